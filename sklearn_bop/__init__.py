@@ -1,0 +1,74 @@
+"""Audit whether every group benefits when a model reads group attributes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sklearn_bop._version import __version__
+from sklearn_bop._warnings import AuditWarning
+
+if TYPE_CHECKING:
+    from sklearn_bop._audit import (
+        Audit,
+        MinimaxBounds,
+        ThresholdTestResult,
+        add_to_model_card,
+        audit_predictions,
+        bop_score,
+        max_attributes,
+        max_groups,
+        minimax_bounds,
+    )
+    from sklearn_bop._estimators import (
+        PersonalizationAuditor,
+        SelectivePersonalizer,
+        audit_estimator,
+        bop_scorer,
+        make_bop_scorer,
+    )
+    from sklearn_bop._planning import (
+        SamplePlan,
+        SimulationResult,
+        plan_sample_size,
+        simulate,
+    )
+
+__all__ = [
+    "Audit",
+    "AuditWarning",
+    "MinimaxBounds",
+    "PersonalizationAuditor",
+    "SamplePlan",
+    "SelectivePersonalizer",
+    "SimulationResult",
+    "ThresholdTestResult",
+    "__version__",
+    "add_to_model_card",
+    "audit_estimator",
+    "audit_predictions",
+    "bop_score",
+    "bop_scorer",
+    "make_bop_scorer",
+    "max_attributes",
+    "max_groups",
+    "minimax_bounds",
+    "plan_sample_size",
+    "simulate",
+]
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "datasets", "plot"])
+
+
+if not TYPE_CHECKING:
+    # Names load on first use, so `sklearn-bop --help` need not wait for scikit-learn.
+    def __getattr__(name: str) -> object:
+        if name in ("datasets", "plot"):
+            return import_module(f"{__name__}.{name}")
+        if name in __all__:
+            for layer in ("_audit", "_planning", "_estimators"):
+                module = import_module(f"{__name__}.{layer}")
+                if name in module.__all__:
+                    globals()[name] = getattr(module, name)
+                    return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

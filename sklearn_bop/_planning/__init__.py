@@ -1,0 +1,3 @@
+"""Simulation and sample-size planning."""
+
+__all__: list[str] = []

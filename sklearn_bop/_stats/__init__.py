@@ -1,0 +1,1 @@
+"""Intervals, multiplicity, bounds and power: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Check rows, key the groups, define the metrics and sum per group."""
