@@ -18,9 +18,7 @@ def _one_minus_exp(log: float) -> float:
 
 
 def error_lower(m: int, d: int, separation: float) -> float:
-    """Theorem 1, for `d` groups of `m` rows; NaN past a separation of 1/2."""
-    if abs(separation) > 0.5:
-        return math.nan
+    """Theorem 1, for `d` groups of `m` rows."""
     return _one_minus_exp(m / 2 * math.log1p(4 * separation**2) - math.log(d) / 2)
 
 

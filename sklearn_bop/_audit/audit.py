@@ -1,0 +1,309 @@
+"""The result of an audit."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_bop._audit import combining, storage
+from sklearn_bop._audit.caveats import hidden_harm, list_caveats
+from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
+from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
+from sklearn_bop._audit.settings import Provenance, check_alpha, check_epsilon
+from sklearn_bop._audit.subsets import tabulate_subsets
+from sklearn_bop._audit.table import group_columns, group_frame
+from sklearn_bop._tally.keys import Key
+from sklearn_bop._warnings import warn
+
+
+class Audit:
+    """Whether every group gains from a personalized model.
+
+    An audit is immutable, and holds a few sums per group, never rows. Get one from
+    `PersonalizationAuditor.audit`, `audit_predictions` or `from_json`, and print it.
+    ``a + b`` is the audit of two disjoint batches of rows.
+
+    Examples
+    --------
+    >>> from sklearn_bop import audit_predictions
+    >>> audit = audit_predictions(
+    ...     y_true=[1] * 40,
+    ...     y_blind=[0] * 20 + [1] * 20,
+    ...     y_personalized=[1] * 30 + [0] * 10,
+    ...     group_features={"sex": ["F"] * 20 + ["M"] * 20},
+    ... )
+    >>> audit.verdict, audit.worst_group, audit.bop
+    ('refuted', ('M',), -0.5)
+    """
+
+    __module__ = "sklearn_bop"
+    __slots__ = ("_findings", "_provenance")
+    _findings: Findings
+    _provenance: Provenance
+
+    def __init__(self, findings: Findings, provenance: Provenance) -> None:
+        object.__setattr__(self, "_findings", findings)
+        object.__setattr__(self, "_provenance", provenance)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(
+            f"An Audit is immutable, so {name} cannot be set. To ask another question "
+            "of the same rows, use threshold_test(epsilon=..., alpha=...)."
+        )
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"An Audit is immutable, so {name} cannot be deleted.")
+
+    @property
+    def verdict(self) -> Verdict:
+        """The answer: "certified", "refuted" or "inconclusive"."""
+        return self._findings.verdict
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
+        in_doubt = self._provenance.source in ("out_of_fold", "training_rows")
+        return in_doubt or self._findings.tally.metric.kind != "counts"
+
+    @property
+    def bop(self) -> float:
+        """The smallest observed gain. It is biased downward, and can be a fluke."""
+        worst = self._findings.worst
+        return np.nan if worst is None else float(self._findings.gain[worst])
+
+    @property
+    def worst_group(self) -> Key | None:
+        """The group whose gain is `bop`, in the order of `attributes`."""
+        worst = self._findings.worst
+        return None if worst is None else self._findings.tally.groups[worst]
+
+    @property
+    def bop_interval(self) -> tuple[float, float]:
+        """Bounds on the true BoP; each holds with probability ``1 - alpha``."""
+        found, keep = self._findings, self._findings.included
+        return float(found.low[keep].min()), float(found.high[keep].min())
+
+    @property
+    def epsilon(self) -> float:
+        """The gain that every group must exceed."""
+        return self._findings.epsilon
+
+    @property
+    def alpha(self) -> float:
+        """The largest allowed chance of each wrong verdict."""
+        return self._findings.alpha
+
+    @property
+    def min_group_size(self) -> int:
+        """The number of rows under which a group is excluded."""
+        return self._findings.min_group_size
+
+    @property
+    def metric(self) -> str:
+        """The metric's name."""
+        return self._findings.tally.metric.name
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """The names of the group attributes."""
+        return self._findings.tally.attributes
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """Sentences on what is excluded or approximate in this audit."""
+        return tuple(list_caveats(self._findings, self._provenance))
+
+    @property
+    def harmed_excluded_groups(self) -> tuple[Key, ...]:
+        """The groups that would be refuted, were it not for `min_group_size`."""
+        return self._findings.keys(self._findings.harmed_excluded)
+
+    @property
+    def by_group(self) -> dict[str, Any]:
+        """A dict of equal-length columns with an entry per group, worst gain first.
+
+        The columns are `group`, `n`, `blind`, `personalized`, `wins` and `losses`
+        (for right-or-wrong metrics only), `gain`, `gain_low`, `gain_high` and
+        `status`. `gain_low` is at level `alpha`, and `gain_high` at `alpha` over the
+        number of groups.
+        """
+        return group_columns(self._findings)
+
+    def to_frame(self) -> Any:
+        """Return `by_group` as a pandas DataFrame."""
+        return group_frame(self._findings)
+
+    def threshold_test(
+        self, *, epsilon: float | None = None, alpha: float | None = None
+    ) -> ThresholdTestResult:
+        """Test whether every group gains more than `epsilon`.
+
+        Parameters
+        ----------
+        epsilon, alpha : float, optional
+            The threshold and the level; by default, the audit's own.
+
+        Returns
+        -------
+        ThresholdTestResult
+            The verdict and its p-values.
+        """
+        found = self._findings
+        if epsilon is not None:
+            found = replace(found, epsilon=check_epsilon(epsilon, found.tally.max_gain))
+        if alpha is not None:
+            found = replace(found, alpha=check_alpha(alpha))
+        if (found.epsilon, found.alpha) != (self.epsilon, self.alpha):
+            _warn_of_hidden_harm(found)
+        return ThresholdTestResult(
+            statistic=self.bop,
+            exceeds_threshold=self.bop >= found.epsilon,
+            verdict=found.verdict,
+            pvalue=found.pvalue,
+            refutation_pvalue=found.refutation_pvalue,
+            epsilon=found.epsilon,
+            alpha=found.alpha,
+            approximate=self.approximate,
+        )
+
+    def minimax_bounds(self, *, separation: float = 0.01) -> MinimaxBounds:
+        """Bound what any method can learn from groups of these sizes.
+
+        Parameters
+        ----------
+        separation : float, default=0.01
+            The distance between the two hypotheses.
+
+        Returns
+        -------
+        MinimaxBounds
+            The bounds for the groups that are not excluded.
+        """
+        found = self._findings
+        if found.tally.metric.kind != "counts":
+            raise ValueError(
+                "The minimax bounds hold for right-or-wrong metrics, not for "
+                f"metric={self.metric!r}. Read bop_interval, or audit by accuracy."
+            )
+        sizes = found.tally.sums.n[found.included]
+        return minimax_bounds(group_sizes=sizes, separation=separation)
+
+    def by(self, *attributes: str | Sequence[str]) -> "Audit":
+        """Audit the coarser groups of some of the attributes.
+
+        Parameters
+        ----------
+        *attributes : str or list of str
+            The attributes to keep.
+
+        Returns
+        -------
+        Audit
+            The same rows and models, with `min_group_size` applied afresh.
+        """
+        positions = combining.find_attributes(self.attributes, attributes)
+        return announced(self._by(positions))
+
+    def _by(self, positions: Sequence[int]) -> "Audit":
+        return Audit(*combining.coarsen(self._findings, self._provenance, positions))
+
+    def attribute_subsets(self, *, max_size: int | None = None) -> dict[str, Any]:
+        """Explore which subsets of the attributes these rows can audit.
+
+        This is exploratory: choosing a subset after seeing the table spends `alpha`,
+        so confirm the choice on fresh rows.
+
+        Parameters
+        ----------
+        max_size : int, optional
+            The most attributes in a subset; the full set is always listed. By
+            default, as many as keep the table to about 255 rows.
+
+        Returns
+        -------
+        dict
+            The columns `attributes`, `n_groups`, `smallest_group`, `bop`, `bop_low`,
+            `bop_high` and `verdict`. It prints as a table.
+        """
+        return tabulate_subsets(
+            self.attributes, lambda p: self._by(p)._findings, max_size, self.approximate
+        )
+
+    def __add__(self, other: "Audit") -> "Audit":
+        if not isinstance(other, Audit):
+            return NotImplemented
+        if other is self:
+            warn("An audit was added to itself, which counts each of its rows twice.")
+        parts = (self._findings, self._provenance), (other._findings, other._provenance)
+        return announced(Audit(*combining.merge(*parts)))
+
+    def __radd__(self, other: int) -> "Audit":
+        # sum() starts from 0.
+        return self if type(other) is int and other == 0 else NotImplemented
+
+    def to_json(self) -> str:
+        """Return strict JSON that `from_json` reads in this and every later release."""
+        results = {
+            "verdict": self.verdict,
+            "approximate": self.approximate,
+            "bop": storage.write_number(self.bop),
+            "bop_interval": list(map(storage.write_number, self.bop_interval)),
+            "caveats": self.caveats,
+        }
+        document = storage.write_document(self._findings, self._provenance, results)
+        return json.dumps(document, indent=2, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Audit":
+        """Rebuild an audit, computing its results afresh from the stored sums.
+
+        Parameters
+        ----------
+        text : str or bytes
+            What `to_json` returned.
+
+        Returns
+        -------
+        Audit
+            An audit equal to the one that was stored.
+        """
+        findings, provenance, verdict = storage.read_document(text)
+        if verdict != findings.verdict:
+            warn(
+                f"The JSON records the verdict {verdict!r}, but its sums and settings "
+                f"give {findings.verdict!r}, which stands. Was it edited?"
+            )
+        return cls(findings, provenance)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Audit):
+            return NotImplemented
+        mine = storage.write_state(self._findings, self._provenance)
+        return mine == storage.write_state(other._findings, other._provenance)
+
+    def __hash__(self) -> int:
+        return hash((self.metric, self.epsilon, *self._findings.tally.groups))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickles share the JSON's promise to open in later releases.
+        return Audit.from_json, (self.to_json(),)
+
+    def __repr__(self) -> str:
+        verdict = self.verdict + " (approximate)" * self.approximate
+        return (
+            f"<Audit of {self.metric} by {list(self.attributes)}: {verdict}, "
+            f"bop={self.bop:.4g}>"
+        )
+
+
+def _warn_of_hidden_harm(findings: Findings) -> None:
+    if harm := hidden_harm(findings):
+        warn(harm)
+
+
+def announced(audit: Audit) -> Audit:
+    """Warn of a refutation that an exclusion hides, on the way to the user."""
+    _warn_of_hidden_harm(audit._findings)
+    return audit

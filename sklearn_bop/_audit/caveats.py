@@ -1,0 +1,111 @@
+"""Sentences on what an audit leaves out, or only approximates."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sklearn_bop._audit.findings import Findings, Flags
+from sklearn_bop._audit.settings import Provenance
+from sklearn_bop._stats.approximate import MIN_RARER_CLASS, MIN_ROWS
+from sklearn_bop._tally.keys import Key
+
+_SOURCES = {
+    "out_of_fold": (
+        "The predictions are out of fold, so the verdict is approximate: it is about "
+        "the training procedure, not one fitted model, and its chance of being wrong "
+        "can exceed alpha. Held-out rows give the full guarantee."
+    ),
+    "training_rows": (
+        "The models were trained on some or all of these rows, so the verdict has no "
+        "guarantee. Audit held-out rows."
+    ),
+}
+_OBSTACLES = {
+    "rows": f"fewer than {MIN_ROWS} rows",
+    "class": f"fewer than {MIN_RARER_CLASS} rows of the rarest class",
+    "variance": "a gain that does not vary from row to row",
+}
+_METHODS = {"moments": "paired t intervals", "ranks": "DeLong intervals"}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def name_groups(attributes: Sequence[str], keys: Sequence[Key], limit: int = 3) -> str:
+    """Name the first few groups in a sentence."""
+    names = [
+        ", ".join(
+            f"{name}={'(missing)' if value is None else repr(value)}"
+            for name, value in zip(attributes, key, strict=True)
+        )
+        for key in keys[:limit]
+    ]
+    if len(keys) > limit:
+        names.append(f"and {len(keys) - limit:,} more")
+    return "; ".join(names)
+
+
+def hidden_harm(findings: Findings) -> str | None:
+    """Say which groups only `min_group_size` keeps from being refuted, if any."""
+    keys = findings.keys(findings.harmed_excluded)
+    if not keys:
+        return None
+    return (
+        f"Without min_group_size={findings.min_group_size}, "
+        f"{_count(len(keys), 'excluded group')} would be refuted: "
+        f"{name_groups(findings.tally.attributes, keys)}."
+    )
+
+
+def list_caveats(findings: Findings, provenance: Provenance) -> Iterator[str]:
+    """Yield the caveats, the gravest first."""
+    tally = findings.tally
+
+    def size(flags: Flags) -> str:
+        rows = _count(int(tally.sums.n[flags].sum()), "row")
+        return f"{_count(int(flags.sum()), 'group')} ({rows})"
+
+    def named(flags: Flags) -> str:
+        names = name_groups(tally.attributes, findings.keys(flags))
+        return f"{_count(int(flags.sum()), 'group')} ({names})"
+
+    if provenance.source in _SOURCES:
+        yield _SOURCES[provenance.source]
+    if harm := hidden_harm(findings):
+        yield harm
+    if findings.too_small.any():
+        yield (
+            f"Groups with fewer than {_count(findings.min_group_size, 'row')} are "
+            f"excluded: the verdict says nothing about {size(findings.too_small)}."
+        )
+    if findings.fallback.any():
+        yield (
+            "Groups that are served the blind model gain exactly 0 and are excluded: "
+            f"{size(findings.fallback)}."
+        )
+    no_data = findings.included & np.isnan(findings.gain)
+    if no_data.any():
+        remedy = "Collect rows"
+        if not tally.sums.n[no_data].any():
+            remedy += ", or exclude empty groups with min_group_size=1"
+        yield (
+            f"The {tally.metric.title} cannot be measured for {named(no_data)}, which "
+            f"rules out certification. {remedy}."
+        )
+    if tally.metric.kind in _METHODS:
+        yield (
+            f"The verdict is approximate: {_METHODS[tally.metric.kind]} are a "
+            "large-sample method, and no number of rows guarantees their level."
+        )
+        for obstacle, reason in _OBSTACLES.items():
+            flags = findings.included & ~no_data
+            flags &= findings.evidence.obstacles == obstacle
+            if flags.any():
+                yield (
+                    f"A group with {reason} is never certified or refuted. That holds "
+                    f"for {named(flags)}."
+                )
+    if tally.metric.caveat:
+        yield tally.metric.caveat
+    yield from provenance.notes

@@ -1,0 +1,53 @@
+"""Make an audit from others: coarser groups, or more rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sklearn_bop._audit.findings import Findings, examine
+from sklearn_bop._audit.settings import SOURCES, Provenance
+from sklearn_bop._tally.columns import check_distinct, find_column
+from sklearn_bop._tally.tally import check_same_setting
+
+Parts = tuple[Findings, Provenance]
+
+
+def find_attributes(attributes: Sequence[str], arguments: Sequence[Any]) -> list[int]:
+    """Look up names that come one by one, or in lists."""
+    names = [n for a in arguments for n in (a if isinstance(a, list | tuple) else [a])]
+    if not names:
+        raise ValueError(f"by() needs at least one of the attributes {attributes}.")
+    positions = [find_column(attributes, name, "by()", "this audit") for name in names]
+    check_distinct(names, "by()")
+    return positions
+
+
+def coarsen(found: Findings, provenance: Provenance, positions: Sequence[int]) -> Parts:
+    """Keep the attributes at `positions`."""
+    tally = found.tally.coarsened(positions)
+    # A coarse group falls back only if all of its parts do.
+    served = {tuple(key[i] for i in positions) for key in found.keys(~found.fallback)}
+    fallback = frozenset(tally.groups) - served
+    settings = found.epsilon, found.alpha, found.min_group_size
+    return examine(tally, *settings, fallback), replace(provenance, fallback=fallback)
+
+
+def merge(first: Parts, second: Parts) -> Parts:
+    """Add two disjoint batches."""
+    (one, mine), (other, theirs) = first, second
+    tally = one.tally.merged(other.tally)
+    for setting in ("epsilon", "alpha", "min_group_size"):
+        check_same_setting(setting, getattr(one, setting), getattr(other, setting))
+    shared = set(one.tally.groups) & set(other.tally.groups)
+    if (mine.fallback ^ theirs.fallback) & shared:
+        raise ValueError(
+            "Cannot add audits of models that personalize different groups. Audit "
+            "both batches with the same fitted model."
+        )
+    provenance = Provenance(
+        max(mine.source, theirs.source, key=SOURCES.index),
+        tuple(sorted({*mine.notes, *theirs.notes})),
+        mine.fallback | theirs.fallback,
+    )
+    settings = one.epsilon, one.alpha, one.min_group_size
+    return examine(tally, *settings, provenance.fallback), provenance

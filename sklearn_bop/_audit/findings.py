@@ -1,0 +1,206 @@
+"""From each group's evidence to statuses and a verdict, computed on demand."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._audit.evidence import Evidence, weigh
+from sklearn_bop._audit.settings import check_alpha, check_count, check_epsilon
+from sklearn_bop._stats.multiplicity import hochberg, holm
+from sklearn_bop._tally.keys import Key
+from sklearn_bop._tally.sums import Floats
+from sklearn_bop._tally.tally import Tally
+
+Verdict = Literal["certified", "refuted", "inconclusive"]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class ThresholdTestResult:
+    """The test of whether every group gains more than `epsilon`.
+
+    Attributes
+    ----------
+    statistic : float
+        The estimated BoP.
+    exceeds_threshold : bool
+        The paper's rule, ``statistic >= epsilon``. It has no error control.
+    verdict : {"certified", "refuted", "inconclusive"}
+        The answer with error control.
+    pvalue : float
+        The p-value for certifying: the largest of the groups'.
+    refutation_pvalue : float
+        The p-value for refuting, corrected for the number of groups.
+    epsilon, alpha : float
+        The threshold and the level.
+    approximate : bool
+        Whether the chance of a wrong verdict can exceed `alpha`.
+
+    Examples
+    --------
+    >>> from sklearn_bop import audit_predictions
+    >>> audit = audit_predictions(
+    ...     [1, 1, 1, 0], [0, 0, 1, 0], [1, 1, 1, 0], group_features=["a"] * 4
+    ... )
+    >>> result = audit.threshold_test()
+    >>> result.exceeds_threshold, result.verdict, result.pvalue
+    (True, 'inconclusive', 0.25)
+    """
+
+    statistic: float
+    exceeds_threshold: bool
+    verdict: Verdict
+    pvalue: float
+    refutation_pvalue: float
+    epsilon: float
+    alpha: float
+    approximate: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Arrays here follow the order of the tally's groups."""
+
+    tally: Tally
+    epsilon: float
+    alpha: float
+    min_group_size: int
+    fallback_groups: frozenset[Key]
+
+    @cached_property
+    def fallback(self) -> Flags:
+        """The groups that a selective model serves with the blind twin."""
+        return np.array([key in self.fallback_groups for key in self.tally.groups])
+
+    @cached_property
+    def too_small(self) -> Flags:
+        """The groups that `min_group_size` leaves out."""
+        return (self.tally.sums.n < self.min_group_size) & ~self.fallback
+
+    @cached_property
+    def included(self) -> Flags:
+        """The groups that the verdict is about."""
+        return ~(self.too_small | self.fallback)
+
+    @property
+    def n_groups(self) -> int:
+        """The number of included groups, d."""
+        return int(self.included.sum())
+
+    @cached_property
+    def scores(self) -> tuple[Floats, Floats, Floats]:
+        """The blind value, the personalized one and the gain."""
+        return self.tally.sums.scores(self.tally.metric.higher_is_better)
+
+    @property
+    def gain(self) -> Floats:
+        """Each group's gain, NaN where there are no data."""
+        return self.scores[2]
+
+    @cached_property
+    def order(self) -> NDArray[np.intp]:
+        """Worst gain first, and among equals the larger group; no data last."""
+        return np.lexsort((-self.tally.sums.n, self.gain))
+
+    @cached_property
+    def worst(self) -> int | None:
+        """The included group with the smallest gain, if any has data."""
+        ranked = self.order[(self.included & ~np.isnan(self.gain))[self.order]]
+        return int(ranked[0]) if len(ranked) else None
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """The tests and bounds of single groups."""
+        return weigh(self.tally)
+
+    @cached_property
+    def p_above(self) -> Floats:
+        """Uncorrected p-values for "gain > epsilon"."""
+        return self.evidence.pvalues(self.epsilon, above=True)
+
+    @cached_property
+    def p_below(self) -> Floats:
+        """Uncorrected p-values for "gain < epsilon"."""
+        return self.evidence.pvalues(self.epsilon, above=False)
+
+    @cached_property
+    def low(self) -> Floats:
+        """Lower bounds at alpha: certifying needs all of them, so no correction."""
+        return self.evidence.bounds(self.alpha, lower=True)
+
+    @cached_property
+    def high(self) -> Floats:
+        """Upper bounds at alpha / d: refuting needs only one of them."""
+        return self.evidence.bounds(self.alpha / self.n_groups, lower=False)
+
+    @property
+    def pvalue(self) -> float:
+        """The p-value for certifying."""
+        return float(self.p_above[self.included].max())
+
+    @property
+    def refutation_pvalue(self) -> float:
+        """The p-value for refuting."""
+        return min(1.0, self.n_groups * float(self.p_below[self.included].min()))
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """The answer for all included groups together."""
+        if self.pvalue <= self.alpha:
+            return "certified"
+        return "refuted" if self.refutation_pvalue <= self.alpha else "inconclusive"
+
+    @cached_property
+    def status(self) -> NDArray[np.object_]:
+        """The answer for each group."""
+        rows = np.flatnonzero(self.included)
+        status = np.full(len(self.included), "excluded", dtype=object)
+        status[rows] = "inconclusive"
+        status[rows[hochberg(self.p_above[rows], self.alpha)]] = "certified"
+        status[rows[holm(self.p_below[rows], self.alpha)]] = "refuted"
+        status[rows[np.isnan(self.gain[rows])]] = "no data"
+        return status
+
+    @cached_property
+    def harmed_excluded(self) -> Flags:
+        """The groups that only `min_group_size` keeps from being refuted."""
+        harmed = np.zeros(len(self.included), dtype=bool)
+        if self.too_small.any():
+            harmed[~self.fallback] = holm(self.p_below[~self.fallback], self.alpha)
+        return harmed & self.too_small
+
+    def keys(self, flags: Flags) -> tuple[Key, ...]:
+        """Return the flagged groups, worst first."""
+        return tuple(self.tally.groups[i] for i in self.order[flags[self.order]])
+
+
+def examine(
+    tally: Tally,
+    epsilon: float,
+    alpha: float,
+    min_group_size: int,
+    fallback: frozenset[Key],
+) -> Findings:
+    """Check the question, and that some group is left to ask it of."""
+    findings = Findings(
+        tally.sorted(),
+        check_epsilon(epsilon, tally.max_gain),
+        check_alpha(alpha),
+        check_count(min_group_size, "min_group_size", 0),
+        fallback,
+    )
+    if findings.fallback.all():
+        raise ValueError(
+            "Every group is excluded: all are served the blind model and gain exactly "
+            "0, so there is nothing to audit. See the model's audit_ for the reason."
+        )
+    if not findings.included.any():
+        largest = findings.tally.sums.n[~findings.fallback].max()
+        raise ValueError(
+            f"min_group_size={min_group_size} excludes every group: the largest has "
+            f"{largest:,} rows. Lower min_group_size, or use fewer attributes."
+        )
+    return findings

@@ -1,0 +1,178 @@
+"""Audit the predictions of two models from any framework."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sklearn_bop._audit.audit import Audit, announced
+from sklearn_bop._audit.findings import examine
+from sklearn_bop._audit.settings import (
+    Provenance,
+    check_alpha,
+    check_count,
+    check_epsilon,
+)
+from sklearn_bop._tally.inputs import tally_predictions
+from sklearn_bop._tally.tally import Tally
+from sklearn_bop._warnings import warn
+
+
+def audit_tally(
+    tally: Tally,
+    provenance: Provenance,
+    min_group_size: int,
+    epsilon: float = 0.0,
+    alpha: float = 0.05,
+) -> Audit:
+    """Put the question to a tally."""
+    findings = examine(tally, epsilon, alpha, min_group_size, provenance.fallback)
+    if findings.worst is None:
+        warn(
+            f"No group has the rows that its {tally.metric.title} needs, so the BoP is "
+            "NaN. Check that the labels hold both classes, and check pos_label."
+        )
+    return Audit(findings, provenance)
+
+
+def audit_predictions(
+    y_true: Any,
+    y_blind: Any,
+    y_personalized: Any,
+    *,
+    group_features: Any,
+    data: Any = None,
+    group_bins: Mapping[Any, Sequence[float]] | None = None,
+    metric: str | Callable[[Any, Any], Any] = "accuracy",
+    labels: Any = None,
+    pos_label: Any = None,
+    min_group_size: int = 0,
+    epsilon: float = 0.0,
+    alpha: float = 0.05,
+) -> Audit:
+    """Tell whether every group gains from a personalized model, given predictions.
+
+    The rows must be independent, and unused in training or choosing either model.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or str
+        The true labels or values.
+    y_blind, y_personalized : array-like, str or list of str
+        What the model without the attributes, and the one with them, predict. For
+        "log_loss", "brier" and "roc_auc": the positive class's probability (for AUC,
+        any score), or a column per class. Columns that are named after the classes
+        are matched by name, and others are taken in the order of `labels`.
+    group_features : array-like, Series, data frame, dict of columns, or list of str
+        The group attributes. Each combination of their values is a group, and a
+        missing value is a value of its own.
+    data : data frame, optional
+        If given, the four arguments above name its columns. A Polars LazyFrame, a
+        DuckDB relation and a Dask or Spark DataFrame are aggregated by their engine.
+    group_bins : dict, optional
+        Edges for numeric attributes: ``{"age": [30, 50]}`` gives the groups ``< 30``,
+        ``[30, 50)`` and ``>= 50``.
+    metric : str or callable, default="accuracy"
+        "accuracy", "false_positive_rate" and "false_negative_rate" are exact.
+        "log_loss", "brier", "roc_auc", "squared_error", "absolute_error" and a
+        function ``(y_true, y_pred)`` that returns each row's loss are approximate.
+    labels : list, optional
+        Every class. By default, the sorted values of `y_true`; a prediction outside
+        them is an error.
+    pos_label : label, optional
+        The positive class, for the two rates and for one column of probabilities or
+        scores. By default 1, if the labels are 0/1, -1/1 or boolean.
+    min_group_size : int, default=0
+        Leave groups with fewer rows out of the claim. They stay in the table.
+    epsilon : float, default=0.0
+        The gain that every group must exceed. -0.02 asks whether nobody loses two
+        points.
+    alpha : float, default=0.05
+        The largest allowed chance of each wrong verdict.
+
+    Returns
+    -------
+    Audit
+        The verdict, and the gain of each group.
+
+    See Also
+    --------
+    PersonalizationAuditor : Train both models and audit them.
+
+    Examples
+    --------
+    >>> from sklearn_bop import audit_predictions
+    >>> audit = audit_predictions(
+    ...     y_true=["ill", "well"] * 20,
+    ...     y_blind=["well", "well"] * 20,
+    ...     y_personalized=["ill", "well"] * 20,
+    ...     group_features={"sex": ["F"] * 20 + ["M"] * 20},
+    ... )
+    >>> audit.verdict, audit.bop
+    ('certified', 0.5)
+    """
+    # Before the rows are read, which may take long.
+    check_epsilon(epsilon)
+    check_alpha(alpha)
+    check_count(min_group_size, "min_group_size", 0)
+    tally = tally_predictions(
+        y_true,
+        y_blind,
+        y_personalized,
+        group_features=group_features,
+        data=data,
+        group_bins=group_bins,
+        metric=metric,
+        labels=labels,
+        pos_label=pos_label,
+    )
+    return announced(audit_tally(tally, Provenance(), min_group_size, epsilon, alpha))
+
+
+def bop_score(
+    y_true: Any,
+    y_blind: Any,
+    y_personalized: Any,
+    *,
+    group_features: Any,
+    data: Any = None,
+    group_bins: Mapping[Any, Sequence[float]] | None = None,
+    metric: str | Callable[[Any, Any], Any] = "accuracy",
+    labels: Any = None,
+    pos_label: Any = None,
+    min_group_size: int = 0,
+) -> float:
+    """Compute the benefit of personalization: the smallest gain of any group.
+
+    The estimate is biased downward and says nothing of its own noise. For a verdict,
+    use `audit_predictions`.
+
+    Parameters
+    ----------
+    y_true, y_blind, y_personalized, group_features : array-like or str
+        As in `audit_predictions`.
+    data, group_bins, metric, labels, pos_label, min_group_size : optional
+        As in `audit_predictions`.
+
+    Returns
+    -------
+    float
+        The smallest gain; higher is better for every metric.
+
+    Examples
+    --------
+    >>> from sklearn_bop import bop_score
+    >>> bop_score([1, 0, 1, 0], [0, 0, 1, 0], [1, 0, 1, 1], group_features=list("aabb"))
+    -0.5
+    """
+    check_count(min_group_size, "min_group_size", 0)
+    tally = tally_predictions(
+        y_true,
+        y_blind,
+        y_personalized,
+        group_features=group_features,
+        data=data,
+        group_bins=group_bins,
+        metric=metric,
+        labels=labels,
+        pos_label=pos_label,
+    )
+    return audit_tally(tally, Provenance(), min_group_size).bop

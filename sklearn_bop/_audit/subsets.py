@@ -1,0 +1,107 @@
+"""A table of audits over subsets of the attributes."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.settings import check_count
+from sklearn_bop._warnings import warn
+
+_DEFAULT_SUBSETS = 255
+_MOST_SUBSETS = 10_000
+_EXPLORATORY = (
+    "This table is exploratory: choosing a subset after seeing it spends alpha, so "
+    "confirm your choice on fresh rows. A coarse group can gain while a part of it is "
+    "harmed."
+)
+
+
+class SubsetTable(dict[str, Any]):
+    """A dict of equal-length columns that prints as a table."""
+
+    notes: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        rows = [("attributes", "groups", "smallest", "BoP", "interval", "verdict")]
+        for names, groups, smallest, bop, low, high, verdict in zip(
+            *self.values(), strict=True
+        ):
+            label = ", ".join(n if n.isprintable() else repr(n) for n in names)
+            counts = f"{groups:,}", f"{smallest:,}"
+            interval = f"{low:+.3g} to {high:+.3g}"
+            rows.append((label, *counts, f"{bop:+.3g}", interval, verdict))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(
+                f"{cell:{side}{width}}"
+                for cell, side, width in zip(row, "<>>>><", widths, strict=True)
+            ).rstrip()
+            for row in rows
+        ]
+        return "\n".join([*lines, "", *self.notes])
+
+
+def _n_subsets(k: int, max_size: int) -> int:
+    return sum(comb(k, size) for size in range(1, max_size + 1))
+
+
+def tabulate_subsets(
+    attributes: Sequence[str],
+    findings_by: Callable[[Sequence[int]], Findings],
+    max_size: int | None,
+    approximate: bool,
+) -> SubsetTable:
+    """Audit the subsets of up to `max_size` attributes, and the full set."""
+    k = len(attributes)
+    if max_size is None:
+        size = 1
+        while size < k and _n_subsets(k, size + 1) <= _DEFAULT_SUBSETS:
+            size += 1
+    else:
+        size = min(check_count(max_size, "max_size", 1), k)
+        if _n_subsets(k, size) > _MOST_SUBSETS:
+            raise ValueError(
+                f"max_size={max_size} gives {_n_subsets(k, size):,} subsets of {k} "
+                f"attributes, over the limit of {_MOST_SUBSETS:,}. Lower max_size, or "
+                "narrow the attributes first with by()."
+            )
+    notes = [_EXPLORATORY] + ["The verdicts are approximate."] * approximate
+    if size < k - 1:
+        notes.append(
+            f"Of the {k} attributes, only the subsets of at most {size} and the full "
+            "set are listed. Raise max_size for more."
+        )
+        if max_size is None:
+            warn(notes[-1])
+    sizes = sorted({*range(1, size + 1), k})
+    subsets = [subset for s in sizes for subset in combinations(range(k), s)]
+    rows, excluding, hiding = [], False, []
+    for subset in subsets:
+        found = findings_by(subset)
+        keep = found.included
+        excluding |= not keep.all()
+        if found.harmed_excluded.any():
+            hiding.append(tuple(attributes[i] for i in subset))
+        rows.append(
+            (
+                found.n_groups,
+                found.tally.sums.n[keep].min(),
+                np.nan if found.worst is None else found.gain[found.worst],
+                found.low[keep].min(),
+                found.high[keep].min(),
+                found.verdict,
+            )
+        )
+    if excluding:
+        notes.append("Excluded groups are left out of these counts and verdicts.")
+    if hiding:
+        notes.append(f"An excluded group would be refuted under: {hiding}.")
+    names = "n_groups", "smallest_group", "bop", "bop_low", "bop_high", "verdict"
+    table = SubsetTable(attributes=[tuple(attributes[i] for i in s) for s in subsets])
+    table.update(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    table.notes = notes
+    return table

@@ -1,0 +1,52 @@
+"""Large-sample tests and bounds for a gain in a real-valued loss or in AUC.
+
+`benchmarks/error_rates.py` measures how often they err, and is the source of the
+floors below. For "gain < e", use the mirrored estimates and negate e.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+Floats = NDArray[np.float64]
+
+MIN_ROWS = 100
+MIN_RARER_CLASS = 50
+# The skewness of the estimate past which the plain t bound errs visibly too often.
+MAX_SKEW = 0.1
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Each group's gain, with its standard error, degrees of freedom and skewness."""
+
+    gain: Floats
+    error: Floats
+    df: Floats
+    skew: Floats
+
+    def mirrored(self) -> "Estimates":
+        """Swap the two models."""
+        return replace(self, gain=-self.gain, skew=-self.skew)
+
+    @property
+    def _adverse_skew(self) -> Floats:
+        """The skew, where a long left tail would make the t bound too high; else 0."""
+        return np.where(self.skew < -MAX_SKEW, self.skew, 0)
+
+    def pvalue_above(self, epsilon: float) -> Floats:
+        """Return the p-values for the claim that the gain exceeds `epsilon`."""
+        s = self._adverse_skew
+        with np.errstate(over="ignore"):
+            t = np.clip((self.gain - epsilon) / self.error, -1e50, 1e50)
+        # Hall's (1992) monotone transformation removes the skew of the t statistic.
+        unskewed = t + s * t**2 / 3 + s**2 * t**3 / 27 + s / 6
+        return np.asarray(stdtr(self.df, -np.minimum(t, unskewed)))
+
+    def lower_bound(self, alpha: float) -> Floats:
+        """Return the thresholds at which the p-values equal `alpha`."""
+        s, quantile = self._adverse_skew, -stdtrit(self.df, alpha)
+        inverted = 3 * (np.cbrt(1 + s * (quantile - s / 6)) - 1) / np.where(s, s, 1)
+        return np.asarray(self.gain - self.error * np.maximum(quantile, inverted))

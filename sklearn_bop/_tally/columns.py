@@ -1,0 +1,184 @@
+"""Find columns in any container, and check that they line up."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from itertools import combinations
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sklearn_bop._tally.keys import quote
+
+Column: TypeAlias = "NDArray[Any] | nw.Series[Any]"
+
+
+def column_names(frame: Any) -> list[Any] | None:
+    """Return a data frame's column names, repeats included; None for anything else."""
+    if nw.dependencies.is_pandas_like_dataframe(frame):
+        return list(frame.columns)
+    if nw.dependencies.is_pyarrow_table(frame):
+        return list(frame.column_names)
+    wrapped = nw.from_native(frame, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame | nw.LazyFrame):
+        return list(wrapped.collect_schema().names())
+    return None
+
+
+def is_lazy(frame: Any) -> bool:
+    """Tell whether `frame` is a query whose rows are not in memory."""
+    if nw.dependencies.is_pandas_like_dataframe(frame):
+        return False
+    if nw.dependencies.is_pyarrow_table(frame):
+        return False
+    return isinstance(nw.from_native(frame, pass_through=True), nw.LazyFrame)
+
+
+def frame_column(frame: Any, position: int) -> Any:
+    """Take a column by position."""
+    # narwhals refuses a frame with repeated names, even among unused columns.
+    if nw.dependencies.is_pandas_like_dataframe(frame):
+        return frame.iloc[:, position]
+    if nw.dependencies.is_pyarrow_table(frame):
+        return frame.column(position)
+    wrapped = nw.from_native(frame, eager_only=True)
+    return wrapped.get_column(wrapped.columns[position]).to_native()
+
+
+def is_position(wanted: Any) -> bool:
+    """Tell whether `wanted` is an integer, and not a boolean."""
+    return isinstance(wanted, Integral) and not isinstance(wanted, bool)
+
+
+def find_column(names: Sequence[Any], wanted: Any, argument: str, place: str) -> int:
+    """Return the position of the one column called `wanted`."""
+    if not isinstance(wanted, str) and not is_position(wanted):
+        raise TypeError(
+            f"{argument} must name a column of {place}, but got a "
+            f"{type(wanted).__name__}. Pass the column's name."
+        )
+    found = [position for position, name in enumerate(names) if name == wanted]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise ValueError(
+            f"{argument} names {wanted!r}, which is ambiguous: {place} has "
+            f"{len(found)} columns of that name. Rename or remove all but one."
+        )
+    folded = [str(name).strip().casefold() for name in names]
+    close = get_close_matches(str(wanted).strip().casefold(), folded)
+    near = [name for name, text in zip(names, folded, strict=True) if text in close]
+    hint = f"Did you mean {quote(near)}?" if near else f"Use one of {quote(names, 20)}."
+    raise ValueError(
+        f"{argument} names {wanted!r}, which is not a column of {place}. {hint}"
+    )
+
+
+def check_distinct(names: Sequence[Any], argument: str) -> None:
+    """Refuse a list that names a column twice."""
+    repeated = [name for i, name in enumerate(names) if name in names[:i]]
+    if repeated:
+        raise ValueError(
+            f"{argument} has the column {repeated[0]!r} more than once. Give each "
+            "column once, under a name of its own."
+        )
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """Convert to NumPy without turning numbers into text or losing a mask."""
+    if sparse.issparse(values):
+        return np.asarray(values.toarray())
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
+    if isinstance(values, list | tuple):
+        return np.array(values, dtype=object)
+    if hasattr(values, "to_pylist"):
+        return np.array(values.to_pylist(), dtype=object)
+    return np.asarray(values)
+
+
+def as_columns(values: Any, argument: str) -> list[Column]:
+    """Split a vector, a matrix or a frame into columns."""
+    if isinstance(values, str):
+        raise TypeError(
+            f"{argument} is the text {values!r}, not a column of values. To use column "
+            "names, pass the frame as data=."
+        )
+    if not isinstance(values, np.ndarray | list | tuple):
+        if is_lazy(values):
+            raise TypeError(
+                f"{argument} is a lazy frame. Pass it to audit_predictions as data=, "
+                "with column names for the other arguments."
+            )
+        if (names := column_names(values)) is not None:
+            parts = (frame_column(values, i) for i in range(len(names)))
+            return [as_column(part, argument) for part in parts]
+        series = nw.from_native(values, allow_series=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            return [series]
+    array = as_array(values)
+    if array.ndim not in (1, 2):
+        got = f"shape {array.shape}" if array.ndim else type(values).__name__
+        raise TypeError(
+            f"{argument} must have one entry per row, but got {got}. Pass an array, a "
+            "list, a Series or a data frame."
+        )
+    return [array] if array.ndim == 1 else list(array.T)
+
+
+def as_column(values: Any, argument: str) -> Column:
+    """Read exactly one column."""
+    columns = as_columns(values, argument)
+    check_one_column(len(columns), argument)
+    return columns[0]
+
+
+def check_one_column(count: int, argument: str) -> None:
+    """Refuse a matrix where a vector belongs."""
+    if count != 1:
+        raise ValueError(
+            f"{argument} has {count} columns, but one is needed. Pass one value per "
+            "row; of the predictions, only probabilities may have a column per class."
+        )
+
+
+def check_has_rows(count: int) -> None:
+    """Refuse an empty table."""
+    if count == 0:
+        raise ValueError("There are no rows to audit. Pass at least one row.")
+
+
+def check_same_length(columns: Mapping[str, Column]) -> None:
+    """Refuse columns of unequal length, or with no rows."""
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {n:,}" for name, n in lengths.items())
+        raise ValueError(
+            f"The inputs have inconsistent numbers of samples: {listed}. Pass one "
+            "entry per row in each."
+        )
+    check_has_rows(min(lengths.values()))
+
+
+def check_aligned(inputs: Mapping[str, Any]) -> None:
+    """Refuse pandas inputs that hold the same rows in different orders."""
+    indexes = {}
+    for name, values in inputs.items():
+        native = values.to_native() if isinstance(values, nw.Series) else values
+        if nw.dependencies.is_pandas_like_series(
+            native
+        ) or nw.dependencies.is_pandas_like_dataframe(native):
+            indexes[name] = native.index
+    for (one, left), (other, right) in combinations(indexes.items(), 2):
+        if len(left) != len(right) or left.equals(right):
+            continue
+        if left.isin(right).all() and right.isin(left).all():
+            raise ValueError(
+                f"The indexes of {one} and {other} hold the same labels in different "
+                "orders, so pairing rows by position would mix people up. Align them "
+                "with .loc or .sort_index(); if the positions are right, pass "
+                ".to_numpy() or reset both indexes."
+            )

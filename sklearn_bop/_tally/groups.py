@@ -1,0 +1,124 @@
+"""Name the attributes, and assign each row to its group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from sklearn_bop._tally.bins import Bins, cut
+from sklearn_bop._tally.columns import (
+    Column,
+    as_column,
+    as_columns,
+    check_distinct,
+    column_names,
+)
+from sklearn_bop._tally.encoding import Codes, compress, factorize
+from sklearn_bop._tally.keys import Key, Value
+from sklearn_bop._warnings import warn
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups that occur, and each row's index into them."""
+
+    attributes: tuple[str, ...]
+    bins: Bins
+    keys: list[Key]
+    codes: Codes
+
+
+def attribute_name(name: Any, position: int) -> str:
+    """Keep a column's name, or make one as scikit-learn does."""
+    return str(name) if isinstance(name, str) and name else f"x{position}"
+
+
+def read_attributes(group_features: Any) -> dict[str, Column]:
+    """Read an array, a Series, a frame, a list of Series or a dict of columns."""
+    argument = "group_features"
+    if isinstance(group_features, Mapping):
+        names: list[Any] = [str(name) for name in group_features]
+        columns = [
+            as_column(values, f"{argument}[{name!r}]")
+            for name, values in group_features.items()
+        ]
+    elif isinstance(group_features, np.ndarray) and group_features.dtype.names:
+        names = list(group_features.dtype.names)
+        columns = [as_column(group_features[name], argument) for name in names]
+    else:
+        if _is_list_of_series(group_features):
+            columns = [as_column(series, argument) for series in group_features]
+        else:
+            columns = as_columns(group_features, argument)
+        names = column_names(group_features) or [
+            column.name if isinstance(column, nw.Series) else None for column in columns
+        ]
+    check_has_attributes(len(columns))
+    names = [attribute_name(name, position) for position, name in enumerate(names)]
+    check_distinct(names, argument)
+    return dict(zip(names, columns, strict=True))
+
+
+def _is_list_of_series(values: Any) -> bool:
+    return isinstance(values, list | tuple) and all(
+        map(nw.dependencies.is_into_series, values)
+    )
+
+
+def check_has_attributes(count: int) -> None:
+    """Refuse an empty `group_features`."""
+    if count == 0:
+        raise ValueError("group_features is empty. Give at least one attribute.")
+
+
+def group_rows(columns: Mapping[str, Column], bins: Bins) -> Groups:
+    """Find the combinations of values that occur."""
+    factors = [
+        cut(column, bins[name], name)
+        if name in bins
+        else factorize(column, f"The attribute {name!r}")
+        for name, column in columns.items()
+    ]
+    codes, span = factors[0][0], len(factors[0][1])
+    for more, values in factors[1:]:
+        if span * len(values) >= 2**62:
+            # Drop the combinations that do not occur before the key can overflow.
+            codes, used = compress(codes, span)
+            span = len(used)
+        codes, span = codes * len(values) + more, span * len(values)
+    codes, used = compress(codes, span)
+    example = np.empty(len(used), dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    parts = [np.array(values, dtype=object)[own[example]] for own, values in factors]
+    return Groups(tuple(columns), bins, list(zip(*parts, strict=True)), codes)
+
+
+def warn_of_odd_attributes(
+    attributes: Sequence[str], bins: Bins, keys: Sequence[Key]
+) -> None:
+    """Warn of bins that separate nothing, and of measurements that need bins."""
+    for position, name in enumerate(attributes):
+        values = {key[position] for key in keys} - {None}
+        if name in bins and len(values) == 1:
+            warn(
+                f"group_bins[{name!r}] puts every value in one group, {values.pop()!r}."
+                " Check the edges against the attribute's units; was it scaled?"
+            )
+        elif _looks_continuous(values):
+            warn(
+                f"The attribute {name!r} looks continuous: each of its {len(values):,} "
+                "numbers is a group of its own. Cut it into bands with group_bins, or "
+                "convert it to text if the numbers are codes."
+            )
+
+
+def _looks_continuous(values: set[Value]) -> bool:
+    numbers = [value for value in values if isinstance(value, int | float)]
+    if len(numbers) < len(values) or len(numbers) <= 10:
+        return False
+    if any(isinstance(number, float) for number in numbers):
+        return True
+    # Codes count up from 0 or 1; ages and incomes do not.
+    return len(numbers) > 20 and not 0 <= min(numbers) <= 1

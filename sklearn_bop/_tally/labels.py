@@ -1,0 +1,161 @@
+"""Check the classes, from the distinct values of the truth and the predictions."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from sklearn_bop._tally.columns import as_column, check_distinct
+from sklearn_bop._tally.encoding import factorize
+from sklearn_bop._tally.keys import Value, canonical, quote, value_order
+from sklearn_bop._tally.metrics import Metric
+
+
+def missing_values(argument: str) -> ValueError:
+    """Build the error for a missing label or prediction."""
+    return ValueError(
+        f"{argument} has missing values (None or NaN). Every row needs a true value "
+        "and both predictions: fill them in, or remove those rows yourself."
+    )
+
+
+def read_labels(labels: Any) -> list[Value] | None:
+    """Check the `labels` argument, and keep its order."""
+    if labels is None:
+        return None
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise TypeError(f"labels must be a list of the classes, but got {labels!r}.")
+    codes, values = factorize(as_column(list(labels), "labels"), "labels")
+    listed = [values[code] for code in codes]
+    if not listed or None in listed or len(values) < len(listed):
+        raise ValueError(
+            f"labels must list each class once, with no missing value, but got "
+            f"{listed!r}."
+        )
+    return listed
+
+
+def _sorted(values: Iterable[Value]) -> list[Value]:
+    return sorted(values, key=value_order)
+
+
+def _could_be_other_class(value: Value, known: Value) -> bool:
+    """Tell a second class from a probability, or a respelling of the first."""
+    if isinstance(value, str) and isinstance(known, str):
+        return value.strip().casefold() != known.strip().casefold()
+    return isinstance(value, int) and isinstance(known, int)
+
+
+def find_classes(
+    truth: Collection[Value],
+    predictions: Mapping[str, Collection[Value]],
+    labels: list[Value] | None,
+) -> list[Value]:
+    """Return the classes: `labels`, or else those that occur, in sorted order."""
+    for argument, values in {"y_true": truth, **predictions}.items():
+        if None in values:
+            raise missing_values(argument)
+    if labels is None:
+        if fractions := [value for value in truth if isinstance(value, float)]:
+            raise ValueError(
+                f"y_true holds continuous values such as {min(fractions)!r}, but the "
+                "metric needs classes. Use metric='squared_error' or 'absolute_error', "
+                "or list the classes in labels."
+            )
+    elif unlisted := set(truth) - set(labels):
+        raise ValueError(
+            f"y_true holds {quote(_sorted(unlisted))}, which labels ({quote(labels)}) "
+            "does not list. List every class, spelt as in y_true."
+        )
+    classes = _sorted(truth) if labels is None else labels
+    for argument, values in predictions.items():
+        strange = _sorted(set(values) - set(classes))
+        if not strange:
+            continue
+        lone = labels is None and len(classes) == 1 and len(strange) == 1
+        if not (lone and _could_be_other_class(strange[0], classes[0])):
+            raise _strange_predictions(argument, strange, classes, labels is not None)
+        classes = _sorted([*classes, *strange])
+    return classes
+
+
+def _strange_predictions(
+    argument: str, strange: list[Value], classes: list[Value], listed: bool
+) -> ValueError:
+    if any(isinstance(value, float) for value in strange):
+        return ValueError(
+            f"{argument} holds values such as {strange[0]!r} that are not labels; they "
+            "look like probabilities or scores. Turn them into labels, or use "
+            "metric='log_loss', 'brier' or 'roc_auc'."
+        )
+    return ValueError(
+        f"{argument} holds {quote(strange)}, but the classes in "
+        f"{'labels' if listed else 'y_true'} are {quote(classes)}. Spell predictions "
+        "as y_true does; if these are real classes, list every class in labels."
+    )
+
+
+def check_pos_label(pos_label: Any, classes: list[Value]) -> Value:
+    """Check that `pos_label` is a class, or could be the one that is absent."""
+    positive = canonical(pos_label)
+    if positive in classes:
+        return classes[classes.index(positive)]
+    if len(classes) == 1 and _could_be_other_class(positive, classes[0]):
+        return positive
+    raise ValueError(
+        f"pos_label={pos_label!r} is not one of the classes, {quote(classes)}. Pass "
+        "the positive class as y_true spells it."
+    )
+
+
+def check_binary(classes: list[Value], metric: Metric) -> None:
+    """Refuse more than two classes."""
+    if len(classes) > 2:
+        remedy = (
+            "Pass one column of probabilities per class."
+            if metric.prediction == "probability"
+            else "Use another metric, or recode the labels as one class and the rest."
+        )
+        raise ValueError(
+            f"metric={metric.name!r} on one column of predictions needs two classes, "
+            f"but there are {len(classes)}: {quote(classes)}. {remedy}"
+        )
+
+
+def positive_class(classes: list[Value], pos_label: Any, metric: Metric) -> Value:
+    """Return the positive one of two classes."""
+    check_binary(classes, metric)
+    if pos_label is not None:
+        return check_pos_label(pos_label, classes)
+    if set(classes) <= {0, 1} or set(classes) <= {-1, 1}:
+        return True if isinstance(classes[0], bool) else 1
+    raise ValueError(
+        f"metric={metric.name!r} needs to know which of {quote(classes)} is the "
+        "positive class. Pass it as pos_label."
+    )
+
+
+def class_columns(
+    classes: list[Value], names: list[Any] | None, count: int, argument: str
+) -> list[int]:
+    """Match columns of probabilities to the classes, and return their positions."""
+    if count != len(classes):
+        raise ValueError(
+            f"{argument} has {count} columns, but the classes are {quote(classes)}. "
+            "Pass one column per class, and list the classes in labels in the order "
+            "of the columns."
+        )
+    wanted = [str(value) for value in classes]
+    given = [name for name in names or [] if isinstance(name, str)]
+    check_distinct(given, argument)
+    if sorted(given) == sorted(wanted):
+        return [given.index(name) for name in wanted]
+    return list(range(count))
+
+
+def refuse_classes(metric: Metric, labels: Any, pos_label: Any) -> None:
+    """Refuse `labels` and `pos_label` where there are no classes."""
+    for argument, value in (("labels", labels), ("pos_label", pos_label)):
+        if value is not None:
+            raise ValueError(
+                f"{argument}={value!r} has no meaning with metric={metric.name!r}, "
+                f"which has no classes. Leave {argument} out."
+            )

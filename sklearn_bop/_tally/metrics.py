@@ -1,0 +1,166 @@
+"""Every metric, defined once. The auditor and the reports read only these fields.
+
+A built-in loss uses operations that NumPy arrays and narwhals expressions share, so
+the same definition runs in memory and inside a lazy engine.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from sklearn_bop._tally.keys import quote
+
+_EPS = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """How to compare two models on a group's rows.
+
+    Attributes
+    ----------
+    name, title : str
+        The value of `metric=`, and what a report calls it.
+    kind : {"counts", "moments", "ranks"}
+        Which sums are kept: wins and losses, moments of a loss, or DeLong's terms.
+    prediction : {"label", "probability", "score", "number", "any"}
+        What each model must supply.
+    loss : callable or None
+        The loss of each row, from the truth and one model's prediction. For
+        probabilities, both are lists with one column per class.
+    higher_is_better : bool
+        Whether a report shows 1 minus the mean loss.
+    rows : {"all", "negative", "positive"}
+        The rows that count.
+    max_gain : callable
+        The largest possible gain, given the number of classes.
+    caveat : str or None
+        What every report on this metric must say.
+    """
+
+    name: str
+    title: str
+    kind: Literal["counts", "moments", "ranks"]
+    prediction: Literal["label", "probability", "score", "number", "any"]
+    loss: Callable[[Any, Any], Any] | None
+    higher_is_better: bool = False
+    rows: Literal["all", "negative", "positive"] = "all"
+    max_gain: Callable[[int], float] = lambda n_classes: math.inf
+    caveat: str | None = None
+
+    @property
+    def custom(self) -> bool:
+        """Whether the loss is the user's own function."""
+        return self.prediction == "any"
+
+
+def _wrong(truth: Any, prediction: Any) -> Any:
+    return truth != prediction
+
+
+def _log_loss(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
+    given: Any = sum(y * p for y, p in zip(truth, probabilities, strict=True))
+    given = given.clip(_EPS, 1 - _EPS)
+    return -1 * (np.log(given) if isinstance(given, np.ndarray) else given.log())
+
+
+def _brier(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
+    total = sum((y - p) ** 2 for y, p in zip(truth, probabilities, strict=True))
+    # As in scikit-learn, the binary score runs from 0 to 1.
+    return total / 2 if len(truth) == 2 else total
+
+
+def _absolute_error(truth: Any, prediction: Any) -> Any:
+    error = truth - prediction
+    return np.abs(error) if isinstance(error, np.ndarray) else error.abs()
+
+
+def _rate(rows: Literal["negative", "positive"], wrong: str) -> Metric:
+    return Metric(
+        f"false_{wrong}_rate",
+        f"false {wrong} rate",
+        "counts",
+        "label",
+        _wrong,
+        rows=rows,
+        max_gain=lambda n_classes: 1.0,
+        caveat=(
+            f"Only the {rows} rows count. A model can lower its false {wrong} rate by "
+            f"raising its false {rows} rate, so audit that too."
+        ),
+    )
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric(
+            "accuracy",
+            "accuracy",
+            "counts",
+            "label",
+            _wrong,
+            higher_is_better=True,
+            max_gain=lambda n_classes: 1.0,
+        ),
+        _rate("negative", wrong="positive"),
+        _rate("positive", wrong="negative"),
+        Metric("log_loss", "log loss", "moments", "probability", _log_loss),
+        Metric(
+            "brier",
+            "Brier score",
+            "moments",
+            "probability",
+            _brier,
+            max_gain=lambda n_classes: 2.0 if n_classes > 2 else 1.0,
+        ),
+        Metric(
+            "roc_auc",
+            "AUC",
+            "ranks",
+            "score",
+            None,
+            higher_is_better=True,
+            max_gain=lambda n_classes: 1.0,
+            caveat=(
+                "AUC compares the order of scores within a group. It cannot see a "
+                "model raise or lower a whole group's scores; the Brier score can."
+            ),
+        ),
+        Metric(
+            "squared_error",
+            "mean squared error",
+            "moments",
+            "number",
+            lambda truth, prediction: (truth - prediction) ** 2,
+        ),
+        Metric(
+            "absolute_error",
+            "mean absolute error",
+            "moments",
+            "number",
+            _absolute_error,
+        ),
+    )
+}
+
+
+def custom_metric(name: str, loss: Callable[[Any, Any], Any] | None = None) -> Metric:
+    """Describe a user's loss. A stored audit keeps its name alone."""
+    return Metric(name, f"mean loss ({name})", "moments", "any", loss)
+
+
+def get_metric(metric: Any) -> Metric:
+    """Look up the value of `metric=`."""
+    if callable(metric):
+        named = getattr(metric, "func", metric)  # see through functools.partial
+        return custom_metric(getattr(named, "__name__", type(named).__name__), metric)
+    if isinstance(metric, str) and metric in METRICS:
+        return METRICS[metric]
+    raise ValueError(
+        f"metric must be one of {quote(METRICS, len(METRICS))}, or a function of "
+        f"(y_true, y_pred) that returns a loss per row, but got {metric!r}."
+    )

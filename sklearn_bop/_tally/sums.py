@@ -1,0 +1,191 @@
+"""The few numbers kept for each group, in one class per kind of metric."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._tally.encoding import Codes
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+def ratio(top: NDArray[Any], bottom: NDArray[Any], empty: float = np.nan) -> Floats:
+    """Divide, giving `empty` where there is nothing to divide by."""
+    out = np.full(len(top), empty, dtype=np.float64)
+    np.divide(top, bottom, out=out, where=bottom > 0)
+    return out
+
+
+def add_up(codes: Codes, values: NDArray[Any], size: int) -> NDArray[Any]:
+    """Sum per group. Integers stay exact."""
+    if values.dtype.kind == "f":
+        return np.bincount(codes, values, size).astype(np.float64, copy=False)
+    total = np.zeros((size, *values.shape[1:]), dtype=np.int64)
+    np.add.at(total, codes, values)
+    return total
+
+
+def central_sums(
+    codes: Codes, values: Floats, n: Integers
+) -> tuple[Floats, Floats, Floats]:
+    """Return each group's mean, and its sums of squared and cubed deviations."""
+    size = len(n)
+    mean = ratio(add_up(codes, values, size), n, 0)
+    # A second pass removes the rounding that a long running sum collects.
+    mean += ratio(add_up(codes, values - mean[codes], size), n, 0)
+    deviation = values - mean[codes]
+    square = deviation * deviation
+    return mean, add_up(codes, square, size), add_up(codes, square * deviation, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Sums(ABC):
+    """Arrays with one entry per group. An empty group holds zeros."""
+
+    n: Integers
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return every array by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def followed_by(self, other: Self) -> Self:
+        """Put another batch's groups after these."""
+        theirs = other.arrays()
+        return type(self)(
+            **{k: np.concatenate([v, theirs[k]]) for k, v in self.arrays().items()}
+        )
+
+    def placed(self, codes: Codes, size: int) -> Self:
+        """Move each group to a place of its own among `size`, leaving others empty."""
+        moved = {}
+        for name, values in self.arrays().items():
+            moved[name] = np.zeros((size, *values.shape[1:]), dtype=values.dtype)
+            moved[name][codes] = values
+        return type(self)(**moved)
+
+    @abstractmethod
+    def pooled(self, codes: Codes, size: int) -> Self:
+        """Merge the groups that share a code."""
+
+    @abstractmethod
+    def scores(self, higher_is_better: bool) -> tuple[Floats, Floats, Floats]:
+        """Return the blind value, the personalized one and the gain; NaN if unknown."""
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Sums):
+    """Rows that the blind model gets wrong, and that only one model gets right."""
+
+    blind_errors: Integers
+    wins: Integers
+    losses: Integers
+
+    @classmethod
+    def of(
+        cls, codes: Codes, size: int, blind: NDArray[Any], personalized: NDArray[Any]
+    ) -> Self:
+        """Count from flags for the rows that each model gets wrong."""
+        cell = codes * 4
+        cell += blind.view(np.uint8) + 2 * personalized.view(np.uint8)
+        table = np.bincount(cell, minlength=4 * size).reshape(size, 4).astype(np.int64)
+        _, wins, losses, both = table.T
+        return cls(table.sum(axis=1), wins + both, wins, losses)
+
+    def pooled(self, codes: Codes, size: int) -> Self:
+        """Merge the groups that share a code."""
+        return type(self)(*(add_up(codes, v, size) for v in self.arrays().values()))
+
+    def scores(self, higher_is_better: bool) -> tuple[Floats, Floats, Floats]:
+        """Return the blind value, the personalized one and the gain; NaN if unknown."""
+        net = self.wins - self.losses
+        blind, personalized = self.blind_errors, self.blind_errors - net
+        if higher_is_better:
+            blind, personalized = self.n - blind, self.n - personalized
+        return ratio(blind, self.n), ratio(personalized, self.n), ratio(net, self.n)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments(Sums):
+    """Mean losses, and the central sums of each row's gain.
+
+    `class_counts` has a column per class, and none in regression.
+    """
+
+    blind: Floats
+    personalized: Floats
+    gain: Floats
+    squares: Floats
+    cubes: Floats
+    class_counts: Integers
+
+    @classmethod
+    def of(
+        cls,
+        codes: Codes,
+        size: int,
+        blind: Floats,
+        personalized: Floats,
+        class_counts: Integers,
+    ) -> Self:
+        """Summarize each row's two losses."""
+        n = np.bincount(codes, minlength=size).astype(np.int64)
+        means = (ratio(add_up(codes, v, size), n, 0) for v in (blind, personalized))
+        gain, squares, cubes = central_sums(codes, blind - personalized, n)
+        return cls(n, next(means), next(means), gain, squares, cubes, class_counts)
+
+    def pooled(self, codes: Codes, size: int) -> Self:
+        """Merge the groups that share a code, by Pébay's (2008) stable update."""
+        n = add_up(codes, self.n, size)
+        share = ratio(self.n, n[codes], 0)
+        gain = add_up(codes, share * self.gain, size)
+        shift = self.gain - gain[codes]
+        cubes = self.cubes + 3 * shift * self.squares + self.n * shift**3
+        return type(self)(
+            n,
+            add_up(codes, share * self.blind, size),
+            add_up(codes, share * self.personalized, size),
+            gain,
+            add_up(codes, self.squares + self.n * shift**2, size),
+            add_up(codes, cubes, size),
+            add_up(codes, self.class_counts, size),
+        )
+
+    def scores(self, higher_is_better: bool) -> tuple[Floats, Floats, Floats]:
+        """Return the blind value, the personalized one and the gain; NaN if unknown."""
+        unknown = np.where(self.n > 0, 0, np.nan)
+        blind, personalized = self.blind + unknown, self.personalized + unknown
+        if higher_is_better:
+            blind, personalized = 1 - blind, 1 - personalized
+        return blind, personalized, self.gain + unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks(Sums):
+    """Both AUCs, with the variance and third cumulant of their difference."""
+
+    positives: Integers
+    blind: Floats
+    personalized: Floats
+    variance: Floats
+    third_cumulant: Floats
+
+    def pooled(self, codes: Codes, size: int) -> Self:
+        """Refuse: pairs of rows from different groups were never compared."""
+        raise ValueError(
+            "AUC audits cannot be merged or regrouped: the AUC of pooled rows does not "
+            "follow from the AUCs of their parts. Audit the rows again, together and "
+            "with the attributes you want."
+        )
+
+    def scores(self, higher_is_better: bool) -> tuple[Floats, Floats, Floats]:
+        """Return the blind value, the personalized one and the gain; NaN if unknown."""
+        unknown = np.where((self.positives > 0) & (self.positives < self.n), 0, np.nan)
+        blind, personalized = self.blind + unknown, self.personalized + unknown
+        return blind, personalized, personalized - blind
+
+
+SUMS: dict[str, type[Sums]] = {"counts": Counts, "moments": Moments, "ranks": Ranks}
