@@ -1,3 +1,6 @@
 """Simulation and sample-size planning."""
 
-__all__: list[str] = []
+from sklearn_bop._planning.plan import SamplePlan, plan_sample_size
+from sklearn_bop._planning.simulation import SimulationResult, simulate
+
+__all__ = ["SamplePlan", "SimulationResult", "plan_sample_size", "simulate"]

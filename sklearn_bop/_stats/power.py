@@ -153,7 +153,9 @@ class Design:
         def slack(rows: Rows, wins: Floats) -> Floats:
             p = pvalue_above(n[rows], wins, r[rows] - wins, self.epsilon)
             probit = -ndtri(np.clip(p, 1e-300, 1 - 1e-16)) - z
-            return np.where(p <= self.alpha, np.abs(probit), -np.abs(probit) - 1e-300)
+            # The sign comes from p itself, so rounding cannot move a tie.
+            sign = np.where(p <= self.alpha, 1.0, -1.0)
+            return np.asarray(sign * np.maximum(np.abs(probit), 1e-300))
 
         sd = np.sqrt(np.maximum(r - self.epsilon**2 * n, 0))
         guess = np.ceil((r + self.epsilon * n + z * sd + 1) / 2)

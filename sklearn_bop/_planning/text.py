@@ -1,0 +1,54 @@
+"""Lay out a plan or a simulation for the terminal."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_WIDTH = 88
+
+
+def group_label(group: tuple[Any, ...]) -> str:
+    """Name a group on one line, with no character that a terminal would obey."""
+    return printable(", ".join(map(_value_label, group)))
+
+
+def _value_label(value: Any) -> str:
+    if value is None:
+        return "(missing)"
+    # Quotes keep ("a, b", "c") apart from ("a", "b, c").
+    text = str(value)
+    return f'"{text}"' if "," in text or text != text.strip() or not text else text
+
+
+def printable(text: str) -> str:
+    """Escape line breaks and control characters."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int) -> str:
+    """Align the first `left` columns to the left, and the others to the right."""
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if i < left else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(line, widths, strict=True))
+        ).rstrip()
+        for line in lines
+    )
+
+
+def page(opening: str, body: str, notes: Iterable[str]) -> str:
+    """Put a paragraph above a table, and a list of notes below it."""
+    bullets = "\n".join(_fill(f"- {note}", "  ") for note in notes)
+    return "\n\n".join(part for part in (_fill(opening, ""), body, bullets) if part)
+
+
+def _fill(text: str, indent: str) -> str:
+    return textwrap.fill(text, _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def some_groups(groups: Sequence[tuple[Any, ...]]) -> str:
+    """List the first few groups in a sentence."""
+    more = f"; and {len(groups) - 3:,} more" if len(groups) > 3 else ""
+    return "; ".join(map(group_label, groups[:3])) + more
