@@ -13,7 +13,9 @@ from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.settings import Provenance, check_alpha, check_epsilon
 from sklearn_bop._audit.subsets import tabulate_subsets
+from sklearn_bop._audit.summary import summarize
 from sklearn_bop._audit.table import group_columns, group_frame
+from sklearn_bop._report.text import render_text
 from sklearn_bop._tally.keys import Key
 from sklearn_bop._warnings import warn
 
@@ -289,6 +291,9 @@ class Audit:
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickles share the JSON's promise to open in later releases.
         return Audit.from_json, (self.to_json(),)
+
+    def __str__(self) -> str:
+        return render_text(summarize(self))
 
     def __repr__(self) -> str:
         verdict = self.verdict + " (approximate)" * self.approximate

@@ -1,0 +1,142 @@
+"""Write numbers so that rounding never changes what they say."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNKNOWN = "n/a"
+# Our own context, so that the caller's precision and traps play no part.
+_EXACT = Context(prec=60, traps=[])
+
+
+def count(number: int | np.integer, noun: str) -> str:
+    """Write "1 row" or "2,000 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _decimal(value: float, shift: int = 0) -> Decimal:
+    return Decimal(repr(float(value))).scaleb(shift, _EXACT)
+
+
+def _round(
+    value: Decimal, exponent: int, rounding: str, marks: Sequence[Decimal] = ()
+) -> Decimal:
+    """Round to `exponent`, or as much finer as keeps `value` on its side of `marks`."""
+    while True:
+        shown = value.quantize(Decimal(f"1e{exponent}"), rounding, _EXACT)
+        if all(shown.compare(mark) == value.compare(mark) for mark in marks):
+            return shown
+        exponent = min(exponent - 1, value.adjusted())
+
+
+def _write(value: Decimal, sign: str = "") -> str:
+    if not value:
+        return f"{value.copy_abs():f}" if value.adjusted() > -7 else "0"
+    return format(value, sign + (",f" if -7 < value.adjusted() < 7 else "e"))
+
+
+def _trim(value: Decimal) -> str:
+    return _write(value.normalize(_EXACT))
+
+
+def chance(alpha: float) -> str:
+    """Write the chance of an error, rounded up."""
+    percent = _decimal(alpha, 2)
+    return _trim(_round(percent, percent.adjusted() - 2, ROUND_CEILING)) + "%"
+
+
+def confidence(alpha: float) -> str:
+    """Write 1 - `alpha`, rounded down."""
+    percent = _decimal(alpha, 2)
+    percent = _round(percent, percent.adjusted() - 2, ROUND_CEILING)
+    if percent.adjusted() < -6:
+        return f"(100 - {_trim(percent)})%"
+    return _trim(_EXACT.subtract(100, percent)) + "%"
+
+
+def at_least(value: float) -> str:
+    """Write a lower bound on a probability."""
+    return _trim(_round(_decimal(value), -2, ROUND_FLOOR))
+
+
+@dataclass(frozen=True)
+class Units:
+    """The scale of an audit's numbers.
+
+    Bounds are rounded outward. Any gain or bound gets the further digits that it
+    needs to stay on its own side of 0 and of the threshold.
+
+    Attributes
+    ----------
+    points : bool
+        Whether scores are percentages, and gains percentage points.
+    exponent : int
+        The power of ten of the last digit that is usually shown.
+    """
+
+    epsilon: float
+    points: bool
+    exponent: int
+
+    @classmethod
+    def of_shares(cls, epsilon: float) -> "Units":
+        """Use percentage points."""
+        return cls(epsilon, True, -1)
+
+    @classmethod
+    def of_values(cls, epsilon: float, sizes: NDArray[np.float64]) -> "Units":
+        """Give three digits to a typical one of `sizes`."""
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        typical = float(np.median(sizes)) if len(sizes) else 0.1
+        return cls(epsilon, False, _decimal(typical).adjusted() - 2)
+
+    def _scaled(self, value: float) -> Decimal:
+        return _decimal(value, 2 * self.points)
+
+    def _show(
+        self, value: float, rounding: str, marks: Sequence[float], sign: str
+    ) -> str:
+        if not math.isfinite(value):
+            return UNKNOWN if math.isnan(value) else f"{value:+}"
+        exact = self._scaled(value)
+        exponent = min(self.exponent, 0)
+        if exact.adjusted() >= 7 or exact.adjusted() - exponent > 8:
+            exponent = exact.adjusted() - 3
+        return _write(
+            _round(exact, exponent, rounding, [*map(self._scaled, marks)]), sign
+        )
+
+    def score(self, value: float) -> str:
+        """Write one model's performance."""
+        text = self._show(value, ROUND_HALF_EVEN, (0, 1) if self.points else (0,), "")
+        return text + "%" * (self.points and text != UNKNOWN)
+
+    def gain(self, value: float) -> str:
+        """Write an estimated gain."""
+        return self._show(value, ROUND_HALF_EVEN, (0, self.epsilon), "+")
+
+    def low(self, value: float) -> str:
+        """Write a lower bound on a gain."""
+        return self._show(value, ROUND_FLOOR, (0, self.epsilon), "+")
+
+    def high(self, value: float) -> str:
+        """Write an upper bound on a gain."""
+        return self._show(value, ROUND_CEILING, (0, self.epsilon), "+")
+
+    def exact(self, value: float) -> str:
+        """Write a setting, less the noise of sums such as 0.1 + 0.2."""
+        return _trim(self._scaled(float(f"{value:.15g}")))
+
+    def named(self, number: str) -> str:
+        """Put the unit, if there is one, after a number."""
+        if not self.points:
+            return number
+        return f"{number} point{'' if number == '1' else 's'}"
+
+    def size(self, number: str) -> str:
+        """Write a number without its sign, and with its unit."""
+        return self.named(number.lstrip("+-"))
