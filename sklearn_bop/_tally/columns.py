@@ -8,6 +8,11 @@ from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import (
+    is_duckdb_relation,
+    is_pyspark_connect_dataframe,
+    is_pyspark_dataframe,
+)
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -18,10 +23,10 @@ Column: TypeAlias = "NDArray[Any] | nw.Series[Any]"
 
 def column_names(frame: Any) -> list[Any] | None:
     """Return a data frame's column names, repeats included; None for anything else."""
-    if nw.dependencies.is_pandas_like_dataframe(frame):
-        return list(frame.columns)
     if nw.dependencies.is_pyarrow_table(frame):
         return list(frame.column_names)
+    if nw.dependencies.is_pandas_like_dataframe(frame) or _is_query(frame):
+        return list(frame.columns)
     wrapped = nw.from_native(frame, pass_through=True)
     if isinstance(wrapped, nw.DataFrame | nw.LazyFrame):
         return list(wrapped.collect_schema().names())
@@ -34,7 +39,19 @@ def is_lazy(frame: Any) -> bool:
         return False
     if nw.dependencies.is_pyarrow_table(frame):
         return False
-    return isinstance(nw.from_native(frame, pass_through=True), nw.LazyFrame)
+    return _is_query(frame) or isinstance(
+        nw.from_native(frame, pass_through=True), nw.LazyFrame
+    )
+
+
+def _is_query(frame: Any) -> bool:
+    """Recognise the lazy frames that can repeat a name, which narwhals refuses."""
+    return (
+        nw.dependencies.is_dask_dataframe(frame)
+        or is_duckdb_relation(frame)
+        or is_pyspark_dataframe(frame)
+        or is_pyspark_connect_dataframe(frame)
+    )
 
 
 def frame_column(frame: Any, position: int) -> Any:

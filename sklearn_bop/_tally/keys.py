@@ -12,6 +12,9 @@ import numpy as np
 Value = str | int | float | bool | None
 Key = tuple[Value, ...]
 
+# How many values a message shows.
+QUOTED = 6
+
 
 def canonical(value: Any) -> Value:
     """Turn a cell into None, a bool, a number or text, which JSON can hold."""
@@ -37,6 +40,10 @@ def canonical(value: Any) -> Value:
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):
         return datetime.timedelta.__str__(value)
+    if type(value).__name__ == "MonthDayNano" and not value.months:
+        # DuckDB's durations, as Arrow hands them over.
+        micro = value.nanoseconds // 1000
+        return str(datetime.timedelta(days=value.days, microseconds=micro))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str.__str__(value) if isinstance(value, str) else str(value)
@@ -52,8 +59,10 @@ def key_order(key: Key) -> tuple[tuple[int, Any], ...]:
     return tuple(map(value_order, key))
 
 
-def quote(values: Iterable[Any], limit: int = 6) -> str:
-    """List the first few values for a message."""
+def quote(values: Iterable[Any], limit: int = QUOTED, *, count: bool = True) -> str:
+    """List the first few values for a message, and perhaps count the others."""
     listed = list(values)
-    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    more = ""
+    if len(listed) > limit:
+        more = f" and {len(listed) - limit:,} more" if count else " and more"
     return ", ".join(map(repr, listed[:limit])) + more

@@ -49,21 +49,25 @@ def find_classes(
     predictions: Mapping[str, Collection[Value]],
     labels: list[Value] | None,
 ) -> list[Value]:
-    """Return the classes: `labels`, or else those that occur, in sorted order."""
+    """Return the classes: `labels`, or else those that occur, in sorted order.
+
+    The errors rest on the smallest few strange values, which is all that a lazy
+    engine sends.
+    """
     for argument, values in {"y_true": truth, **predictions}.items():
         if None in values:
             raise missing_values(argument)
-    if labels is None:
-        if fractions := [value for value in truth if isinstance(value, float)]:
-            raise ValueError(
-                f"y_true holds continuous values such as {min(fractions)!r}, but the "
-                "metric needs classes. Use metric='squared_error' or 'absolute_error', "
-                "or list the classes in labels."
-            )
-    elif unlisted := set(truth) - set(labels):
+    unlisted = set(truth) - set(labels or [])
+    if fractions := [value for value in unlisted if isinstance(value, float)]:
         raise ValueError(
-            f"y_true holds {quote(_sorted(unlisted))}, which labels ({quote(labels)}) "
-            "does not list. List every class, spelt as in y_true."
+            f"y_true holds continuous values such as {min(fractions)!r}, but the "
+            "metric needs classes. Use metric='squared_error' or 'absolute_error', "
+            "or list the classes in labels."
+        )
+    if labels is not None and unlisted:
+        raise ValueError(
+            f"y_true holds {quote(_sorted(unlisted), count=False)}, which labels "
+            f"({quote(labels)}) does not list. List every class, spelt as in y_true."
         )
     classes = _sorted(truth) if labels is None else labels
     for argument, values in predictions.items():
@@ -87,7 +91,7 @@ def _strange_predictions(
             "metric='log_loss', 'brier' or 'roc_auc'."
         )
     return ValueError(
-        f"{argument} holds {quote(strange)}, but the classes in "
+        f"{argument} holds {quote(strange, count=False)}, but the classes in "
         f"{'labels' if listed else 'y_true'} are {quote(classes)}. Spell predictions "
         "as y_true does; if these are real classes, list every class in labels."
     )

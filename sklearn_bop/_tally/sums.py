@@ -36,8 +36,10 @@ def central_sums(
     size = len(n)
     mean = ratio(add_up(codes, values, size), n, 0)
     # A second pass removes the rounding that a long running sum collects.
-    mean += ratio(add_up(codes, values - mean[codes], size), n, 0)
     deviation = values - mean[codes]
+    residual = ratio(add_up(codes, deviation, size), n, 0)
+    deviation -= residual[codes]
+    mean += residual
     square = deviation * deviation
     return mean, add_up(codes, square, size), add_up(codes, square * deviation, size)
 

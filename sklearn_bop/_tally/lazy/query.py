@@ -1,0 +1,110 @@
+"""One pass over the rows, which brings back one row per group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._tally.columns import Column, check_has_rows
+from sklearn_bop._tally.encoding import to_numbers
+from sklearn_bop._tally.lazy import engines
+from sklearn_bop._tally.lazy.engines import Frame
+from sklearn_bop._tally.lazy.expressions import as_count, is_missing
+from sklearn_bop._tally.sums import Floats, Integers
+
+
+def source_changed() -> ValueError:
+    """Build the error for rows that differ between two readings."""
+    return ValueError(
+        "data changed while it was being audited: two readings of it gave different "
+        "rows. Audit a fixed copy: write it to a file or a table, or persist it, and "
+        "give any sampling a seed."
+    )
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a query found, with one entry per group in each column."""
+
+    columns: Mapping[str, Column]
+
+    def floats(self, name: str) -> Floats:
+        """Return a column of sums or extremes."""
+        return to_numbers(self.columns[name], name)
+
+    def counts(self, name: str) -> Integers:
+        """Return a column of counts."""
+        column = self.columns[name]
+        array: NDArray[Any] = (
+            column.to_numpy() if isinstance(column, nw.Series) else column
+        )
+        return array.astype(np.int64)
+
+    def extremes(self, name: str) -> tuple[float, float]:
+        """Return the range over all groups; NaN if a value is missing, as NumPy does."""
+        if self.counts(f"{name}_missing").any():
+            return np.nan, np.nan
+        low, high = self.floats(f"{name}_min"), self.floats(f"{name}_max")
+        return float(low.min()), float(high.max())
+
+
+@dataclass(frozen=True)
+class Query:
+    """What to compute for each group, by name.
+
+    `n_rows` is the number of rows that an earlier reading found, if there was one.
+    """
+
+    frame: Frame
+    keys: Sequence[str]
+    sums: dict[str, nw.Expr] = field(default_factory=dict)
+    counts: dict[str, nw.Expr] = field(default_factory=dict)
+    ranges: dict[str, nw.Expr] = field(default_factory=dict)
+    n_rows: int | None = None
+
+    def with_columns(self, columns: Mapping[str, nw.Expr]) -> "Query":
+        """Compute columns once, for several results to use."""
+        return replace(self, frame=self.frame.with_columns(**columns))
+
+    def summing(self, **floats: nw.Expr) -> "Query":
+        """Also add up floats."""
+        return replace(self, sums=self.sums | floats)
+
+    def counting(self, **flags: nw.Expr) -> "Query":
+        """Also count the rows that are flagged."""
+        counts = {name: as_count(flag) for name, flag in flags.items()}
+        return replace(self, counts=self.counts | counts)
+
+    def ranging(self, **floats: nw.Expr) -> "Query":
+        """Also find the extremes of floats, and whether any is missing."""
+        missing = {f"{name}_missing": is_missing(v) for name, v in floats.items()}
+        return replace(self, ranges=self.ranges | floats).counting(**missing)
+
+    def expecting_none(self, flag: nw.Expr) -> "Query":
+        """Also check for rows that an earlier reading ruled out."""
+        return self.counting(unexpected=flag)
+
+    def run(self) -> Answer:
+        """Aggregate in the engine. The answer has the keys, and the rows as "rows"."""
+        counts = self.counts | {"rows": nw.lit(1, nw.Int64)}
+        lows = {f"{name}_min": value for name, value in self.ranges.items()}
+        highs = {f"{name}_max": value for name, value in self.ranges.items()}
+        # Dask aggregates only plain columns, so the rows' values come first.
+        rows = self.frame.select(*self.keys, **counts, **self.sums, **lows, **highs)
+        grouped = rows.group_by(self.keys).agg(
+            *(nw.col(name).sum() for name in [*counts, *self.sums]),
+            *(nw.col(name).min() for name in lows),
+            *(nw.col(name).max() for name in highs),
+        )
+        # DuckDB widens sums of integers to a type that NumPy lacks.
+        grouped = grouped.with_columns(nw.col(*counts).cast(nw.Int64))
+        answer = Answer(engines.fetch(grouped))
+        n_rows = int(answer.counts("rows").sum())
+        unexpected = "unexpected" in counts and answer.counts("unexpected").any()
+        if unexpected or self.n_rows not in (None, n_rows):
+            raise source_changed()
+        check_has_rows(n_rows)
+        return answer

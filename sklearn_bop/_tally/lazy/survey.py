@@ -1,0 +1,127 @@
+"""Look at a bounded number of distinct values, before the groups are summed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from sklearn_bop._tally.columns import Column, check_has_rows
+from sklearn_bop._tally.encoding import factorize, to_numbers
+from sklearn_bop._tally.keys import QUOTED, Value
+from sklearn_bop._tally.labels import find_classes
+from sklearn_bop._tally.lazy import engines
+from sklearn_bop._tally.lazy.engines import Frame
+from sklearn_bop._tally.lazy.expressions import is_missing, recode
+
+_MAX_CLASSES = 1000
+# Every combination of four classes in three columns.
+_MAX_COMBINATIONS = 64
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The classes, and each column as 1 + the index of its class (0 if it has none)."""
+
+    classes: list[Value]
+    codes: dict[str, nw.Expr]
+    n_rows: int
+
+
+def survey_classes(
+    frame: Frame, arguments: Sequence[str], labels: list[Value] | None
+) -> Survey:
+    """Find and check the classes in the columns named `arguments`, y_true first."""
+    found = _distinct(frame, arguments, labels, _MAX_COMBINATIONS + 1)
+    check_has_rows(len(found["n"]))
+    n_rows = int(to_numbers(found["n"], "n").sum())
+    if len(found["n"]) > _MAX_COMBINATIONS:
+        found, n_rows = _distinct_by_column(frame, arguments, labels)
+    factors = {name: factorize(found[name], name) for name in arguments}
+    seen = {name: values for name, (_, values) in factors.items()}
+    truth = seen.pop("y_true")
+    classes = find_classes(truth, seen, labels)
+    index = {value: i + 1 for i, value in enumerate(classes)}
+    codes = {}
+    for name, (own, values) in factors.items():
+        cells = {
+            cell: index[values[i]]
+            for cell, i in zip(_cells(found[name]), own, strict=True)
+        }
+        codes[name] = recode(_label(frame, name), list(cells.items()))
+    return Survey(classes, codes, n_rows)
+
+
+def read_numbers(frame: Frame, name: str, argument: str) -> nw.Expr:
+    """Read a column as floats. Text is an error, even where an engine would parse it."""
+    dtype = frame.collect_schema()[name]
+    if not (dtype.is_numeric() or dtype == nw.Boolean):
+        examples = _distinct(frame, [name], None, 3)[name]
+        if np.isnan(to_numbers(examples, argument)).all():
+            return nw.col(name).is_null().cast(nw.Float64) * np.nan
+    return nw.col(name).cast(nw.Float64)
+
+
+def _distinct_by_column(
+    frame: Frame, arguments: Sequence[str], labels: list[Value] | None
+) -> tuple[dict[str, Column], int]:
+    # Beyond the classes, fetch as many values as an error message would show.
+    spare = QUOTED + 2
+    limit = (_MAX_CLASSES if labels is None else len(labels)) + spare
+    first = _distinct(frame, ["y_true"], labels, limit)
+    check_has_rows(len(first["n"]))
+    truth = factorize(first["y_true"], "y_true")[1]
+    classes = find_classes(truth, {}, labels)
+    if labels is None and len(classes) > _MAX_CLASSES:
+        raise ValueError(
+            f"y_true has more than {_MAX_CLASSES:,} distinct values, too many to take "
+            "from a lazy frame as classes. If they are classes, list them in labels; "
+            "for quantities, use metric='squared_error' or 'absolute_error'."
+        )
+    found = {"y_true": first["y_true"]}
+    for name in arguments[1:]:
+        found[name] = _distinct(frame, [name], labels, len(classes) + spare)[name]
+        check_has_rows(len(found[name]))
+    return found, int(to_numbers(first["n"], "n").sum())
+
+
+def _distinct(
+    frame: Frame, names: Sequence[str], labels: list[Value] | None, limit: int
+) -> Mapping[str, Column]:
+    """Fetch the smallest combinations of values, and their numbers of rows as "n"."""
+    columns, keys, smallest = {}, [], []
+    for name in names:
+        columns[name] = value = _label(frame, name)
+        if not frame.collect_schema()[name].is_float():
+            keys.append(name)
+            continue
+        # Probabilities given as labels would make the engine hold a key per row. Their
+        # smallest is all that the error needs, so they share one key.
+        stray = value % 1 != 0
+        if listed := [label for label in labels or [] if isinstance(label, float)]:
+            stray = stray & ~value.is_in(listed)
+        stray = (stray & ~is_missing(value)).fill_null(False)
+        columns[name] = value.fill_nan(None)
+        columns[f"{name}_stray"] = stray
+        columns[f"{name}_key"] = nw.when(~stray).then(columns[name])
+        keys += [f"{name}_stray", f"{name}_key"]
+        smallest.append(nw.col(name).min())
+    grouped = frame.select(**columns, n=nw.lit(1, nw.Int64)).group_by(keys)
+    counted = grouped.agg(*smallest, nw.col("n").sum()).select(*names, "n")
+    return engines.fetch(engines.smallest(counted, names[0], limit))
+
+
+def _label(frame: Frame, name: str) -> nw.Expr:
+    """Read a column in a type that sorts as Python does and equals its own values."""
+    dtype = frame.collect_schema()[name]
+    if dtype.is_float():
+        return nw.col(name).cast(nw.Float64)
+    # Only Dask's categories can be other than text.
+    if dtype in (nw.Categorical, nw.Enum) and not frame.implementation.is_dask():
+        return nw.col(name).cast(nw.String)
+    return nw.col(name)
+
+
+def _cells(column: Column) -> list[Any]:
+    return column.to_list() if isinstance(column, nw.Series) else list(column)
