@@ -94,7 +94,7 @@ def sampled_errors(
     shares = [(n_simulations + task) // n_tasks for task in range(n_tasks)]
     bop, epsilon = experiment.bop, experiment.epsilon
     sums = parallel(
-        delayed(_draw)(
+        delayed(monte_carlo.sum_errors)(
             np.random.SeedSequence(entropy, spawn_key=(m, task)),
             m, win, loss, bop, epsilon, share, block,
         )
@@ -120,28 +120,3 @@ def sampled_errors(
         monte_carlo.mean_interval(first, second, n_simulations, np.sqrt(unit)),
         monte_carlo.proportion_interval(wrong, n_simulations),
     )
-
-
-def _draw(
-    seed: np.random.SeedSequence,
-    m: int,
-    win: Floats,
-    loss: Floats,
-    bop: float,
-    epsilon: Floats,
-    n_draws: int,
-    block: int,
-) -> Floats:
-    """Return the largest squared error, the sums of 3 powers, and the wrong calls."""
-    rng = np.random.default_rng(seed)
-    sums = np.zeros(4 + len(epsilon))
-    for start in range(0, n_draws, block):
-        size = min(block, n_draws - start)
-        estimates = np.sort(monte_carlo.draw_minima(m, win, loss, size, rng)) / m
-        error = estimates - bop
-        squared = error * error
-        below = np.searchsorted(estimates, epsilon)
-        sums[0] = max(sums[0], squared.max())
-        sums[1:4] += error.sum(), squared.sum(), (squared * squared).sum()
-        sums[4:] += np.where(bop >= epsilon, below, size - below)
-    return sums

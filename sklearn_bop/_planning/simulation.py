@@ -214,8 +214,7 @@ def simulate(
     if method == "exact":
         errors = exact_errors(experiment, sizes, verbose)
     else:
-        # NumPy draws without the GIL, so threads scale and need no start-up.
-        parallel = Parallel(n_jobs=n_jobs, verbose=verbose, prefer="threads")
+        parallel = Parallel(n_jobs=n_jobs, verbose=verbose)
         entropy = _entropy(random_state)
         errors = sampled_errors(experiment, sizes, n_simulations, entropy, parallel)
     d = len(experiment.n)

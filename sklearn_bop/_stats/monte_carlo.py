@@ -32,6 +32,36 @@ def draw_minima(
     return lowest
 
 
+def sum_errors(
+    seed: np.random.SeedSequence,
+    m: int,
+    win: Floats,
+    loss: Floats,
+    bop: float,
+    epsilon: Floats,
+    n_draws: int,
+    block: int,
+) -> Floats:
+    """Estimate `bop` `n_draws` times, `block` at a time.
+
+    Returns the largest squared error; the sums of the error, its square and its fourth
+    power; and the wrong calls at each `epsilon`. Workers run this, and start quickly
+    because this module imports little.
+    """
+    rng = np.random.default_rng(seed)
+    sums = np.zeros(4 + len(epsilon))
+    for start in range(0, n_draws, block):
+        size = min(block, n_draws - start)
+        estimates = np.sort(draw_minima(m, win, loss, size, rng)) / m
+        error = estimates - bop
+        squared = error * error
+        below = np.searchsorted(estimates, epsilon)
+        sums[0] = max(sums[0], squared.max())
+        sums[1:4] += error.sum(), squared.sum(), (squared * squared).sum()
+        sums[4:] += np.where(bop >= epsilon, below, size - below)
+    return sums
+
+
 def proportion_interval(hits: Floats, n: int) -> Floats:
     """Return 95% Clopper-Pearson intervals, with their ends on a new last axis."""
     low = np.where(hits > 0, betaincinv(hits, n - hits + 1, _TAIL), 0)

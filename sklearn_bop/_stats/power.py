@@ -70,7 +70,9 @@ class Design:
             moved, dip = rows[again], dip[again]
             n[moved] = self._next_size(rates[moved], dip, dip + 1, np.ones(len(dip)))
             if offsets is not dense:
-                again |= (np.diff(miss) > 0).any(axis=1)
+                # A dip could hide between probes that pass by less than power swings.
+                swing = np.diff(miss).max(axis=1)
+                again |= miss[:, 8:].max(axis=1) + 2 * swing > self.allowed_miss
             rows, offsets = rows[again], dense
         return n.astype(np.int64)[inverse]
 
