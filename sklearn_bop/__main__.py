@@ -1,0 +1,6 @@
+"""Run the command as ``python -m sklearn_bop``."""
+
+from sklearn_bop._cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

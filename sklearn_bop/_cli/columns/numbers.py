@@ -1,0 +1,169 @@
+"""Read numbers as people and spreadsheets write them."""
+
+import polars as pl
+
+from sklearn_bop._cli.console import counted, note, quoted
+from sklearn_bop._cli.errors import InputError
+from sklearn_bop._cli.files.names import BLANKS
+from sklearn_bop._cli.files.table import Column, Table
+
+NO_VALUE = frozenset(
+    {"na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none", "\\n", "?", "-", "."}
+    | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+)
+"""What programs write in place of a number, in lower case."""
+
+_LOOK_ALIKES = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | {
+    "\uff0e": ".",
+    "\uff0d": "-",
+    "\u2212": "-",
+    "\u2013": "-",
+    "\u2019": "'",
+    "\u00a0": " ",
+    "\u2009": " ",
+    "\u202f": " ",
+}
+_CURRENCY = "[$€£¥₹]"
+
+
+def text_of(column: Column) -> pl.Expr:
+    """Strip the cells, and make null those that stand for a missing number."""
+    text = column.cells.cast(pl.String).str.strip_chars(BLANKS)
+    absent = text.is_in(["", *column.table.request.missing])
+    return pl.when(~(absent | text.str.to_lowercase().is_in(list(NO_VALUE)))).then(text)
+
+
+def parse(text: pl.Expr, decimal: str) -> pl.Expr:
+    """Convert text with a decimal "point" or "comma"; null where it is no number."""
+    mark, other = (r"\.", ",") if decimal == "point" else (",", r"\.")
+    text = (
+        text.str.replace_many(list(_LOOK_ALIKES), list(_LOOK_ALIKES.values()))
+        .str.replace(rf"^([-(]?){_CURRENCY} ?| ?{_CURRENCY}$", "${1}")
+        .str.replace(r"^\(([^-+].*)\)$|^([^-+].*)-$", "-${1}${2}")
+    )
+    digits = text.str.replace(r" ?%$", "")
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)"
+    form = rf"(?i)^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
+    plain = digits.str.replace_all(rf"[{other} ']", "").str.replace(mark, ".")
+    value = pl.when(digits.str.contains(form)).then(
+        plain.cast(pl.Float64, strict=False)
+    )
+    return pl.when(text.str.ends_with("%")).then(value / 100).otherwise(value)
+
+
+def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
+    """Read finite numbers. Unless `required`, some may be missing."""
+    table = column.table
+    if column.dtype.is_nested():
+        raise InputError(
+            f"Column {quoted(column.name)} holds lists or records, not numbers. Save "
+            "each of their items as a column of its own."
+        )
+    if column.dtype == pl.String:
+        values = _from_text(column, remedy)
+    else:
+        values = column.cells.cast(pl.Float64)
+    codes = pl.Series(table.request.missing, dtype=pl.String).cast(
+        pl.Float64, strict=False
+    )
+    if codes.count():
+        values = pl.when(~values.is_in(codes.drop_nulls().to_list())).then(values)
+
+    infinite, absent = table.compute(values.is_infinite().sum(), values.null_count())
+    if infinite:
+        raise InputError(
+            f"{column.describe(values.is_infinite())}, which is not a finite number. "
+            f"{remedy}"
+        )
+    if absent and required:
+        raise no_value(column, values.is_null())
+    return values
+
+
+def no_value(column: Column, absent: pl.Expr) -> InputError:
+    """Describe a missing outcome or prediction."""
+    return InputError(
+        f"{column.describe(absent)}, but every row needs a value there. No row is "
+        "dropped for you: fill these in, or delete the rows."
+    )
+
+
+def _from_text(column: Column, remedy: str) -> pl.Expr:
+    table, text = column.table, text_of(column)
+    plain = text.cast(pl.Float64, strict=False)
+    written, filled, n_plain, n_points = table.compute(
+        (column.cells.str.strip_chars(BLANKS) != "").sum(),
+        text.count(),
+        plain.is_not_nan().sum(),
+        text.str.contains(".", literal=True).sum(),
+    )
+    if written > filled:
+        note(
+            f"Column {quoted(column.name)}: {counted(written - filled, 'cell')} with "
+            "a marker such as NA read as missing."
+        )
+    european = table.separator == ";" or table.request.decimal == "comma"
+    if n_plain == filled and not (european and n_points):
+        return plain
+
+    decimal = table.request.decimal or _decimal_mark(column, text)
+    values = parse(text, decimal)
+    unread = text.is_not_null() & values.is_null()
+    symbols = text.str.extract(f"({_CURRENCY})").drop_nulls()
+    n_unread, n_symbols, n_other = table.compute(
+        unread.sum(),
+        symbols.n_unique(),
+        (
+            unread
+            & parse(text, "comma" if decimal == "point" else "point").is_not_null()
+        ).sum(),
+    )
+    if n_other:
+        raise InputError(
+            f"{column.describe(unread)}, but is otherwise read with a decimal "
+            f"{decimal}. Write its numbers alike, or name the mark with --decimal."
+        )
+    if n_unread:
+        raise InputError(f"{column.describe(unread)}, which is not a number. {remedy}")
+    if n_symbols > 1:
+        raise InputError(
+            f"Column {quoted(column.name)} mixes currencies. Convert it to one."
+        )
+    return values
+
+
+def _decimal_mark(column: Column, text: pl.Expr) -> str:
+    """Tell the decimal mark from the column, or else from the rest of the file."""
+    table = column.table
+    point, comma = parse(text, "point"), parse(text, "comma")
+    n_point, n_comma, n_doubtful, n_with_comma = table.compute(
+        point.count(),
+        comma.count(),
+        (point != comma).sum(),
+        ((point != comma) & text.str.contains(",")).sum(),
+    )
+    if n_point != n_comma or not n_doubtful:
+        return "point" if n_point >= n_comma else "comma"
+
+    marks = _clear_marks(table)
+    if marks == {"point"}:
+        return "point"
+    if marks == {"comma"} and table.separator in (";", "\t"):
+        return "comma"
+    if not marks and not n_with_comma and table.separator != ";":
+        return "point"
+    raise InputError(
+        f"{column.describe(point != comma)}, where the mark could separate decimals "
+        "or thousands. Say which with --decimal point or --decimal comma."
+    )
+
+
+def _clear_marks(table: Table) -> set[str]:
+    """Find the marks that some number in the first rows can only use for decimals."""
+    head = table.frame.head(1000).select(pl.col(pl.String)).collect()
+    cells = pl.concat(head.get_columns()).str.strip_chars(BLANKS)
+    return {
+        name
+        for name, mark in (("point", r"\."), ("comma", ","))
+        if cells.str.contains(rf"^-?(0{mark}\d+|\d+{mark}(\d{{1,2}}|\d{{4,}}))$").any()
+    }

@@ -1,0 +1,54 @@
+"""Run a subcommand, and turn its outcome into an exit status."""
+
+import traceback
+import warnings
+from collections.abc import Sequence
+
+from sklearn_bop._cli import console
+from sklearn_bop._cli.arguments import parse
+from sklearn_bop._cli.errors import InputError, in_flags
+from sklearn_bop._warnings import AuditWarning
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run ``sklearn-bop`` with these arguments, and return its exit status."""
+    try:
+        args = parse(argv)
+        # Imported late, so that --help and usage errors need not wait for NumPy.
+        from sklearn_bop._cli import commands
+
+        with warnings.catch_warnings():
+            _show_warnings_once()
+            return commands.run(args)
+    except SystemExit as stop:  # --help and --version
+        return int(stop.code or 0)
+    except InputError as error:
+        console.error(str(error))
+        return 2
+    except MemoryError:
+        console.error(
+            "Out of memory. Train on fewer rows or columns, or save predictions as "
+            "Parquet, which is audited without being loaded."
+        )
+        return 2
+    except KeyboardInterrupt:
+        console.error("Interrupted.")
+        return 130
+    except Exception:
+        # Python would exit with 1, which a release gate takes for a verdict.
+        traceback.print_exc()
+        console.error("This is a fault in sklearn-bop. Please report the lines above.")
+        return 3
+
+
+def _show_warnings_once() -> None:
+    seen = set()
+
+    def show(message: Warning | str, *args: object, **kwargs: object) -> None:
+        text = in_flags(str(message))
+        if text not in seen:
+            seen.add(text)
+            console.warn(text)
+
+    warnings.simplefilter("always", AuditWarning)
+    warnings.showwarning = show

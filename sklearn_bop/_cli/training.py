@@ -1,0 +1,230 @@
+"""Train a blind and a personalized model on a file, and audit them."""
+
+import math
+from argparse import Namespace
+from collections import defaultdict
+from dataclasses import replace
+
+import pandas as pd
+import polars as pl
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+
+from sklearn_bop import Audit, PersonalizationAuditor
+from sklearn_bop._cli import console, metrics, suspects
+from sklearn_bop._cli.columns.attributes import read_attributes
+from sklearn_bop._cli.columns.classes import Classes, read_classes
+from sklearn_bop._cli.columns.features import read_feature
+from sklearn_bop._cli.columns.numbers import read_numbers
+from sklearn_bop._cli.console import counted, listed, quoted
+from sklearn_bop._cli.errors import InputError, library_errors
+from sklearn_bop._cli.files.names import (
+    check_one_role_each,
+    find,
+    find_all,
+    fold,
+    names_a_person,
+)
+from sklearn_bop._cli.files.records import check_cells
+from sklearn_bop._cli.files.table import Column, Table
+from sklearn_bop._cli.models import MAX_CATEGORIES, make_model
+
+
+def train_and_audit(table: Table, args: Namespace) -> Audit:
+    """Fit both models on the columns that the flags select, and audit them."""
+    regression = args.metric in metrics.OF_QUANTITIES
+    target, groups, features = _choose_columns(table, args)
+    table = _load(table, [target, *groups, *features])
+    target, *rest = (replace(c, table=table) for c in (target, *groups, *features))
+    groups, features = rest[: len(groups)], rest[len(groups) :]
+
+    with console.progress("Checking the columns"):
+        if regression:
+            remedy = f"{args.metric} needs one: correct it, or use another --metric."
+            outcome = read_numbers(target, remedy=remedy, required=True)
+            read = Classes([outcome], None, None)
+        else:
+            read = read_classes(target, [], args.labels, args.pos_label)
+        y = _evaluate(table, read.columns[0], target.name)
+        attributes = read_attributes(groups, args.bins)
+        X = {n: _evaluate(table, value, n) for n, value in attributes.values.items()}
+        numbers, categories = _read_features(features, args.categorical, y)
+        suspects.warn_of_repeated_people(table)
+    unbinned = [name for name in X if name not in attributes.bins]
+    check_cells(
+        table.n_rows,
+        len(attributes.bins)
+        + len(numbers)
+        + sum(X[name].n_unique() for name in unbinned)
+        + sum(min(each.n_unique(), MAX_CATEGORIES) for each in categories.values()),
+    )
+
+    name = args.model or ("linear" if regression else "logistic")
+    seed = args.seed or 0
+    auditor = PersonalizationAuditor(
+        make_model(
+            name,
+            regression=regression,
+            numbers=[*numbers, *attributes.bins],
+            categories=list(categories),
+            attributes=unbinned,
+            seed=seed,
+        ),
+        group_features=list(X),
+        group_bins=attributes.bins or None,
+        metric=args.metric,
+        pos_label=read.pos_label,
+        min_group_size=args.min_group_size,
+        random_state=seed,
+    )
+    frame = pd.DataFrame(
+        {n: _to_pandas(s) for n, s in (X | numbers | categories).items()}
+    )
+    with library_errors():
+        return _fit_and_audit(auditor, frame, y, args, f"two {name} models", seed)
+
+
+def _choose_columns(
+    table: Table, args: Namespace
+) -> tuple[Column, list[Column], list[Column]]:
+    target = find(table, args.target)
+    groups = [find(table, name) for name in args.groups]
+    chosen = [find(table, name) for name in args.features]
+    ignored = [column for name in args.ignore for column in find_all(table, name)]
+    roles = {"--target": [target], "--groups": groups}
+    check_one_role_each(roles | {"--features": chosen, "--ignore": ignored})
+    if not chosen:
+        taken = {column.key for column in (target, *groups, *ignored)}
+        chosen = [
+            Column(table, k, name) for k, name in table.names.items() if k not in taken
+        ]
+    keys = {column.key for column in chosen}
+    for name in args.categorical:
+        if find(table, name).key not in keys:
+            raise InputError(
+                f"--categorical names {quoted(name)}, which is not a feature. Remove "
+                "it there: an attribute without --bins is always categorical."
+            )
+    # Sorted, so that the order of the file's columns cannot change a forest.
+    return target, groups, sorted(chosen, key=lambda column: fold(column.name))
+
+
+def _load(table: Table, columns: list[Column]) -> Table:
+    """Read a Parquet file's columns once, rather than once for each check."""
+    if table.lines is not None:
+        return table
+    keys = {column.key for column in columns}
+    names = {k: n for k, n in table.names.items() if k in keys or names_a_person(n)}
+    check_cells(table.n_rows, len(names))
+    return replace(
+        table, frame=table.frame.select(*names).collect().lazy(), names=names
+    )
+
+
+def _evaluate(table: Table, values: pl.Expr, name: str) -> pl.Series:
+    return table.frame.select(values).collect().to_series().alias(name)
+
+
+def _read_features(
+    columns: list[Column], codes: list[str], y: pl.Series
+) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
+    """Return the numeric and the categorical features, and say which they are."""
+    if not columns:
+        console.warn(
+            "The file has no features besides the attributes, so the blind model "
+            "predicts the same for everyone."
+        )
+        return {}, {}
+    table = columns[0].table
+    forced = {find(table, name).key for name in codes}
+    by_kind: dict[str, dict[str, pl.Series]] = defaultdict(dict)
+    for column in columns:
+        kind, expression = read_feature(column, column.key in forced)
+        values = _evaluate(table, expression, column.name)
+        if values.n_unique() == 1:
+            kind = "constant"
+        elif kind != "dates":
+            suspects.warn_of_row_id(values)
+            suspects.warn_of_leak(values, y)
+        by_kind[kind][column.name] = values
+    for kind in ("numbers", "dates", "categories"):
+        if by_kind[kind]:
+            console.note(f"Features read as {kind}: {listed(by_kind[kind], 100)}.")
+    if by_kind["constant"]:
+        console.note(
+            f"Left out, as empty or constant: {listed(by_kind['constant'], 100)}."
+        )
+    many = [
+        n for n, s in by_kind["categories"].items() if s.n_unique() > MAX_CATEGORIES
+    ]
+    if many:
+        console.note(
+            f"Categories beyond the {MAX_CATEGORIES - 1} most common are pooled in: "
+            f"{listed(many, 100)}."
+        )
+    return by_kind["numbers"] | by_kind["dates"], by_kind["categories"]
+
+
+def _to_pandas(values: pl.Series) -> pd.Series:
+    """Convert without pyarrow, and without turning codes or booleans into floats."""
+    if values.dtype.is_float() or not (values.dtype == pl.String or values.has_nulls()):
+        return pd.Series(values.to_numpy(writable=True))
+    return pd.Series(values.to_list(), dtype=object)
+
+
+def _fit_and_audit(
+    auditor: PersonalizationAuditor,
+    X: pd.DataFrame,
+    target: pl.Series,
+    args: Namespace,
+    models: str,
+    seed: int,
+) -> Audit:
+    y, n_rows = _to_pandas(target).to_numpy(), len(target)
+    if target.n_unique() < 2:
+        raise InputError(
+            f"Column {quoted(target.name)} holds {quoted(target[0])} in every row, so "
+            "there is nothing to learn. Check --target."
+        )
+    rarest = target.alias("class").value_counts()["count"].to_numpy().min()
+    stratify = args.metric not in metrics.OF_QUANTITIES and rarest >= (args.cv or 2)
+    settings = {"epsilon": args.epsilon, "alpha": args.alpha}
+
+    if args.cv:
+        if args.cv > n_rows:
+            raise InputError(
+                f"--cv {args.cv} needs a row for each fold, but the file has "
+                f"{counted(n_rows, 'row')}. Use fewer folds."
+            )
+        folds = StratifiedKFold if stratify else KFold
+        auditor.set_params(cv=folds(args.cv, shuffle=True, random_state=seed))
+        console.note(
+            f"Training {models} on each of {args.cv} folds, and auditing all "
+            f"{n_rows:,} rows out of fold (seed {seed})."
+        )
+        with console.progress("Training"):
+            return auditor.fit(X, y).audit(**settings)
+
+    share = args.test_size or 0.5
+    n_test = math.ceil(share * n_rows)
+    fewest = min(n_test, n_rows - n_test)
+    if fewest < 2:
+        raise InputError(
+            f"Holding out {share:g} of {counted(n_rows, 'row')} leaves "
+            f"{n_rows - n_test} to train on and {n_test} to audit. Use more rows, or "
+            "another --test-size."
+        )
+    X_train, X_test, y_train, y_test = train_test_split(
+        X,
+        y,
+        test_size=n_test,
+        stratify=y if stratify and fewest >= target.n_unique() else None,
+        random_state=seed,
+    )
+    console.note(
+        f"Training {models} on {len(y_train):,} rows, and auditing the other "
+        f"{n_test:,} (seed {seed})."
+    )
+    with console.progress("Training"):
+        auditor.fit(X_train, y_train)
+    with console.progress("Auditing"):
+        return auditor.audit(X_test, y_test, **settings)

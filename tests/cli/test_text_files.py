@@ -1,0 +1,165 @@
+import gzip
+import json
+import unicodedata
+
+import pytest
+
+from sklearn_bop import audit_predictions
+
+FLAGS = ("--bins", "age=40.5")
+HEADER = "group,y,old,new\n"
+
+
+def each_line(change):
+    return lambda text: "".join(change(line) + "\n" for line in text.splitlines())
+
+
+def header(change):
+    return lambda text: change(text.partition("\n")[0]) + "\n" + text.partition("\n")[2]
+
+
+SAVED_AS = {
+    "clean": str,
+    "semicolons and decimal commas": lambda t: t.replace(",", ";").replace(".", ","),
+    "tabs": lambda t: t.replace(",", "\t"),
+    "pipes": lambda t: t.replace(",", "|"),
+    "bom": lambda t: t.encode("utf-8-sig"),
+    "utf-16": lambda t: t.encode("utf-16"),
+    "utf-16 without a mark": lambda t: t.encode("utf-16-be"),
+    "utf-32": lambda t: t.encode("utf-32"),
+    "windows-1252": lambda t: t.encode("cp1252"),
+    "gzip": lambda t: gzip.compress(t.encode()),
+    "crlf": lambda t: t.replace("\n", "\r\n"),
+    "cr": lambda t: t.replace("\n", "\r"),
+    "no last line end": str.rstrip,
+    "blank rows": lambda t: t.replace("\n", "\n\n  \n,,,,\n"),
+    "title": lambda t: "Scores, by group,,,\n,,,,\n# exported today\n" + t,
+    "sep line": lambda t: "sep=;\n" + t.replace(",", ";"),
+    "spaces": each_line(lambda line: " " + line.replace(",", " ,\u00a0") + " "),
+    "quotes and spaces": each_line(
+        lambda line: '"' + line.replace(",", '" , "') + '" '
+    ),
+    "header case": header(str.upper),
+    "separator after each line": each_line(lambda line: line + ","),
+    "separator after the header": header(lambda line: line + ","),
+    "separator after the rows": lambda t: t.replace("\n", ",\n").replace(
+        ",\n", "\n", 1
+    ),
+    "decomposed accent": lambda t: t.replace("ü", unicodedata.normalize("NFD", "ü"), 3),
+    "labels as floats": lambda t: t.replace(",1\n", ",1.0\n"),
+    "labels as booleans": lambda t: t.replace(",1\n", ",TRUE\n").replace(
+        ",0\n", ",false\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_files_as_people_save_them_give_the_library_result(form, scored, save, audit):
+    path = save(SAVED_AS[form](scored.to_csv(index=False, lineterminator="\n")))
+    expected = audit_predictions(
+        "y",
+        "old",
+        "new",
+        group_features=["group", "age"],
+        data=scored,
+        group_bins={"age": [40.5]},
+    )
+    assert audit(path, *FLAGS, groups="group,age").json == json.loads(
+        expected.to_json()
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no header and no rows"),
+        (HEADER, "header in line 1, but no rows"),
+        (HEADER + "a,1,1,1\n\nb,0,1\n", "line 4 is cut short"),
+        (HEADER + "b,0\na,1,1,1\n", "line 2 is cut short"),
+        (HEADER + '"a\nb",1,1,1\nb,0\n', "line 4 is cut short"),
+        (HEADER + "a,1,1,1\na, b,0,1,1\n", "line 3 does not fit"),
+        (HEADER + "a, b,0,1,1\n", "line 2 does not fit"),
+        ("y,old,new,group,x\n1,1,1,a,\n0,0,0,b, c,\n", "line 3 does not fit"),
+        ('y,old,new,group\n1,1,1,"a\n0,0,0,b\n', "quote in line 2"),
+        ('y,old,new,group\n1,1,1,"a\n0,0,0,b\n1,0,0,c"\n', "quote in line 2"),
+        (HEADER + "a,1,1,1\n" + HEADER + "b,0,0,0\n", "header is repeated in line 3"),
+        ("a,1,1,1\n" + HEADER + "b,0,0,0\n", "line 1 above it looks like data"),
+        (HEADER + "a,1,1,1\na,0,0,0\nTotal,1,1,1\n", "line 4 starts with 'total'"),
+        ("a,1,1,1\nb,0,0,0\n", "needs a header row"),
+        ("grop,y,old,new\na,1,1,1\n", "No column is named 'group'. Nearest: 'grop'"),
+        ('[{"y": 1}]', "not a table"),
+        (b"\xd0\xcf\x11\xe0rest", ".xls"),
+        (gzip.compress(HEADER.encode(), mtime=0)[:-9], "Cannot read"),
+        ((HEADER + "é,1,1,1\n").encode() + b"\xe9,1,1,1\n", "line 3 is in another"),
+        (HEADER.encode() + b"\x81,1,1,1\n", "Line 2 is not valid"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_cause(content, message, save, audit):
+    assert message in audit(save(content)).error
+
+
+def test_skipped_titles_and_a_guessed_encoding_are_reported(save, audit):
+    result = audit(save(f"Résumé\n{HEADER}a,1,1,1\n".encode("cp1252")))
+    assert "Skipped 1 line above the header in line 2: 'Résumé'" in result.err
+    assert "Windows-1252" in result.err
+
+
+def test_encoding_flag(save, audit):
+    path = save(f"{HEADER}Москва,1,1,1\n".encode("cp1251"))
+    assert audit(path, "--encoding", "cp1251").sizes == {("Москва",): 1}
+
+
+def test_quotes_are_text_in_a_tsv_that_does_not_quote(save, audit):
+    path = save('group\ty\told\tnew\n"Big" town\t1\t1\t1\nb\t0\t0\t0\n')
+    assert audit(path).sizes == {('"Big" town',): 1, ("b",): 1}
+
+
+def test_average_can_be_a_group(save, audit):
+    path = save(HEADER + "Good,1,1,1\nAverage,0,0,0\nAverage,1,0,1\n")
+    assert audit(path).sizes == {("Good",): 1, ("Average",): 2}
+
+
+def test_repeated_names_are_one_column_only_if_identical(save, audit):
+    same = save("group,y,old,new,group\na,1,1,1,a\n")
+    assert audit(same).sizes == {("a",): 1}
+    different = save("group,y,old,new,group\na,1,1,1,b\n")
+    assert "'group#1', 'group#2'" in audit(different).error
+    assert audit(different, groups="group#2").sizes == {("b",): 1}
+
+
+def test_names_that_differ_in_case_need_the_exact_one(save, audit):
+    path = save("Group,y,old,new,GROUP\na,1,1,1,b\n")
+    assert "can mean 2 different columns" in audit(path).error
+    assert audit(path, groups="GROUP").sizes == {("b",): 1}
+
+
+def test_a_name_can_hold_a_comma(save, audit):
+    path = save('"Race, ethnicity",Zip Code,y,old,new\na,010,1,1,1\n')
+    assert audit(path, groups='"Race, ethnicity",zip_code').sizes == {("a", "010"): 1}
+
+
+@pytest.mark.parametrize("name", ["absent.csv", "."])
+def test_a_path_that_is_no_file(name, audit):
+    assert f"Cannot read '{name}'" in audit(name).error
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [
+        ("TEXT_BYTES", 100, "limit of 100 bytes"),
+        ("COLUMNS", 4, "5 columns, and the limit is 4"),
+        ("CELLS", 100, "limit of 100 cells"),
+        ("GROUPS", 3, "limit of 3 different values"),
+        ("GROUPS", 7, "limit of 7 groups"),
+        ("CLASSES", 1, "limit of 1 different values"),
+    ],
+)
+def test_limits(limit, value, message, scored, save, audit, monkeypatch):
+    monkeypatch.setattr(f"sklearn_bop._cli.limits.{limit}", value)
+    assert message in audit(save(scored), *FLAGS, groups="group,age").error
+
+
+def test_the_size_limit_applies_after_unpacking(save, audit, monkeypatch):
+    monkeypatch.setattr("sklearn_bop._cli.limits.TEXT_BYTES", 1000)
+    path = save(gzip.compress((HEADER + "a,1,1,1\n" * 1000).encode()))
+    assert "limit of 1,000 bytes" in audit(path).error
