@@ -1,0 +1,13 @@
+"""The twins, the auditor, the selective model and the scorers."""
+
+from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._estimators.scorers import audit_estimator, bop_scorer, make_bop_scorer
+from sklearn_bop._estimators.selective import SelectivePersonalizer
+
+__all__ = [
+    "PersonalizationAuditor",
+    "SelectivePersonalizer",
+    "audit_estimator",
+    "bop_scorer",
+    "make_bop_scorer",
+]

@@ -1,0 +1,341 @@
+"""The meta-estimator that trains a model and its blind twin, and audits them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_bop._audit import Audit, MinimaxBounds, ThresholdTestResult
+from sklearn_bop._audit.audit import announced
+from sklearn_bop._audit.predictions import audit_tally
+from sklearn_bop._audit.settings import Provenance
+from sklearn_bop._estimators.diagnostics import copied_attributes, ignored_attributes
+from sklearn_bop._estimators.evaluation import Evaluation, Training
+from sklearn_bop._estimators.fitting import Fitted, check_settings, train
+from sklearn_bop._estimators.frozen import frozen_twins, is_frozen
+from sklearn_bop._estimators.layout import Layout, check_table, measurements
+from sklearn_bop._estimators.responses import respond
+from sklearn_bop._estimators.seen import SeenRows
+from sklearn_bop._estimators.tables import as_table
+from sklearn_bop._estimators.tags import inherit_tags
+from sklearn_bop._estimators.targets import check_pair, choose_metric, training_target
+from sklearn_bop._tally.columns import as_column
+from sklearn_bop._tally.groups import warn_of_odd_attributes
+from sklearn_bop._tally.keys import key_order
+from sklearn_bop._warnings import warn
+
+
+def _model_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(
+        getattr(self, "personalized_estimator_", self.estimator), method
+    )
+
+
+class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
+    """Train a model and its group-blind twin, and tell whether every group gains.
+
+    It predicts as the personalized model does, so it can stand in for `estimator`.
+    Put it outermost, with the preprocessing inside `estimator`.
+
+    Parameters
+    ----------
+    estimator : classifier or regressor
+        The model that reads the group attributes.
+    group_features : list of str or int
+        Names or positions of the attributes among the columns of `X`.
+    group_bins : dict, optional
+        Edges for numeric attributes: ``{"age": [30, 50]}`` gives the groups ``< 30``,
+        ``[30, 50)`` and ``>= 50``. By default the model still sees the number.
+    blind_estimator : classifier or regressor, optional
+        The blind model; by default a clone of `estimator`. To audit trained models,
+        wrap both in `sklearn.frozen.FrozenEstimator`.
+    group_encoding : str, default="auto"
+        How the personalized model sees the attributes. "auto" one-hot encodes text
+        for an estimator known to treat all columns alike, and otherwise acts as
+        "passthrough", which leaves `X` as it is. "onehot" encodes every attribute,
+        "intersectional" adds a column per group, and "decoupled" fits a model per
+        group.
+    blinding : {"auto", "drop", "constant"}, default="auto"
+        Hide the attributes by removing their columns, or by holding each at one
+        value. "auto" removes them only where no setting can point at a column.
+    metric : str or callable, optional
+        As in `audit_predictions`; by default "accuracy", or "squared_error" for a
+        regressor. A function gets the output of `predict`.
+    pos_label : label, optional
+        The positive class for the two error rates, unless the labels are 0/1, -1/1
+        or boolean.
+    min_group_size : int, default=0
+        Leave groups with fewer audit rows out of the claim.
+    cv : int, splitter or iterable, optional
+        Also predict out of fold in `fit`, so that `audit` needs no arguments. It must
+        test each row exactly once. Such a verdict is approximate.
+    n_jobs : int, optional
+        The number of models to train at once.
+    random_state : int or RandomState, optional
+        Seeds each nested `random_state` that is None, alike in both twins.
+
+    Attributes
+    ----------
+    blind_estimator_, personalized_estimator_ : Pipeline
+        The fitted twins. Both take the auditor's `X`; their last step is the model.
+    groups_ : list of tuple
+        The groups seen in `fit`.
+    group_encoding_ : str
+        The encoding in use; "mixed" if only some attributes are one-hot.
+    blinding_ : {"drop", "constant"}
+        The blinding in use.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, for a classifier.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all text.
+
+    See Also
+    --------
+    audit_predictions : Audit predictions from any framework.
+    SelectivePersonalizer : Personalize only for the groups that gain.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import train_test_split
+    >>> from sklearn_bop import PersonalizationAuditor
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> X, y = make_personalization(random_state=0)
+    >>> X_train, X_test, y_train, y_test = train_test_split(
+    ...     X, y, test_size=0.5, random_state=0
+    ... )
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... ).fit(X_train, y_train)
+    >>> auditor.audit(X_test, y_test).verdict
+    'refuted'
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        group_features: Sequence[str | int] | str | int,
+        group_bins: Mapping[Any, Sequence[float]] | None = None,
+        blind_estimator: Any = None,
+        group_encoding: str = "auto",
+        blinding: str = "auto",
+        metric: str | Callable[[Any, Any], Any] | None = None,
+        pos_label: Any = None,
+        min_group_size: int = 0,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.group_features = group_features
+        self.group_bins = group_bins
+        self.blind_estimator = blind_estimator
+        self.group_encoding = group_encoding
+        self.blinding = blinding
+        self.metric = metric
+        self.pos_label = pos_label
+        self.min_group_size = min_group_size
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Train both twins.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The features, attributes included.
+        y : array-like of shape (n_samples,)
+            The target.
+        **params : dict
+            For the estimators' `fit`, and `groups` for the splitter; or as metadata
+            routing directs. Weights train the twins but do not weight an audit.
+
+        Returns
+        -------
+        self : object
+            The fitted auditor.
+        """
+        # A fit that fails must not leave old twins beside new columns.
+        for name in ("_training", "classes_", "personalized_estimator_"):
+            self.__dict__.pop(name, None)
+        check_settings(self)
+        frozen, classifier = is_frozen(self), is_classifier(self.estimator)
+        X = as_table(X)
+        layout = Layout.find(X, self.group_features, self.group_bins)
+        check_table(self, X, reset=True)
+        y = training_target(X, y, classifier, type(self).__name__)
+        classes = None
+        if classifier:
+            classes = np.asarray(self.estimator.classes_) if frozen else np.unique(y)
+        metric = choose_metric(self.metric, classes, self.pos_label)
+        groups = layout.groups(X)
+        warn_of_odd_attributes(layout.attributes, layout.bins, groups.keys)
+        if frozen:
+            blind, personalized, blinding = frozen_twins(self, X, layout, params)
+            fitted = Fitted(blind, personalized, "passthrough", blinding)
+        else:
+            fitted = train(self, X, y, layout, groups, metric, classes, params)
+
+        own_blind = None if self.blind_estimator is None else fitted.blind
+        self._ignoring = ignored_attributes(
+            fitted.blind, fitted.personalized, X, layout
+        )
+        doubts = list(
+            filter(None, [self._ignoring, copied_attributes(X, layout, own_blind)])
+        )
+        for doubt in doubts:
+            warn(doubt)
+        keys = sorted(groups.keys, key=key_order)
+        seen = () if frozen else (SeenRows.of(X, y),)
+        notes = (*doubts, *fitted.notes)
+        training = Training(layout, keys, measurements(groups), classes, seen, notes)
+        self._out_of_fold = None
+        if fitted.out_of_fold is not None:
+            tally = training.tally(
+                y, *fitted.out_of_fold, groups, metric, self.pos_label
+            )
+            notes = (*fitted.fold_notes, *training.notes)
+            self._out_of_fold = audit_tally(tally, Provenance("out_of_fold", notes), 0)
+            self._out_of_fold_settings = self.metric, self.pos_label
+        self.blind_estimator_ = fitted.blind
+        self.personalized_estimator_ = fitted.personalized
+        self.group_encoding_, self.blinding_ = fitted.group_encoding, fitted.blinding
+        self.groups_ = list(keys)
+        if classifier:
+            self.classes_ = classes
+        self._training = training
+        return self
+
+    def _check(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return check_table(self, X, reset=False)
+
+    def predict(self, X: Any) -> Any:
+        """Return the personalized model's predictions for `X`."""
+        X = self._check(X)
+        return self.personalized_estimator_.predict(X)
+
+    @available_if(_model_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        """Return the personalized model's class probabilities for `X`."""
+        X = self._check(X)
+        return self.personalized_estimator_.predict_proba(X)
+
+    @available_if(_model_has("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """Return the personalized model's decision scores for `X`."""
+        X = self._check(X)
+        return self.personalized_estimator_.decision_function(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
+        """Return the personalized model's own score on `X` and `y`, not the BoP."""
+        X = self._check(X)
+        if sample_weight is not None:
+            params["sample_weight"] = sample_weight
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "score", **params).estimator.score
+        view, model = (step for _, step in self.personalized_estimator_.steps)
+        return model.score(view.transform(X), y, **params)
+
+    def _evaluate(self, X: Any, y: Any, metric: Any = None) -> Evaluation:
+        check_is_fitted(self)
+        if self._ignoring:
+            warn(self._ignoring)
+        if X is None and y is None and self._out_of_fold is not None:
+            if self._out_of_fold_settings != (self.metric, self.pos_label):
+                raise ValueError("metric or pos_label changed since fit. Fit again.")
+            kept = self._out_of_fold
+            return Evaluation(
+                kept._findings.tally, kept._provenance, self.min_group_size
+            )
+        if X is None or y is None:
+            raise ValueError(
+                "Pass both X and y, from rows that were held out of training. To audit "
+                "without them, set cv and fit again."
+            )
+        X, truth, training = self._check(X), as_column(y, "y"), self._training
+        check_pair(X, y, len(truth))
+        wanted = self.metric if metric is None else metric
+        chosen = choose_metric(wanted, training.classes, self.pos_label)
+        groups = training.layout.groups(X)
+        blind = respond(self.blind_estimator_, X, chosen, training.classes)
+        own = respond(self.personalized_estimator_, X, chosen, training.classes)
+        tally = training.tally(truth, blind, own, groups, chosen, self.pos_label)
+        # Frozen models were trained elsewhere, on rows that nothing here has seen.
+        source = training.source(X, truth) if training.seen else "predictions"
+        return Evaluation(
+            tally, Provenance(source, training.notes), self.min_group_size
+        )
+
+    def audit(
+        self, X: Any = None, y: Any = None, *, epsilon: float = 0.0, alpha: float = 0.05
+    ) -> Audit:
+        """Tell whether every group gains more than `epsilon`.
+
+        Parameters
+        ----------
+        X, y : array-like, optional
+            Independent rows that played no part in training or model selection. With
+            `cv`, leave both out to audit the out-of-fold predictions.
+        epsilon : float, default=0.0
+            The gain that every group must exceed.
+        alpha : float, default=0.05
+            The largest allowed chance of each wrong verdict.
+
+        Returns
+        -------
+        Audit
+            The verdict, and the gain of each group.
+        """
+        return announced(self._evaluate(X, y).audit(epsilon, alpha))
+
+    def bop_score(self, X: Any = None, y: Any = None) -> float:
+        """Return the smallest gain of any group; the arguments are as in `audit`."""
+        return self._evaluate(X, y).audit().bop
+
+    def threshold_test(
+        self, X: Any = None, y: Any = None, *, epsilon: float = 0.0, alpha: float = 0.05
+    ) -> ThresholdTestResult:
+        """Return the verdict with its p-values; the arguments are as in `audit`."""
+        return self.audit(X, y, epsilon=epsilon, alpha=alpha).threshold_test()
+
+    def minimax_bounds(
+        self, X: Any = None, y: Any = None, *, separation: float = 0.01
+    ) -> MinimaxBounds:
+        """Return `Audit.minimax_bounds` for the audit of `X` and `y`."""
+        return self._evaluate(X, y).audit().minimax_bounds(separation=separation)
+
+    def get_metadata_routing(self) -> Any:
+        """Route metadata to the estimators and the splitter."""
+        fit = MethodMapping().add(caller="fit", callee="fit")
+        both = MethodMapping().add(caller="fit", callee="fit")
+        both.add(caller="score", callee="score")
+        router = MetadataRouter(owner=type(self).__name__)
+        router.add(estimator=self.estimator, method_mapping=both)
+        if self.blind_estimator is not None:
+            router.add(blind_estimator=self.blind_estimator, method_mapping=fit)
+        if self.cv is not None:
+            split = MethodMapping().add(caller="fit", callee="split")
+            router.add(splitter=self.cv, method_mapping=split)
+        return router
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_training")
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_tags(super().__sklearn_tags__(), self.estimator)

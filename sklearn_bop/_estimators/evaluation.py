@@ -1,0 +1,85 @@
+"""From fitted twins and rows to an audit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from sklearn_bop._audit import Audit
+from sklearn_bop._audit.predictions import audit_tally
+from sklearn_bop._audit.settings import Provenance, Source
+from sklearn_bop._estimators.layout import Layout
+from sklearn_bop._estimators.seen import SeenRows
+from sklearn_bop._estimators.targets import audit_labels
+from sklearn_bop._tally.columns import Column
+from sklearn_bop._tally.groups import Groups
+from sklearn_bop._tally.keys import Key
+from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._tally.rows import Prediction, tally_rows
+from sklearn_bop._tally.tally import Tally
+from sklearn_bop._warnings import warn
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A tally of two twins' results, before any question is put to it."""
+
+    tally: Tally
+    provenance: Provenance
+    min_group_size: int
+
+    def audit(
+        self,
+        epsilon: float = 0.0,
+        alpha: float = 0.05,
+        min_group_size: int | None = None,
+    ) -> Audit:
+        """Put the question."""
+        size = self.min_group_size if min_group_size is None else min_group_size
+        return audit_tally(self.tally, self.provenance, size, epsilon, alpha)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What an audit needs to know about `fit`."""
+
+    layout: Layout
+    groups: list[Key]
+    measurements: list[str]
+    classes: Any
+    seen: tuple[SeenRows, ...]
+    notes: tuple[str, ...]
+
+    def source(self, X: Any, y: Column) -> Source:
+        """Tell held-out rows from training rows, and warn of the latter."""
+        if not any(rows.recur_in(X, y) for rows in self.seen):
+            return "held_out"
+        warn(
+            "Some or all of these are training rows, on which a model looks better "
+            "than it is, so the verdict has no guarantee. Audit held-out rows, or set "
+            "cv and call audit() without arguments."
+        )
+        return "training_rows"
+
+    def tally(
+        self,
+        y: Column,
+        blind: NDArray[Any],
+        personalized: NDArray[Any],
+        groups: Groups,
+        metric: Metric,
+        pos_label: Any,
+    ) -> Tally:
+        """Sum the twins' responses per group, listing every group that `fit` saw."""
+        labels = audit_labels(y, self.classes, metric)
+        if metric.prediction == "score":
+            # The responses score the last class, and AUC is the same for either one.
+            pos_label = self.classes[-1]
+        elif metric.rows == "all":
+            pos_label = None
+        models = [
+            Prediction.read(blind, "The blind model's output"),
+            Prediction.read(personalized, "The personalized model's output"),
+        ]
+        tally = tally_rows(y, models, groups, metric, labels, pos_label)
+        return tally.including(self.groups)

@@ -1,0 +1,138 @@
+"""Tell estimators that treat all columns alike from those that may not.
+
+Only a plain estimator can have columns removed or added without its settings landing
+on the wrong ones. Whatever is not known to be plain counts as column-aware.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from sklearn_bop._estimators.nesting import GRIDS, is_estimator
+
+# Exact classes only: a subclass may do anything with its columns.
+_TREES = """
+    DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor
+    ExtraTreesClassifier ExtraTreesRegressor GradientBoostingClassifier
+    GradientBoostingRegressor HistGradientBoostingClassifier
+    HistGradientBoostingRegressor RandomForestClassifier RandomForestRegressor
+    LGBMClassifier LGBMRegressor XGBClassifier XGBRegressor XGBRFClassifier
+    XGBRFRegressor
+"""
+_OTHER_MODELS = """
+    ARDRegression BayesianRidge BernoulliNB CategoricalNB ComplementNB DummyClassifier
+    DummyRegressor ElasticNet ElasticNetCV GammaRegressor GaussianNB
+    GaussianProcessClassifier GaussianProcessRegressor HuberRegressor
+    KNeighborsClassifier KNeighborsRegressor KernelRidge Lars LarsCV Lasso LassoCV
+    LassoLars LassoLarsCV LassoLarsIC LinearDiscriminantAnalysis LinearRegression
+    LinearSVC LinearSVR LogisticRegression LogisticRegressionCV MLPClassifier
+    MLPRegressor MultinomialNB NearestCentroid NuSVC NuSVR OrthogonalMatchingPursuit
+    PLSRegression PassiveAggressiveClassifier PassiveAggressiveRegressor Perceptron
+    PoissonRegressor QuadraticDiscriminantAnalysis QuantileRegressor
+    RadiusNeighborsClassifier RadiusNeighborsRegressor Ridge RidgeCV RidgeClassifier
+    RidgeClassifierCV SGDClassifier SGDRegressor SVC SVR TheilSenRegressor
+    TweedieRegressor
+"""
+_TRANSFORMERS = """
+    Binarizer FactorAnalysis FastICA FunctionTransformer GaussianRandomProjection
+    IterativeImputer KBinsDiscretizer KNNImputer KernelPCA MaxAbsScaler MinMaxScaler NMF
+    Normalizer Nystroem OneHotEncoder OrdinalEncoder PCA PolynomialFeatures
+    PowerTransformer QuantileTransformer RBFSampler RobustScaler SelectFdr SelectFpr
+    SelectFwe SelectKBest SelectPercentile SimpleImputer SparseRandomProjection
+    SplineTransformer StandardScaler TargetEncoder TruncatedSVD VarianceThreshold
+"""
+_COMPOSITES = """
+    AdaBoostClassifier AdaBoostRegressor BaggingClassifier BaggingRegressor
+    CalibratedClassifierCV FeatureUnion FixedThresholdClassifier GridSearchCV
+    HalvingGridSearchCV HalvingRandomSearchCV OneVsOneClassifier OneVsRestClassifier
+    OutputCodeClassifier Pipeline RANSACRegressor RFE RFECV RandomizedSearchCV
+    SelectFromModel SequentialFeatureSelector StackingClassifier StackingRegressor
+    TransformedTargetRegressor TunedThresholdClassifierCV VotingClassifier
+    VotingRegressor
+"""
+_KNOWN = frozenset((_TREES + _OTHER_MODELS + _TRANSFORMERS + _COMPOSITES).split())
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost")
+
+# Settings that point at columns even when their value is one number or string.
+_ABOUT_COLUMNS = re.compile(
+    r"^categorical_|^cat_(feature|column)|monoton(e|ic)_(cst|constraint)|^mc$|"
+    r"interaction_con|feature_(contri|penalty|types|weights|name)|^f[cps]$|forced|"
+    r"_column$|by_feature|^cegb_penalty_feature"
+)
+_METRICS_OF_COLUMNS = ("precomputed", "haversine")
+# Settings that may hold a list, a dict or a function, and are not about columns.
+_NOT_ABOUT_COLUMNS = """
+    Cs alphas callbacks class_prior class_weight cv degree early_stopping error_score
+    eval_metric feature_range hidden_layer_sizes l1_ratio l1_ratios memory objective
+    priors quantile_range refit score_func scoring transformer_weights weights
+"""
+_HARMLESS_FIT_PARAMS = """
+    base_margin callbacks eval_metric groups init_score sample_weight verbose
+"""
+
+
+def _is_known(estimator: Any, names: Any = _KNOWN) -> bool:
+    kind = type(estimator)
+    return kind.__name__ in names and kind.__module__.partition(".")[0] in _LIBRARIES
+
+
+def is_tree_model(estimator: Any) -> bool:
+    """Tell whether the estimator is known to ignore a constant column."""
+    return _is_known(estimator, _TREES.split())
+
+
+def is_composite(estimator: Any) -> bool:
+    """Tell whether the estimator is a known wrapper of other estimators."""
+    return _is_known(estimator, _COMPOSITES.split())
+
+
+def is_plain(estimator: Any) -> bool:
+    """Tell whether the estimator, and all within it, treats columns alike."""
+    if estimator is None or isinstance(estimator, str):  # "passthrough" or "drop"
+        return True
+    if not _is_known(estimator):
+        return False
+    params = estimator.get_params(deep=False)
+    if type(estimator).__name__ == "TransformedTargetRegressor":
+        return is_plain(params["regressor"])
+    return all(_is_plain_setting(name, value) for name, value in params.items())
+
+
+def aware_grid_keys(grid: Any) -> Iterator[str]:
+    """Yield the keys of a search's grid that have a column-aware candidate."""
+    for options in [grid] if isinstance(grid, Mapping) else grid:
+        for key, values in options.items():
+            name = key.rpartition("__")[2]
+            candidates = [0] if hasattr(values, "rvs") else values
+            if not all(_is_plain_setting(name, value) for value in candidates):
+                yield key
+
+
+def _is_plain_setting(name: str, value: Any) -> bool:
+    if value is None:
+        return True
+    if name in GRIDS:
+        return not any(aware_grid_keys(value))
+    if _ABOUT_COLUMNS.search(name):
+        return isinstance(value, str) and value in ("auto", "from_dtype")
+    if is_estimator(value):
+        return is_plain(value)
+    if name in ("steps", "estimators", "transformer_list"):
+        return all(is_plain(part) for _, part in value)
+    if isinstance(value, str):
+        return value not in _METRICS_OF_COLUMNS
+    scalar = isinstance(value, Number | np.bool_ | np.random.RandomState | type)
+    return scalar or name in _NOT_ABOUT_COLUMNS.split()
+
+
+def column_params(params: Mapping[str, Any]) -> list[str]:
+    """List the fit parameters that may point at columns, or hold more rows of `X`."""
+    return [
+        name
+        for name, value in params.items()
+        if value is not None
+        and name.rpartition("__")[2] not in _HARMLESS_FIT_PARAMS.split()
+    ]

@@ -1,0 +1,173 @@
+"""Score and audit an auditor, wherever it sits in a fitted model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from sklearn_bop._audit import Audit
+from sklearn_bop._audit.audit import announced
+from sklearn_bop._audit.settings import check_alpha, check_count
+from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._estimators.evaluation import Evaluation
+from sklearn_bop._estimators.fitting import check_option
+from sklearn_bop._estimators.selective import SelectivePersonalizer
+from sklearn_bop._tally.columns import check_aligned
+from sklearn_bop._tally.metrics import get_metric
+
+
+def _evaluate(estimator: Any, X: Any, y: Any, metric: Any = None) -> Evaluation:
+    if isinstance(estimator, PersonalizationAuditor | SelectivePersonalizer):
+        return estimator._evaluate(X, y, metric)
+    if isinstance(estimator, FrozenEstimator):
+        return _evaluate(estimator.estimator, X, y, metric)
+    if isinstance(estimator, Pipeline):
+        # A step may return an array, and lose the index that shows a mix-up.
+        check_aligned({"X": X, "y": y})
+        for _, step in estimator.steps[:-1]:
+            X = step.transform(X) if hasattr(step, "transform") else X
+        return _evaluate(estimator.steps[-1][1], X, y, metric)
+    if hasattr(estimator, "best_estimator_"):
+        return _evaluate(estimator.best_estimator_, X, y, metric)
+    remedy = "Wrap the model in a PersonalizationAuditor."
+    if hasattr(estimator, "refit"):
+        remedy = "Fit the search first, with refit enabled."
+    raise TypeError(
+        "The BoP needs a PersonalizationAuditor or a SelectivePersonalizer, a Pipeline "
+        "that ends in one, or a fitted search around one, but got a "
+        f"{type(estimator).__name__}. {remedy}"
+    )
+
+
+def audit_estimator(
+    estimator: Any, X: Any, y: Any, *, epsilon: float = 0.0, alpha: float = 0.05
+) -> Audit:
+    """Audit a fitted model that holds an auditor.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A `PersonalizationAuditor` or a `SelectivePersonalizer`, a Pipeline that ends
+        in one, or a fitted search around one. Groups that a selective model serves
+        with the blind twin are listed as excluded.
+    X, y : array-like
+        Independent rows that played no part in training or model selection.
+    epsilon : float, default=0.0
+        The gain that every group must exceed.
+    alpha : float, default=0.05
+        The largest allowed chance of each wrong verdict.
+
+    Returns
+    -------
+    Audit
+        The verdict, and the gain of each group.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn_bop import PersonalizationAuditor, audit_estimator
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... )
+    >>> search = GridSearchCV(auditor, {"estimator__C": [0.1, 1]}, cv=2)
+    >>> search = search.fit(*make_personalization(random_state=0))
+    >>> audit_estimator(search, *make_personalization(random_state=1)).verdict
+    'refuted'
+    """
+    return announced(_evaluate(estimator, X, y).audit(epsilon, alpha))
+
+
+@dataclass(frozen=True)
+class BopScorer:
+    """Score a fitted auditor by its benefit of personalization; higher is better.
+
+    Call it as ``scorer(estimator, X, y)``, or pass it as ``scoring=``. `bop_scorer`
+    has the defaults of `make_bop_scorer`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn_bop import PersonalizationAuditor, bop_scorer
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... )
+    >>> X, y = make_personalization(random_state=0)
+    >>> cross_val_score(auditor, X, y, scoring=bop_scorer, cv=2) < 0
+    array([ True,  True])
+    """
+
+    statistic: str = "estimate"
+    metric: Any = None
+    min_group_size: int | None = None
+    alpha: float = 0.05
+
+    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+        """Return the statistic on these rows."""
+        evaluation = _evaluate(estimator, X, y, self.metric)
+        if evaluation.provenance.fallback.issuperset(evaluation.tally.groups):
+            return 0.0  # a selective model that personalizes nobody is the blind one
+        audit = evaluation.audit(0.0, self.alpha, self.min_group_size)
+        if self.statistic == "estimate":
+            return audit.bop
+        return audit.bop_interval[self.statistic == "high"]
+
+    def _accept_sample_weight(self) -> bool:
+        # Searches ask this of each scorer in a dict when they are given weights.
+        return False
+
+
+def make_bop_scorer(
+    *,
+    statistic: str = "estimate",
+    metric: str | Callable[[Any, Any], Any] | None = None,
+    min_group_size: int | None = None,
+    alpha: float = 0.05,
+) -> Callable[[Any, Any, Any], float]:
+    """Make a scorer of the benefit of personalization, for `scoring=`.
+
+    The BoP alone is a poor objective: a model that ignores the attributes scores 0,
+    and a weak blind twin scores high. Score it beside accuracy.
+
+    Parameters
+    ----------
+    statistic : {"estimate", "low", "high"}, default="estimate"
+        The smallest observed gain, or an end of its interval.
+    metric : str or callable, optional
+        By default, the auditor's.
+    min_group_size : int, optional
+        By default, the auditor's.
+    alpha : float, default=0.05
+        The level of each end of the interval.
+
+    Returns
+    -------
+    callable
+        A scorer ``(estimator, X, y)``, for any model that `audit_estimator` takes.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import PersonalizationAuditor, make_bop_scorer
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... ).fit(*make_personalization(random_state=0))
+    >>> scorer = make_bop_scorer(statistic="high", min_group_size=50)
+    >>> scorer(auditor, *make_personalization(random_state=1)) < 0
+    True
+    """
+    check_option("statistic", statistic, ("estimate", "low", "high"))
+    if metric is not None:
+        get_metric(metric)
+    if min_group_size is not None:
+        check_count(min_group_size, "min_group_size", 0)
+    return BopScorer(statistic, metric, min_group_size, check_alpha(alpha))
+
+
+bop_scorer = BopScorer()

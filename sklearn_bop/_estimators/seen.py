@@ -1,0 +1,127 @@
+"""Recognize training rows, shuffled or mixed with others, without keeping them."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sklearn_bop._estimators.tables import read_column, spread_rows, take_rows
+from sklearn_bop._tally.columns import Column
+from sklearn_bop._tally.encoding import factorize, to_numbers
+
+Hashes = NDArray[np.uint64]
+
+_KEPT = 4096
+_CANDIDATES = 32
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _mixed(hashes: Hashes, bits: Hashes) -> Hashes:
+    for _ in range(2):
+        hashes = (hashes ^ bits) * _MIX
+        bits = hashes >> np.uint64(32)
+    return hashes
+
+
+def _bits(column: Column, text: bool) -> Hashes:
+    if not text:
+        numbers = to_numbers(column, "X")
+        return np.where(np.isnan(numbers), np.inf, numbers + 0.0).view(np.uint64)
+    codes, values = factorize(column, "X")
+    table = [zlib.crc32(ascii(value).encode()) for value in values]
+    return np.array(table, dtype=np.uint64)[codes]
+
+
+def _is_text(column: Column) -> bool:
+    try:
+        to_numbers(column, "X")
+    except ValueError:
+        return True
+    return False
+
+
+def _telling_columns(X: Any) -> dict[int, bool]:
+    """Choose a few columns that tell rows apart, and note which hold text."""
+    if sparse.issparse(X):
+        return {}
+    sample = take_rows(X, spread_rows(X.shape[0], 256))
+    found = []
+    for position in spread_rows(X.shape[1], _CANDIDATES).tolist():
+        column = read_column(sample, position)
+        try:
+            text = _is_text(column)
+            bits = _bits(column, text)
+        except TypeError:
+            continue
+        found.append((len(np.unique(bits)), position, text))
+        # A column or two of distinct numbers is enough, and far the cheapest.
+        unique = {i: False for n, i, t in found if n == len(bits) > 16 and not t}
+        if len(unique) == 2:
+            return unique
+    return {i: text for n, i, text in sorted(found, reverse=True)[:12] if n > 1}
+
+
+def _hash_rows(X: Any, y: Column, columns: dict[int, bool], text: bool) -> Hashes:
+    hashes = _mixed(np.ones(len(y), dtype=np.uint64), _bits(y, text))
+    if sparse.issparse(X):
+        weights = np.random.default_rng(0).random(X.shape[1])
+        return _mixed(hashes, _bits(X.tocsr().sorted_indices() @ weights, False))
+    for position, is_text in columns.items():
+        hashes = _mixed(hashes, _bits(read_column(X, position), is_text))
+    return hashes
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """Hashes of a few thousand of the rows, chosen by their hash."""
+
+    columns: dict[int, bool]
+    text_target: bool
+    ceiling: int
+    singles: Hashes
+    n_kept: int
+    n_paired: int
+    digest: int | None
+
+    @classmethod
+    def of(cls, X: Any, y: Column) -> "SeenRows":
+        """Remember these rows."""
+        columns, text = _telling_columns(X), _is_text(y[:256])
+        try:
+            hashes = _hash_rows(X, y, columns, text)
+        except (TypeError, ValueError):
+            # A column's type changes past the sample; text hashes take any cell.
+            columns, text = {}, True
+            hashes = _hash_rows(X, y, columns, text)
+        ceiling = min(2**64 - 1, 2**64 * _KEPT // len(hashes))
+        kept = hashes[hashes <= np.uint64(ceiling)]
+        values, counts = np.unique(kept, return_counts=True)
+        # Rows that are few, or all alike, could come again by chance.
+        varied = np.count_nonzero(hashes[1:] != hashes[:-1]) >= 10
+        digest = zlib.crc32(hashes.data) if varied else None
+        paired = int(counts[counts == 2].sum())
+        return cls(
+            columns, text, ceiling, values[counts == 1], len(kept), paired, digest
+        )
+
+    def recur_in(self, X: Any, y: Column) -> bool:
+        """Tell whether more of these rows were seen than chance would explain."""
+        try:
+            hashes = _hash_rows(X, y, self.columns, self.text_target)
+        except (TypeError, ValueError):  # columns of other types hold other rows
+            return False
+        if zlib.crc32(hashes.data) == self.digest:
+            return True
+        kept = hashes[hashes <= np.uint64(self.ceiling)]
+        # Discrete data repeat by chance. A fresh row matches a row that was seen once
+        # about as often as a training row had exactly one double (Good and Turing).
+        matches = np.count_nonzero(np.isin(self.singles, kept))
+        if matches < 5:
+            return False
+        pooled = (matches + self.n_paired) / (len(kept) + self.n_kept)
+        spread = np.sqrt(pooled * (1 - pooled) * (1 / len(kept) + 2 / self.n_kept))
+        excess = matches / len(kept) - self.n_paired / self.n_kept
+        return bool(excess > max(5 * spread, 0.01))

@@ -1,0 +1,307 @@
+"""Serve the personalized model only to the groups that it is shown to suit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_bop._audit.settings import Provenance, check_alpha, check_epsilon
+from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._estimators.disclosure import disclosure_table
+from sklearn_bop._estimators.evaluation import Evaluation, Training
+from sklearn_bop._estimators.fitting import check_option
+from sklearn_bop._estimators.frozen import is_frozen
+from sklearn_bop._estimators.layout import check_table
+from sklearn_bop._estimators.nesting import accepts_nan
+from sklearn_bop._estimators.responses import assemble, respond
+from sklearn_bop._estimators.seen import SeenRows
+from sklearn_bop._estimators.tables import as_table, take_rows
+from sklearn_bop._estimators.tags import inherit_tags
+from sklearn_bop._estimators.targets import check_pair, choose_metric
+from sklearn_bop._tally.columns import as_column
+from sklearn_bop._tally.encoding import to_numbers
+from sklearn_bop._tally.groups import Groups
+from sklearn_bop._tally.keys import key_order, quote
+from sklearn_bop._warnings import warn
+
+_PASSING = {"certified": ("certified",), "not_refuted": ("certified", "inconclusive")}
+_DEFAULT_CV = 5
+
+
+def _twins_have_proba(self: Any) -> bool:
+    auditor = getattr(self, "auditor_", self.auditor)
+    if hasattr(auditor, "personalized_estimator_"):
+        blind = auditor.blind_estimator_
+    else:
+        blind = auditor.blind_estimator
+    models = [auditor] if blind is None else [auditor, blind]
+    return all(hasattr(model, "predict_proba") for model in models)
+
+
+class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
+    """Serve the personalized model to the groups that pass an audit.
+
+    Everyone else, groups unseen in `fit` included, is served the blind model.
+
+    Parameters
+    ----------
+    auditor : PersonalizationAuditor, or a fitted one in a FrozenEstimator
+        Around a frozen auditor, `fit` uses its rows only to decide. Around an
+        unfitted one it decides out of fold and trains on all rows, and the guarantee
+        is approximate.
+    rule : {"certified", "not_refuted"}, default="certified"
+        "certified" passes the groups shown to gain more than `epsilon`. With a frozen
+        auditor and a right-or-wrong metric, the chance that any other group passes
+        is at most `alpha`. "not_refuted" also passes inconclusive groups, and gives
+        no such protection.
+    epsilon : float, default=0.0
+        The gain that a group must exceed.
+    alpha : float, default=0.05
+        The level of the audit.
+    cv : int, splitter or iterable, default=5
+        The folds for an auditor that has to train its models.
+
+    Attributes
+    ----------
+    auditor_ : PersonalizationAuditor
+        The fitted auditor, which holds both twins.
+    audit_ : Audit
+        The audit behind the decision.
+    personalized_groups_ : list of tuple
+        The groups that are served the personalized model.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, for a classifier.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all text.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import PersonalizationAuditor, SelectivePersonalizer
+    >>> from sklearn_bop import audit_estimator
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... )
+    >>> X, y = make_personalization(random_state=0)
+    >>> model = SelectivePersonalizer(auditor).fit(X, y)
+    >>> model.audit_.verdict
+    'refuted'
+    >>> audit_estimator(model, *make_personalization(random_state=1)).verdict
+    'certified'
+    """
+
+    def __init__(
+        self,
+        auditor: Any,
+        *,
+        rule: str = "certified",
+        epsilon: float = 0.0,
+        alpha: float = 0.05,
+        cv: Any = _DEFAULT_CV,
+    ) -> None:
+        self.auditor = auditor
+        self.rule = rule
+        self.epsilon = epsilon
+        self.alpha = alpha
+        self.cv = cv
+
+    def _unwrapped(self) -> tuple[PersonalizationAuditor, bool]:
+        """Return the auditor, and whether it still has to train its models."""
+        frozen = isinstance(self.auditor, FrozenEstimator)
+        auditor = self.auditor.estimator if frozen else self.auditor
+        if not isinstance(auditor, PersonalizationAuditor):
+            raise TypeError(
+                "auditor must be a PersonalizationAuditor, or a fitted one in a "
+                f"FrozenEstimator, but got {auditor!r}. Wrap your model in one."
+            )
+        return auditor, not frozen and not is_frozen(auditor)
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Decide which groups are served the personalized model.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The features. For trained models, rows that they have not seen.
+        y : array-like of shape (n_samples,)
+            The target.
+        **params : dict
+            For the auditor's `fit`.
+
+        Returns
+        -------
+        self : object
+            The fitted predictor.
+        """
+        for name in ("_training", "classes_", "auditor_"):
+            self.__dict__.pop(name, None)
+        check_option("rule", self.rule, tuple(_PASSING))
+        question = {
+            "epsilon": check_epsilon(self.epsilon),
+            "alpha": check_alpha(self.alpha),
+        }
+        auditor, trains = self._unwrapped()
+        X = as_table(X)
+        if trains:
+            auditor = self._train(auditor, X, y, params)
+            audit, training = auditor.audit(**question), auditor._training
+        else:
+            self._refuse_training_arguments(params)
+            if auditor is self.auditor:
+                auditor = clone(auditor).fit(X, y)
+            audit, training = auditor.audit(X, y, **question), auditor._training
+            # The rows that chose the groups would flatter a later audit too.
+            deciding = SeenRows.of(X, as_column(y, "y"))
+            training = replace(training, seen=(*training.seen, deciding))
+        check_table(self, X, reset=True)
+        table = audit.by_group
+        statuses = zip(table["group"], table["status"], strict=True)
+        passed = [key for key, status in statuses if status in _PASSING[self.rule]]
+        self.auditor_, self.audit_ = auditor, audit
+        self.personalized_groups_ = sorted(passed, key=key_order)
+        if training.classes is not None:
+            self.classes_ = training.classes
+        self._training: Training = replace(training, groups=table["group"])
+        return self
+
+    def _train(
+        self, auditor: PersonalizationAuditor, X: Any, y: Any, params: dict[str, Any]
+    ) -> PersonalizationAuditor:
+        if self.cv is None:
+            raise ValueError(
+                "cv=None leaves no rows to decide on. Pass a number of folds, or wrap "
+                "a fitted auditor in FrozenEstimator and fit on held-out rows."
+            )
+        if auditor.cv is not None and repr(auditor.cv) != repr(self.cv):
+            warn(
+                f"The auditor's cv={auditor.cv!r:.100} is replaced by "
+                f"SelectivePersonalizer's, {self.cv!r:.100}. Set cv only on the latter."
+            )
+        if get_config()["enable_metadata_routing"]:
+            process_routing(self, "fit", **params)  # refuses what nothing asked for
+        fresh: PersonalizationAuditor = clone(auditor).set_params(cv=self.cv)
+        return fresh.fit(X, y, **params)
+
+    def _refuse_training_arguments(self, params: dict[str, Any]) -> None:
+        default = self.cv is None or (type(self.cv) is int and self.cv == _DEFAULT_CV)
+        if unused := [*params, *([] if default else ["cv"])]:
+            raise ValueError(
+                f"The models are frozen, so {quote(unused)} would have no effect: fit "
+                "uses its rows only to decide. Leave that out."
+            )
+
+    def _passes(self, groups: Groups) -> NDArray[np.bool_]:
+        passed = set(self.personalized_groups_)
+        return np.array([key in passed for key in groups.keys])[groups.codes]
+
+    def _check(self, X: Any) -> tuple[Any, Groups]:
+        check_is_fitted(self)
+        X = check_table(self, X, reset=False)
+        layout, raw = self._training.layout, self._training.measurements
+        if raw and not accepts_nan(self.auditor_.estimator):
+            columns = layout.columns(X)
+            for name in raw:
+                assert_all_finite(to_numbers(columns[name], name), input_name=name)
+        return X, layout.groups(X)
+
+    def _serve(self, X: Any, ask: Callable[[Any, Any], Any]) -> NDArray[Any]:
+        X, groups = self._check(X)
+        passes, twins = self._passes(groups), self.auditor_
+        # Each twin gets only its own rows: one may refuse a group that it never saw.
+        return assemble(
+            (np.flatnonzero(flags), ask(model, take_rows(X, np.flatnonzero(flags))))
+            for model, flags in (
+                (twins.personalized_estimator_, passes),
+                (twins.blind_estimator_, ~passes),
+            )
+            if flags.any()
+        )
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict each row of `X` with the model that its group is served."""
+        return self._serve(X, lambda model, rows: model.predict(rows))
+
+    @available_if(_twins_have_proba)
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        """Return each row's class probabilities, from the model it is served."""
+        return self._serve(X, lambda model, rows: model.predict_proba(rows))
+
+    def served_by(self, X: Any) -> NDArray[np.str_]:
+        """Return "personalized" or "blind" for each row of `X`."""
+        _, groups = self._check(X)
+        return np.where(self._passes(groups), "personalized", "blind")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on `X` and `y`, or R² in regression."""
+        measure = accuracy_score if hasattr(self, "classes_") else r2_score
+        return float(measure(y, self.predict(X), sample_weight=sample_weight))
+
+    def disclosure_table(self) -> dict[str, Any]:
+        """Answer, for each group, "does telling us this help you?".
+
+        Returns
+        -------
+        dict
+            The columns `group`, `n`, `gain`, `gain_low`, `gain_high` and `status` of
+            `audit_`, with `served` and a plain `answer`. It prints as a table.
+        """
+        check_is_fitted(self)
+        return disclosure_table(self.audit_, self.personalized_groups_)
+
+    def _evaluate(self, X: Any, y: Any, metric: Any = None) -> Evaluation:
+        (X, groups), truth = self._check(X), as_column(y, "y")
+        check_pair(X, y, len(truth))
+        auditor, training = self.auditor_, self._training
+        wanted = auditor.metric if metric is None else metric
+        chosen = choose_metric(wanted, training.classes, auditor.pos_label)
+        blind = respond(auditor.blind_estimator_, X, chosen, training.classes)
+        passes = self._passes(groups)
+        parts = [(np.flatnonzero(~passes), blind[~passes])]
+        if len(rows := np.flatnonzero(passes)):
+            model, part = auditor.personalized_estimator_, take_rows(X, rows)
+            parts.append((rows, respond(model, part, chosen, training.classes)))
+        served = assemble(parts)
+        tally = training.tally(truth, blind, served, groups, chosen, auditor.pos_label)
+        fallback = frozenset(tally.groups) - set(self.personalized_groups_)
+        source = training.source(X, truth)
+        if source == "held_out" and not auditor._training.seen:
+            source = "predictions"
+        provenance = Provenance(source, training.notes, fallback)
+        return Evaluation(tally, provenance, auditor.min_group_size)
+
+    def get_metadata_routing(self) -> Any:
+        """Route metadata to the auditor and the splitter."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if not isinstance(self.auditor, FrozenEstimator):
+            fit = MethodMapping().add(caller="fit", callee="fit")
+            split = MethodMapping().add(caller="fit", callee="split")
+            router.add(auditor=self.auditor, method_mapping=fit)
+            router.add(splitter=self.cv, method_mapping=split)
+        return router
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_training")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = inherit_tags(super().__sklearn_tags__(), self.auditor)
+        # Without evidence it withholds the attributes, however well they predict.
+        for kind in filter(None, (tags.classifier_tags, tags.regressor_tags)):
+            kind.poor_score = True
+        return tags

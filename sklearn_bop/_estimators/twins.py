@@ -1,0 +1,190 @@
+"""Decide how the two twins are fed, and train them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from sklearn_bop._estimators.constants import shield
+from sklearn_bop._estimators.decoupled import DecoupledModels, rows_by_group
+from sklearn_bop._estimators.layout import Layout, measurements
+from sklearn_bop._estimators.nesting import accepts_nan, seeded_clone, walk
+from sklearn_bop._estimators.plainness import column_params, is_plain
+from sklearn_bop._estimators.tables import Rows, take_row_params, take_rows
+from sklearn_bop._estimators.views import (
+    AllColumns,
+    EncodeAttributes,
+    HoldConstant,
+    SelectColumns,
+    twin,
+)
+from sklearn_bop._tally.groups import Groups
+from sklearn_bop._tally.keys import Key
+
+_HELD_CONSTANT = (
+    "The blind model was trained with the attributes held constant. That weakens a "
+    "model that is sensitive to constant columns, such as an unscaled SVM, and so "
+    "overstates the gains; blind_estimator avoids it."
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An unfitted view and model, and the parameters of the model's `fit`."""
+
+    view: Any
+    model: Any
+    params: Mapping[str, Any]
+
+    def on_rows(self, n_rows: int, rows: Rows) -> "Recipe":
+        """Narrow the parameters to some of the rows."""
+        return Recipe(self.view, self.model, take_row_params(self.params, n_rows, rows))
+
+    def fit(self, X: Any, y: NDArray[Any]) -> Any:
+        """Return a fitted twin."""
+        view, model = clone(self.view).fit(X), clone(self.model)
+        model.fit(view.transform(X), y, **self.params)
+        return twin(view, model)
+
+
+@dataclass(frozen=True)
+class Twins:
+    """How to train both twins."""
+
+    layout: Layout
+    blind: Recipe
+    personalized: Recipe
+    group_encoding: str
+    blinding: str
+    notes: tuple[str, ...]
+
+    def fit_personalized(self, X: Any, y: NDArray[Any], recipe: Recipe) -> Any:
+        """Return the personalized twin, or the decoupled models by group."""
+        if self.group_encoding != "decoupled":
+            return recipe.fit(X, y)
+        models: dict[Key, Any] = {}
+        for key, rows in rows_by_group(self.layout.groups(X)):
+            if is_classifier(recipe.model) and len(np.unique(y[rows])) < 2:
+                continue
+            try:
+                own = recipe.on_rows(len(y), rows)
+                models[key] = own.fit(take_rows(X, rows), y[rows])
+            except ValueError as error:
+                raise ValueError(
+                    f"group_encoding='decoupled' could not fit the group {key!r} on "
+                    f"its {len(rows)} rows. Use coarser groups, or another encoding. "
+                    f"The estimator said: {error}"
+                ) from error
+        return models
+
+    def join(self, X: Any, blind: Any, personalized: Any) -> tuple[Any, Any]:
+        """Return both twins, once the decoupled models have their fallback."""
+        if self.group_encoding == "decoupled":
+            models = DecoupledModels(self.layout, personalized, blind)
+            personalized = twin(AllColumns().fit(X), models)
+        return blind, personalized
+
+    def fit_rows(self, X: Any, y: NDArray[Any], rows: Rows) -> tuple[Any, Any]:
+        """Train both twins on some of the rows."""
+        part, n = take_rows(X, rows), len(y)
+        blind = self.blind.on_rows(n, rows).fit(part, y[rows])
+        own = self.personalized.on_rows(n, rows)
+        return self.join(part, blind, self.fit_personalized(part, y[rows], own))
+
+
+def plan_twins(
+    auditor: Any,
+    X: Any,
+    layout: Layout,
+    groups: Groups,
+    params: Mapping[str, Any],
+    blind_params: Mapping[str, Any],
+    seed: int,
+) -> Twins:
+    """Resolve the auditor's `group_encoding` and `blinding`."""
+    separate = auditor.blind_estimator is not None
+    source = auditor.blind_estimator if separate else auditor.estimator
+    plain = is_plain(auditor.estimator) and not column_params(params)
+    blinding, encoding = auditor.blinding, auditor.group_encoding
+    if not plain and encoding in ("onehot", "intersectional"):
+        raise _column_aware(f"group_encoding={encoding!r}", params, "Encode them in it")
+    if not plain and blinding == "drop" and not separate:
+        raise _column_aware("blinding='drop'", params, "Pass a blind_estimator")
+    if blinding == "auto":
+        can_drop = is_plain(source) and not column_params(blind_params)
+        blinding = "drop" if can_drop else "constant"
+    blind, safe = _blinded(
+        seeded_clone(source, seed), blind_params, blinding, layout, X
+    )
+    model = seeded_clone(auditor.estimator, seed)
+    if encoding == "decoupled":
+        fed = blinding if plain else "constant"
+        personalized, _ = _blinded(model, params, fed, layout, X)
+    elif encoding == "passthrough" or not plain:
+        encoding, personalized = "passthrough", Recipe(AllColumns(), model, params)
+    else:
+        encoding, view = _encoder(encoding, model, layout, groups)
+        personalized = Recipe(view, model, params)
+    notes = () if safe else (_HELD_CONSTANT,)
+    return Twins(layout, blind, personalized, encoding, blinding, notes)
+
+
+def _column_aware(setting: str, params: Mapping[str, Any], remedy: str) -> ValueError:
+    pointing = column_params(params)
+    cause = f"the fit parameter {pointing[0]!r}" if pointing else "the estimator"
+    return ValueError(
+        f"{setting} moves the attributes' columns, but {cause} is column-aware: it may "
+        f"pick columns by name or position. {remedy}, or use 'auto'."
+    )
+
+
+def _blinded(
+    model: Any, params: Mapping[str, Any], blinding: str, layout: Layout, X: Any
+) -> tuple[Recipe, bool]:
+    """Hide the attributes from `model`, and say if that is known to cost it nothing."""
+    others = layout.others(X)
+    if not others:
+        dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
+        given = [value for name, value in params.items() if is_weight(name)]
+        weights = {"sample_weight": given[-1]} if given else {}
+        return Recipe(SelectColumns([]), dummy, weights), True
+    if blinding == "drop":
+        return Recipe(SelectColumns(others), model, params), True
+    # A parameter without a step's name may be routed to any step.
+    aware = [name if "__" in name else "*" for name in column_params(params)]
+    safe = shield(model, aware)
+    return Recipe(HoldConstant(layout.positions), model, params), safe
+
+
+def is_weight(param: str) -> bool:
+    """Tell whether a fit parameter weights the rows."""
+    return param.endswith("sample_weight")
+
+
+def _encoder(
+    encoding: str, model: Any, layout: Layout, groups: Groups
+) -> tuple[str, EncodeAttributes]:
+    names = layout.attributes
+    fill: list[str] = []
+    if encoding == "intersectional":
+        one_hot = [names]
+    elif encoding == "onehot":
+        one_hot = [(name,) for name in names]
+    else:
+        one_hot, copes, raw = [], accepts_nan(model), measurements(groups)
+        for name, values in zip(names, zip(*groups.keys, strict=True), strict=True):
+            distinct = set(values)
+            kinds = set(map(type, distinct))
+            if name not in layout.bins and (str in kinds or distinct == {None}):
+                one_hot.append((name,))
+            elif not copes and name not in raw:
+                fill.append(name)
+        encoding = "onehot" if len(one_hot) == len(names) else "mixed"
+        encoding = encoding if one_hot else "passthrough"
+    # A full set of indicators sums to 1, which makes QDA's covariances singular.
+    qda = any(type(p).__name__ == "QuadraticDiscriminantAnalysis" for p in walk(model))
+    return encoding, EncodeAttributes(layout, one_hot, fill, qda)

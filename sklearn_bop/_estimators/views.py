@@ -1,0 +1,155 @@
+"""What each twin sees of `X`. A twin is a Pipeline of a view and the user's model."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from sklearn_bop._estimators.layout import Layout, check_table
+from sklearn_bop._estimators.tables import (
+    native_column,
+    read_column,
+    replace_columns,
+    swap_columns,
+    take_columns,
+    take_rows,
+)
+from sklearn_bop._tally.encoding import factorize, to_numbers
+from sklearn_bop._tally.groups import group_rows
+from sklearn_bop._tally.keys import Key, key_order
+
+
+class AllColumns(BaseEstimator):
+    """Check the columns of `X`, and pass it on."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Record the columns."""
+        self._learn(check_table(self, X, reset=True))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return what the model sees."""
+        return self._show(check_table(self, X, reset=False))
+
+    def _learn(self, X: Any) -> None:
+        pass
+
+    def _show(self, X: Any) -> Any:
+        return X
+
+
+class SelectColumns(AllColumns):
+    """Keep the columns at `positions`, in that order."""
+
+    def __init__(self, positions: Sequence[int]) -> None:
+        self.positions = positions
+
+    def _show(self, X: Any) -> Any:
+        if not self.positions:
+            return np.zeros((X.shape[0], 1))
+        return take_columns(X, self.positions)
+
+
+class HoldConstant(AllColumns):
+    """Hold each column at `positions` at its commonest value in training."""
+
+    def __init__(self, positions: Sequence[int]) -> None:
+        self.positions = positions
+
+    def _learn(self, X: Any) -> None:
+        self.cells_ = {}
+        for position in self.positions:
+            codes, values = factorize(read_column(X, position), "An attribute")
+            counts = np.bincount(codes) * [value is not None for value in values]
+            tied = np.flatnonzero(counts == counts.max())
+            chosen = min(tied, key=lambda i: key_order((values[i],)))
+            # A cell of the column itself, so that its type and categories carry over.
+            row = np.array([np.argmax(codes == chosen)])
+            self.cells_[position] = take_rows(native_column(X, position), row)
+
+    def _show(self, X: Any) -> Any:
+        first = np.zeros(X.shape[0], dtype=np.intp)
+        held = {i: take_rows(cell, first) for i, cell in self.cells_.items()}
+        return replace_columns(X, held)
+
+
+class EncodeAttributes(AllColumns):
+    """Replace attributes by indicator columns, and fill the gaps in numeric ones.
+
+    Parameters
+    ----------
+    layout : Layout
+        Where the attributes are.
+    one_hot : list of tuple of str
+        Each tuple of attributes gets a column per combination of values.
+    fill : list of str
+        Numeric attributes whose missing values become the median, with an indicator
+        if training had any.
+    drop_first : bool
+        Leave out each first indicator, for a model that needs full rank.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        one_hot: Sequence[tuple[str, ...]],
+        fill: Sequence[str],
+        drop_first: bool,
+    ) -> None:
+        self.layout = layout
+        self.one_hot = one_hot
+        self.fill = fill
+        self.drop_first = drop_first
+
+    def _learn(self, X: Any) -> None:
+        columns = self.layout.columns(X)
+        self.levels_: list[list[Key]] = []
+        for names in self.one_hot:
+            groups = group_rows({n: columns[n] for n in names}, self.layout.bins)
+            self.levels_.append(sorted(groups.keys, key=key_order)[self.drop_first :])
+        self.medians_, self.flagged_ = {}, []
+        for name in self.fill:
+            numbers = to_numbers(columns[name], f"The attribute {name!r}")
+            known = numbers[np.isfinite(numbers)]
+            self.medians_[name] = float(np.median(known)) if len(known) else 0.0
+            if np.isnan(numbers).any():
+                self.flagged_.append(name)
+
+    def _show(self, X: Any) -> Any:
+        columns = self.layout.columns(X)
+        position = dict(zip(self.layout.attributes, self.layout.positions, strict=True))
+        filled = {}
+        added: list[NDArray[Any]] = []
+        # Names come from positions: boosting libraries refuse many characters.
+        labels = []
+        for name in self.fill:
+            numbers = to_numbers(columns[name], f"The attribute {name!r}")
+            missing = np.isnan(numbers)
+            if missing.any():
+                filled[position[name]] = np.where(missing, self.medians_[name], numbers)
+            if name in self.flagged_:
+                added.append(missing[:, None].astype(np.uint8))
+                labels.append(f"x{position[name]}_missing")
+        for names, levels in zip(self.one_hot, self.levels_, strict=True):
+            groups = group_rows({n: columns[n] for n in names}, self.layout.bins)
+            index = {key: i for i, key in enumerate(levels)}
+            level = np.array([index.get(key, -1) for key in groups.keys])[groups.codes]
+            added.append((np.arange(len(levels))[:, None] == level).T.view(np.uint8))
+            stem = "_".join(f"x{position[name]}" for name in names)
+            labels += [f"{stem}_{i}" for i in range(len(levels))]
+        if filled:
+            X = replace_columns(X, filled)
+        removed = [position[name] for names in self.one_hot for name in names]
+        if labels:
+            return swap_columns(X, removed, labels, np.hstack(added))
+        if removed:
+            return take_columns(X, [i for i in range(X.shape[1]) if i not in removed])
+        return X
+
+
+def twin(view: Any, model: Any) -> Any:
+    """Join a fitted view and a fitted model."""
+    return Pipeline([("view", view), ("model", model)])
