@@ -1,10 +1,10 @@
-"""The three subcommands. Each imports what it needs, since `plan` needs no extra."""
+"""The three subcommands. Each imports only what it uses, to start sooner."""
 
 import json
 from argparse import Namespace
 from pathlib import Path
 
-from sklearn_bop import Audit, plan_sample_size
+from sklearn_bop import Audit
 from sklearn_bop._cli import console, gate, limits
 from sklearn_bop._cli.arguments import AUDIT_FORMATS, PLAN_FORMATS
 from sklearn_bop._cli.errors import InputError, library_errors
@@ -83,6 +83,8 @@ def _audit(args: Namespace) -> Audit:
 
 
 def _plan(args: Namespace) -> None:
+    from sklearn_bop import plan_sample_size
+
     (destination,) = destinations(args, PLAN_FORMATS)
     audit = None if args.file is None else _load_audit(args.file)
     with console.progress("Planning"), library_errors():

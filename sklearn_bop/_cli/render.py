@@ -6,12 +6,15 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sklearn_bop import Audit, SamplePlan
+from sklearn_bop import Audit
 from sklearn_bop._cli.console import printable
+
+if TYPE_CHECKING:
+    from sklearn_bop import SamplePlan
 
 _MISSING = "(missing)"
 _CONDITIONS = (
@@ -45,7 +48,7 @@ def render_audit(audit: Audit, form: str) -> str:
     return _csv(audit.attributes, groups, columns)
 
 
-def render_plan(plan: SamplePlan, form: str, audit: Audit | None) -> str:
+def render_plan(plan: "SamplePlan", form: str, audit: Audit | None) -> str:
     """Write a plan as text, JSON or CSV."""
     if form == "text":
         return str(plan)

@@ -157,7 +157,7 @@ def _of_one_width(
                     other = f"{unit} {first_line} has {expected}"
                 remedy = "Put double quotes around a value that holds the separator."
             raise InputError(
-                f"The row in {unit} {line} {problem}: it has "
+                f"{unit.capitalize()} {line} {problem}: it has "
                 f"{counted(len(cells), 'cell')}, starting with {quoted(cells[0])}, "
                 f"and {other}. {remedy}"
             )
@@ -181,7 +181,7 @@ def _without_summaries(rows: Iterable[Record], unit: str) -> Iterator[Record]:
         # "Average" in many rows is a value, such as a credit rating.
         if seen[label(cells)] == 1:
             raise InputError(
-                f"The row in {unit} {line} starts with {quoted(label(cells))}, so it "
+                f"{unit.capitalize()} {line} starts with {quoted(label(cells))}, so it "
                 "looks like a summary of the rows above. Delete it."
             )
 

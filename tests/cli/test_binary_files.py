@@ -1,0 +1,166 @@
+import datetime
+import decimal
+import zipfile
+
+import openpyxl
+import polars as pl
+import pytest
+
+from sklearn_bop import audit_predictions
+
+HEADER = ["group", "y", "old", "new"]
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def write(merge=None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+            if merge:
+                sheet.merge_cells(merge)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return write
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.xlsx", "a.parquet", "a [1].parquet"])
+def test_every_file_type_gives_the_same_audit(name, scored, save, audit):
+    scored.loc[:5, ["group", "age"]] = None
+    flags, groups = ("--bins", "age=40"), "group,age"
+    expected = audit(save(scored), *flags, groups=groups).json
+    assert audit(save(scored, name), *flags, groups=groups).json == expected
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
+def test_every_file_type_trains_the_same_models(name, people, save, train):
+    people["seen"] = [datetime.date(2024, 1 + i % 12, 1 + i % 28) for i in range(400)]
+    people["smoker"] = people["age"] % 2 == 0
+    assert train(save(people, name)).json == train(save(people)).json
+
+
+def test_content_decides_the_file_type(scored, save, audit):
+    disguised = save(save(scored, "a.xlsx").read_bytes(), "a.csv")
+    assert audit(disguised).json == audit(save(scored)).json
+
+
+def test_the_sheet_with_the_columns_is_read(workbook, audit):
+    path = workbook(Notes=[["Read me"]], Empty=[], Data=[HEADER, ["a", 1, 1, 0]])
+    result = audit(path)
+    assert result.sizes == {("a",): 1}
+    assert "sheet 'Data'" in result.err
+
+
+def test_two_matching_sheets_need_a_choice(workbook, audit):
+    path = workbook(May=[HEADER, ["a", 1, 1, 0]], June=[HEADER, ["b", 1, 1, 0]])
+    assert "'May', 'June' all have these columns" in audit(path).error
+    assert audit(path, "--sheet", "june").sizes == {("b",): 1}
+    assert "which has 'May', 'June'" in audit(path, "--sheet", "July").error
+
+
+def test_an_offset_table_keeps_its_row_numbers_and_merged_cells(workbook, audit):
+    rows = [HEADER, ["a", 1, 1, 0], [None, 0, 1, 0], [None, 0, 0, 0]]
+    rows = [[], [], *([None, *row] for row in rows)]
+    assert audit(workbook("B4:B5", Data=rows)).sizes == {("a",): 2, (None,): 1}
+    rows[4][2] = None
+    assert "'y' is empty in row 5" in audit(workbook(Data=rows)).error
+
+
+@pytest.mark.parametrize("flags", [(), ("--decimal", "comma"), ("--decimal", "point")])
+def test_a_true_number_is_never_read_as_thousands(flags, workbook, audit):
+    path = workbook(Data=[HEADER, [1.234, 1, 1, 0], [2.345, 1, 1, 0]])
+    assert audit(path, "--bins", "group=2", *flags).sizes == {("< 2",): 1, (">= 2",): 1}
+
+
+def test_a_stray_distant_cell_is_refused_before_the_sheet_is_allocated(workbook, audit):
+    path = workbook(Data=[HEADER, ["a", 1, 1, 0]])
+    book = openpyxl.load_workbook(path)
+    book["Data"]["XFD20000"] = "stray"
+    book.save(path)
+    assert "extends to cell XFD20000" in audit(path).error
+
+
+def test_damaged_files(scored, save, audit, tmp_path):
+    for name, message in [
+        ("a.xlsx", "not a readable xlsx"),
+        ("a.parquet", "as Parquet"),
+    ]:
+        cut = save(save(scored, name).read_bytes()[:-200], name)
+        assert message in audit(cut).error
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", "y")
+    assert "unpack it" in audit("a.zip").error
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [("a.csv", "--sheet"), ("a.xlsx", "--encoding"), ("a.parquet", "--sheet")],
+)
+def test_a_flag_for_another_file_type_is_refused(name, flag, scored, save, audit):
+    assert f"{flag} does not apply" in audit(save(scored, name), flag, "ascii").error
+
+
+@pytest.mark.parametrize(
+    ("metric", "kind"),
+    [("accuracy", pl.LazyFrame), ("brier", pl.LazyFrame), ("roc_auc", pl.DataFrame)],
+)
+def test_parquet_stays_on_disk_unless_the_metric_ranks(
+    metric, kind, scored, save, audit, monkeypatch
+):
+    passed, heights, collect = [], [], pl.LazyFrame.collect
+
+    def spy(*args, data, **kwargs):
+        passed.append(data)
+        return audit_predictions(*args, data=data, **kwargs)
+
+    def measure(self, *args, **kwargs):
+        frame = collect(self, *args, **kwargs)
+        heights.append(frame.height)
+        return frame
+
+    monkeypatch.setattr("sklearn_bop._cli.predictions.audit_predictions", spy)
+    monkeypatch.setattr(pl.LazyFrame, "collect", measure)
+    result = audit(save(scored, "a.parquet"), "--metric", metric)
+    assert sum(result.sizes.values()) == len(scored)
+    assert type(passed[0]) is kind
+    assert passed[0].collect_schema().names() == ["y", "old", "new", "group"]
+    assert (max(heights) == len(scored)) == (kind is pl.DataFrame)
+    assert ("read into memory" in result.err) == (kind is pl.DataFrame)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (pl.Series([" a", "a ", None], dtype=pl.Categorical), {"a": 2, None: 1}),
+        (pl.Series([1.0, float("nan"), None]), {1: 1, None: 2}),
+        (pl.Series([0.1, 0.1, 0.2], dtype=pl.Float32), {0.1: 2, 0.2: 1}),
+        (pl.Series([True, None, False]), {True: 1, None: 1, False: 1}),
+        (pl.Series([1, 1, 255], dtype=pl.UInt8), {1: 2, 255: 1}),
+        (pl.Series([decimal.Decimal("1.50")] * 3), {1.5: 3}),
+        (pl.Series([datetime.date(2024, 1, 31)] * 3), {"2024-01-31": 3}),
+        (pl.Series([b"a", b"a", b"b"]), {"a": 2, "b": 1}),
+    ],
+)
+def test_parquet_types_as_groups(cells, expected, tmp_path, audit):
+    outcomes = {"y": [True, False, True], "old": [1, 0, 0], "new": [1.0, 0.0, 1.0]}
+    pl.DataFrame({"group": cells, **outcomes}).write_parquet(tmp_path / "a.parquet")
+    result = audit("a.parquet")
+    assert result.sizes == {(value,): n for value, n in expected.items()}
+    assert sum(result.audit.by_group["wins"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"new": [1.0, float("nan")]}, "'new' is empty in row 2"),
+        ({"group": [[1], [2]]}, "holds lists"),
+    ],
+)
+def test_bad_parquet_columns(change, message, tmp_path, audit):
+    columns = {"group": ["a", "b"], "y": [0, 1], "old": [0, 1], "new": [0, 1]} | change
+    pl.DataFrame(columns).write_parquet(tmp_path / "a.parquet")
+    assert message in audit("a.parquet").error

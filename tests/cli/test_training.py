@@ -1,0 +1,227 @@
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_bop import PersonalizationAuditor, audit_predictions
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """Record the auditor and the rows of each audit that the command makes."""
+    calls, audit = [], PersonalizationAuditor.audit
+
+    def spy(self, *rows, **settings):
+        calls.append((self, *rows))
+        return audit(self, *rows, **settings)
+
+    monkeypatch.setattr(PersonalizationAuditor, "audit", spy)
+    return calls
+
+
+def table(audit, columns=None):
+    columns = ["group", "n", *(columns or list(audit.by_group)[2:])]
+    rows = zip(*(audit.by_group[column] for column in columns), strict=True)
+    return {group: row for group, *row in rows if row[0]}
+
+
+def test_equals_two_models_trained_by_hand(people, save, train):
+    fit, test = train_test_split(
+        people, test_size=0.5, stratify=people["y"], random_state=0
+    )
+    scaler = StandardScaler().fit(fit[["x", "age"]])
+
+    def predict(text):
+        def encode(rows):
+            return np.c_[
+                scaler.transform(rows[["x", "age"]]), pd.get_dummies(rows[text])
+            ]
+
+        return LogisticRegression().fit(encode(fit), fit["y"]).predict(encode(test))
+
+    expected = audit_predictions(
+        test["y"],
+        predict(["town"]),
+        predict(["town", "group"]),
+        group_features=test[["group"]],
+    )
+    assert table(train(save(people)).audit) == table(expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "metric"),
+    [
+        ("logistic", "brier"),
+        ("logistic", "roc_auc"),
+        ("boosting", "log_loss"),
+        ("forest", "accuracy"),
+        ("linear", "squared_error"),
+        ("boosting", "absolute_error"),
+        ("forest", "squared_error"),
+    ],
+)
+def test_models_cope_with_gaps_and_stay_blind(
+    model, metric, people, save, train, fitted
+):
+    for start, column in enumerate(["group", "x", "town", "age"]):
+        people[column] = people[column].mask(people.index % 17 == start)
+    flags = ("--model", model, "--metric", metric, "--bins", "age=50")
+    result = train(save(people), *flags, groups="group,age")
+    assert (result.audit.metric, sum(result.sizes.values())) == (metric, 200)
+    assert (None, "< 50") in result.sizes
+    assert "warning" not in result.err
+
+    ((auditor, X, _),) = fitted
+    other = X.assign(group=X["group"].to_numpy()[::-1], age=X["age"].to_numpy()[::-1])
+    assert (auditor.predict(X) != auditor.predict(other)).any()
+    blind = auditor.blind_estimator_
+    np.testing.assert_array_equal(blind.predict(X), blind.predict(other))
+
+
+@pytest.mark.parametrize(
+    "values", [[1, 2, None], [True, False, None], [True, False], [0.5, 1.5]]
+)
+def test_attributes_keep_their_type(values, people, save, train):
+    people["group"] = pd.Series((values * 200)[:400], dtype=object)
+    assert {repr(key) for (key,) in train(save(people)).sizes} == set(map(repr, values))
+
+
+def test_the_seed_decides_the_result_and_column_order_does_not(people, save, train):
+    first = train(save(people), "--model", "forest").json
+    assert (
+        train(save(people.iloc[:, ::-1]), "--model", "forest", "--seed", 0).json
+        == first
+    )
+    assert train(save(people), "--seed", 1).json != train(save(people)).json
+
+
+@pytest.mark.parametrize(("flags", "n"), [("--test-size 0.25", 100), ("--cv 3", 400)])
+def test_which_rows_are_audited(flags, n, people, save, train):
+    result = train(save(people), *flags.split())
+    assert sum(result.sizes.values()) == n
+    assert result.audit.approximate == ("--cv" in flags)
+
+
+def test_text_labels_of_many_classes(people, save, train):
+    people["y"] = np.where(people["x"] > 1, "high", np.where(people["y"], "mid", "low"))
+    assert sum(train(save(people), "--metric", "log_loss").sizes.values()) == 200
+
+
+def test_it_says_which_columns_it_used(people, save, train, fitted):
+    path = save(people.assign(site="here", zip=["007", "010"] * 200))
+    err = train(path, "--ignore", "town").err
+    assert "as numbers: 'age', 'x'." in err
+    assert "as categories: 'zip'." in err
+    assert "constant: 'site'." in err
+    assert (
+        "as categories: 'age'."
+        in train(path, "--features", "age", "--categorical", "age").err
+    )
+    assert [list(X) for _, X, _ in fitted] == [
+        ["group", "age", "x", "zip"],
+        ["group", "age"],
+    ]
+
+
+def test_a_repeated_attribute_does_not_reach_the_blind_model(people, save, train):
+    twice = pd.concat([people, people["group"]], axis=1)
+    assert train(save(twice)).json == train(save(people)).json
+
+
+def test_attributes_alone(people, save, train):
+    result = train(save(people[["group", "y"]]))
+    assert "predicts the same for everyone" in result.err
+    assert sum(result.audit.by_group["wins"]) > sum(result.audit.by_group["losses"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("", np.arange(400)),
+        ("caseId", np.arange(400) * 37),
+        ("ref", [f"P{i}" for i in range(400)]),
+    ],
+)
+def test_row_ids_get_a_warning_and_measurements_do_not(
+    name, cells, people, save, train
+):
+    people["pay"] = np.random.default_rng(0).choice(10**6, 400, replace=False)
+    people[name] = cells
+    err = train(save(people)).err
+    assert f"'{name or 'column 7'}' looks like a row id" in err
+    assert err.count("row id") == 1
+
+
+def test_a_copy_of_the_target_gets_a_warning(people, save, train):
+    people["status"] = np.where(people["y"], "dead", "alive")
+    assert "'status' gives away the target" in train(save(people)).err
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "message"),
+    [
+        (400, "--ignore twn", "Nearest: 'town'"),
+        (400, "--ignore group", "in --groups and --ignore"),
+        (400, "--features y", "in --target and --features"),
+        (400, "--categorical group", "not a feature"),
+        (400, "--labels 0,2", "the classes in --labels"),
+        (400, "--test-size 0.999", "0 to train on"),
+        (400, "--cv 500", "fewer folds"),
+        (1, "", "nothing to learn"),
+    ],
+)
+def test_refusals(rows, flags, message, people, save, train):
+    assert message in train(save(people[:rows]), *flags.split()).error
+
+
+def test_progress_is_shown_on_a_terminal_only(people, save, train, monkeypatch):
+    assert "\r" not in train(save(people)).err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    result = train(save(people))
+    assert "\r\x1b[KTraining..." in result.err
+    assert json.loads(result.out)["metric"] == "accuracy"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "n_rows"),
+    [
+        (
+            "support2.csv",
+            "--target hospdead --groups sex,race,income "
+            "--ignore death,d.time,slos,charges",
+            9105,
+        ),
+        (
+            "compas-scores-two-years.csv",
+            "--target two_year_recid --groups race,sex --ignore id,is_recid",
+            7214,
+        ),
+    ],
+)
+def test_real_files_equal_the_library_on_the_same_predictions(
+    name, flags, n_rows, shared_file, run, fitted
+):
+    path = shared_file(f"data/{name}")
+    result = run("audit", path, *flags.split(), "--format", "json")
+    ((auditor, X, _),) = fitted
+    assert len(X) == (n_rows + 1) // 2
+    original = pd.read_csv(path).loc[X.index]
+    expected = audit_predictions(
+        original[flags.split()[1]],
+        auditor.blind_estimator_.predict(X),
+        auditor.predict(X),
+        group_features=original[flags.split()[3].split(",")],
+    )
+    # Only the auditor knows of groups that fell wholly in the training half. They
+    # count among the tests, which widens gain_high.
+    every = pd.read_csv(path).groupby(flags.split()[3].split(","), dropna=False)
+    assert len(result.sizes) == every.ngroups
+    columns = ["blind", "personalized", "wins", "losses", "gain", "gain_low"]
+    if 0 not in result.sizes.values():
+        columns += ["gain_high", "status"]
+    assert table(result.audit, columns) == table(expected, columns)
