@@ -11,10 +11,13 @@ from sklearn_bop._audit import combining, storage
 from sklearn_bop._audit.caveats import hidden_harm, list_caveats
 from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
-from sklearn_bop._audit.settings import Provenance, check_alpha, check_epsilon
+from sklearn_bop._audit.settings import Provenance, Source, check_alpha, check_epsilon
 from sklearn_bop._audit.subsets import tabulate_subsets
 from sklearn_bop._audit.summary import summarize
 from sklearn_bop._audit.table import group_columns, group_frame
+from sklearn_bop._report.labels import Labels, printable
+from sklearn_bop._report.markdown import render_markdown
+from sklearn_bop._report.page import render_fragment, render_page
 from sklearn_bop._report.text import render_text
 from sklearn_bop._tally.keys import Key
 from sklearn_bop._warnings import warn
@@ -108,6 +111,19 @@ class Audit:
         return self._findings.tally.metric.name
 
     @property
+    def metric_title(self) -> str:
+        """What the reports call the metric, such as "Brier score"."""
+        return printable(self._findings.tally.metric.title)
+
+    @property
+    def source(self) -> Source:
+        """The rows: "held_out", "out_of_fold", "training_rows" or "predictions".
+
+        The last means that the predictions were supplied, so their origin is unknown.
+        """
+        return self._provenance.source
+
+    @property
     def attributes(self) -> tuple[str, ...]:
         """The names of the group attributes."""
         return self._findings.tally.attributes
@@ -132,6 +148,17 @@ class Audit:
         number of groups.
         """
         return group_columns(self._findings)
+
+    @property
+    def group_labels(self) -> tuple[str, ...]:
+        """What the reports call each group, in the order of `by_group`.
+
+        The names are distinct and printable. They are for display, and their wording
+        may change between releases; ``by_group["group"]`` holds the values.
+        """
+        tally = self._findings.tally
+        labels = Labels(tally.attributes, tally.groups, tuple(tally.bins))
+        return tuple(labels[i] for i in self._findings.order)
 
     def to_frame(self) -> Any:
         """Return `by_group` as a pandas DataFrame."""
@@ -244,6 +271,36 @@ class Audit:
     def __radd__(self, other: int) -> "Audit":
         # sum() starts from 0.
         return self if type(other) is int and other == 0 else NotImplemented
+
+    def to_markdown(self) -> str:
+        """Return the report as a section that is ready to paste into a model card.
+
+        Examples
+        --------
+        >>> from sklearn_bop import audit_predictions
+        >>> audit = audit_predictions([1] * 8, [0] * 8, [1] * 8, group_features=[0] * 8)
+        >>> print(audit.to_markdown())
+        ## Personalization audit
+        <BLANKLINE>
+        **CERTIFIED:** the only group gains from personalization, judged by accuracy.
+        ...
+        """
+        return render_markdown(summarize(self))
+
+    def to_html(self) -> str:
+        """Return the report and its plot as one page that loads and runs nothing.
+
+        Examples
+        --------
+        >>> from sklearn_bop import audit_predictions
+        >>> audit = audit_predictions([1] * 8, [0] * 8, [1] * 8, group_features=[0] * 8)
+        >>> "<title>Personalization audit: CERTIFIED</title>" in audit.to_html()
+        True
+        """
+        return render_page(summarize(self))
+
+    def _repr_html_(self) -> str:
+        return render_fragment(summarize(self))
 
     def to_json(self) -> str:
         """Return strict JSON that `from_json` reads in this and every later release."""

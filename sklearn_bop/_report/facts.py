@@ -8,6 +8,8 @@ from sklearn_bop._report.numbers import UNKNOWN, chance, confidence, count
 from sklearn_bop._report.summary import Summary
 
 TITLE = "Personalization audit"
+CAVEATS = "Caveats and conditions"
+METHOD = "How this was computed"
 SIGNATURE = "Made with sklearn-bop"
 SOURCES = {
     "held_out": "held out from training",
@@ -51,6 +53,8 @@ def _bop(summary: Summary) -> str:
     else:
         interval += f" {units.low(low)} to {units.high(high)}"
     estimate = units.named(units.gain(summary.bop))
+    if not summary.included.all():
+        estimate += " among included groups"
     return f"{estimate}, on {count(summary.n[worst], 'row')} (BoP; {interval})"
 
 

@@ -33,7 +33,7 @@ def _spell(value: Any) -> str:
     if not isinstance(value, str):
         return _MISSING if value is None else str(value)
     tidy = value == printable(value) == " ".join(value.split())
-    plain = tidy and value not in ("", _MISSING) and not re.search('^"|[,;]', value)
+    plain = value and tidy and _MISSING not in value and not re.search('^"|[,;]', value)
     return value if plain else _quoted(value)
 
 

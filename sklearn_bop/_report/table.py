@@ -27,7 +27,7 @@ def choose(summary: Summary, limit: int) -> Positions:
         [
             summary.having("refuted"),
             summary.harmed_excluded,
-            summary.included & ~summary.having("certified"),
+            summary.included & ~summary.passes,
             summary.included,
         ],
         [0, 1, 2, 3],

@@ -95,5 +95,5 @@ def render_text(summary: Summary) -> str:
         lines = [_fill(f"{f.name}: {f.text}", "- ", "  ", f.code) for f in found]
         blocks.append([reasons.HEADING, *lines])
     notes = [*summary.caveats, facts.conditions(summary)]
-    blocks.append(["Caveats and conditions", *_bullets(notes)])
+    blocks.append([facts.CAVEATS, *_bullets(notes)])
     return "\n\n".join("\n".join(block) for block in blocks)

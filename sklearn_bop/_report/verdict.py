@@ -96,7 +96,7 @@ def callouts(summary: Summary) -> list[Callout]:
     if summary.verdict == "refuted":
         groups = _describe(summary, summary.having("refuted"))
         found.append(Callout(f"{fault.capitalize()}:", groups))
-    elif summary.bop_interval[1] < 0:
+    elif summary.epsilon <= summary.bop_interval[1] < 0:
         loss = summary.units.size(summary.units.high(summary.bop_interval[1]))
         text = f"The threshold allows a loss, and some group does lose {loss} or more."
         found.append(Callout(text))

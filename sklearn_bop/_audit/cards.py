@@ -1,0 +1,144 @@
+"""Add an audit to a model card of skops or of the Hugging Face Hub."""
+
+import math
+import sys
+from typing import Any, TypeVar, cast
+
+from sklearn_bop._audit.audit import Audit
+from sklearn_bop._audit.summary import summarize
+from sklearn_bop._report import facts, verdict
+from sklearn_bop._report.card import place_report
+from sklearn_bop._report.labels import printable
+from sklearn_bop._report.markdown import render_body
+from sklearn_bop._report.numbers import confidence
+from sklearn_bop._report.summary import Summary
+
+Card = TypeVar("Card")
+
+# With the section's title, this tells our eval results from the author's.
+_DATASET = "sklearn-bop-audit"
+
+
+def add_to_model_card(
+    audit: Audit, card: Card, *, section: str = "Personalization audit"
+) -> Card:
+    r"""Write an audit into a model card, in place of any earlier one.
+
+    A Hugging Face card also gets eval results: the verdict, the BoP, its bounds and
+    both models' overall performance. They need a model name, so a card that has none
+    is named "model". Nothing is saved or uploaded.
+
+    Parameters
+    ----------
+    audit : Audit
+        The audit to report.
+    card : skops.card.Card or huggingface_hub.ModelCard
+        The card, which is changed in place.
+    section : str, default="Personalization audit"
+        The section's title. Give each audit its own to keep several in one card.
+
+    Returns
+    -------
+    skops.card.Card or huggingface_hub.ModelCard
+        The same card.
+
+    Examples
+    --------
+    >>> from huggingface_hub import ModelCard
+    >>> from sklearn_bop import add_to_model_card, audit_predictions
+    >>> audit = audit_predictions(
+    ...     [1] * 20, [0] * 20, [1] * 20, group_features={"sex": ["F", "M"] * 10}
+    ... )
+    >>> card = add_to_model_card(audit, ModelCard("---\nlicense: mit\n---\n# Triage"))
+    >>> card.data.eval_results[0].metric_value
+    'certified'
+    """
+    if not isinstance(audit, Audit):
+        raise TypeError(
+            f"audit must be an Audit, but got a {type(audit).__name__}. Call "
+            "add_to_model_card(auditor.audit(X, y), card)."
+        )
+    if not (isinstance(section, str) and section.strip() and section.isprintable()):
+        raise ValueError(f"section must be a title on one line, but got {section!r}.")
+    section = section.strip()
+    if _is_instance(card, "skops.card", "Card"):
+        cast("Any", card).add(**{section: render_body(summarize(audit))})
+    elif _is_instance(card, "huggingface_hub", "ModelCard"):
+        _add_to_hub_card(audit, card, section)
+    else:
+        raise TypeError(
+            "card must be a skops.card.Card or a huggingface_hub.ModelCard, but got a "
+            f"{type(card).__name__}. Load a file with ModelCard.load(path), or paste "
+            "in audit.to_markdown()."
+        )
+    return card
+
+
+def _is_instance(card: object, module: str, name: str) -> bool:
+    # Whoever holds such a card has imported its library, so we never need to.
+    return module in sys.modules and isinstance(
+        card, getattr(sys.modules[module], name)
+    )
+
+
+def _add_to_hub_card(audit: Audit, card: Any, section: str) -> None:
+    from huggingface_hub import EvalResult
+
+    summary = summarize(audit)
+    # First, as it can refuse: the text and the metadata change together or not at all.
+    card.text = place_report(card.text, section, render_body(summary))
+    kept = [
+        result
+        for result in card.data.eval_results or []
+        if (result.dataset_type, result.dataset_config) != (_DATASET, section)
+    ]
+    task = card.data.pipeline_tag or (kept[0].task_type if kept else _task(audit))
+    card.data.model_name = card.data.model_name or "model"
+    card.data.eval_results = kept + [
+        EvalResult(
+            task_type=task,
+            dataset_type=_DATASET,
+            dataset_name=f"Audited rows, {facts.SOURCES[summary.source]}",
+            dataset_config=section,
+            metric_type=kind,
+            metric_name=printable(name),
+            metric_value=value,
+            metric_config=audit.metric,
+            metric_args={
+                "epsilon": audit.epsilon,
+                "alpha": audit.alpha,
+                "approximate": audit.approximate,
+            },
+        )
+        for kind, name, value in _results(summary)
+        if isinstance(value, str) or math.isfinite(value)
+    ]
+
+
+def _task(audit: Audit) -> str:
+    tasks = {"number": "tabular-regression", "any": "other"}
+    return tasks.get(audit._findings.tally.metric.prediction, "tabular-classification")
+
+
+def _results(summary: Summary) -> list[tuple[str, str, str | float]]:
+    """List each result's type, name and value. The Hub's YAML takes no NumPy floats."""
+    value, scope = verdict.stamp(summary).lower(), ""
+    if not summary.included.all():
+        scope = " among included groups"
+        value += (
+            f"; covers {summary.included.sum():,} of {len(summary.groups):,} groups"
+        )
+    if summary.harmed_excluded.any():
+        value += "; an excluded group would be refuted"
+    question = f"Every group's gain in {summary.metric} exceeds {summary.epsilon:.15g}?"
+    bop = f"Smallest gain in {summary.metric} (BoP){scope}"
+    level = "approximate " * summary.approximate + confidence(summary.alpha)
+    (low, high), (blind, personalized) = summary.bop_interval, summary.overall
+    return [
+        ("bop_verdict", question, value),
+        ("bop", bop, float(summary.bop)),
+        ("bop_low", f"{bop}, {level} lower bound", float(low)),
+        ("bop_high", f"{bop}, {level} upper bound", float(high)),
+        ("bop_blind", f"Blind {summary.metric}", float(blind)),
+        ("bop_personalized", f"Personalized {summary.metric}", float(personalized)),
+    ]
