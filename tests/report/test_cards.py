@@ -1,0 +1,152 @@
+import pytest
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from sklearn.dummy import DummyClassifier
+from skops.card import Card
+
+from sklearn_bop import add_to_model_card
+
+HEADING = "## Personalization audit"
+
+
+@pytest.fixture
+def refuted(counted):
+    return counted({"a|b": (1000, 50, 200), "Zoë": (1000, 200, 50)})
+
+
+@pytest.fixture
+def certified(counted):
+    return counted({"a": (1000, 200, 50)})
+
+
+def hub_card(text="# Triage\n\nAbout the model.\n"):
+    return ModelCard(f"---\nlicense: mit\n---\n{text}")
+
+
+def reloaded(card, tmp_path):
+    card.save(tmp_path / "README.md")
+    return ModelCard.load(tmp_path / "README.md")
+
+
+def results(card):
+    return {result.metric_type: result for result in card.data.eval_results}
+
+
+def test_skops_card(refuted, certified, tmp_path, parse_markdown):
+    card = Card(DummyClassifier(), model_diagram=False)
+    assert add_to_model_card(certified, card) is card
+    card.add(Afterword="The end.")
+    add_to_model_card(refuted, card).save(tmp_path / "README.md")
+    saved = (tmp_path / "README.md").read_text("utf-8")
+    assert saved.count("# Personalization audit") == 1
+    assert "CERTIFIED" not in saved
+    assert saved.index("REFUTED") < saved.index("The end.")
+    assert parse_markdown(saved).rows[-3:] == parse_markdown(refuted.to_markdown()).rows
+
+
+def test_a_saved_skops_card_can_be_updated_as_a_hub_card(refuted, certified, tmp_path):
+    card = add_to_model_card(certified, Card(DummyClassifier(), model_diagram=False))
+    text = add_to_model_card(refuted, reloaded(card, tmp_path)).text
+    assert text.count("Personalization audit") == 1
+    assert "REFUTED" in text
+    assert "CERTIFIED" not in text
+
+
+def test_hub_card_survives_saving(refuted, tmp_path):
+    card = reloaded(add_to_model_card(refuted, hub_card()), tmp_path)
+    assert card.text == "# Triage\n\nAbout the model.\n\n" + refuted.to_markdown()
+    assert card.data.license == "mit"
+    assert {name: r.metric_value for name, r in results(card).items()} == {
+        "bop_verdict": "refuted",
+        "bop": -0.15,
+        "bop_low": refuted.bop_interval[0],
+        "bop_high": refuted.bop_interval[1],
+        "bop_blind": 0.875,
+        "bop_personalized": 0.875,
+    }
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_twice_replaces_and_keeps_the_authors_work(
+    refuted, certified, tmp_path, newline
+):
+    own = EvalResult("text-classification", "imdb", "IMDb", "f1", 0.9)
+    metadata = ModelCardData(model_name="triage", eval_results=[own]).to_yaml()
+
+    def written(audit):
+        report = audit.to_markdown().replace(HEADING, f"{HEADING}\n\nOur foreword.")
+        return f"# Triage\n\n{report}\nOur comment.\n\n## Licence\n"
+
+    content = f"---\n{metadata}\n---\n{written(certified)}".replace("\n", newline)
+    card = reloaded(add_to_model_card(certified, ModelCard(content)), tmp_path)
+    card = reloaded(add_to_model_card(refuted, card), tmp_path)
+    assert card.text == written(refuted).replace("\n", newline)
+    assert (card.data.model_name, card.data.eval_results[0]) == ("triage", own)
+    assert len(card.data.eval_results) == 7
+    assert results(card)["bop_verdict"].metric_value == "refuted"
+
+
+def test_sections_keep_several_audits_apart(refuted, certified, tmp_path):
+    card = add_to_model_card(refuted, hub_card(), section="Audit [2024]")
+    add_to_model_card(refuted, card)
+    card = add_to_model_card(
+        certified, reloaded(card, tmp_path), section="Audit [2024]"
+    )
+    assert card.text.count("**CERTIFIED") == card.text.count("**REFUTED") == 1
+    verdicts = {
+        r.dataset_config: r.metric_value
+        for r in card.data.eval_results
+        if r.metric_type == "bop_verdict"
+    }
+    assert verdicts == {"Audit [2024]": "certified", "Personalization audit": "refuted"}
+
+
+def test_a_heading_is_filled_unless_it_is_in_code(certified):
+    code = f"```\n{HEADING}\n```\n\n"
+    card = add_to_model_card(certified, hub_card(f"{code}{HEADING}\nOur note.\n"))
+    assert card.text == f"{code}{certified.to_markdown()}\nOur note.\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            f"{HEADING}\n\n**CERTIFIED:** all is well.\n",
+            "earlier audit that was edited",
+        ),
+        (f"{HEADING}\n\n{HEADING}\n", "2 sections named"),
+    ],
+)
+def test_an_unclear_card_is_refused_and_left_alone(refuted, text, message):
+    card = hub_card(text)
+    with pytest.raises(ValueError, match=message):
+        add_to_model_card(refuted, card)
+    assert str(card) == str(hub_card(text))
+
+
+def test_metadata_carry_the_verdicts_qualifications(counted, tmp_path):
+    groups = {"a": (1000, 200, 50), "few": (30, 0, 30)}
+    audit = counted(groups, source="training_rows", min_group_size=50)
+    found = results(reloaded(add_to_model_card(audit, hub_card()), tmp_path))
+    assert found["bop_verdict"].metric_value == (
+        "certified (approximate; on training rows, no guarantee); covers 1 of 2 "
+        "groups; an excluded group would be refuted"
+    )
+    assert "approximate" in found["bop_low"].metric_name
+    assert found["bop"].metric_args["approximate"] is True
+
+
+def test_an_infinite_bound_is_left_out_of_the_metadata(regression, tmp_path):
+    audit = regression({"big": 2000, "small": 5})
+    found = results(reloaded(add_to_model_card(audit, hub_card()), tmp_path))
+    assert "bop_low" not in found
+    assert found["bop_verdict"].metric_value == "inconclusive (approximate)"
+    assert found["bop_high"].task_type == "tabular-regression"
+
+
+def test_bad_arguments(certified):
+    with pytest.raises(TypeError, match=r"got a str\. Load a file"):
+        add_to_model_card(certified, "README.md")
+    with pytest.raises(TypeError, match="audit must be an Audit, but got a ModelCard"):
+        add_to_model_card(hub_card(), certified)
+    with pytest.raises(ValueError, match="section must be a title on one line"):
+        add_to_model_card(certified, hub_card(), section="a\nb")

@@ -1,0 +1,154 @@
+"""The layout of each format."""
+
+import csv
+import math
+import re
+import subprocess
+import sys
+
+import pytest
+
+GROUPS = {"young": (1000, 200, 50), "old": (500, 20, 100), "rare": (3, 1, 0)}
+
+
+def test_printed_audit(counted):
+    audit = counted(GROUPS, ["age"], source="held_out")
+    low, high = (1000 * bound for bound in audit.bop_interval)
+    interval = f"{math.floor(low) / 10} to {math.ceil(high) / 10}"
+    assert str(audit).split("\n\n")[:3] == [
+        "REFUTED: at least 1 of the 3 groups is harmed by personalization, judged by "
+        "accuracy.",
+        "Harmed:\n- old: lost 16.0 points on 500 rows",
+        f"Smallest gain  -16.0 points, on 500 rows (BoP; 90% interval {interval})\n"
+        "Overall        accuracy 85.3% blind, 90.0% personalized\n"
+        "Data           1,503 rows, held out from training\n"
+        "Groups         3, by age",
+    ]
+
+
+def test_tables_agree_with_by_group(counted, parse_markdown, parse_html):
+    audit = counted(GROUPS)
+    rows, expected = parse_markdown(audit.to_markdown()).rows, audit.by_group
+    assert parse_html(audit.to_html()).rows == rows
+    printed = [line.split() for line in str(audit).splitlines()]
+    for i, row in enumerate(rows[1:]):
+        assert row[:4] + row[6:] in printed
+        name, *cells, status = row
+        n, blind, personalized, wins, losses, gain, low, high = (
+            float(re.sub("[,%]", "", cell)) for cell in cells
+        )
+        assert ((name,), status) == (expected["group"][i], expected["status"][i])
+        assert [n, wins, losses] == [expected[k][i] for k in ("n", "wins", "losses")]
+        assert [blind, personalized, gain] == pytest.approx(
+            [100 * expected[k][i] for k in ("blind", "personalized", "gain")], abs=0.05
+        )
+        assert 0 <= 100 * expected["gain_low"][i] - low < 0.1
+        assert 0 <= high - 100 * expected["gain_high"][i] < 0.1
+
+
+def test_adult_fits_a_terminal(counted, shared_file):
+    with shared_file("reference/adult-counts.csv").open() as file:
+        header, *rows = csv.reader(file)
+    audit = counted({tuple(r[:8]): tuple(map(int, r[8:])) for r in rows}, header[:8])
+    lines = str(audit).splitlines()
+    assert max(map(len, lines)) <= 88
+    assert len(lines) <= 55
+    assert ", ".join(audit.worst_group) in lines
+    assert "Not shown: 133 more groups" in str(audit)
+
+
+def test_wide_characters_and_long_words_fit_a_terminal(counted):
+    groups = {("東" * 58, "x" * 500): (100, 0, 50), ("京", "y"): (10**9, 10**8, 0)}
+    for line in str(counted(groups, ["a" * 300, "b"])).splitlines():
+        assert len(line) + line.count("東") + line.count("京") <= 88
+
+
+def test_reports_record_method_settings_and_version(
+    counted, parse_markdown, parse_html
+):
+    audit = counted(GROUPS, alpha=0.01, epsilon=-0.02, sklearn_bop_version="0.0.1")
+    for page in parse_markdown(audit.to_markdown()), parse_html(audit.to_html()):
+        assert "exact McNemar test" in page.text
+        assert (
+            "metric='accuracy', epsilon=-0.02, alpha=0.01, min_group_size=0"
+            in page.text
+        )
+        assert re.search(r"sklearn-bop \S+, from rows read by 0\.0\.1\.$", page.text)
+
+
+def test_page_loads_nothing_and_runs_nothing(counted, parse_html):
+    html = counted(GROUPS | {"Zoë": (9, 0, 0)}).to_html()
+    page = parse_html(html)
+    assert html.startswith("<!DOCTYPE html>")
+    assert html.isascii()
+    assert "Zoë" in page.text
+    assert not page.tags & {"script", "link", "img", "iframe", "object", "a"}
+    assert not re.search(r"url\(|@import|https?:|href|src=", html)
+
+
+def test_notebook_styles_do_not_leak(counted, parse_html):
+    page = parse_html(counted(GROUPS)._repr_html_())
+    assert not page.tags & {"html", "head", "body"}
+    assert not any("id" in attributes for _, attributes in page.elements)
+    rules = re.findall(r"([^{}]+)\{", page.css)
+    selectors = [s.strip() for rule in rules for s in rule.split(",")]
+    outside = [s for s in selectors if not s.startswith(".sklearn-bop-report")]
+    assert len(selectors) > 1
+    assert [s.split()[0] for s in outside] == ["@container"]
+
+
+def _lines(page, kind):
+    return [
+        (float(a["x1"][:-1]), float(a["x2"][:-1]))
+        for tag, a in page.elements
+        if tag == "line" and a.get("class") == kind
+    ]
+
+
+def test_chart_draws_bounds_to_scale(counted, parse_html):
+    audit = counted({"a": (1000, 200, 50), "b": (500, 20, 100)}, epsilon=0.05)
+    page, table = parse_html(audit.to_html()), audit.by_group
+    zero, threshold = (
+        _lines(page, "bop-zero")[0][0],
+        _lines(page, "bop-threshold")[0][0],
+    )
+    drawn = [
+        0.05 * (x - zero) / (threshold - zero)
+        for b in _lines(page, "bop-bar")
+        for x in b
+    ]
+    bounds = [table[k][i] for i in (0, 1) for k in ("gain_low", "gain_high")]
+    assert drawn == pytest.approx(bounds, abs=1e-3)
+    shapes = {a["d"] for _, a in page.elements if a.get("class") == "bop-mark"}
+    assert len(shapes) == 2
+
+
+def test_chart_runs_an_unbounded_bar_off_both_ends(regression, parse_html):
+    page = parse_html(regression({"big": 2000, "small": 5}).to_html())
+    assert (0, 100) in _lines(page, "bop-bar")
+    arrows = [t for t, a in page.elements if t == "path" and a["class"] == "bop-bar"]
+    assert len(arrows) == 2
+
+
+def test_reports_stay_small_with_ten_thousand_groups(counted):
+    audit = counted(dict.fromkeys(range(9999), (20, 3, 2)) | {"old": (900, 0, 90)})
+    html = audit.to_html()
+    assert len(str(audit).splitlines()) < 60
+    assert len(audit.to_markdown().splitlines()) < 100
+    assert len(audit._repr_html_()) < len(html) < 400_000
+    assert "All 10,000 groups" in html
+    assert "Not shown: 9,000 more groups (9,000 inconclusive)" in html
+
+
+def test_reports_need_no_optional_package():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["matplotlib", "jinja2", "pandas", "skops"]))
+from sklearn_bop import audit_predictions
+audit = audit_predictions([1, 0], [1, 1], [1, 0], group_features=["a", "b"])
+print(audit, audit.to_markdown(), audit.to_html())
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True
+    )
+    assert result.stdout.count("INCONCLUSIVE") == 4, result.stderr
