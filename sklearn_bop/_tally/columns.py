@@ -21,8 +21,14 @@ from sklearn_bop._tally.keys import quote
 Column: TypeAlias = "NDArray[Any] | nw.Series[Any]"
 
 
+def unwrapped(values: Any) -> Any:
+    """Take a frame or a Series out of narwhals, if it came in that form."""
+    return nw.to_native(values, pass_through=True)
+
+
 def column_names(frame: Any) -> list[Any] | None:
     """Return a data frame's column names, repeats included; None for anything else."""
+    frame = unwrapped(frame)
     if nw.dependencies.is_pyarrow_table(frame):
         return list(frame.column_names)
     if nw.dependencies.is_pandas_like_dataframe(frame) or _is_query(frame):
@@ -35,6 +41,7 @@ def column_names(frame: Any) -> list[Any] | None:
 
 def is_lazy(frame: Any) -> bool:
     """Tell whether `frame` is a query whose rows are not in memory."""
+    frame = unwrapped(frame)
     if nw.dependencies.is_pandas_like_dataframe(frame):
         return False
     if nw.dependencies.is_pyarrow_table(frame):
@@ -56,6 +63,7 @@ def _is_query(frame: Any) -> bool:
 
 def frame_column(frame: Any, position: int) -> Any:
     """Take a column by position."""
+    frame = unwrapped(frame)
     # narwhals refuses a frame with repeated names, even among unused columns.
     if nw.dependencies.is_pandas_like_dataframe(frame):
         return frame.iloc[:, position]
@@ -184,7 +192,7 @@ def check_aligned(inputs: Mapping[str, Any]) -> None:
     """Refuse pandas inputs that hold the same rows in different orders."""
     indexes = {}
     for name, values in inputs.items():
-        native = values.to_native() if isinstance(values, nw.Series) else values
+        native = unwrapped(values)
         if nw.dependencies.is_pandas_like_series(
             native
         ) or nw.dependencies.is_pandas_like_dataframe(native):

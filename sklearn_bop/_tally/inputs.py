@@ -16,8 +16,6 @@ from sklearn_bop._tally.rows import Prediction, check_rows, tally_rows
 from sklearn_bop._tally.selection import Selection, select
 from sklearn_bop._tally.tally import Tally
 
-__all__ = ["Selection", "select", "tally_predictions"]
-
 
 def _take(
     data: Any, selection: Selection

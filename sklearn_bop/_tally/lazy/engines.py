@@ -1,8 +1,9 @@
-"""The few steps in which lazy engines differ beyond what narwhals hides."""
+"""What a tally asks of an engine, and how narwhals asks it of most of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,54 +11,99 @@ from narwhals.dependencies import is_duckdb_relation
 
 from sklearn_bop._tally.columns import Column
 
-Frame: TypeAlias = "nw.LazyFrame[Any]"
+
+class Frame(Protocol):
+    """Rows that have not been computed yet."""
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """The narwhals type of each column."""
+
+    def with_columns(self, columns: Mapping[str, nw.Expr]) -> "Frame":
+        """Add or replace columns, each computed from its own row alone."""
+
+    def with_group_mean(self, keys: Sequence[str], of: str, name: str) -> "Frame":
+        """Give each row the mean of a column over its group."""
+
+    def aggregate(self, keys: Sequence[str], results: Sequence[nw.Expr]) -> "Frame":
+        """Reduce each group to one row, by sums, minima and maxima of columns."""
+
+    def smallest(self, by: str, count: int) -> "Frame":
+        """Keep the first aggregated rows in order of a column, nulls first."""
+
+    def fetch(self) -> dict[str, Column]:
+        """Run the query. This is the only way in which rows leave the engine."""
 
 
-def pick(data: Any, positions: Mapping[str, int]) -> Frame:
-    """Keep the columns at `positions`, under new names.
+@dataclass(frozen=True)
+class PlannedFrame:
+    """A `Frame` in an engine that plans whole queries: Polars, DuckDB or Spark."""
 
-    Engines read dots, quotes, `*` or `^...$` in a name as syntax, and some ignore its
-    case, so the user's names never reach a query.
-    """
-    native = data.to_native() if isinstance(data, nw.LazyFrame) else data
-    if nw.dependencies.is_dask_dataframe(native):
-        parts = {name: native.iloc[:, [i]] for name, i in positions.items()}
-        columns = {name: part[part.columns[0]] for name, part in parts.items()}
-        first = next(iter(parts.values()))
-        picked = first.rename(columns=lambda _: "first").assign(**columns)
-        return nw.from_native(picked[list(positions)].reset_index(drop=True))
-    if is_duckdb_relation(native):
-        listed = ", ".join(f'#{i + 1} AS "{name}"' for name, i in positions.items())
-        return nw.from_native(native.project(listed))
-    if hasattr(native, "toDF"):
-        native = native.toDF(*(f"c{i}" for i in range(len(native.columns))))
-    frame: Frame = nw.from_native(native)
-    return frame.select(nw.nth(i).alias(name) for name, i in positions.items())
+    rows: "nw.LazyFrame[Any]"
 
+    @classmethod
+    def pick(cls, native: Any, positions: Mapping[str, int]) -> Frame:
+        """Keep the columns at `positions`, under new names.
 
-def smallest(frame: Frame, by: str, count: int) -> Frame:
-    """Keep the first rows of a grouped frame in order of a column, nulls first."""
-    if not frame.implementation.is_dask():
-        return frame.sort(by).head(count)
+        Engines read dots, quotes, `*` or `^...$` in a name as syntax, and some ignore
+        its case, so the user's names never reach a query.
+        """
+        if is_duckdb_relation(native):
+            listed = (f'#{i + 1} AS "{name}"' for name, i in positions.items())
+            return cls(nw.from_native(native.project(", ".join(listed))))
+        if hasattr(native, "toDF"):
+            native = native.toDF(*(f"c{i}" for i in range(len(native.columns))))
+        picked = {name: nw.nth(i) for name, i in positions.items()}
+        return cls(nw.from_native(native).select(**picked))
 
-    # Dask's own head warns when there are fewer rows, and its sort fails on nulls.
-    def head(rows: Any) -> Any:
-        if len(rows) <= count:
-            return rows
-        return rows.sort_values(by, na_position="first").head(count)
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """The narwhals type of each column."""
+        return self.rows.collect_schema()
 
-    native = frame.to_native().repartition(npartitions=1)
-    return nw.from_native(native.map_partitions(head))  # type: ignore[no-any-return]
+    def with_columns(self, columns: Mapping[str, nw.Expr]) -> Frame:
+        """Add or replace columns, each computed from its own row alone."""
+        return PlannedFrame(self.rows.with_columns(**columns))
 
+    def with_group_mean(self, keys: Sequence[str], of: str, name: str) -> Frame:
+        """Give each row the mean of a column over its group."""
+        # A window would gather each group in one place. A join does not, but it skips
+        # null keys, so each key is split into its text and a flag.
+        links, schema = {}, self.schema
+        for key in keys:
+            column = nw.col(key)
+            links[f"{key}_null"] = column.is_null()
+            if schema[key] == nw.Binary:
+                links[f"{key}_text"] = column.fill_null(b"")
+                continue
+            if schema[key] == nw.Duration and self.rows.implementation.is_polars():
+                column = column.cast(nw.Int64)
+            links[f"{key}_text"] = column.cast(nw.String).fill_null("")
+        rows = self.rows.with_columns(**links)
+        means = rows.group_by(*links).agg(nw.col(of).mean().alias(name))
+        return PlannedFrame(rows.join(means, on=list(links), how="left"))
 
-def fetch(frame: Frame) -> dict[str, Column]:
-    """Run a query. This is the only way in which rows leave the engine."""
-    if frame.implementation.is_duckdb() and find_spec("pyarrow") is None:
-        rows = frame.to_native().fetchall()
-        return {
-            name: np.fromiter((row[i] for row in rows), object, len(rows))
-            for i, name in enumerate(frame.columns)
-        }
-    options = {"engine": "streaming"} if frame.implementation.is_polars() else {}
-    table = frame.collect(None, **options)
-    return {name: table.get_column(name) for name in table.columns}
+    def aggregate(self, keys: Sequence[str], results: Sequence[nw.Expr]) -> Frame:
+        """Reduce each group to one row, by sums, minima and maxima of columns."""
+        return PlannedFrame(self.rows.group_by(keys).agg(results))
+
+    def smallest(self, by: str, count: int) -> Frame:
+        """Keep the first aggregated rows in order of a column, nulls first."""
+        order = nw.col(by)
+        if self.schema[by] in (nw.Categorical, nw.Enum):
+            order = order.cast(nw.String)
+        ordered = self.rows.with_columns(order=order).sort("order")
+        return PlannedFrame(ordered.head(count).drop("order"))
+
+    def fetch(self) -> dict[str, Column]:
+        """Run the query."""
+        engine = self.rows.implementation
+        if engine.is_duckdb() and find_spec("pyarrow") is None:
+            rows = self.rows.to_native().fetchall()
+            return {
+                name: np.fromiter((row[i] for row in rows), object, len(rows))
+                for i, name in enumerate(self.rows.columns)
+            }
+        options = {"engine": "streaming"} if engine.is_polars() else {}
+        table = self.rows.collect(None, **options)
+        return {name: table.get_column(name) for name in table.columns}

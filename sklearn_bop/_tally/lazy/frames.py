@@ -10,12 +10,13 @@ import numpy as np
 from sklearn_bop._tally import labels as classes_of
 from sklearn_bop._tally import numbers
 from sklearn_bop._tally.bins import Bins, binned_argument
-from sklearn_bop._tally.columns import Column, check_one_column
+from sklearn_bop._tally.columns import Column, check_one_column, unwrapped
 from sklearn_bop._tally.groups import group_rows
 from sklearn_bop._tally.keys import Value, value_order
-from sklearn_bop._tally.lazy import engines, moments
-from sklearn_bop._tally.lazy.engines import Frame
+from sklearn_bop._tally.lazy import moments
+from sklearn_bop._tally.lazy.engines import Frame, PlannedFrame
 from sklearn_bop._tally.lazy.expressions import band, total
+from sklearn_bop._tally.lazy.partitions import PartitionedFrame
 from sklearn_bop._tally.lazy.query import Answer, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.metrics import Metric
@@ -44,10 +45,12 @@ def tally_frame(
         names = [argument, *(f"{argument}{k}" for k in range(1, len(found)))]
         positions |= zip(names, found, strict=True)
         models[argument] = {name: selection.names[positions[name]] for name in names}
-    frame = engines.pick(data, positions)
+    native = unwrapped(data)
+    in_dask = nw.dependencies.is_dask_dataframe(native)
+    frame = (PartitionedFrame if in_dask else PlannedFrame).pick(native, positions)
     for name, edges in bins.items():
         number = read_numbers(frame, keys[name], binned_argument(name))
-        frame = frame.with_columns(band(number, edges).alias(keys[name]))
+        frame = frame.with_columns({keys[name]: band(number, edges)})
     rows = _Rows(frame, models, keys, bins, metric, classes_of.read_labels(labels))
     return {
         "label": rows.of_labels,

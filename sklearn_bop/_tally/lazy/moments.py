@@ -27,20 +27,10 @@ def with_powers(query: Query) -> Query:
 
 def with_centred_powers(query: Query) -> Query:
     """Ask for the same, about the mean of each group."""
-    # A join drops null keys, so each key is split into text and a flag.
-    links = {}
-    schema = query.frame.collect_schema()
-    for key in query.keys:
-        column = nw.col(key)
-        if schema[key] == nw.Duration:
-            column = column.dt.total_microseconds()
-        links[f"{key}_text"] = column.cast(nw.String).fill_null("")
-        links[f"{key}_null"] = column.is_null()
-    rows = query.frame.with_columns(**links)
-    means = rows.group_by(*links).agg(centre=nw.col("gain").mean())
-    joined = rows.join(means, on=list(links), how="left")
-    joined = joined.with_columns(nw.col("centre").fill_null(0.0))
-    return _powers(replace(query, frame=joined))
+    frame = query.frame.with_group_mean(query.keys, "gain", "centre")
+    # A group has no mean if it appeared while the rows were being read.
+    frame = frame.with_columns({"centre": nw.col("centre").fill_null(0.0)})
+    return _powers(replace(query, frame=frame))
 
 
 def _powers(query: Query) -> Query:

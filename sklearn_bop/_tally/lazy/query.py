@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
 
 from sklearn_bop._tally.columns import Column, check_has_rows
 from sklearn_bop._tally.encoding import to_numbers
-from sklearn_bop._tally.lazy import engines
 from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.expressions import as_count, is_missing
 from sklearn_bop._tally.sums import Floats, Integers
@@ -37,14 +34,11 @@ class Answer:
 
     def counts(self, name: str) -> Integers:
         """Return a column of counts."""
-        column = self.columns[name]
-        array: NDArray[Any] = (
-            column.to_numpy() if isinstance(column, nw.Series) else column
-        )
-        return array.astype(np.int64)
+        # DuckDB sends sums of integers as decimals. Floats hold any count of rows.
+        return self.floats(name).astype(np.int64)
 
     def extremes(self, name: str) -> tuple[float, float]:
-        """Return the range over all groups; NaN if a value is missing, as NumPy does."""
+        """Return the range over all groups; NaN if any value is missing."""
         if self.counts(f"{name}_missing").any():
             return np.nan, np.nan
         low, high = self.floats(f"{name}_min"), self.floats(f"{name}_max")
@@ -67,7 +61,7 @@ class Query:
 
     def with_columns(self, columns: Mapping[str, nw.Expr]) -> "Query":
         """Compute columns once, for several results to use."""
-        return replace(self, frame=self.frame.with_columns(**columns))
+        return replace(self, frame=self.frame.with_columns(columns))
 
     def summing(self, **floats: nw.Expr) -> "Query":
         """Also add up floats."""
@@ -92,16 +86,13 @@ class Query:
         counts = self.counts | {"rows": nw.lit(1, nw.Int64)}
         lows = {f"{name}_min": value for name, value in self.ranges.items()}
         highs = {f"{name}_max": value for name, value in self.ranges.items()}
-        # Dask aggregates only plain columns, so the rows' values come first.
-        rows = self.frame.select(*self.keys, **counts, **self.sums, **lows, **highs)
-        grouped = rows.group_by(self.keys).agg(
+        results = [
             *(nw.col(name).sum() for name in [*counts, *self.sums]),
             *(nw.col(name).min() for name in lows),
             *(nw.col(name).max() for name in highs),
-        )
-        # DuckDB widens sums of integers to a type that NumPy lacks.
-        grouped = grouped.with_columns(nw.col(*counts).cast(nw.Int64))
-        answer = Answer(engines.fetch(grouped))
+        ]
+        rows = self.frame.with_columns(counts | self.sums | lows | highs)
+        answer = Answer(rows.aggregate(self.keys, results).fetch())
         n_rows = int(answer.counts("rows").sum())
         unexpected = "unexpected" in counts and answer.counts("unexpected").any()
         if unexpected or self.n_rows not in (None, n_rows):

@@ -1,6 +1,6 @@
 """Look at a bounded number of distinct values, before the groups are summed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,6 @@ from sklearn_bop._tally.columns import Column, check_has_rows
 from sklearn_bop._tally.encoding import factorize, to_numbers
 from sklearn_bop._tally.keys import QUOTED, Value
 from sklearn_bop._tally.labels import find_classes
-from sklearn_bop._tally.lazy import engines
 from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.expressions import is_missing, recode
 
@@ -54,8 +53,8 @@ def survey_classes(
 
 
 def read_numbers(frame: Frame, name: str, argument: str) -> nw.Expr:
-    """Read a column as floats. Text is an error, even where an engine would parse it."""
-    dtype = frame.collect_schema()[name]
+    """Read a column as floats. Text is an error, even if an engine would parse it."""
+    dtype = frame.schema[name]
     if not (dtype.is_numeric() or dtype == nw.Boolean):
         examples = _distinct(frame, [name], None, 3)[name]
         if np.isnan(to_numbers(examples, argument)).all():
@@ -88,17 +87,17 @@ def _distinct_by_column(
 
 def _distinct(
     frame: Frame, names: Sequence[str], labels: list[Value] | None, limit: int
-) -> Mapping[str, Column]:
+) -> dict[str, Column]:
     """Fetch the smallest combinations of values, and their numbers of rows as "n"."""
     columns, keys, smallest = {}, [], []
     for name in names:
         columns[name] = value = _label(frame, name)
-        if not frame.collect_schema()[name].is_float():
+        if not frame.schema[name].is_float():
             keys.append(name)
             continue
         # Probabilities given as labels would make the engine hold a key per row. Their
         # smallest is all that the error needs, so they share one key.
-        stray = value % 1 != 0
+        stray = value != value.floor()
         if listed := [label for label in labels or [] if isinstance(label, float)]:
             stray = stray & ~value.is_in(listed)
         stray = (stray & ~is_missing(value)).fill_null(False)
@@ -107,20 +106,15 @@ def _distinct(
         columns[f"{name}_key"] = nw.when(~stray).then(columns[name])
         keys += [f"{name}_stray", f"{name}_key"]
         smallest.append(nw.col(name).min())
-    grouped = frame.select(**columns, n=nw.lit(1, nw.Int64)).group_by(keys)
-    counted = grouped.agg(*smallest, nw.col("n").sum()).select(*names, "n")
-    return engines.fetch(engines.smallest(counted, names[0], limit))
+    rows = frame.with_columns(columns | {"n": nw.lit(1, nw.Int64)})
+    counted = rows.aggregate(keys, [*smallest, nw.col("n").sum()])
+    return counted.smallest(names[0], limit).fetch()
 
 
 def _label(frame: Frame, name: str) -> nw.Expr:
-    """Read a column in a type that sorts as Python does and equals its own values."""
-    dtype = frame.collect_schema()[name]
-    if dtype.is_float():
-        return nw.col(name).cast(nw.Float64)
-    # Only Dask's categories can be other than text.
-    if dtype in (nw.Categorical, nw.Enum) and not frame.implementation.is_dask():
-        return nw.col(name).cast(nw.String)
-    return nw.col(name)
+    """Read a column in a type that equals its own values as Python holds them."""
+    column = nw.col(name)
+    return column.cast(nw.Float64) if frame.schema[name].is_float() else column
 
 
 def _cells(column: Column) -> list[Any]:

@@ -1,0 +1,177 @@
+"""The four lazy engines, and a comparison of each with pandas."""
+
+import os
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from sklearn_bop._tally.inputs import tally_predictions
+from sklearn_bop._tally.lazy.engines import PlannedFrame
+from sklearn_bop._tally.lazy.partitions import PartitionedFrame
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        session = (
+            SparkSession.builder.master("local[2]")
+            .config("spark.driver.host", "127.0.0.1")
+            .config("spark.driver.bindAddress", "127.0.0.1")
+            .config("spark.ui.enabled", "false")
+            .config("spark.ui.showConsoleProgress", "false")
+            .config("spark.sql.shuffle.partitions", "2")
+            .config("spark.sql.session.timeZone", "UTC")
+            .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("spark")))
+            # Short queries are over before compiling them pays.
+            .config("spark.sql.codegen.wholeStage", "false")
+            .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+            .getOrCreate()
+        )
+        yield session
+        session.stop()
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A client of two worker processes. It is not the default scheduler."""
+    from dask.distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=os.fspath(tmp_path_factory.mktemp("dask")),
+        ) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def _in_pandas(table):
+    """Convert without turning integers that have nulls into floats."""
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    columns = [
+        column.to_pandas(types_mapper=nullable.get if column.null_count else None)
+        for column in table.columns
+    ]
+    return pd.concat(columns, axis=1).set_axis(table.column_names, axis=1)
+
+
+@pytest.fixture(
+    params=["polars", "duckdb", "dask", pytest.param("spark", marks=pytest.mark.slow)]
+)
+def lazy(request):
+    """A function that hands an Arrow table to one engine."""
+    if request.param == "polars":
+        import polars as pl
+
+        yield lambda table: pl.from_arrow(table).lazy()
+    elif request.param == "duckdb":
+        import duckdb
+
+        with duckdb.connect() as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            yield connection.from_arrow
+    elif request.param == "spark":
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        session = request.getfixturevalue("spark")
+        yield lambda table: session.createDataFrame(
+            table, from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+        )
+    else:
+        import dask
+        import dask.dataframe as dd
+
+        with dask.config.set({"scheduler": "sync", "dataframe.convert-string": False}):
+            yield lambda table: dd.from_pandas(_in_pandas(table), npartitions=2)
+
+
+def _tally(data, y_true="y", y_blind="b", y_personalized="p", **options):
+    defaults = {"group_features": ["g"], "metric": "accuracy"}
+    defaults |= dict.fromkeys(["group_bins", "labels", "pos_label"])
+    return tally_predictions(
+        y_true, y_blind, y_personalized, data=data, **defaults | options
+    ).sorted()
+
+
+@pytest.fixture
+def tally():
+    """Tally the columns y, b and p by g, unless told otherwise."""
+    return _tally
+
+
+@pytest.fixture
+def assert_same():
+    def check(found, expected):
+        # repr tells True from 1, and 1 from 1.0.
+        for name in ("groups", "attributes", "bins", "classes", "pos_label"):
+            assert repr(getattr(found, name)) == repr(getattr(expected, name))
+        assert found.metric is expected.metric
+        for name, wanted in expected.sums.arrays().items():
+            values = getattr(found.sums, name)
+            assert (values.dtype, values.shape) == (wanted.dtype, wanted.shape)
+            if wanted.dtype.kind == "i":
+                np.testing.assert_array_equal(values, wanted, err_msg=name)
+            elif name == "cubes":
+                # They can cancel to 0, so their scale is that of the deviations.
+                slack = 1e-8 * expected.sums.squares**1.5
+                assert (np.abs(values - wanted) <= slack).all(), (values, wanted)
+            else:
+                np.testing.assert_allclose(values, wanted, rtol=1e-9, err_msg=name)
+
+    return check
+
+
+@pytest.fixture
+def agree(lazy, assert_same):
+    """Check that the engine's tally equals that of pandas, and return it."""
+
+    def check(columns, *names, **options):
+        table = pa.table(columns)
+        found = _tally(lazy(table), *names, **options)
+        assert_same(found, _tally(_in_pandas(table), *names, **options))
+        return found
+
+    return check
+
+
+@pytest.fixture
+def refuse(lazy):
+    """Check that the engine and pandas raise the very same error."""
+
+    def check(match, columns, *names, **options):
+        table = pa.table(columns)
+        with pytest.raises((ValueError, TypeError), match=match) as expected:
+            _tally(_in_pandas(table), *names, **options)
+        with pytest.raises(expected.type) as found:
+            _tally(lazy(table), *names, **options)
+        assert str(found.value) == str(expected.value)
+
+    return check
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The number of rows that each query brought back."""
+    sizes = []
+    for kind in (PlannedFrame, PartitionedFrame):
+
+        def spy(frame, fetch=kind.fetch):
+            columns = fetch(frame)
+            sizes.append(len(next(iter(columns.values()))))
+            return columns
+
+        monkeypatch.setattr(kind, "fetch", spy)
+    return sizes
