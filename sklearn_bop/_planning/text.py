@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 _WIDTH = 88
+_LONGEST_CELL = 40
 
 
 def group_label(group: tuple[Any, ...]) -> str:
@@ -28,13 +29,19 @@ def printable(text: str) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int) -> str:
     """Align the first `left` columns to the left, and the others to the right."""
     lines = [header, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [
+        max(len(cell) for cell in column if len(cell) <= _LONGEST_CELL)
+        for column in zip(*lines, strict=True)
+    ]
+
+    def align(i: int, cell: str) -> str:
+        if len(cell) > _LONGEST_CELL:
+            # A long name takes a line of its own, so that the figures stay in view.
+            return _fill(cell, "  ") + "\n" + " " * widths[i]
+        return cell.ljust(widths[i]) if i < left else cell.rjust(widths[i])
+
     return "\n".join(
-        "  ".join(
-            cell.ljust(width) if i < left else cell.rjust(width)
-            for i, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
+        "  ".join(align(i, cell) for i, cell in enumerate(line)) for line in lines
     )
 
 

@@ -13,7 +13,7 @@ from sklearn_bop.plot._heatmap import draw_heatmap
 _SEPARATIONS = (0.01, 0.02, 0.05, 0.1, 0.2)
 _N_SAMPLES = tuple(10**power for power in range(3, 11))
 _CURVES = (
-    ("error_lower", "The paper's bound", "#0072B2", "-"),
+    ("error_lower", "Paper's bound", "#0072B2", "-"),
     ("error_lower_sharp", "Sharp bound", "#D55E00", "--"),
 )
 
@@ -172,13 +172,11 @@ class LimitsDisplay:
             self.lines_ += self.ax_.plot(
                 x, y, color=colour, linestyle=dashes, marker=marker, label=label
             )
-        self.ax_.axhline(
-            0.5, color="0.4", linestyle=":", label="Limit of a useful test"
-        )
+        self.ax_.axhline(0.5, color="0.4", linestyle=":", label="Error of 1/2")
         if here is not None:
             self.ax_.axvline(here, color="black", linewidth=1, label="These data")
         self.ax_.set(
-            ylabel="Worst-case error of any test (1 is guessing)",
+            ylabel="Worst-case error of any test",
             ylim=(-0.03, 1.03),
             title=f"{title}, separation {bounds[0].separation:g}",
         )

@@ -16,8 +16,8 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS = "os^Dv"
 _BOUNDS = (
     ("mse_upper", "Upper bound", "--"),
-    ("mse_upper_paper", "Upper bound as printed in the paper", "-."),
-    ("mse_lower", "Lower bound (for worst-case data)", ":"),
+    ("mse_upper_paper", "Paper's upper bound", "-."),
+    ("mse_lower", "Lower bound (worst case)", ":"),
 )
 _ERROR_RATE = "Error rate of the threshold rule"
 
@@ -172,6 +172,8 @@ class SimulationDisplay:
         # A log scale would hide an error of exactly zero.
         if (result.mse > 0).all():
             self.ax_.set(yscale="log")
+            # Headroom keeps the legend off the curves.
+            self.ax_.set_ylim(top=5 * self.ax_.get_ylim()[1])
 
     def _heatmap(self, order: Any) -> None:
         result = self.result

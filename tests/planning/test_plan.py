@@ -150,6 +150,16 @@ def test_text_lists_rows_held_and_needed(audit_of):
     assert "second look" in words(plan)
 
 
+def test_long_names_are_whole_and_leave_the_figures_aligned(audit_of):
+    names = ["word " * 30 + "end", "short"]
+    plan = plan_sample_size(audit_of([(50, 6, 4)] * 2, names=names), gain=0.1)
+    lines = str(plan).splitlines()
+    assert names[0] in words(plan)
+    assert max(map(len, lines)) <= 88
+    first, second = (line for line in lines if line.endswith(str(plan.n_required[0])))
+    assert len(first) == len(second)
+
+
 def test_long_text_is_cut_to_the_neediest_groups(adult_audit):
     plan = plan_sample_size(adult_audit, gain=0.05)
     assert len(plan.group) == 141
