@@ -23,6 +23,8 @@ from sklearn_bop._stats.power import Design
 
 _CAUTIOUS_QUANTILE = 0.8
 _MOST_ROWS = 10**10
+# The test cannot resolve p-values much below this, so no size would pass.
+_LEAST_ALPHA = 1e-15
 _LINES = 20
 
 
@@ -160,6 +162,10 @@ def plan_sample_size(
     if alpha is None:
         alpha = 0.05 if audit is None else audit.alpha
     epsilon, alpha = check_epsilon(epsilon, max_gain=1), check_alpha(alpha)
+    if alpha < _LEAST_ALPHA:
+        raise ValueError(
+            f"alpha must be at least {_LEAST_ALPHA:g} in a plan, but got {alpha!r}."
+        )
     if not 0 < check_number(power, "power") < 1:
         raise ValueError(
             f"power must lie strictly between 0 and 1, but got {power!r}. Pass 0.8 "

@@ -153,7 +153,7 @@ def simulate(
     random_state : int, RandomState instance or None, default=None
         Pass an int for the same draws in every call.
     verbose : int, default=0
-        How much progress joblib prints.
+        1 prints progress now and then; 2 prints it after every task.
 
     Returns
     -------
@@ -211,6 +211,8 @@ def simulate(
         )
         warn(caveats[-1])
 
+    # Below level 10, joblib can stay silent for dozens of tasks.
+    verbose = verbose + 9 if verbose else 0
     if method == "exact":
         errors = exact_errors(experiment, sizes, verbose)
     else:

@@ -188,6 +188,7 @@ def test_plan_is_frozen_and_pickles(audit_of):
         ({"gain": [0.1]}, "gain must be"),
         ({"epsilon": -1}, "epsilon must lie"),
         ({"alpha": 0.5}, "alpha must lie"),
+        ({"alpha": 1e-30, "epsilon": 0.01}, "alpha must be at least"),
         ({"power": 80}, "power must lie"),
         ({"power": 1}, "power must lie"),
         ({"disagreement": 0.05}, r"disagreement must lie between abs\(gain\), 0.1"),
