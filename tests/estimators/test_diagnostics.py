@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from sklearn_bop import AuditWarning
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda X: X.sex == "male",
+        lambda X: 3.5 - 2 * (X.sex == "male"),
+        lambda X: X.age_group == "65+",
+        lambda X: (X.sex == "male") & (X.age_group == "65+"),
+    ],
+)
+def test_warns_of_a_column_that_gives_an_attribute_away(auditor, train, test, copy):
+    with pytest.warns(AuditWarning, match="reads 'copy', which duplicates"):
+        fitted = auditor().fit(train[0].assign(copy=copy), train[1])
+    audit = fitted.audit(test[0].assign(copy=copy), test[1])
+    assert "not fully blind" in audit.caveats[0]
+
+
+def test_warns_of_a_rescaled_measurement(auditor, train):
+    X = train[0].iloc[:, 2:].assign(months=lambda X: 12 * X.x0 + 1)
+    with pytest.warns(AuditWarning, match="'months'"):
+        auditor(group_features=["x0"], group_bins={"x0": [0]}).fit(X, train[1])
+
+
+def test_warns_of_the_other_half_of_an_earlier_one_hot_step(auditor, train):
+    encoded = OneHotEncoder().fit_transform(train[0][["sex"]])
+    X = sparse.hstack([encoded, train[0].iloc[:, 2:].to_numpy()])
+    with pytest.warns(AuditWarning, match="'x1'"):
+        auditor(group_features=[0]).fit(X, train[1])
+
+
+def test_is_silent_on_proxies_constants_and_copies_left_out(auditor, train, test):
+    def widened(X):
+        male = (X.sex == "male").to_numpy()
+        return X.assign(proxy=male ^ (np.arange(len(X)) < 10), one=1, rare=X.x0 > 3)
+
+    fitted = auditor().fit(widened(train[0]), train[1])
+    assert fitted.audit(widened(test[0]), test[1]).caveats == ()
+    blind = make_pipeline(
+        make_column_transformer(("passthrough", ["x0"])), LogisticRegression()
+    )
+    auditor(blind_estimator=blind).fit(
+        train[0].assign(copy=train[0].sex == "male"), train[1]
+    )

@@ -1,0 +1,100 @@
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_bop import audit_estimator, bop_scorer, make_bop_scorer
+
+GRID = {"estimator__C": [0.01, 1]}
+
+
+def test_statistics_and_overrides(auditor, train, test):
+    fitted = auditor(min_group_size=50).fit(*train)
+    audit = fitted.audit(*test, alpha=0.1)
+    assert bop_scorer(fitted, *test) == audit.bop
+    for statistic, end in zip(("low", "high"), audit.bop_interval, strict=True):
+        scorer = pickle.loads(
+            pickle.dumps(make_bop_scorer(statistic=statistic, alpha=0.1))
+        )
+        assert scorer(fitted, *test) == end
+    other = auditor(metric="brier", min_group_size=250).fit(*train)
+    scorer = make_bop_scorer(metric="brier", min_group_size=250)
+    assert scorer(fitted, *test) == other.bop_score(*test) > 0
+
+
+def test_cross_validate(auditor, train):
+    X, y = train
+    found = cross_validate(auditor(), X, y, cv=KFold(2), scoring=bop_scorer)
+    assert found["test_score"][1] == auditor().fit(X[:750], y[:750]).bop_score(
+        X[750:], y[750:]
+    )
+
+
+def test_grid_search_alone_and_in_a_dict(auditor, train, test):
+    settings = {"cv": 2, "error_score": "raise"}
+    alone = GridSearchCV(auditor(), GRID, scoring=bop_scorer, **settings).fit(*train)
+    scoring = {"bop": bop_scorer, "accuracy": "accuracy"}
+    both = GridSearchCV(
+        auditor(), GRID, scoring=scoring, refit="accuracy", n_jobs=2, **settings
+    )
+    both.fit(*train)
+    assert list(both.cv_results_["mean_test_bop"]) == list(
+        alone.cv_results_["mean_test_score"]
+    )
+    assert audit_estimator(both, *test) == both.best_estimator_.audit(*test)
+
+
+@pytest.mark.filterwarnings("ignore:The scoring")
+@pytest.mark.parametrize("routing", [False, True])
+def test_grid_search_with_weights(auditor, train, routing):
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model = LogisticRegression()
+        if routing:
+            model.set_fit_request(sample_weight=True)
+        search = GridSearchCV(
+            auditor(model),
+            GRID,
+            scoring={"bop": bop_scorer},
+            refit="bop",
+            cv=2,
+            error_score="raise",
+        )
+        search.fit(*train, sample_weight=np.where(train[1], 9.0, 1.0))
+    assert search.predict(train[0]).mean() > 0.7
+
+
+def test_finds_the_auditor_at_any_depth(auditor, train, test):
+    scale = make_column_transformer(
+        (StandardScaler(), ["x0"]),
+        remainder="passthrough",
+        verbose_feature_names_out=False,
+    ).set_output(transform="pandas")
+    search = GridSearchCV(auditor(), GRID, cv=2)
+    pipeline = make_pipeline(scale, "passthrough", search).fit(*train)
+    expected = search.best_estimator_.audit(
+        scale.transform(test[0]), test[1], epsilon=0.1
+    )
+    assert audit_estimator(FrozenEstimator(pipeline), *test, epsilon=0.1) == expected
+    assert bop_scorer(pipeline, *test) == expected.bop
+
+
+def test_errors(auditor, test):
+    with pytest.raises(TypeError, match="Wrap the model"):
+        bop_scorer(make_pipeline(LogisticRegression()), *test)
+    with pytest.raises(TypeError, match="Fit the search first"):
+        audit_estimator(GridSearchCV(auditor(), GRID), *test)
+    for setting in (
+        {"statistic": "mean"},
+        {"metric": "f1"},
+        {"alpha": 1},
+        {"min_group_size": -1},
+    ):
+        with pytest.raises(ValueError, match=next(iter(setting))):
+            make_bop_scorer(**setting)
