@@ -24,6 +24,11 @@ def run(args: Namespace) -> int:
         reports = [render_audit(audit, each.format) for each in wanted]
     for destination, report in zip(wanted, reports, strict=True):
         destination.write(report)
+    if any("plan_sample_size(" in report for report in reports):
+        console.note(
+            "To plan a larger sample, save this audit with --output audit.json, then "
+            "run 'sklearn-bop plan audit.json' with the --gain that you expect."
+        )
     requirement = getattr(args, "require", None)
     return 0 if requirement is None or gate.meets(audit, requirement) else 1
 

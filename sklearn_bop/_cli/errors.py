@@ -15,6 +15,7 @@ _FLAGS = {
     "n_groups": "--n-groups",
     "epsilon": "--epsilon",
     "alpha": "--alpha",
+    "plan_sample_size": "'sklearn-bop plan'",
 }
 # These are ordinary words too, so they are reworded only where they are arguments.
 _WORDS = "metric|labels|gain|disagreement|power|cv"

@@ -77,7 +77,7 @@ def bins(text: str) -> tuple[str, list[float]]:
     edges = [number(cut) for cut in cuts.split(",")]
     if any(low >= high for low, high in pairwise(edges)):
         raise argparse.ArgumentTypeError(f"the edges in {text!r} must increase.")
-    return name.strip(), [int(edge) if edge.is_integer() else edge for edge in edges]
+    return name.strip(), edges
 
 
 def encoding(text: str) -> str:

@@ -45,7 +45,7 @@ class Destination:
 
 def destinations(args: Namespace, formats: Sequence[str]) -> list[Destination]:
     """Work out where reports go, and refuse a bad path before any work is done."""
-    path = None if args.output in (None, "-") else Path(args.output)
+    path = None if args.output in (None, "-", "/dev/stdout") else Path(args.output)
     chosen = args.format or (
         "text" if path is None else _EXTENSIONS.get(path.suffix.lower())
     )

@@ -31,7 +31,7 @@ def warn_of_repeated_people(table: Table) -> None:
             )
 
 
-def warn_of_row_id(feature: pl.Series) -> None:
+def warn_of_row_id(name: str, feature: pl.Series) -> None:
     """Warn of a feature that has another value in every row, and is no measurement."""
     values = feature.drop_nulls()
     if len(values) < _ENOUGH_ROWS or values.n_unique() < 0.99 * len(values):
@@ -39,15 +39,15 @@ def warn_of_row_id(feature: pl.Series) -> None:
     if values.dtype.is_numeric():
         whole = (values == values.floor()).all()
         dense = values.sort().diff().median() == 1
-        if not (whole and (dense or _ID_NAME.search(feature.name))):
+        if not (whole and (dense or _ID_NAME.search(name))):
             return
     warn(
-        f"Column {quoted(feature.name)} looks like a row id: nearly every row has its "
+        f"Column {quoted(name)} looks like a row id: nearly every row has its "
         "own value. If it is one, leave it out with --ignore."
     )
 
 
-def warn_of_leak(feature: pl.Series, target: pl.Series) -> None:
+def warn_of_leak(name: str, feature: pl.Series, target: pl.Series) -> None:
     """Warn of a feature that is the target under other names."""
     n_values = target.n_unique()
     if len(target) < _ENOUGH_ROWS or feature.n_unique() != n_values:
@@ -56,6 +56,22 @@ def warn_of_leak(feature: pl.Series, target: pl.Series) -> None:
     few = n_values * 10 <= len(target)
     if feature.equals(target) or (few and pairs.n_unique() == n_values):
         warn(
-            f"Column {quoted(feature.name)} gives away the target in every row, so "
+            f"Column {quoted(name)} gives away the target in every row, so "
             "neither model has a use for the attributes. Leave it out with --ignore."
+        )
+
+
+def warn_of_restated_attribute(
+    name: str, feature: pl.Series, other: str, attribute: pl.Series
+) -> None:
+    """Warn when either column fixes the other, as age does age_group."""
+    sizes = feature.n_unique(), attribute.n_unique()
+    # With few rows for each value, one column can fix another by chance.
+    if min(sizes) < 2 or max(sizes) * 10 > len(feature):
+        return
+    if pl.DataFrame({"a": feature, "b": attribute}).n_unique() == max(sizes):
+        warn(
+            f"Column {quoted(name)} restates the attribute "
+            f"{quoted(other)}, so a model that reads it is not blind. Leave "
+            "it out with --ignore."
         )

@@ -4,6 +4,7 @@ import math
 from argparse import Namespace
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 
 import pandas as pd
 import polars as pl
@@ -34,8 +35,10 @@ def train_and_audit(table: Table, args: Namespace) -> Audit:
     regression = args.metric in metrics.OF_QUANTITIES
     target, groups, features = _choose_columns(table, args)
     table = _load(table, [target, *groups, *features])
-    target, *rest = (replace(c, table=table) for c in (target, *groups, *features))
-    groups, features = rest[: len(groups)], rest[len(groups) :]
+    alone = table.split()
+    target = replace(target, table=table)
+    groups = [replace(column, table=table) for column in groups]
+    features = [replace(column, table=alone[column.key]) for column in features]
 
     with console.progress("Checking the columns"):
         if regression:
@@ -44,11 +47,14 @@ def train_and_audit(table: Table, args: Namespace) -> Audit:
             read = Classes([outcome], None, None)
         else:
             read = read_classes(target, [], args.labels, args.pos_label)
-        y = _evaluate(table, read.columns[0], target.name)
+        y = _evaluate(table, read.columns[0])
+        _check_target(y, args)
         attributes = read_attributes(groups, args.bins)
-        X = {n: _evaluate(table, value, n) for n, value in attributes.values.items()}
+        X = {n: _evaluate(table, value) for n, value in attributes.values.items()}
         numbers, categories = _read_features(features, args.categorical, y)
         suspects.warn_of_repeated_people(table)
+        for feature, attribute in product((numbers | categories).items(), X.items()):
+            suspects.warn_of_restated_attribute(*feature, *attribute)
     unbinned = [name for name in X if name not in attributes.bins]
     check_cells(
         table.n_rows,
@@ -120,8 +126,31 @@ def _load(table: Table, columns: list[Column]) -> Table:
     )
 
 
-def _evaluate(table: Table, values: pl.Expr, name: str) -> pl.Series:
-    return table.frame.select(values).collect().to_series().alias(name)
+def _evaluate(table: Table, values: pl.Expr) -> pl.Series:
+    # Not under the user's name, which Polars could take for a pattern, like "^a$".
+    return table.frame.select(values=values).collect().to_series()
+
+
+def _check_target(y: pl.Series, args: Namespace) -> None:
+    name, counts = quoted(args.target), sorted(y.unique_counts())
+    if len(counts) < 2:
+        raise InputError(
+            f"Column {name} holds {quoted(y[0])} in every row, so there is nothing to "
+            "learn. Check --target."
+        )
+    if args.metric in metrics.OF_QUANTITIES:
+        return
+    if y.dtype.is_float():
+        raise InputError(
+            f"Column {name} has fractions as classes, which scikit-learn cannot train "
+            "on. Recode them as whole numbers or words, or use --metric squared_error."
+        )
+    if counts[-2] < (needed := args.cv or 2):
+        raise InputError(
+            f"Column {name} needs two classes of at least {needed:,} rows each, to "
+            f"train and audit, but the second has {counts[-2]:,}. Use more rows"
+            f"{' or fewer folds' if args.cv else ''}."
+        )
 
 
 def _read_features(
@@ -139,12 +168,12 @@ def _read_features(
     by_kind: dict[str, dict[str, pl.Series]] = defaultdict(dict)
     for column in columns:
         kind, expression = read_feature(column, column.key in forced)
-        values = _evaluate(table, expression, column.name)
+        values = _evaluate(column.table, expression)
         if values.n_unique() == 1:
             kind = "constant"
         elif kind != "dates":
-            suspects.warn_of_row_id(values)
-            suspects.warn_of_leak(values, y)
+            suspects.warn_of_row_id(column.name, values)
+            suspects.warn_of_leak(column.name, values, y)
         by_kind[kind][column.name] = values
     for kind in ("numbers", "dates", "categories"):
         if by_kind[kind]:
@@ -180,13 +209,8 @@ def _fit_and_audit(
     seed: int,
 ) -> Audit:
     y, n_rows = _to_pandas(target).to_numpy(), len(target)
-    if target.n_unique() < 2:
-        raise InputError(
-            f"Column {quoted(target.name)} holds {quoted(target[0])} in every row, so "
-            "there is nothing to learn. Check --target."
-        )
-    rarest = target.alias("class").value_counts()["count"].to_numpy().min()
-    stratify = args.metric not in metrics.OF_QUANTITIES and rarest >= (args.cv or 2)
+    counts = sorted(target.unique_counts())
+    stratify = args.metric not in metrics.OF_QUANTITIES and counts[0] >= (args.cv or 2)
     settings = {"epsilon": args.epsilon, "alpha": args.alpha}
 
     if args.cv:
@@ -217,7 +241,7 @@ def _fit_and_audit(
         X,
         y,
         test_size=n_test,
-        stratify=y if stratify and fewest >= target.n_unique() else None,
+        stratify=y if stratify and fewest >= len(counts) else None,
         random_state=seed,
     )
     console.note(

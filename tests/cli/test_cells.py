@@ -92,7 +92,8 @@ def test_another_column_settles_the_decimal_mark():
         (["1", "about 2", "x"], {}, r"'about 2' in line 3 \(and 1 more cell\)"),
         (["1", "10²"], {}, "not a number"),
         (["1", "1-2"], {}, "not a number"),
-        (["1", "-inf"], {}, "not a finite number"),
+        (["1", "-inf"], {}, "'-inf' in line 3, which is too large"),
+        (["1", "1.7e308"], {}, "too large"),
         (["$1", "€2"], {}, "mixes currencies"),
     ],
 )

@@ -215,6 +215,11 @@ def test_demo_prints_text_and_writes_html(run):
     assert (stored.verdict, stored.attributes) == ("refuted", ("sex", "age_group"))
 
 
+def test_an_inconclusive_report_points_to_the_plan_command(save, audit):
+    assert "sklearn-bop plan" in audit(save(outcomes(a=(5, 5))), form="text").err
+    assert audit(save(outcomes(a=(40, 0))), form="text").err == ""
+
+
 def test_plan_from_numbers(run):
     options = {
         "gain": 0.1,

@@ -133,6 +133,24 @@ def test_a_repeated_attribute_does_not_reach_the_blind_model(people, save, train
     assert train(save(twice)).json == train(save(people)).json
 
 
+def test_another_column_settles_a_feature_s_decimal_mark(people, save, train):
+    people["pay"] = 1000 + people["age"] ** 2 % 997
+    expected = train(save(people), "--metric", "brier").json
+    people["pay"] = people["pay"].map(lambda pay: f"{pay:,}".replace(",", "."))
+    path = save(people.to_csv(sep=";", decimal=",", index=False))
+    assert train(path, "--metric", "brier").json == expected
+
+
+@pytest.mark.parametrize("file", ["a.csv", "a.parquet"])
+def test_names_are_never_patterns(file, people, save, run):
+    def sizes(*names):
+        path = save(people.set_axis(names, axis=1), file)
+        flags = ("--target", names[4], "--groups", names[0], "--format", "json")
+        return run("audit", path, *flags).sizes
+
+    assert sizes("^g$", "^x$", "*", "c0", "^y$") == sizes(*people)
+
+
 def test_attributes_alone(people, save, train):
     result = train(save(people[["group", "y"]]))
     assert "predicts the same for everyone" in result.err
@@ -157,6 +175,16 @@ def test_row_ids_get_a_warning_and_measurements_do_not(
     assert err.count("row id") == 1
 
 
+def test_a_restated_attribute_gets_a_warning(people, save, train):
+    people["years"] = people["age"] // 5 * 5
+    people["band"] = np.where(people["years"] < 40, "young", "old")
+    path = save(people.drop(columns="age"))
+    for attribute, feature in [("band", "years"), ("years", "band")]:
+        err = train(path, groups=attribute).err
+        assert f"'{feature}' restates the attribute '{attribute}'" in err
+        assert err.count("restates") == 1
+
+
 def test_a_copy_of_the_target_gets_a_warning(people, save, train):
     people["status"] = np.where(people["y"], "dead", "alive")
     assert "'status' gives away the target" in train(save(people)).err
@@ -171,12 +199,24 @@ def test_a_copy_of_the_target_gets_a_warning(people, save, train):
         (400, "--categorical group", "not a feature"),
         (400, "--labels 0,2", "the classes in --labels"),
         (400, "--test-size 0.999", "0 to train on"),
-        (400, "--cv 500", "fewer folds"),
+        (400, "--cv 500 --metric squared_error", "a row for each fold"),
         (1, "", "nothing to learn"),
     ],
 )
 def test_refusals(rows, flags, message, people, save, train):
     assert message in train(save(people[:rows]), *flags.split()).error
+
+
+@pytest.mark.parametrize(
+    ("y", "flags", "message"),
+    [
+        ([1] + [0] * 399, "", "at least 2 rows each"),
+        ([1, 1] + [0] * 398, "--cv 3", "at least 3 rows each"),
+        ([0.5, 1.5] * 200, "--labels 0.5,1.5", "fractions as classes"),
+    ],
+)
+def test_targets_that_cannot_be_learnt(y, flags, message, people, save, train):
+    assert message in train(save(people.assign(y=y)), *flags.split()).error
 
 
 def test_progress_is_shown_on_a_terminal_only(people, save, train, monkeypatch):

@@ -35,7 +35,7 @@ def read_attributes(
         if column.name in bins:
             remedy = "--bins needs numbers: correct it, or list it in --missing."
             value = read_numbers(column, remedy=remedy, required=False)
-            edges = pl.Series(bins[column.name], dtype=pl.Float64, strict=False)
+            edges = bins[column.name]
             bands.append(sum((value >= edge for edge in edges), pl.lit(0)))
             sizes.append(len(edges) + 2)
             empty = not table.compute(value.count())[0]

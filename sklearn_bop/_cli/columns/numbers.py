@@ -23,6 +23,7 @@ _LOOK_ALIKES = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | {
     "\u2009": " ",
     "\u202f": " ",
 }
+_LARGEST = 1e100  # Squares, and sums of squares, must stay finite.
 _CURRENCY = "[$€£¥₹]"
 
 
@@ -69,11 +70,11 @@ def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
     if codes.count():
         values = pl.when(~values.is_in(codes.drop_nulls().to_list())).then(values)
 
-    infinite, absent = table.compute(values.is_infinite().sum(), values.null_count())
-    if infinite:
+    huge = values.abs() > _LARGEST
+    n_huge, absent = table.compute(huge.sum(), values.null_count())
+    if n_huge:
         raise InputError(
-            f"{column.describe(values.is_infinite())}, which is not a finite number. "
-            f"{remedy}"
+            f"{column.describe(huge)}, which is too large to compute with. {remedy}"
         )
     if absent and required:
         raise no_value(column, values.is_null())
@@ -145,7 +146,7 @@ def _decimal_mark(column: Column, text: pl.Expr) -> str:
     if n_point != n_comma or not n_doubtful:
         return "point" if n_point >= n_comma else "comma"
 
-    marks = _clear_marks(table)
+    marks = _clear_marks(table.whole or table)
     if marks == {"point"}:
         return "point"
     if marks == {"comma"} and table.separator in (";", "\t"):

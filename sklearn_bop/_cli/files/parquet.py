@@ -17,12 +17,13 @@ def scan_parquet(source: Path | bytes, request: Request) -> Table:
     n_rows = frame.select(pl.len()).collect().item()
     if not n_rows:
         raise InputError("The file has columns, but no rows.")
-    # By position, because Polars reads a name like "^a$" or "*" as a pattern.
-    columns = {
-        f"c{i}": _simple(pl.nth(i), dtype) for i, dtype in enumerate(schema.dtypes())
-    }
-    names = {f"c{i}": clean(name) or f"column {i + 1}" for i, name in enumerate(schema)}
-    return Table(frame.select(**columns), names, n_rows, request)
+    # Renamed first, because Polars reads a name like "^a$" or "*" as a pattern.
+    keys = {name: f"c{i}" for i, name in enumerate(schema)}
+    frame = frame.rename(keys).select(
+        _simple(pl.col(keys[name]), dtype) for name, dtype in schema.items()
+    )
+    names = {keys[n]: clean(n) or f"column {i}" for i, n in enumerate(schema, 1)}
+    return Table(frame, names, n_rows, request)
 
 
 def _simple(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:

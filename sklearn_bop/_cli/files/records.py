@@ -19,7 +19,7 @@ Record = tuple[int, list[str]]
 """The number of a line, and its cells."""
 
 HEADER_WITHIN = 100
-_CELLS_PER_BATCH = 200_000
+_BATCH = 500  # Rows. Larger batches keep the garbage collector busy.
 _SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
 _SUMMARIES |= {"summe", "gesamt", "totale"}
 
@@ -86,7 +86,7 @@ def collect(
     below = _not_blank(record for record in records if record[0] > header.line)
     rows = _without_summaries(_of_one_width(below, header, unit), unit)
     lines, batches = array("q"), []
-    while batch := list(islice(rows, _CELLS_PER_BATCH // len(header.cells) + 1)):
+    while batch := list(islice(rows, _BATCH)):
         lines.extend(line for line, _ in batch)
         check_cells(len(lines), len(kept))
         cells = {f"c{i}": [row[i] for _, row in batch] for i in kept}

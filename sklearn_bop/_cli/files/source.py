@@ -48,8 +48,11 @@ def open_table(name: str, request: Request) -> Iterator[Table]:
         yield settle_repeats(scan_parquet(source, request))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
+        remedy = "Export it again."
+        if "utf8" in reason:
+            remedy = "Leave out columns of binary data, or save them as text."
         raise InputError(
-            f"Cannot read {name!r} as Parquet: {reason}. Export it again."
+            f"Cannot read {name!r} as Parquet: {reason}. {remedy}"
         ) from error
 
 

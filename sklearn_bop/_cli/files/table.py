@@ -1,7 +1,7 @@
 """A file's cells, and where in the file each came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -34,6 +34,15 @@ class Table:
     """The line of each row. None for Parquet, whose rows stay on disk."""
     unit: str = "row"
     separator: str | None = None
+    whole: "Table | None" = None
+    """The table that this one was split from."""
+
+    def split(self) -> dict[str, "Table"]:
+        """Make a table of each column, since a query's cost grows with the width."""
+        return {
+            cells.name: replace(self, frame=cells.to_frame().lazy(), whole=self)
+            for cells in self.frame.collect()
+        }
 
     def compute(self, *expressions: pl.Expr) -> tuple[int, ...]:
         """Evaluate some counts in one pass over the rows."""
