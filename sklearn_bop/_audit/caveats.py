@@ -1,13 +1,14 @@
 """Sentences on what an audit leaves out, or only approximates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from sklearn_bop._audit.findings import Findings, Flags
 from sklearn_bop._audit.settings import Provenance
+from sklearn_bop._report.labels import Labels
+from sklearn_bop._report.numbers import count
 from sklearn_bop._stats.approximate import MIN_RARER_CLASS, MIN_ROWS
-from sklearn_bop._tally.keys import Key
 
 _SOURCES = {
     "out_of_fold": (
@@ -28,21 +29,13 @@ _OBSTACLES = {
 _METHODS = {"moments": "paired t intervals", "ranks": "DeLong intervals"}
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def name_groups(attributes: Sequence[str], keys: Sequence[Key], limit: int = 3) -> str:
-    """Name the first few groups in a sentence."""
-    names = [
-        ", ".join(
-            f"{name}={'(missing)' if value is None else repr(value)}"
-            for name, value in zip(attributes, key, strict=True)
-        )
-        for key in keys[:limit]
-    ]
-    if len(keys) > limit:
-        names.append(f"and {len(keys) - limit:,} more")
+def _name_groups(findings: Findings, flags: Flags, limit: int = 3) -> str:
+    """Name the worst few of the flagged groups, as the reports do."""
+    tally, positions = findings.tally, findings.order[flags[findings.order]]
+    labels = Labels(tally.attributes, tally.groups, tuple(tally.bins))
+    names = [labels[i] for i in positions[:limit]]
+    if len(positions) > limit:
+        names.append(f"and {len(positions) - limit:,} more")
     return "; ".join(names)
 
 
@@ -53,8 +46,8 @@ def hidden_harm(findings: Findings) -> str | None:
         return None
     return (
         f"Without min_group_size={findings.min_group_size}, "
-        f"{_count(len(keys), 'excluded group')} would be refuted: "
-        f"{name_groups(findings.tally.attributes, keys)}."
+        f"{count(len(keys), 'excluded group')} would be refuted: "
+        f"{_name_groups(findings, findings.harmed_excluded)}."
     )
 
 
@@ -63,12 +56,12 @@ def list_caveats(findings: Findings, provenance: Provenance) -> Iterator[str]:
     tally = findings.tally
 
     def size(flags: Flags) -> str:
-        rows = _count(int(tally.sums.n[flags].sum()), "row")
-        return f"{_count(int(flags.sum()), 'group')} ({rows})"
+        rows = count(int(tally.sums.n[flags].sum()), "row")
+        return f"{count(int(flags.sum()), 'group')} ({rows})"
 
     def named(flags: Flags) -> str:
-        names = name_groups(tally.attributes, findings.keys(flags))
-        return f"{_count(int(flags.sum()), 'group')} ({names})"
+        names = _name_groups(findings, flags)
+        return f"{count(int(flags.sum()), 'group')} ({names})"
 
     if provenance.source in _SOURCES:
         yield _SOURCES[provenance.source]
@@ -76,7 +69,7 @@ def list_caveats(findings: Findings, provenance: Provenance) -> Iterator[str]:
         yield harm
     if findings.too_small.any():
         yield (
-            f"Groups with fewer than {_count(findings.min_group_size, 'row')} are "
+            f"Groups with fewer than {count(findings.min_group_size, 'row')} are "
             f"excluded: the verdict says nothing about {size(findings.too_small)}."
         )
     if findings.fallback.any():

@@ -6,24 +6,19 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.caveats import name_groups
 from sklearn_bop._tally.keys import Key
 
 
 class DisclosureTable(dict[str, Any]):
     """A dict of equal-length columns that prints as questions and answers."""
 
-    attributes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
     approximate = False
 
     def __repr__(self) -> str:
         rows = [("group", "rows", "model served", "does telling us this help you?")]
-        for key, n, served, answer in zip(
-            *(self[name] for name in ("group", "n", "served", "answer")), strict=True
-        ):
-            name = name_groups(self.attributes, [key])
-            name = name if name.isprintable() else ascii(name)
-            rows.append((name, f"{n:,}", served, answer))
+        sizes = [f"{n:,}" for n in self["n"]]
+        rows += zip(self.labels, sizes, self["served"], self["answer"], strict=True)
         a, b, c, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = [f"{r[0]:<{a}}  {r[1]:>{b}}  {r[2]:<{c}}  {r[3]}" for r in rows]
         lines += ["", "Each answer is about a group's average, not about one person."]
@@ -57,5 +52,5 @@ def disclosure_table(audit: Audit, personalized: Collection[Key]) -> DisclosureT
     )
     answers = [_answer(status, audit.epsilon) for status in columns["status"]]
     table["answer"] = np.array(answers, dtype=object)
-    table.attributes, table.approximate = audit.attributes, audit.approximate
+    table.labels, table.approximate = audit.group_labels, audit.approximate
     return table

@@ -57,7 +57,6 @@ def _support(summary: Summary) -> Fact:
     if not bounded.any():
         return Fact(name, "They set no limit on what a group may lose.")
     low = float(summary.low[bounded].min())
-    size = summary.units.size(summary.units.low(low))
     group = "group" if summary.included.all() else "included group"
     text = ""
     if unbounded:
@@ -68,9 +67,20 @@ def _support(summary: Summary) -> Fact:
     else:
         about = "approximately " * summary.approximate
         text += f"With {about}{confidence(summary.alpha)} confidence, "
+    text += f"{_at_worst(summary, low, group)}."
+    # A tiny group makes that bound useless. Picking the rest by size costs no alpha.
+    large = bounded & (summary.n >= _SMALL)
+    if large.any() and (better := float(summary.low[large].min())) > low:
+        sizeable = f"{group} of {_SMALL} rows or more"
+        text += f" At the same confidence, {_at_worst(summary, better, sizeable)}."
+    return Fact(name, text)
+
+
+def _at_worst(summary: Summary, low: float, group: str) -> str:
+    size = summary.units.size(summary.units.low(low))
     if low > 0:
-        return Fact(name, f"{text}every {group} gains at least {size}.")
-    return Fact(name, f"{text}no {group} loses more than {size}.")
+        return f"every {group} gains at least {size}"
+    return f"no {group} loses more than {size}"
 
 
 def _next_step(summary: Summary) -> Fact:

@@ -10,6 +10,8 @@ from sklearn_bop._report.summary import Summary
 from sklearn_bop._report.table import Table, tabulate
 
 _WIDTH = 88
+# A table that is a little wide reads better than one with two lines per group.
+_TABLE_WIDTH = 104
 _ROWS = 20
 _STACKED_ROWS = 8
 
@@ -62,7 +64,7 @@ def _table(summary: Summary) -> list[str]:
     table = tabulate(summary, _ROWS, counts=False)
     names, cells = _align(table)
     column = max(map(_width, names)) + 2
-    if column + max(map(len, cells)) <= _WIDTH:
+    if column + max(map(len, cells)) <= _TABLE_WIDTH:
         lines = [
             name + " " * (column - _width(name)) + rest
             for name, rest in zip(names, cells, strict=True)
@@ -83,7 +85,7 @@ def _table(summary: Summary) -> list[str]:
 
 
 def render_text(summary: Summary) -> str:
-    """Write the report in lines of at most 88 columns."""
+    """Write the report in lines of 88 columns; the table may be a little wider."""
     blocks = [[_fill(f"{verdict.stamp(summary)}: {verdict.headline(summary)}")]]
     for callout in verdict.callouts(summary):
         text = "WARNING: " * callout.warning + callout.text

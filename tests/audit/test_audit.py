@@ -79,14 +79,14 @@ def test_small_groups_can_be_excluded(from_counts):
 
 
 def test_an_exclusion_cannot_hide_harm_silently(from_counts):
-    with pytest.warns(AuditWarning, match="would be refuted: a='small'") as caught:
+    with pytest.warns(AuditWarning, match="would be refuted: small") as caught:
         audit = from_counts(
             {"big": (100, 30, 5), "small": (9, 0, 9)}, min_group_size=10
         )
     assert caught[0].filename.endswith("conftest.py")
     assert audit.verdict == "certified"
     assert audit.harmed_excluded_groups == (("small",),)
-    assert "a='small'" in audit.caveats[0]
+    assert "refuted: small" in audit.caveats[0]
 
 
 def test_a_group_without_data_blocks_certification():
@@ -153,3 +153,9 @@ def test_adding(from_counts):
 def test_adding_needs_the_same_settings(from_counts, setting):
     with pytest.raises(ValueError, match=f"different {next(iter(setting))}"):
         from_counts(COUNTS) + from_counts(COUNTS, **setting)
+
+
+def test_a_tiny_group_does_not_drown_what_the_others_support(from_counts):
+    text = " ".join(str(from_counts({"big": (1000, 50, 50), "one": (1, 0, 0)})).split())
+    assert "no group loses more than 95.0 points" in text
+    assert "no group of 100 rows or more loses more than 1.8 points" in text
