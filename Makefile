@@ -1,0 +1,45 @@
+# Each target installs what it needs into .venv. Only Python 3.11+ and make are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# One thread per test process: the suite runs a process per core.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+
+.PHONY: demo test test-slow test-oldest lint docs clean
+.PRECIOUS: $(VENV)/.group-%
+
+demo: $(VENV)/.package
+	@mkdir -p build
+	@$(BIN)/sklearn-bop demo --html build/demo.html
+
+test: $(VENV)/.group-test
+	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+
+# Spark, which needs Java 17 or later, and a Dask cluster.
+test-slow: $(VENV)/.group-test $(VENV)/.group-spark
+	$(PYTEST) -m slow
+
+test-oldest:
+	PIP_CONSTRAINT=$(CURDIR)/.ci/oldest.txt $(MAKE) test VENV=.venv-oldest
+
+lint: $(VENV)/.group-test $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.group-docs
+	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build
+
+clean:
+	rm -rf .venv .venv-oldest build docs/_build docs/generated
+
+$(VENV)/.package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable ".[cli,plot]"
+	@touch $@
+
+$(VENV)/.group-%: $(VENV)/.package
+	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@

@@ -1,0 +1,20 @@
+"""Sphinx settings. Build the site with `make docs`."""
+
+from sklearn_bop import __version__
+
+project = "sklearn-bop"
+author = "The sklearn-bop developers"
+copyright = "2026, the sklearn-bop developers"
+release = __version__
+
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+exclude_patterns = ["_build"]
+html_theme = "furo"
+html_title = project
+
+default_role = "literal"
+myst_heading_anchors = 3
+autodoc_default_options = {"members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
