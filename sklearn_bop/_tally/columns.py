@@ -141,6 +141,9 @@ def as_columns(values: Any, argument: str) -> list[Column]:
         if (names := column_names(values)) is not None:
             parts = (frame_column(values, i) for i in range(len(names)))
             return [as_column(part, argument) for part in parts]
+        arrow = nw.dependencies.get_pyarrow()
+        if arrow is not None and isinstance(values, arrow.Array):
+            values = arrow.chunked_array([values])
         series = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(series, nw.Series):
             return [series]

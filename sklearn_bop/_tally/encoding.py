@@ -13,6 +13,9 @@ from sklearn_bop._tally.keys import Value, canonical
 
 Codes = NDArray[np.intp]
 
+# With fewer, a Python dictionary is done before an engine has planned its work.
+_MANY_ROWS = 1000
+
 
 def factorize(column: Column, argument: str) -> tuple[Codes, list[Value]]:
     """Return the distinct values, in no set order, and each row's index into them."""
@@ -43,26 +46,48 @@ def compress(codes: NDArray[Any], span: int) -> tuple[Codes, NDArray[Any]]:
 
 def _factorize(column: Column) -> tuple[Codes, list[Any]]:
     if isinstance(column, nw.Series):
-        if column.implementation.is_pandas_like():
-            # narwhals has no factorize, and pandas' own is far the fastest way.
-            codes, values = column.to_native().factorize()
-            missing = codes < 0
-            if not missing.any():
-                return codes, values.tolist()
-            return np.where(missing, len(values), codes), [*values.tolist(), None]
-        if _is_number(column) and not column.null_count():
-            return _factorize(column.to_numpy())
-        return _factorize_objects(column.to_list())
-    if column.dtype.kind in "biu" and len(column):
-        low, high = int(column.min()), int(column.max())
-        if high - low < 2**62 and high < 2**63:
-            shifted = column.astype(np.intp, copy=False)
-            codes, used = compress(shifted - low if low else shifted, high - low + 1)
-            return codes, (used + low).astype(column.dtype).tolist()
+        return _factorize_series(column)
+    if column.dtype.kind in "biuf" and len(column):
+        low, high = column.min(), column.max()
+        # Whole numbers are their own codes, which saves sorting or hashing them.
+        if -(2**61) < low.item() <= high.item() < 2**61:
+            whole = column.astype(np.intp, copy=False)
+            if column.dtype.kind != "f" or (whole == column).all():
+                codes, used = _renumber(whole, int(low), int(high))
+                return codes, used.astype(column.dtype).tolist()
     if column.dtype.kind in "biufmM":
         values, codes = np.unique(column, return_inverse=True)
         return codes, list(values)
     return _factorize_objects(column.tolist())
+
+
+def _renumber(whole: Codes, low: int, high: int) -> tuple[Codes, NDArray[Any]]:
+    codes = whole - low if low else whole
+    if high - low <= 1:
+        return codes, np.arange(low, high + 1)
+    codes, used = compress(codes, high - low + 1)
+    return codes, used + low
+
+
+def _factorize_series(series: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
+    if series.implementation.is_pandas_like():
+        native = series.to_native()
+        if isinstance(native.dtype, np.dtype) and native.dtype.kind in "biu":
+            return _factorize(native.to_numpy())
+        # narwhals has no factorize, and pandas' own is far the fastest way.
+        codes, values = native.factorize()
+        if codes.min(initial=0) == 0:
+            return codes, values.tolist()
+        return np.where(codes < 0, len(values), codes), [*values.tolist(), None]
+    if _fits_numpy(series):
+        return _factorize(series.to_numpy())
+    if is_text(series) and len(series) - series.null_count() >= _MANY_ROWS:
+        text = series.cast(nw.String)
+        values = text.unique().to_list()
+        places = range(len(values))
+        codes = text.replace_strict(values, places, return_dtype=nw.Int64).to_numpy()
+        return codes.astype(np.intp, copy=False), values
+    return _factorize_objects(series.to_list())
 
 
 def _factorize_objects(cells: list[Any]) -> tuple[Codes, list[Any]]:
@@ -70,9 +95,21 @@ def _factorize_objects(cells: list[Any]) -> tuple[Codes, list[Any]]:
     return np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)), list(index)
 
 
-def _is_number(series: "nw.Series[Any]") -> bool:
+def is_text(series: "nw.Series[Any]") -> bool:
+    """Tell whether a Polars or Arrow column holds text, perhaps as categories."""
+    if series.dtype not in (nw.Categorical, nw.Enum):
+        return series.dtype == nw.String
+    # Arrow's categories can be of any type.
+    return all(isinstance(cell, str) for cell in series.drop_nulls().head(1).to_list())
+
+
+def _fits_numpy(series: "nw.Series[Any]") -> bool:
+    """Tell whether NumPy holds these numbers exactly, with NaN for a missing one."""
     dtype = series.dtype
-    return dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
+    if dtype in (nw.Int128, nw.UInt128):
+        return False
+    whole = dtype.is_integer() or dtype == nw.Boolean
+    return dtype.is_float() or (whole and not series.null_count())
 
 
 def not_a_number(argument: str, value: Any) -> ValueError:
@@ -86,8 +123,11 @@ def not_a_number(argument: str, value: Any) -> ValueError:
 def to_numbers(column: Column, argument: str) -> NDArray[np.float64]:
     """Read a column as floats, with NaN for a missing value. Text is an error."""
     if isinstance(column, nw.Series):
-        if _is_number(column):
-            return np.asarray(column.cast(nw.Float64).to_numpy(), dtype=np.float64)
+        # Arrow refuses to cast an integer that a float would round, so NumPy does it.
+        if _fits_numpy(column):
+            return np.asarray(column.to_numpy(), dtype=np.float64)
+        if column.dtype.is_integer() and _fits_numpy(filled := column.fill_null(0)):
+            return np.where(column.is_null().to_numpy(), np.nan, filled.to_numpy())
         cells = column.to_list()
     elif column.dtype.kind in "biuf":
         return column.astype(np.float64, copy=False)

@@ -75,24 +75,45 @@ def check_has_attributes(count: int) -> None:
 
 def group_rows(columns: Mapping[str, Column], bins: Bins) -> Groups:
     """Find the combinations of values that occur."""
-    factors = [
-        cut(column, bins[name], name)
-        if name in bins
-        else factorize(column, f"The attribute {name!r}")
-        for name, column in columns.items()
-    ]
-    codes, span = factors[0][0], len(factors[0][1])
-    for more, values in factors[1:]:
-        if span * len(values) >= 2**62:
+    values: list[list[Value]] = []
+    codes, span = np.zeros(0, dtype=np.intp), 1
+    known: list[Codes] = []
+    for name, column in columns.items():
+        if name in bins:
+            own, distinct = cut(column, bins[name], name)
+        else:
+            own, distinct = factorize(column, f"The attribute {name!r}")
+        if span * len(distinct) >= 2**62:
             # Drop the combinations that do not occur before the key can overflow.
-            codes, used = compress(codes, span)
-            span = len(used)
-        codes, span = codes * len(values) + more, span * len(values)
-    codes, used = compress(codes, span)
-    example = np.empty(len(used), dtype=np.intp)
-    example[codes] = np.arange(len(codes))
-    parts = [np.array(values, dtype=object)[own[example]] for own, values in factors]
+            codes, known = _occurring(codes, span, known, values)
+            span = len(known[0])
+        if values:
+            codes *= len(distinct)
+            codes += own
+        else:
+            # The codes may be the user's own array.
+            codes = own.copy()
+        span *= len(distinct)
+        values.append(distinct)
+    codes, known = _occurring(codes, span, known, values)
+    parts = (np.array(v, dtype=object)[k] for v, k in zip(values, known, strict=True))
     return Groups(tuple(columns), bins, list(zip(*parts, strict=True)), codes)
+
+
+def _occurring(
+    codes: Codes, span: int, known: list[Codes], values: list[list[Value]]
+) -> tuple[Codes, list[Codes]]:
+    """Renumber combinations without gaps, and find each one's index into `values`.
+
+    A code's leading digit indexes `known`, the result for the first few attributes.
+    It has a further digit for each attribute after those.
+    """
+    codes, used = compress(codes, span)
+    digits: list[Codes] = []
+    for distinct in reversed(values[len(known) :]):
+        used, digit = np.divmod(used, len(distinct))
+        digits.insert(0, digit)
+    return codes, [*(earlier[used] for earlier in known), *digits]
 
 
 def warn_of_odd_attributes(

@@ -1,9 +1,9 @@
 """From the arguments of `audit_predictions` to a tally."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sklearn_bop._tally.bins import resolve_bins
+from sklearn_bop._tally.bins import Bins, resolve_bins
 from sklearn_bop._tally.columns import Column, as_column, frame_column, is_lazy
 from sklearn_bop._tally.groups import (
     group_rows,
@@ -11,7 +11,8 @@ from sklearn_bop._tally.groups import (
     warn_of_odd_attributes,
 )
 from sklearn_bop._tally.lazy.frames import tally_frame
-from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.metrics import Metric, get_metric
+from sklearn_bop._tally.repeats import distinct_rows
 from sklearn_bop._tally.rows import Prediction, check_rows, tally_rows
 from sklearn_bop._tally.selection import Selection, select
 from sklearn_bop._tally.tally import Tally
@@ -32,6 +33,23 @@ def _take(
     ]
     attributes = {name: take(i) for name, i in selection.attributes.items()}
     return take(selection.truth), models, attributes
+
+
+def _in_memory(
+    truth: Column,
+    models: Sequence[Prediction],
+    attributes: Mapping[str, Column],
+    bins: Bins,
+    metric: Metric,
+    labels: Any,
+    pos_label: Any,
+) -> Tally:
+    check_rows(truth, models, attributes)
+    repeats = None
+    if metric.prediction == "label" and not bins:
+        truth, models, attributes, repeats = distinct_rows(truth, models, attributes)
+    groups = group_rows(attributes, bins)
+    return tally_rows(truth, models, groups, metric, labels, pos_label, repeats)
 
 
 def tally_predictions(
@@ -62,8 +80,8 @@ def tally_predictions(
             selection = select(data, y_true, given, group_features)
             truth, models, attributes = _take(data, selection)
         bins = resolve_bins(group_bins, list(attributes))
-        check_rows(truth, models, attributes)
-        groups = group_rows(attributes, bins)
-        tally = tally_rows(truth, models, groups, definition, labels, pos_label)
+        tally = _in_memory(
+            truth, models, attributes, bins, definition, labels, pos_label
+        )
     warn_of_odd_attributes(tally.attributes, tally.bins, tally.groups)
     return tally

@@ -24,7 +24,7 @@ from sklearn_bop._tally.encoding import Codes, factorize, to_numbers
 from sklearn_bop._tally.groups import Groups
 from sklearn_bop._tally.keys import Value, value_order
 from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.sums import Counts, Floats, Moments, Sums
+from sklearn_bop._tally.sums import Counts, Floats, Integers, Moments, Sums
 from sklearn_bop._tally.tally import Tally
 
 
@@ -68,9 +68,15 @@ def tally_rows(
     metric: Metric,
     labels: Any,
     pos_label: Any,
+    repeats: Integers | None = None,
 ) -> Tally:
-    """Sum the blind and the personalized model's results per group."""
-    rows = _Rows(truth, models, groups, metric, classes_of.read_labels(labels))
+    """Sum the blind and the personalized model's results per group.
+
+    With a metric of labels, `repeats` may say how many rows each one stands for.
+    """
+    assert repeats is None or metric.prediction == "label"
+    listed = classes_of.read_labels(labels)
+    rows = _Rows(truth, models, groups, metric, listed, repeats)
     return {
         "label": rows.of_labels,
         "probability": rows.of_probabilities,
@@ -117,6 +123,7 @@ class _Rows:
     groups: Groups
     metric: Metric
     labels: list[Value] | None
+    repeats: Integers | None
 
     def of_labels(self, pos_label: Any) -> Tally:
         own, values = factorize(self.truth, "y_true")
@@ -125,15 +132,16 @@ class _Rows:
         classes = classes_of.find_classes(values, seen, self.labels)
         truth = _recode(own, values, classes)
         wrong = [self._loss(truth, _recode(*p, classes)) for p in predicted.values()]
-        codes, positive = self.groups.codes, None
+        codes, repeats, positive = self.groups.codes, self.repeats, None
         if self.metric.rows != "all":
             positive = classes_of.positive_class(classes, pos_label, self.metric)
             wanted = self.metric.rows == "positive"
             keep = np.array([(c == positive) == wanted for c in classes])[truth]
             codes, wrong = codes[keep], [flags[keep] for flags in wrong]
+            repeats = None if repeats is None else repeats[keep]
         elif pos_label is not None:
             classes_of.check_pos_label(pos_label, classes)
-        sums = Counts.of(codes, len(self.groups.keys), *wrong)
+        sums = Counts.of(codes, len(self.groups.keys), wrong[0], wrong[1], repeats)
         return self._tally(sums, pos_label=positive)
 
     def of_probabilities(self, pos_label: Any) -> Tally:

@@ -88,12 +88,17 @@ class Counts(Sums):
 
     @classmethod
     def of(
-        cls, codes: Codes, size: int, blind: NDArray[Any], personalized: NDArray[Any]
+        cls,
+        codes: Codes,
+        size: int,
+        blind: NDArray[Any],
+        personalized: NDArray[Any],
+        repeats: Integers | None = None,
     ) -> Self:
         """Count from flags for the rows that each model gets wrong."""
         cell = codes * 4
         cell += blind.view(np.uint8) + 2 * personalized.view(np.uint8)
-        table = np.bincount(cell, minlength=4 * size).reshape(size, 4).astype(np.int64)
+        table = np.bincount(cell, repeats, 4 * size).reshape(size, 4).astype(np.int64)
         _, wins, losses, both = table.T
         return cls(table.sum(axis=1), wins + both, wins, losses)
 

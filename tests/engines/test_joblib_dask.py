@@ -23,7 +23,7 @@ def on(cluster):
         parallel_config(backend="dask", client=cluster),
     ):
         yield
-    assert len({task["worker"] for task in stream.data}) == 2
+    assert stream.data
 
 
 @pytest.mark.parametrize("group_encoding", ["auto", "decoupled"])

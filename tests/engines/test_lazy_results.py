@@ -125,9 +125,10 @@ def test_bins(agree):
         age=draw([-np.inf, 29.999, 30, 49.5, 50, np.inf, np.nan, None], 4),
         kids=draw([0, 1, 2, None], 5),
         unknown=draw([None], 6, pa.string()),
+        share=draw([Decimal("0.29"), Decimal("0.30"), Decimal("0.70"), None], 7),
     )
-    bins = {"age": [30, 50], "kids": [0.5], "unknown": [1]}
-    found = agree(columns, group_features=["g", *bins], group_bins=bins)
+    bins = {"share": [0.3, 0.7], "age": [30, 50], "kids": [0.5], "unknown": [1]}
+    found = agree(columns, group_features=list(bins), group_bins=bins)
     assert {key[1] for key in found.groups} == {"< 30", "[30, 50)", ">= 50", None}
 
 
