@@ -1,0 +1,1 @@
+"""The rows of the speed benchmark. Run them with benchmarks/speed.py."""
