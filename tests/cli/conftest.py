@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.ensemble  # noqa: F401  Loads OpenMP, so that one_thread can limit it.
+from threadpoolctl import threadpool_limits
 
 from sklearn_bop import Audit
 from sklearn_bop._cli import main
@@ -43,6 +45,13 @@ class Result:
         assert "Traceback" not in self.err
         assert self.err.count("sklearn-bop: error: ") == 1
         return self.err.partition("sklearn-bop: error: ")[2]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """Boosting's threads spin for seconds on tiny data when the cores are busy."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture
