@@ -117,7 +117,7 @@ def losses(runs):
                 yield delayed(measure)(label, classifiers(p), metric, n, runs)
     for metric in ("squared_error", "absolute_error"):
         for name, tail in TAILS.items():
-            for n in (30, 100, 300, 3000):
+            for n in (100, 300, 3000):
                 label = f"`{metric}`, {name}"
                 yield delayed(measure)(label, regressors(tail), metric, n, runs)
 

@@ -260,6 +260,24 @@ class Audit:
             self.attributes, lambda p: self._by(p)._findings, max_size, self.approximate
         )
 
+    def with_caveats(self, *sentences: str) -> "Audit":
+        """Return this audit with caveats of your own, for every report and the JSON.
+
+        Parameters
+        ----------
+        *sentences : str
+            What a reader should know, such as how the rows were sampled.
+
+        Returns
+        -------
+        Audit
+            A copy with the same verdict.
+        """
+        if not all(isinstance(sentence, str) for sentence in sentences):
+            raise TypeError(f"Pass each caveat as one string, not {sentences!r}.")
+        notes = tuple(dict.fromkeys([*self._provenance.notes, *sentences]))
+        return Audit(self._findings, replace(self._provenance, notes=notes))
+
     def __add__(self, other: "Audit") -> "Audit":
         if not isinstance(other, Audit):
             return NotImplemented

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sklearn_bop._audit.evidence import min_rows
 from sklearn_bop._audit.findings import Findings, Flags
 from sklearn_bop._audit.settings import Provenance
 from sklearn_bop._report.labels import Labels
 from sklearn_bop._report.numbers import count
-from sklearn_bop._stats.approximate import MIN_RARER_CLASS, MIN_ROWS
+from sklearn_bop._stats.approximate import MIN_RARER_CLASS
 
 _SOURCES = {
     "out_of_fold": (
@@ -22,7 +23,7 @@ _SOURCES = {
     ),
 }
 _OBSTACLES = {
-    "rows": f"fewer than {MIN_ROWS} rows",
+    "rows": "fewer than {min_rows} rows",
     "class": f"fewer than {MIN_RARER_CLASS} rows of the rarest class",
     "variance": "a gain that does not vary from row to row",
 }
@@ -95,6 +96,7 @@ def list_caveats(findings: Findings, provenance: Provenance) -> Iterator[str]:
             flags = findings.included & ~no_data
             flags &= findings.evidence.obstacles == obstacle
             if flags.any():
+                reason = reason.format(min_rows=min_rows(tally.sums))
                 yield (
                     f"A group with {reason} is never certified or refuted. That holds "
                     f"for {named(flags)}."

@@ -46,7 +46,7 @@ def merge(first: Parts, second: Parts) -> Parts:
         )
     provenance = Provenance(
         max(mine.source, theirs.source, key=SOURCES.index),
-        tuple(sorted({*mine.notes, *theirs.notes})),
+        tuple(dict.fromkeys([*mine.notes, *theirs.notes])),
         mine.fallback | theirs.fallback,
     )
     settings = one.epsilon, one.alpha, one.min_group_size

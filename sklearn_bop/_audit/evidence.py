@@ -6,8 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._stats import melded
-from sklearn_bop._stats.approximate import MIN_RARER_CLASS, MIN_ROWS, Estimates
-from sklearn_bop._tally.sums import Counts, Floats, Moments, Ranks, ratio
+from sklearn_bop._stats.approximate import (
+    MIN_RARER_CLASS,
+    MIN_ROWS,
+    MIN_ROWS_WITH_CLASSES,
+    Estimates,
+)
+from sklearn_bop._tally.sums import Counts, Floats, Moments, Ranks, Sums, ratio
 from sklearn_bop._tally.tally import Tally
 
 # A spread this small, next to the losses themselves, is rounding.
@@ -25,6 +30,12 @@ class Evidence(Protocol):
 
     def bounds(self, alpha: float, lower: bool) -> Floats:
         """Bound the gain from one side."""
+
+
+def min_rows(sums: Sums) -> int:
+    """Return the rows that a large-sample method needs in a group."""
+    classless = isinstance(sums, Moments) and not sums.class_counts.shape[1]
+    return MIN_ROWS if classless else MIN_ROWS_WITH_CLASSES
 
 
 class _Exact:
@@ -65,7 +76,7 @@ class _Approximate:
         scale = np.abs(sums.blind) + np.abs(sums.personalized)
         constant = error * np.sqrt(n) <= _NO_SPREAD * scale
         self.obstacles = np.select(
-            [n < MIN_ROWS, rarer < MIN_RARER_CLASS, constant],
+            [n < min_rows(sums), rarer < MIN_RARER_CLASS, constant],
             ["rows", "class", "variance"],
             "",
         ).astype(object)

@@ -33,8 +33,7 @@ def audit_file(table: Table, args: Namespace) -> Audit:
         outcomes = [target, *blind, *personalized]
         read = _read_outcomes(outcomes, args)
         attributes = read_attributes(groups, args.bins)
-        if not on_disk:
-            warn_of_repeated_people(table)
+        caveats = [] if on_disk else warn_of_repeated_people(table)
     values = {c.name: value for c, value in zip(outcomes, read.columns, strict=True)}
     values |= attributes.values
     rows = table.frame.select(value.alias(name) for name, value in values.items())
@@ -65,7 +64,7 @@ def audit_file(table: Table, args: Namespace) -> Audit:
             min_group_size=args.min_group_size,
             epsilon=args.epsilon,
             alpha=args.alpha,
-        )
+        ).with_caveats(*caveats)
 
 
 def _read_outcomes(columns: list[Column], args: Namespace) -> Classes:

@@ -15,8 +15,12 @@ _ID_NAME = re.compile(
 _ENOUGH_ROWS = 20
 
 
-def warn_of_repeated_people(table: Table) -> None:
-    """Warn when a column such as patient_id shows several rows for one person."""
+def warn_of_repeated_people(table: Table) -> list[str]:
+    """Warn when a column such as patient_id shows several rows for one person.
+
+    That voids the guarantee, so the warnings are returned for the report too.
+    """
+    found = []
     for key, name in table.names.items():
         column = Column(table, key, name)
         if not names_a_person(column.name) or column.dtype.is_nested():
@@ -24,11 +28,13 @@ def warn_of_repeated_people(table: Table) -> None:
         ids = text_of(column).drop_nulls()
         n_rows, n_people = table.compute(ids.len(), ids.n_unique())
         if n_people < n_rows:
-            warn(
+            found.append(
                 f"Column {quoted(column.name)} has {n_people:,} different values in "
                 f"{n_rows:,} rows. Several rows for one person make the verdict wrong "
                 "more often than --alpha allows: keep one row per person."
             )
+            warn(found[-1])
+    return found
 
 
 def warn_of_row_id(name: str, feature: pl.Series) -> None:

@@ -52,7 +52,7 @@ def train_and_audit(table: Table, args: Namespace) -> Audit:
         attributes = read_attributes(groups, args.bins)
         X = {n: _evaluate(table, value) for n, value in attributes.values.items()}
         numbers, categories = _read_features(features, args.categorical, y)
-        suspects.warn_of_repeated_people(table)
+        caveats = suspects.warn_of_repeated_people(table)
         for feature, attribute in product((numbers | categories).items(), X.items()):
             suspects.warn_of_restated_attribute(*feature, *attribute)
     unbinned = [name for name in X if name not in attributes.bins]
@@ -86,7 +86,8 @@ def train_and_audit(table: Table, args: Namespace) -> Audit:
         {n: _to_pandas(s) for n, s in (X | numbers | categories).items()}
     )
     with library_errors():
-        return _fit_and_audit(auditor, frame, y, args, f"two {name} models", seed)
+        audit = _fit_and_audit(auditor, frame, y, args, f"two {name} models", seed)
+    return audit.with_caveats(*caveats)
 
 
 def _choose_columns(

@@ -29,10 +29,15 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.tables import as_table
 from sklearn_bop._estimators.tags import inherit_tags
 from sklearn_bop._estimators.targets import check_pair, choose_metric, training_target
-from sklearn_bop._tally.columns import as_column
+from sklearn_bop._tally.columns import as_column, check_aligned
 from sklearn_bop._tally.groups import warn_of_odd_attributes
 from sklearn_bop._tally.keys import key_order
 from sklearn_bop._warnings import warn
+
+_SEPARATE = (
+    "The blind model was supplied separately, so the gains include every difference "
+    "between the two models, not only the attributes."
+)
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
@@ -57,8 +62,9 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         Edges for numeric attributes: ``{"age": [30, 50]}`` gives the groups ``< 30``,
         ``[30, 50)`` and ``>= 50``. By default the model still sees the number.
     blind_estimator : classifier or regressor, optional
-        The blind model; by default a clone of `estimator`. To audit trained models,
-        wrap both in `sklearn.frozen.FrozenEstimator`.
+        The blind model; by default a clone of `estimator`. If it picks columns by
+        position, they count all of `X` unless ``blinding="drop"``. To audit trained
+        models, wrap both in `sklearn.frozen.FrozenEstimator`.
     group_encoding : str, default="auto"
         How the personalized model sees the attributes. "auto" one-hot encodes text
         for an estimator known to treat all columns alike, and otherwise acts as
@@ -178,6 +184,8 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         X = as_table(X)
         layout = Layout.find(X, self.group_features, self.group_bins)
         check_table(self, X, reset=True)
+        for name, value in params.items():
+            check_aligned({"X": X, name: value})
         y = training_target(X, y, classifier, type(self).__name__)
         classes = None
         if classifier:
@@ -191,18 +199,18 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         else:
             fitted = train(self, X, y, layout, groups, metric, classes, params)
 
-        own_blind = None if self.blind_estimator is None else fitted.blind
+        separate = self.blind_estimator is not None
         self._ignoring = ignored_attributes(
-            fitted.blind, fitted.personalized, X, layout
+            fitted.blind, fitted.personalized, X, layout, separate
         )
         doubts = list(
-            filter(None, [self._ignoring, copied_attributes(X, layout, own_blind)])
+            filter(None, [self._ignoring, copied_attributes(X, layout, fitted.blind)])
         )
         for doubt in doubts:
             warn(doubt)
         keys = sorted(groups.keys, key=key_order)
         seen = () if frozen else (SeenRows.of(X, y),)
-        notes = (*doubts, *fitted.notes)
+        notes = (*doubts, *fitted.notes) + (_SEPARATE,) * separate
         training = Training(layout, keys, measurements(groups), classes, seen, notes)
         self._out_of_fold = None
         if fitted.out_of_fold is not None:
@@ -245,6 +253,7 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Return the personalized model's own score on `X` and `y`, not the BoP."""
         X = self._check(X)
+        check_aligned({"X": X, "y": y, "sample_weight": sample_weight})
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
         if get_config()["enable_metadata_routing"]:
@@ -278,9 +287,8 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         tally = training.tally(truth, blind, own, groups, chosen, self.pos_label)
         # Frozen models were trained elsewhere, on rows that nothing here has seen.
         source = training.source(X, truth) if training.seen else "predictions"
-        return Evaluation(
-            tally, Provenance(source, training.notes), self.min_group_size
-        )
+        notes = training.notes + training.new_groups(groups)
+        return Evaluation(tally, Provenance(source, notes), self.min_group_size)
 
     def audit(
         self, X: Any = None, y: Any = None, *, epsilon: float = 0.0, alpha: float = 0.05

@@ -64,7 +64,14 @@ class DecoupledModels(BaseEstimator):
         parts, unserved = [], []
         for key, rows in rows_by_group(self.layout.groups(X)):
             if key in self.models:
-                parts.append((rows, ask(self.models[key], take_rows(X, rows))))
+                try:
+                    parts.append((rows, ask(self.models[key], take_rows(X, rows))))
+                except ValueError as error:
+                    error.add_note(
+                        f"This is the decoupled model of the group {key!r}. If it had "
+                        "too few rows, use coarser groups or another group_encoding."
+                    )
+                    raise
             else:
                 unserved.append(rows)
         if unserved:

@@ -50,20 +50,34 @@ def responds_to(model: Any, X: Any, position: int) -> bool:
 
 
 def ignored_attributes(
-    blind: Any, personalized: Any, X: Any, layout: Layout
+    blind: Any, personalized: Any, X: Any, layout: Layout, separate: bool
 ) -> str | None:
-    """Describe twins whose scores are identical on every row, if these are such."""
-    for table in (take_rows(X, spread_rows(X.shape[0], _SAMPLE)), X):
-        outputs = (finest_response(model, table) for model in (blind, personalized))
-        if not same_response(*outputs):
-            return None
+    """Describe a personalized model that ignores the attributes, if this is one.
+
+    Clones that differ must be reading them; `separate` models may differ otherwise.
+    """
+    identical = all(
+        same_response(
+            finest_response(blind, table), finest_response(personalized, table)
+        )
+        for table in (take_rows(X, spread_rows(X.shape[0], _SAMPLE)), X)
+    )
+    if not identical and not separate:
+        return None
     # Two different models can both memorize their training rows.
     if any(responds_to(personalized, X, position) for position in layout.positions):
         return None
+    names = quote(layout.attributes)
+    if identical:
+        return (
+            "Both models gave identical scores on every row in fit: the estimator is "
+            f"ignoring the attributes {names}. Check that its preprocessing passes "
+            "them on."
+        )
     return (
-        "Both models gave identical scores on every row in fit: the estimator is "
-        f"ignoring the attributes {quote(layout.attributes)}. Check that its "
-        "preprocessing passes them on."
+        f"The personalized model is ignoring the attributes {names}, so any gain comes "
+        "from other differences between the two models, and is no benefit of "
+        "personalization."
     )
 
 
@@ -85,8 +99,24 @@ def _matrix(X: Any, positions: list[int]) -> NDArray[np.float64]:
     return np.nan_to_num(out, nan=-1e30)
 
 
+def _fixing(values: NDArray[np.float64], attributes: list[Any]) -> NDArray[np.bool_]:
+    """Flag the columns whose value gives an attribute away, as age does an age band."""
+    flags = np.zeros(values.shape[1], dtype=bool)
+    ordered = np.sort(values, axis=0)
+    repeated = ordered[1:] == ordered[:-1]
+    # With few rows for each value, a column can fix anything by chance.
+    few = np.flatnonzero(10 * (len(values) - repeated.sum(axis=0)) <= len(values))
+    order, repeated = np.argsort(values[:, few], axis=0), repeated[:, few]
+    for codes in attributes:
+        along = codes[order]
+        fixed = ~(repeated & (along[1:] != along[:-1])).any(axis=0)
+        unusual = repeated & (along[1:] != np.bincount(codes).argmax())
+        flags[few] |= fixed & (unusual.sum(axis=0) >= _EVIDENCE)
+    return flags
+
+
 def _determined(X: Any, layout: Layout, others: list[int]) -> NDArray[np.bool_]:
-    """Flag the columns that are a function of the attributes on these rows."""
+    """Flag the columns that the attributes fix on these rows, or that fix one."""
     values, columns = _matrix(X, others), layout.columns(X)
     flags = np.zeros(len(others), dtype=bool)
     groupings = [group_rows({name: column}, {}) for name, column in columns.items()]
@@ -97,6 +127,10 @@ def _determined(X: Any, layout: Layout, others: list[int]) -> NDArray[np.bool_]:
         for i, column in zip(fits, repeats.T, strict=True):
             counts = np.unique(column, return_counts=True)[1]
             flags[i] |= len(column) - counts.max(initial=0) >= _EVIDENCE
+    binned = [
+        group_rows({name: column}, layout.bins) for name, column in columns.items()
+    ]
+    flags |= _fixing(values, [groups.codes for groups in binned])
     if len(values) >= _EVIDENCE:
         # A continuous attribute hardly repeats, but a rescaled copy is collinear.
         both = np.clip(
@@ -132,16 +166,13 @@ def _copies(X: Any, layout: Layout) -> Iterator[int]:
     yield from others
 
 
-def copied_attributes(X: Any, layout: Layout, own_blind: Any | None) -> str | None:
-    """Describe the columns that give the attributes away, if there are any.
-
-    A blind model of the user's own may leave such a column out, so it is asked.
-    """
+def copied_attributes(X: Any, layout: Layout, blind: Any) -> str | None:
+    """Describe the columns through which the blind twin sees the attributes, if any."""
     names = column_names(X)
     found = [
         attribute_name(names and names[i], i)
         for i in _copies(X, layout)
-        if own_blind is None or responds_to(own_blind, X, i)
+        if responds_to(blind, X, i)
     ]
     if not found:
         return None

@@ -13,11 +13,15 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.targets import audit_labels
 from sklearn_bop._tally.columns import Column
 from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import Key
+from sklearn_bop._tally.keys import Key, Value, value_order
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.rows import Prediction, tally_rows
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
+
+
+def _folded(value: Value) -> str:
+    return str(value).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,27 @@ class Training:
             "cv and call audit() without arguments."
         )
         return "training_rows"
+
+    def new_groups(self, groups: Groups) -> tuple[str, ...]:
+        """Return a caveat if `fit` did not see some groups; warn of a respelling."""
+        new = set(groups.keys).difference(self.groups)
+        # The rows that fit saw were not those that trained a frozen model.
+        if not new or not self.seen:
+            return ()
+        for i, name in enumerate(groups.attributes):
+            known = {key[i] for key in self.groups}
+            spellings = {_folded(value): value for value in known}
+            for value in sorted({key[i] for key in new} - known, key=value_order):
+                if _folded(value) in spellings:
+                    warn(
+                        f"The attribute {name!r} holds {value!r}, but fit saw "
+                        f"{spellings[_folded(value)]!r}. The models take it for a new "
+                        "value. Spell the values as in fit."
+                    )
+        return (
+            "Some of these groups were not among the training rows, so the "
+            "personalized model had no chance to learn them.",
+        )
 
     def tally(
         self,

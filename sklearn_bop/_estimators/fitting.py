@@ -8,16 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._audit.settings import check_count
 from sklearn_bop._estimators import folds as folding
 from sklearn_bop._estimators.layout import Layout
-from sklearn_bop._estimators.nesting import is_estimator
+from sklearn_bop._estimators.nesting import is_estimator, seeded_clone
+from sklearn_bop._estimators.plainness import is_weight
 from sklearn_bop._estimators.responses import assemble, response_method
-from sklearn_bop._estimators.twins import is_weight, plan_twins
+from sklearn_bop._estimators.twins import plan_twins
 from sklearn_bop._tally.groups import Groups
 from sklearn_bop._tally.keys import quote
 from sklearn_bop._tally.metrics import Metric
@@ -30,8 +33,9 @@ _OPTIONS = {
 _WEIGHTS = (
     "Sample weights were used to train the models, but the audit counts every row once."
 )
+_UNFITTED = "The frozen {} is a %(name)s that is not fitted. Fit it, then freeze it."
 _CLUSTERS = (
-    "The rows were split by groups=, which suggests several rows per person or unit. "
+    "fit was given groups=, which suggests several rows per person or unit. "
     "The guarantee needs independent rows, and grouped folds do not restore it: audit "
     "one row per unit."
 )
@@ -63,6 +67,13 @@ def check_settings(auditor: Any) -> None:
                 f"{argument} takes a precomputed kernel or distance, which has no "
                 "attribute columns. Train both models, and use audit_predictions."
             )
+        if isinstance(model, FrozenEstimator):
+            check_is_fitted(model.estimator, msg=_UNFITTED.format(argument))
+    if callable(auditor.metric) and auditor.pos_label is not None:
+        raise ValueError(
+            f"pos_label={auditor.pos_label!r} cannot be passed on to a metric that is "
+            "a function. Leave it out, and name the class inside the function."
+        )
     if len(set(map(is_classifier, models.values()))) > 1:
         raise ValueError(
             "One of estimator and blind_estimator is a classifier and the other a "
@@ -116,17 +127,23 @@ def train(
     own, blind_params, split_params = _route(auditor, params)
     seed = check_random_state(auditor.random_state).randint(np.iinfo(np.int32).max)
     twins = plan_twins(auditor, X, layout, groups, own, blind_params, seed)
-    folds, fold_notes = [], []
+    folds: list[folding.Fold] = []
+    fold_notes: list[str] = []
     if auditor.cv is not None:
-        folds = folding.split(auditor.cv, X, y, classes is not None, split_params)
-        fold_notes = [_CLUSTERS] * (split_params.get("groups") is not None)
+        cv = auditor.cv
+        cv = seeded_clone(cv, seed) if hasattr(cv, "get_n_splits") else cv
+        folds = folding.split(cv, X, y, classes is not None, split_params)
         fold_notes += filter(None, [folding.unlearned_groups(folds, groups)])
-        for note in fold_notes:
-            warn(note)
-    blind, personalized, *responses = Parallel(n_jobs=auditor.n_jobs)(
+    clusters = [_CLUSTERS] * any(
+        given.get("groups") is not None for given in (own, blind_params, split_params)
+    )
+    for note in clusters + fold_notes:
+        warn(note)
+    # The personalized model goes first, so that a fault in the data shows there.
+    personalized, blind, *responses = Parallel(n_jobs=auditor.n_jobs)(
         [
-            delayed(twins.blind.fit)(X, y),
             delayed(twins.fit_personalized)(X, y, twins.personalized),
+            delayed(twins.blind.fit)(X, y),
             *(
                 delayed(folding.predict_fold)(twins, X, y, fold, metric, classes)
                 for fold in folds
@@ -145,13 +162,13 @@ def train(
             assemble(zip(tests, other, strict=True)),
         )
     given = [*own.items(), *blind_params.items()]
-    weighted = any(is_weight(name) and value is not None for name, value in given)
+    weighted = any(is_weight(name, value, len(y)) for name, value in given)
     return Fitted(
         blind,
         personalized,
         twins.group_encoding,
         twins.blinding,
-        twins.notes + (_WEIGHTS,) * weighted,
+        (*clusters, *twins.notes) + (_WEIGHTS,) * weighted,
         out_of_fold,
         tuple(fold_notes),
     )

@@ -65,12 +65,16 @@ def _check_settings(auditor: Any, params: Mapping[str, Any]) -> None:
 
 
 def _named_columns(model: Any, X: Any, argument: str) -> list[int] | None:
-    """Find the columns that the model was trained on, if it and `X` have names."""
+    """Find the columns that the model was trained on, if it knows their names."""
     names, wanted = column_names(X), list(getattr(model, "feature_names_in_", []))
     # LightGBM makes names up for an array, and rewrites white space in real ones.
-    made_up = wanted == [f"Column_{i}" for i in range(len(wanted))]
-    if names is None or made_up or not all(isinstance(name, str) for name in names):
+    if wanted == [f"Column_{i}" for i in range(len(wanted))]:
         return None
+    if names is None or not all(isinstance(name, str) for name in names):
+        raise ValueError(
+            f"{argument} was trained on the columns {quote(wanted)}, but X has no "
+            "names, so they could be mixed up. Pass X as a data frame."
+        )
     if not set(wanted) <= set(names):
         rewritten = [re.sub(r"\s", "_", name) for name in names]
         names = rewritten if set(wanted) <= set(rewritten) else names

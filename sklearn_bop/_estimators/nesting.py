@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import get_tags
 
 GRIDS = ("param_grid", "param_distributions")
@@ -36,15 +38,40 @@ def walk(value: Any) -> Iterator[Any]:
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """Clone, and give each `random_state` that is None a seed derived from `seed`."""
-    copy, seeds = clone(estimator), np.random.default_rng(seed)
-    for part in walk(copy):
+    copy, seeds = clone(estimator, safe=False), np.random.default_rng(seed)
+    for part in list(walk(copy)):
         if not is_estimator(part):
             unseeded = getattr(part, "random_state", 0) is None
             if unseeded and getattr(part, "shuffle", True):
                 part.random_state = int(seeds.integers(2**31 - 1))
         elif part.get_params(deep=False).get("random_state", 0) is None:
             part.set_params(random_state=int(seeds.integers(2**31 - 1)))
+        elif _shuffles_unseeded(part):
+            folds = StratifiedKFold if is_classifier(copy) else KFold
+            state = int(seeds.integers(2**31 - 1))
+            part.set_params(cv=folds(part.cv, shuffle=True, random_state=state))
     return copy
+
+
+def _shuffles_unseeded(part: Any) -> bool:
+    # From scikit-learn 1.9, a TargetEncoder takes its seed only through a splitter.
+    return (
+        type(part) is TargetEncoder
+        and isinstance(part.cv, int)
+        and getattr(part, "random_state", "deprecated") == "deprecated"
+        and getattr(part, "shuffle", "deprecated") == "deprecated"
+    )
+
+
+def encodes_text(estimator: Any) -> bool:
+    """Tell whether a plain estimator starts by encoding every column as a category."""
+    if isinstance(estimator, Pipeline):
+        steps = (step for _, step in estimator.steps if is_estimator(step))
+        first = next((s for s in steps if type(s).__name__ not in _IMPUTERS), None)
+        return encodes_text(first)
+    if type(estimator).__name__ in ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
+        return True
+    return hasattr(estimator, "estimator") and encodes_text(estimator.estimator)
 
 
 def accepts_nan(estimator: Any) -> bool:

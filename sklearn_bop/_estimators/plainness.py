@@ -5,7 +5,7 @@ on the wrong ones. Whatever is not known to be plain counts as column-aware.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Number
 from typing import Any
 
@@ -53,6 +53,12 @@ _COMPOSITES = """
     TransformedTargetRegressor TunedThresholdClassifierCV VotingClassifier
     VotingRegressor
 """
+# A constant column comes out of these as constant columns, and changes no other.
+_COLUMNWISE = """
+    Binarizer KBinsDiscretizer MaxAbsScaler MinMaxScaler OneHotEncoder OrdinalEncoder
+    PowerTransformer QuantileTransformer RobustScaler SimpleImputer SplineTransformer
+    StandardScaler VarianceThreshold
+"""
 _KNOWN = frozenset((_TREES + _OTHER_MODELS + _TRANSFORMERS + _COMPOSITES).split())
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost")
 
@@ -84,6 +90,11 @@ def is_tree_model(estimator: Any) -> bool:
     return _is_known(estimator, _TREES.split())
 
 
+def is_columnwise(step: Any) -> bool:
+    """Tell whether a step is known to transform each column on its own."""
+    return not is_estimator(step) or _is_known(step, _COLUMNWISE.split())
+
+
 def is_composite(estimator: Any) -> bool:
     """Tell whether the estimator is a known wrapper of other estimators."""
     return _is_known(estimator, _COMPOSITES.split())
@@ -98,24 +109,28 @@ def is_plain(estimator: Any) -> bool:
     params = estimator.get_params(deep=False)
     if type(estimator).__name__ == "TransformedTargetRegressor":
         return is_plain(params["regressor"])
-    return all(_is_plain_setting(name, value) for name, value in params.items())
+    return all(is_plain_setting(name, value) for name, value in params.items())
 
 
-def aware_grid_keys(grid: Any) -> Iterator[str]:
-    """Yield the keys of a search's grid that have a column-aware candidate."""
+def grid_options(grid: Any) -> dict[str, list[Any]]:
+    """List the candidates for each key of a search's grid; a distribution is a 0."""
+    found: dict[str, list[Any]] = {}
     for options in [grid] if isinstance(grid, Mapping) else grid:
         for key, values in options.items():
-            name = key.rpartition("__")[2]
-            candidates = [0] if hasattr(values, "rvs") else values
-            if not all(_is_plain_setting(name, value) for value in candidates):
-                yield key
+            found.setdefault(key, []).extend([0] if hasattr(values, "rvs") else values)
+    return found
 
 
-def _is_plain_setting(name: str, value: Any) -> bool:
+def is_plain_setting(name: str, value: Any) -> bool:
+    """Tell whether a parameter's value treats columns alike."""
     if value is None:
         return True
     if name in GRIDS:
-        return not any(aware_grid_keys(value))
+        return all(
+            is_plain_setting(key.rpartition("__")[2], candidate)
+            for key, candidates in grid_options(value).items()
+            for candidate in candidates
+        )
     if _ABOUT_COLUMNS.search(name):
         return isinstance(value, str) and value in ("auto", "from_dtype")
     if is_estimator(value):
@@ -128,11 +143,25 @@ def _is_plain_setting(name: str, value: Any) -> bool:
     return scalar or name in _NOT_ABOUT_COLUMNS.split()
 
 
-def column_params(params: Mapping[str, Any]) -> list[str]:
+def _is_listed(name: str) -> bool:
+    return name.rpartition("__")[2] in _HARMLESS_FIT_PARAMS.split()
+
+
+def is_weight(name: str, value: Any, n_rows: int) -> bool:
+    """Tell whether a fit parameter weights the rows, perhaps under an alias."""
+    if value is None or name.endswith("sample_weight"):
+        return value is not None
+    if _is_listed(name) or _ABOUT_COLUMNS.search(name) or name.endswith("_val"):
+        return False
+    if isinstance(value, list):
+        return len(value) == n_rows and isinstance(value[0], Number)
+    return getattr(value, "shape", None) == (n_rows,)
+
+
+def column_params(params: Mapping[str, Any], n_rows: int) -> list[str]:
     """List the fit parameters that may point at columns, or hold more rows of `X`."""
     return [
         name
         for name, value in params.items()
-        if value is not None
-        and name.rpartition("__")[2] not in _HARMLESS_FIT_PARAMS.split()
+        if not (value is None or _is_listed(name) or is_weight(name, value, n_rows))
     ]

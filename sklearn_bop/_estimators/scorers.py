@@ -1,6 +1,6 @@
 """Score and audit an auditor, wherever it sits in a fitted model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,34 +11,62 @@ from sklearn_bop._audit import Audit
 from sklearn_bop._audit.audit import announced
 from sklearn_bop._audit.settings import check_alpha, check_count
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._estimators.diagnostics import responds_to
 from sklearn_bop._estimators.evaluation import Evaluation
 from sklearn_bop._estimators.fitting import check_option
 from sklearn_bop._estimators.selective import SelectivePersonalizer
-from sklearn_bop._tally.columns import check_aligned
+from sklearn_bop._tally.columns import check_aligned, column_names
 from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._warnings import warn
 
 
-def _evaluate(estimator: Any, X: Any, y: Any, metric: Any = None) -> Evaluation:
+def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """Return the transformers that come before the auditor, and the auditor."""
     if isinstance(estimator, PersonalizationAuditor | SelectivePersonalizer):
-        return estimator._evaluate(X, y, metric)
+        return [], estimator
     if isinstance(estimator, FrozenEstimator):
-        return _evaluate(estimator.estimator, X, y, metric)
+        return _unwrap(estimator.estimator)
     if isinstance(estimator, Pipeline):
-        # A step may return an array, and lose the index that shows a mix-up.
-        check_aligned({"X": X, "y": y})
-        for _, step in estimator.steps[:-1]:
-            X = step.transform(X) if hasattr(step, "transform") else X
-        return _evaluate(estimator.steps[-1][1], X, y, metric)
+        *steps, last = (step for _, step in estimator.steps)
+        inner, auditor = _unwrap(last)
+        return [s for s in steps if hasattr(s, "transform")] + inner, auditor
     if hasattr(estimator, "best_estimator_"):
-        return _evaluate(estimator.best_estimator_, X, y, metric)
-    remedy = "Wrap the model in a PersonalizationAuditor."
-    if hasattr(estimator, "refit"):
+        return _unwrap(estimator.best_estimator_)
+    remedy = "Wrap the model in a PersonalizationAuditor, which goes outermost."
+    if hasattr(estimator, "refit") and hasattr(estimator, "error_score"):
         remedy = "Fit the search first, with refit enabled."
     raise TypeError(
         "The BoP needs a PersonalizationAuditor or a SelectivePersonalizer, a Pipeline "
         "that ends in one, or a fitted search around one, but got a "
         f"{type(estimator).__name__}. {remedy}"
     )
+
+
+def _evaluate(estimator: Any, X: Any, y: Any, metric: Any = None) -> Evaluation:
+    steps, auditor = _unwrap(estimator)
+    if steps:
+        # A step may return an array, and lose the index that shows a mix-up.
+        check_aligned({"X": X, "y": y})
+    for step in steps:
+        X = step.transform(X)
+    evaluation: Evaluation = auditor._evaluate(X, y, metric)
+    return evaluation
+
+
+def _leaks(estimator: Any, X: Any, attributes: Sequence[str]) -> list[str]:
+    """Describe the attributes that reach the blind twin through an earlier step."""
+    steps, auditor = _unwrap(estimator)
+    names = column_names(X) if steps else None
+    if names is None:
+        return []
+    blind = getattr(auditor, "auditor_", auditor).blind_estimator_
+    whole = Pipeline([(str(i), step) for i, step in enumerate([*steps, blind])])
+    return [
+        f"The blind model is not blind: a step before the auditor carries {name!r} "
+        "into other columns. Move the preprocessing inside the auditor."
+        for name in attributes
+        if name in names and responds_to(whole, X, names.index(name))
+    ]
 
 
 def audit_estimator(
@@ -78,7 +106,11 @@ def audit_estimator(
     >>> audit_estimator(search, *make_personalization(random_state=1)).verdict
     'refuted'
     """
-    return announced(_evaluate(estimator, X, y).audit(epsilon, alpha))
+    audit = announced(_evaluate(estimator, X, y).audit(epsilon, alpha))
+    leaks = _leaks(estimator, X, audit.attributes)
+    for leak in leaks:
+        warn(leak)
+    return audit.with_caveats(*leaks)
 
 
 @dataclass(frozen=True)

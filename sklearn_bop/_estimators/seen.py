@@ -4,11 +4,12 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sklearn_bop._estimators.tables import read_column, spread_rows, take_rows
+from sklearn_bop._estimators.tables import is_frame, read_column, spread_rows, take_rows
 from sklearn_bop._tally.columns import Column
 from sklearn_bop._tally.encoding import factorize, to_numbers
 
@@ -74,9 +75,24 @@ def _hash_rows(X: Any, y: Column, columns: dict[int, bool], text: bool) -> Hashe
     return hashes
 
 
+def _row_labels(X: Any) -> NDArray[Any]:
+    """Return a pandas index of integers, or else the rows' positions."""
+    index = (
+        nw.maybe_get_index(nw.from_native(X, pass_through=True))
+        if is_frame(X)
+        else None
+    )
+    if index is None or index.dtype.kind != "i" or index.hasnans:
+        return np.arange(X.shape[0])
+    return np.asarray(index, dtype=np.int64)
+
+
 @dataclass(frozen=True)
 class SeenRows:
-    """Hashes of a few thousand of the rows, chosen by their hash."""
+    """Hashes of a few thousand of the rows, chosen by their hash.
+
+    `labelled` holds the hashes of a further sample, whose row labels are `labels`.
+    """
 
     columns: dict[int, bool]
     text_target: bool
@@ -84,7 +100,8 @@ class SeenRows:
     singles: Hashes
     n_kept: int
     n_paired: int
-    digest: int | None
+    labels: NDArray[Any]
+    labelled: Hashes
 
     @classmethod
     def of(cls, X: Any, y: Column) -> "SeenRows":
@@ -99,13 +116,32 @@ class SeenRows:
         ceiling = min(2**64 - 1, 2**64 * _KEPT // len(hashes))
         kept = hashes[hashes <= np.uint64(ceiling)]
         values, counts = np.unique(kept, return_counts=True)
-        # Rows that are few, or all alike, could come again by chance.
-        varied = np.count_nonzero(hashes[1:] != hashes[:-1]) >= 10
-        digest = zlib.crc32(hashes.data) if varied else None
         paired = int(counts[counts == 2].sum())
+        rows, labels = spread_rows(len(hashes), _KEPT // 4), _row_labels(X)
+        rows = rows[np.argsort(labels[rows])]
+        singles = values[counts == 1]
         return cls(
-            columns, text, ceiling, values[counts == 1], len(kept), paired, digest
+            columns,
+            text,
+            ceiling,
+            singles,
+            len(kept),
+            paired,
+            labels[rows],
+            hashes[rows],
         )
+
+    def _same_under_their_labels(self, hashes: Hashes, labels: NDArray[Any]) -> bool:
+        """Tell whether the rows that carry a remembered label are the same rows."""
+        at = np.searchsorted(self.labels, labels).clip(max=len(self.labels) - 1)
+        shared = np.flatnonzero(self.labels[at] == labels)
+        same = np.zeros(len(self.labels), dtype=bool)
+        same[at[shared][hashes[shared] == self.labelled[at[shared]]]] = True
+        if np.count_nonzero(same) < len(np.unique(at[shared])):
+            return False
+        # Rows that are few, or all alike, could agree by chance.
+        agreeing = self.labelled[same]
+        return bool(np.count_nonzero(agreeing[1:] != agreeing[:-1]) >= 16)
 
     def recur_in(self, X: Any, y: Column) -> bool:
         """Tell whether more of these rows were seen than chance would explain."""
@@ -113,7 +149,7 @@ class SeenRows:
             hashes = _hash_rows(X, y, self.columns, self.text_target)
         except (TypeError, ValueError):  # columns of other types hold other rows
             return False
-        if zlib.crc32(hashes.data) == self.digest:
+        if self._same_under_their_labels(hashes, _row_labels(X)):
             return True
         kept = hashes[hashes <= np.uint64(self.ceiling)]
         # Discrete data repeat by chance. A fresh row matches a row that was seen once
@@ -121,6 +157,10 @@ class SeenRows:
         matches = np.count_nonzero(np.isin(self.singles, kept))
         if matches < 5:
             return False
+        if matches == len(self.singles):
+            chance = -np.expm1(-(self.n_paired + 1) / matches * len(kept) / self.n_kept)
+            if chance**matches < 1e-6:
+                return True
         pooled = (matches + self.n_paired) / (len(kept) + self.n_kept)
         spread = np.sqrt(pooled * (1 - pooled) * (1 / len(kept) + 2 / self.n_kept))
         excess = matches / len(kept) - self.n_paired / self.n_kept

@@ -32,7 +32,7 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.tables import as_table, take_rows
 from sklearn_bop._estimators.tags import inherit_tags
 from sklearn_bop._estimators.targets import check_pair, choose_metric
-from sklearn_bop._tally.columns import as_column
+from sklearn_bop._tally.columns import as_column, check_aligned
 from sklearn_bop._tally.encoding import to_numbers
 from sklearn_bop._tally.groups import Groups
 from sklearn_bop._tally.keys import key_order, quote
@@ -250,6 +250,7 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on `X` and `y`, or R² in regression."""
+        check_aligned({"X": X, "y": y, "sample_weight": sample_weight})
         measure = accuracy_score if hasattr(self, "classes_") else r2_score
         return float(measure(y, self.predict(X), sample_weight=sample_weight))
 

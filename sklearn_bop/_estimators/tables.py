@@ -154,8 +154,9 @@ def swap_columns(
         while set(fresh) & set(taken):
             fresh = [f"{name}_" for name in fresh]
     else:
-        # scikit-learn refuses a mixture of text and other names.
-        frame = frame.rename({name: f"x{i}" for i, name in enumerate(taken)})
+        # Only pandas allows such names, and scikit-learn refuses them beside text.
+        plain = X.set_axis([f"x{i}" for i in range(len(taken))], axis=1)
+        frame = nw.from_native(plain, eager_only=True)
         fresh = [f"x{len(taken) + i}" for i in range(len(names))]
     added = nw.from_dict(
         dict(zip(fresh, np.ascontiguousarray(block.T), strict=True)),

@@ -1,20 +1,29 @@
 """Decide how the two twins are fed, and train them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from sklearn_bop._estimators.constants import shield
 from sklearn_bop._estimators.decoupled import DecoupledModels, rows_by_group
 from sklearn_bop._estimators.layout import Layout, measurements
-from sklearn_bop._estimators.nesting import accepts_nan, seeded_clone, walk
-from sklearn_bop._estimators.plainness import column_params, is_plain
-from sklearn_bop._estimators.tables import Rows, take_row_params, take_rows
+from sklearn_bop._estimators.nesting import (
+    accepts_nan,
+    encodes_text,
+    seeded_clone,
+    walk,
+)
+from sklearn_bop._estimators.plainness import column_params, is_plain, is_weight
+from sklearn_bop._estimators.recipe import Recipe
+from sklearn_bop._estimators.shielding import positional_attributes, shield
+from sklearn_bop._estimators.tables import (
+    Rows,
+    take_rows,
+)
 from sklearn_bop._estimators.views import (
     AllColumns,
     EncodeAttributes,
@@ -24,31 +33,14 @@ from sklearn_bop._estimators.views import (
 )
 from sklearn_bop._tally.groups import Groups
 from sklearn_bop._tally.keys import Key
+from sklearn_bop._warnings import warn
 
 _HELD_CONSTANT = (
-    "The blind model was trained with the attributes held constant. That weakens a "
-    "model that is sensitive to constant columns, such as an unscaled SVM, and so "
-    "overstates the gains; blind_estimator avoids it."
+    "The blind model was trained with the attributes held constant, and not all of its "
+    "steps are known to be unaffected by that. If one is, the gains are overstated. To "
+    "rule this out, pass a blind_estimator with blinding='drop'."
 )
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """An unfitted view and model, and the parameters of the model's `fit`."""
-
-    view: Any
-    model: Any
-    params: Mapping[str, Any]
-
-    def on_rows(self, n_rows: int, rows: Rows) -> "Recipe":
-        """Narrow the parameters to some of the rows."""
-        return Recipe(self.view, self.model, take_row_params(self.params, n_rows, rows))
-
-    def fit(self, X: Any, y: NDArray[Any]) -> Any:
-        """Return a fitted twin."""
-        view, model = clone(self.view).fit(X), clone(self.model)
-        model.fit(view.transform(X), y, **self.params)
-        return twin(view, model)
+_BLINDED = {"drop": "removed from X", "constant": "held constant in X"}
 
 
 @dataclass(frozen=True)
@@ -91,9 +83,8 @@ class Twins:
     def fit_rows(self, X: Any, y: NDArray[Any], rows: Rows) -> tuple[Any, Any]:
         """Train both twins on some of the rows."""
         part, n = take_rows(X, rows), len(y)
-        blind = self.blind.on_rows(n, rows).fit(part, y[rows])
-        own = self.personalized.on_rows(n, rows)
-        return self.join(part, blind, self.fit_personalized(part, y[rows], own))
+        own = self.fit_personalized(part, y[rows], self.personalized.on_rows(n, rows))
+        return self.join(part, self.blind.on_rows(n, rows).fit(part, y[rows]), own)
 
 
 def plan_twins(
@@ -106,35 +97,50 @@ def plan_twins(
     seed: int,
 ) -> Twins:
     """Resolve the auditor's `group_encoding` and `blinding`."""
-    separate = auditor.blind_estimator is not None
+    separate, n = auditor.blind_estimator is not None, X.shape[0]
     source = auditor.blind_estimator if separate else auditor.estimator
-    plain = is_plain(auditor.estimator) and not column_params(params)
+    pointing = column_params(params, n)
+    plain = is_plain(auditor.estimator) and not pointing
     blinding, encoding = auditor.blinding, auditor.group_encoding
     if not plain and encoding in ("onehot", "intersectional"):
-        raise _column_aware(f"group_encoding={encoding!r}", params, "Encode them in it")
+        raise _column_aware(
+            f"group_encoding={encoding!r}", pointing, "Encode them in it"
+        )
     if not plain and blinding == "drop" and not separate:
-        raise _column_aware("blinding='drop'", params, "Pass a blind_estimator")
+        raise _column_aware("blinding='drop'", pointing, "Pass a blind_estimator")
+    notes = []
     if blinding == "auto":
-        can_drop = is_plain(source) and not column_params(blind_params)
+        can_drop = is_plain(source) and not column_params(blind_params, n)
         blinding = "drop" if can_drop else "constant"
+        if separate and list(positional_attributes(source, X, layout.positions)):
+            notes.append(
+                "blind_estimator selects an attribute by position, so it may be "
+                "reading the wrong columns. Pass blinding='drop' if its positions "
+                "count X without the attributes, or blinding='constant' if they count "
+                "all of X."
+            )
+            warn(notes[-1])
     blind, safe = _blinded(
         seeded_clone(source, seed), blind_params, blinding, layout, X
     )
     model = seeded_clone(auditor.estimator, seed)
     if encoding == "decoupled":
         fed = blinding if plain else "constant"
-        personalized, _ = _blinded(model, params, fed, layout, X)
-    elif encoding == "passthrough" or not plain:
+        personalized = replace(_blinded(model, params, fed, layout, X)[0], context="")
+    elif (
+        encoding == "passthrough"
+        or not plain
+        or (encoding == "auto" and encodes_text(model))
+    ):
         encoding, personalized = "passthrough", Recipe(AllColumns(), model, params)
     else:
         encoding, view = _encoder(encoding, model, layout, groups)
         personalized = Recipe(view, model, params)
-    notes = () if safe else (_HELD_CONSTANT,)
-    return Twins(layout, blind, personalized, encoding, blinding, notes)
+    notes += [] if safe else [_HELD_CONSTANT]
+    return Twins(layout, blind, personalized, encoding, blinding, tuple(notes))
 
 
-def _column_aware(setting: str, params: Mapping[str, Any], remedy: str) -> ValueError:
-    pointing = column_params(params)
+def _column_aware(setting: str, pointing: list[str], remedy: str) -> ValueError:
     cause = f"the fit parameter {pointing[0]!r}" if pointing else "the estimator"
     return ValueError(
         f"{setting} moves the attributes' columns, but {cause} is column-aware: it may "
@@ -146,23 +152,22 @@ def _blinded(
     model: Any, params: Mapping[str, Any], blinding: str, layout: Layout, X: Any
 ) -> tuple[Recipe, bool]:
     """Hide the attributes from `model`, and say if that is known to cost it nothing."""
-    others = layout.others(X)
+    others, n = layout.others(X), X.shape[0]
     if not others:
         dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
-        given = [value for name, value in params.items() if is_weight(name)]
+        given = [value for name, value in params.items() if is_weight(name, value, n)]
         weights = {"sample_weight": given[-1]} if given else {}
         return Recipe(SelectColumns([]), dummy, weights), True
+    context = (
+        f"This happened in training the blind twin, with the attributes "
+        f"{_BLINDED[blinding]}. If the estimator cannot work so, pass a "
+        "blind_estimator that is built for X without the attributes, with "
+        "blinding='drop'."
+    )
     if blinding == "drop":
-        return Recipe(SelectColumns(others), model, params), True
-    # A parameter without a step's name may be routed to any step.
-    aware = [name if "__" in name else "*" for name in column_params(params)]
-    safe = shield(model, aware)
-    return Recipe(HoldConstant(layout.positions), model, params), safe
-
-
-def is_weight(param: str) -> bool:
-    """Tell whether a fit parameter weights the rows."""
-    return param.endswith("sample_weight")
+        return Recipe(SelectColumns(others), model, params, context), True
+    safe = shield(model, X, layout.positions, column_params(params, n))
+    return Recipe(HoldConstant(layout.positions), model, params, context), safe
 
 
 def _encoder(

@@ -16,9 +16,12 @@ def group_label(group: tuple[Any, ...]) -> str:
 def _value_label(value: Any) -> str:
     if value is None:
         return "(missing)"
-    # Quotes keep ("a, b", "c") apart from ("a", "b, c").
+    # Quotes keep ("a, b", "c") apart from ("a", "b, c"), and "1" from 1.
     text = str(value)
-    return f'"{text}"' if "," in text or text != text.strip() or not text else text
+    unclear = "," in text or text != text.strip() or text in ("", "(missing)")
+    return (
+        f'"{text}"' if unclear or (isinstance(value, str) and text.isdigit()) else text
+    )
 
 
 def printable(text: str) -> str:

@@ -12,7 +12,7 @@ CAVEATS = "Caveats and conditions"
 METHOD = "How this was computed"
 SIGNATURE = "Made with sklearn-bop"
 SOURCES = {
-    "held_out": "held out from training",
+    "held_out": "given as held out from training",
     "predictions": "with supplied predictions",
     "out_of_fold": "predicted out of fold",
     "training_rows": "some or all used in training",

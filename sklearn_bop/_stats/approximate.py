@@ -12,8 +12,10 @@ from scipy.special import stdtr, stdtrit
 
 Floats = NDArray[np.float64]
 
-MIN_ROWS = 100
 MIN_RARER_CLASS = 50
+MIN_ROWS_WITH_CLASSES = 2 * MIN_RARER_CLASS
+# Without classes to count, only size gives rare, large losses a chance to be seen.
+MIN_ROWS = 300
 # The skewness of the estimate past which the plain t bound errs visibly too often.
 MAX_SKEW = 0.1
 

@@ -159,3 +159,12 @@ def test_a_tiny_group_does_not_drown_what_the_others_support(from_counts):
     text = " ".join(str(from_counts({"big": (1000, 50, 50), "one": (1, 0, 0)})).split())
     assert "no group loses more than 95.0 points" in text
     assert "no group of 100 rows or more loses more than 1.8 points" in text
+
+
+def test_caveats_of_ones_own_reach_the_reports_and_the_json(from_counts):
+    plain = from_counts(COUNTS)
+    audit = plain.with_caveats("One clinic only.")
+    assert (plain.caveats, audit.caveats) == ((), ("One clinic only.",))
+    assert "One clinic only." in pickle.loads(pickle.dumps(audit)).by("a").to_html()
+    with pytest.raises(TypeError, match="one string"):
+        plain.with_caveats(["One clinic only."])

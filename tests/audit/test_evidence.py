@@ -91,7 +91,9 @@ def test_delong_equals_the_sum_over_pairs_with_ties():
 @pytest.mark.parametrize(
     ("metric", "negatives", "positives", "noise", "reason"),
     [
-        ("squared_error", 50, 49, 0.2, "fewer than 100 rows"),
+        ("squared_error", 150, 149, 0.2, "fewer than 300 rows"),
+        ("squared_error", 150, 150, 0.2, None),
+        ("brier", 50, 49, 0.2, "fewer than 100 rows"),
         ("brier", 900, 49, 0.2, "fewer than 50 rows of the rarest class"),
         ("log_loss", 900, 0, 0.2, "fewer than 50 rows of the rarest class"),
         ("roc_auc", 49, 900, 0.2, "fewer than 50 rows of the rarest class"),

@@ -136,6 +136,7 @@ def test_several_rows_per_person_get_a_warning(scored, save, audit):
     assert audit(save(scored.assign(patient_id=range(120)))).err == ""
     result = audit(save(scored.assign(patient_id=np.arange(120) // 2)))
     assert "'patient_id' has 60 different values in 120 rows" in result.err
+    assert "'patient_id' has 60 different values in 120 rows" in result.out
 
 
 def test_compas_equals_the_library(shared_file, save, run):

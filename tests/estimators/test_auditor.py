@@ -82,6 +82,7 @@ def test_audits_its_twins_predictions(auditor, train, test, model, metric, metho
         lambda X: X.to_numpy(),
         lambda X: X.to_numpy().tolist(),
         lambda X: pd.DataFrame(X.to_numpy()),
+        lambda X: pd.concat({"top": X}, axis=1),
     ],
 )
 @pytest.mark.parametrize("encoding", ["auto", "intersectional", "decoupled"])
@@ -271,6 +272,7 @@ def test_works_inside_other_meta_estimators(auditor, train, test):
         ({"model": SVC(kernel="precomputed")}, "precomputed"),
         ({"blind_estimator": Ridge()}, "two models of one kind"),
         ({"pos_label": "yes"}, "not one of the classes"),
+        ({"metric": np.not_equal, "pos_label": 1}, "cannot be passed on"),
         ({"min_group_size": 0.5}, "whole number"),
         ({"cv": ShuffleSplit(3)}, "each row exactly once"),
         ({"cv": [(np.arange(1500), np.arange(1500))]}, "same fold trains on"),
@@ -304,3 +306,26 @@ def test_bad_rows(auditor, train, test):
     for model in (fitted, fitted.blind_estimator_):
         with pytest.raises(ValueError, match="same order"):
             model.predict(X.iloc[:, ::-1])
+
+
+def test_random_state_seeds_the_folds(auditor, train):
+    cv = KFold(2, shuffle=True)
+    one, again = (auditor(cv=cv, random_state=0).fit(*train).audit() for _ in range(2))
+    assert one == again
+    assert cv.random_state is None
+
+
+def test_weights_under_an_alias(auditor, train, test):
+    weights = np.where(train[1], 5.0, 1.0)
+    expected = auditor().fit(*train, sample_weight=weights).audit(*test)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = make_pipeline(LogisticRegression().set_fit_request(sample_weight="w"))
+        assert auditor(model).fit(*train, w=weights).audit(*test) == expected
+
+
+def test_weights_and_scores_must_be_aligned_too(auditor, train):
+    X, y = train
+    with pytest.raises(ValueError, match="X and sample_weight hold the same labels"):
+        auditor().fit(X, y, sample_weight=y[::-1] + 1)
+    with pytest.raises(ValueError, match="mix people up"):
+        auditor().fit(X, y).score(X, y[::-1])

@@ -4,9 +4,9 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from sklearn_bop import AuditWarning
+from sklearn_bop import AuditWarning, audit_estimator
 
 
 @pytest.mark.parametrize(
@@ -51,3 +51,28 @@ def test_is_silent_on_proxies_constants_and_copies_left_out(auditor, train, test
     auditor(blind_estimator=blind).fit(
         train[0].assign(copy=train[0].sex == "male"), train[1]
     )
+
+
+def test_warns_of_a_column_that_fixes_an_attribute_only_if_it_is_read(auditor, train):
+    start = train[0].age_group.str[:2].astype(int)
+    X = train[0].assign(age=(start + np.arange(1500) % 20) / 50)
+    with pytest.warns(AuditWarning, match="reads 'age'"):
+        auditor().fit(X, train[1])
+    columns = make_column_transformer(
+        (OneHotEncoder(), [0, 1]), ("passthrough", ["x0"])
+    )
+    auditor(make_pipeline(columns, LogisticRegression())).fit(X, train[1])
+
+
+def test_warns_of_an_attribute_that_is_spelt_differently(auditor, train, test):
+    fitted = auditor().fit(*train)
+    with pytest.warns(AuditWarning, match="holds ' Male', but fit saw 'male'"):
+        audit = fitted.audit(test[0].replace({"sex": {"male": " Male"}}), test[1])
+    assert "not among the training rows" in audit.caveats[-1]
+
+
+def test_warns_of_an_earlier_step_that_spreads_an_attribute(auditor, train, test):
+    spread = FunctionTransformer(lambda X: X.assign(both=X.x0 * (X.sex == "male")))
+    model = make_pipeline(spread, auditor()).fit(*train)
+    with pytest.warns(AuditWarning, match="carries 'sex' into other columns"):
+        assert "not blind" in audit_estimator(model, *test).caveats[0]

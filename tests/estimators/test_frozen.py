@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from sklearn_bop import PersonalizationAuditor, audit_predictions
+from sklearn_bop import AuditWarning, PersonalizationAuditor, audit_predictions
 from sklearn_bop.datasets import make_personalization
 
 (A, y), (A_new, y_new) = (
@@ -94,3 +94,18 @@ def test_settings_that_cannot_apply():
         good.fit(X, y, sample_weight=np.ones(len(y)))
     with pytest.raises(ValueError, match="names 'w', which is not a column"):
         good.fit(X.iloc[:, :4], y)
+
+
+def test_named_models_need_named_columns_and_must_be_fitted():
+    own, blind = trained(X), trained(X[["w", "v", "u"]])
+    with pytest.raises(ValueError, match="X has no names"):
+        auditor(own, blind, blinding="drop").fit(A, y)
+    with pytest.raises(
+        ValueError, match="blind_estimator is a LogisticRegression that is not fitted"
+    ):
+        auditor(own, LogisticRegression()).fit(X, y)
+
+
+def test_a_better_model_that_ignores_the_attributes_is_no_personalization():
+    with pytest.warns(AuditWarning, match="no benefit of personalization"):
+        auditor(trained(X[["u", "v"]]), trained(X[["w"]])).fit(X, y)

@@ -38,3 +38,15 @@ def test_chance_repeats_in_discrete_data_are_not_training_rows(n, levels, conver
     assert seen.recur_in(*first)
     assert not any(seen.recur_in(*rows()) for _ in range(3))
     assert len(seen.singles) < 5000
+
+
+def test_finds_training_rows_among_few_distinct_values(shared_file):
+    data = pd.read_csv(shared_file("data/compas-scores-two-years.csv"))
+    X, y = data[["race", "age", "priors_count"]], data["is_recid"].to_numpy()
+    order = np.random.default_rng(0).permutation(len(y))
+    trained, held_out = order[:5400], order[5400:]
+    for part in (lambda rows: X.iloc[rows], lambda rows: X.to_numpy()[rows]):
+        seen = SeenRows.of(part(trained), y[trained])
+        for rows in (np.arange(len(y)), trained[:-1]):
+            assert seen.recur_in(part(rows), y[rows])
+        assert not seen.recur_in(part(held_out), y[held_out])

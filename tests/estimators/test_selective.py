@@ -86,9 +86,9 @@ def test_not_refuted_passes_doubt_but_not_a_lack_of_evidence(frozen, auditor):
 
 
 def test_guarantee_by_simulation():
-    # The twins disagree on every row, and the labels are fair coins in five groups.
+    # The twins disagree outside group 5, and only group 0's labels are no fair coins.
     X = np.c_[np.repeat(np.arange(6), 150), np.zeros(900)]
-    own = DecisionTreeClassifier().fit([[-1, 0], [0, 0]], [0, 1])
+    own = DecisionTreeClassifier().fit([[5, 0], [4, 0]], [0, 1])
     blind = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
     fitted = PersonalizationAuditor(
         FrozenEstimator(own),

@@ -10,13 +10,22 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    Normalizer,
+    OneHotEncoder,
+    StandardScaler,
+)
 from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
@@ -45,6 +54,10 @@ def columns(one_hot, scaled):
 
 def keep():
     return ColumnTransformer([], remainder="passthrough")
+
+
+def branch(transformer, selection):
+    return ColumnTransformer([("b", transformer, selection)], remainder="passthrough")
 
 
 def boosting(**settings):
@@ -121,6 +134,57 @@ CASES = {
         SVC(),
         "constant",
     ),
+    "mixed in a branch": (
+        make_pipeline(branch(Normalizer(), ["g", "u", "v"]), LR),
+        make_pipeline(branch(Normalizer(), ["u", "v"]), LR),
+        "constant",
+    ),
+    "mixed in a slice": (
+        make_pipeline(make_pipeline(branch(Normalizer(), slice("g", "u")), PCA()), LR),
+        make_pipeline(branch(Normalizer(), ["code", "u"]), PCA(), LR),
+        "constant",
+    ),
+    "mixed in the remainder": (
+        make_pipeline(
+            ColumnTransformer([("s", StandardScaler(), [-1])], remainder=Normalizer()),
+            LR,
+        ),
+        make_pipeline(
+            ColumnTransformer([("s", StandardScaler(), [-1])], remainder=Normalizer()),
+            LR,
+        ),
+        "constant",
+    ),
+    "mixed in a candidate": (
+        searched(branch(Normalizer(), [True, False, True, True])).set_params(
+            estimator__pre=keep()
+        ),
+        make_pipeline(branch(Normalizer(), ["u", "v"]), LR),
+        "constant",
+    ),
+    "branch that fails on a constant": (
+        make_pipeline(
+            branch(
+                make_pipeline(
+                    OneHotEncoder(drop="first", sparse_output=False), StandardScaler()
+                ),
+                ["g"],
+            ),
+            LR,
+        ),
+        LR,
+        "constant",
+    ),
+    "positions after the branches": (
+        make_pipeline(keep(), boosting(categorical_features=[1])),
+        boosting(categorical_features=[0]),
+        "constant",
+    ),
+    "step before the branches": (
+        make_pipeline(SimpleImputer(), keep(), QDA()),
+        QDA(),
+        "constant",
+    ),
     "SVC nested": (make_pipeline(make_pipeline(keep(), SVC())), SVC(), "constant"),
     "normalizer behind": (
         make_pipeline(keep(), Normalizer(), SVC()),
@@ -195,7 +259,9 @@ def test_a_fit_parameter_that_points_at_columns_keeps_them_in_place():
 
 
 def test_a_bias_column_survives_for_a_model_without_an_intercept():
-    model = make_pipeline(keep(), LogisticRegression(fit_intercept=False))
+    model = make_pipeline(
+        SimpleImputer(), keep(), LogisticRegression(fit_intercept=False)
+    )
     table = X.assign(g=X.g - 100, bias=1.0)[["bias", "g", "code", "u", "v"]]
     auditor = PersonalizationAuditor(model, group_features=["g"]).fit(table, y)
     rest = table.drop(columns="g")

@@ -21,7 +21,7 @@ def test_printed_audit(counted):
         "Harmed:\n- old: lost 16.0 points on 500 rows",
         f"Smallest gain  -16.0 points, on 500 rows (BoP; 90% interval {interval})\n"
         "Overall        accuracy 85.3% blind, 90.0% personalized\n"
-        "Data           1,503 rows, held out from training\n"
+        "Data           1,503 rows, given as held out from training\n"
         "Groups         3, by age",
     ]
 

@@ -88,7 +88,7 @@ def test_an_excluded_harmed_group_is_named_beside_the_verdict(counted, read):
 @pytest.mark.parametrize(
     ("source", "stamp", "rows"),
     [
-        ("held_out", "CERTIFIED:", "held out from training"),
+        ("held_out", "CERTIFIED:", "given as held out from training"),
         ("predictions", "CERTIFIED:", "with supplied predictions"),
         ("out_of_fold", "CERTIFIED (approximate):", "predicted out of fold"),
         (
