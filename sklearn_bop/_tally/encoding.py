@@ -82,12 +82,19 @@ def _factorize_series(series: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
     if _fits_numpy(series):
         return _factorize(series.to_numpy())
     if is_text(series) and len(series) - series.null_count() >= _MANY_ROWS:
-        text = series.cast(nw.String)
-        values = text.unique().to_list()
-        places = range(len(values))
-        codes = text.replace_strict(values, places, return_dtype=nw.Int64).to_numpy()
-        return codes.astype(np.intp, copy=False), values
+        return _factorize_text(series.cast(nw.String))
     return _factorize_objects(series.to_list())
+
+
+def _factorize_text(text: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
+    if text.implementation.is_pyarrow():
+        # The chunks share a dictionary, so combining them only joins their indices.
+        encoded = text.to_native().dictionary_encode("encode").combine_chunks()
+        codes, values = encoded.indices, encoded.dictionary.to_pylist()
+    else:
+        values = text.unique().to_list()
+        codes = text.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
+    return codes.to_numpy().astype(np.intp, copy=False), values
 
 
 def _factorize_objects(cells: list[Any]) -> tuple[Codes, list[Any]]:

@@ -70,7 +70,7 @@ import duckdb, polars
 from sklearn_bop import bop_score
 
 rows = "(1, 0, 1, 'a'), (0, 0, 0, 'a'), (1, 0, 1, NULL)"
-relation = duckdb.connect().sql(f"FROM (VALUES {rows}) AS t(y, b, p, g)")
+relation = duckdb.sql(f"FROM (VALUES {rows}) AS t(y, b, p, g)")
 frame = polars.LazyFrame(relation.fetchall(), schema=relation.columns, orient="row")
 for data in (relation, frame):
     for metric in ("accuracy", "brier"):

@@ -71,8 +71,10 @@ def changing(request):
         tables = [pa.table(columns) for columns in versions]
         readings = chain(tables, repeat(tables[-1]))
         if request.param == "polars":
-            schema = pl.from_arrow(tables[0]).schema
-            return pl.defer(lambda: pl.from_arrow(next(readings)), schema=schema)
+            template = pl.from_arrow(tables[0]).lazy()
+            return template.map_batches(
+                lambda _: pl.from_arrow(next(readings)), projection_pushdown=False
+            )
         part = dask.delayed(lambda: next(readings).to_pandas())()
         return dd.from_delayed([part], meta=tables[0].to_pandas().iloc[:0])
 
@@ -106,9 +108,10 @@ def test_numbers_are_checked_in_the_reading_that_sums_them(changing, tally):
         tally(changing(offset, later), metric="absolute_error")
 
 
-def test_a_centre_that_no_longer_fits_is_refused(tally, monkeypatch):
+@pytest.mark.parametrize("centre", [5e8, np.nan, None])
+def test_a_centre_that_no_longer_fits_is_refused(tally, monkeypatch, centre):
     def stale(frame, keys, of, name):
-        return frame.with_columns({name: nw.lit(5e8)})
+        return frame.with_columns({name: nw.lit(centre, nw.Float64)})
 
     monkeypatch.setattr(PlannedFrame, "with_group_mean", stale)
     with pytest.raises(ValueError, match="data changed while"):

@@ -11,6 +11,8 @@ from narwhals.dependencies import is_duckdb_relation
 
 from sklearn_bop._tally.columns import Column
 
+_CATEGORIES = (nw.Categorical, nw.Enum)
+
 
 class Frame(Protocol):
     """Rows that have not been computed yet."""
@@ -50,11 +52,21 @@ class PlannedFrame:
         """
         if is_duckdb_relation(native):
             listed = (f'#{i + 1} AS "{name}"' for name, i in positions.items())
-            return cls(nw.from_native(native.project(", ".join(listed))))
-        if hasattr(native, "toDF"):
-            native = native.toDF(*(f"c{i}" for i in range(len(native.columns))))
-        picked = {name: nw.nth(i) for name, i in positions.items()}
-        return cls(nw.from_native(native).select(**picked))
+            rows = nw.from_native(native.project(", ".join(listed)))
+        else:
+            if hasattr(native, "toDF"):
+                native = native.toDF(*(f"c{i}" for i in range(len(native.columns))))
+            rows = nw.from_native(native)
+            plain = {name: f"c{i}" for i, name in enumerate(rows.collect_schema())}
+            picked = {name: nw.col(f"c{i}") for name, i in positions.items()}
+            rows = rows.rename(plain).select(**picked)
+        # Categories sort as they were declared, and Polars 1 cannot stream them.
+        return cls(
+            rows.with_columns(
+                nw.col(name).cast(nw.String) if kind in _CATEGORIES else nw.col(name)
+                for name, kind in rows.collect_schema().items()
+            )
+        )
 
     @property
     def schema(self) -> Mapping[str, Any]:
@@ -81,6 +93,9 @@ class PlannedFrame:
             links[f"{key}_text"] = column.cast(nw.String).fill_null("")
         rows = self.rows.with_columns(**links)
         means = rows.group_by(*links).agg(nw.col(of).mean().alias(name))
+        if rows.implementation.is_polars():
+            # In one query, Polars would hold every row until it had the means.
+            means = means.collect(engine="streaming").lazy()
         return PlannedFrame(rows.join(means, on=list(links), how="left"))
 
     def aggregate(self, keys: Sequence[str], results: Sequence[nw.Expr]) -> Frame:
@@ -89,11 +104,7 @@ class PlannedFrame:
 
     def smallest(self, by: str, count: int) -> Frame:
         """Keep the first aggregated rows in order of a column, nulls first."""
-        order = nw.col(by)
-        if self.schema[by] in (nw.Categorical, nw.Enum):
-            order = order.cast(nw.String)
-        ordered = self.rows.with_columns(order=order).sort("order")
-        return PlannedFrame(ordered.head(count).drop("order"))
+        return PlannedFrame(self.rows.sort(by).head(count))
 
     def fetch(self) -> dict[str, Column]:
         """Run the query."""

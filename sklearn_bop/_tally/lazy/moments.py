@@ -28,8 +28,6 @@ def with_powers(query: Query) -> Query:
 def with_centred_powers(query: Query) -> Query:
     """Ask for the same, about the mean of each group."""
     frame = query.frame.with_group_mean(query.keys, "gain", "centre")
-    # A group has no mean if it appeared while the rows were being read.
-    frame = frame.with_columns({"centre": nw.col("centre").fill_null(0.0)})
     return _powers(replace(query, frame=frame))
 
 
@@ -43,6 +41,8 @@ def _powers(query: Query) -> Query:
 def central_moments(answer: Answer) -> tuple[Floats, Floats, Floats] | None:
     """Return the means and the sums of squared and cubed deviations, if accurate."""
     n, centre = answer.counts("rows"), answer.floats("centre")
+    if not np.isfinite(centre).all():
+        return None
     first, second, third = map(answer.floats, ("first", "second", "third"))
     low, high = answer.floats("deviation_min"), answer.floats("deviation_max")
     varies = low < high

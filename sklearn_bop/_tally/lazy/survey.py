@@ -97,13 +97,14 @@ def _distinct(
             continue
         # Probabilities given as labels would make the engine hold a key per row. Their
         # smallest is all that the error needs, so they share one key.
-        stray = value != value.floor()
+        stray = value != value.round()
         if listed := [label for label in labels or [] if isinstance(label, float)]:
             stray = stray & ~value.is_in(listed)
-        stray = (stray & ~is_missing(value)).fill_null(False)
-        columns[name] = value.fill_nan(None)
+        present = ~is_missing(value)
+        stray = (stray & present).fill_null(False)
+        columns[name] = nw.when(present).then(value)
         columns[f"{name}_stray"] = stray
-        columns[f"{name}_key"] = nw.when(~stray).then(columns[name])
+        columns[f"{name}_key"] = nw.when(present & ~stray).then(value)
         keys += [f"{name}_stray", f"{name}_key"]
         smallest.append(nw.col(name).min())
     rows = frame.with_columns(columns | {"n": nw.lit(1, nw.Int64)})
