@@ -8,13 +8,15 @@ copyright = "2026, the sklearn-bop developers"
 release = __version__
 
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
-exclude_patterns = ["_build"]
+templates_path = ["_templates"]
+exclude_patterns = ["_build", "_templates"]
 html_theme = "furo"
 html_title = project
 
 default_role = "literal"
 myst_heading_anchors = 3
-autodoc_default_options = {"members": True}
+# scikit-learn generates the excluded method, with links into its own manual.
+autodoc_default_options = {"members": True, "exclude-members": "set_score_request"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False

@@ -87,7 +87,7 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
         The labels, for a classifier.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they are all text.
 
     Examples
