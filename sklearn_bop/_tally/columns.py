@@ -133,6 +133,11 @@ def as_columns(values: Any, argument: str) -> list[Column]:
             "names, pass the frame as data=."
         )
     if not isinstance(values, np.ndarray | list | tuple):
+        arrow = nw.dependencies.get_pyarrow()
+        if arrow is not None and isinstance(values, arrow.Array):
+            values = arrow.chunked_array([values])
+        if nw.dependencies.is_into_series(values):
+            return [nw.from_native(unwrapped(values), series_only=True)]
         if is_lazy(values):
             raise TypeError(
                 f"{argument} is a lazy frame. Pass it to audit_predictions as data=, "
@@ -141,12 +146,6 @@ def as_columns(values: Any, argument: str) -> list[Column]:
         if (names := column_names(values)) is not None:
             parts = (frame_column(values, i) for i in range(len(names)))
             return [as_column(part, argument) for part in parts]
-        arrow = nw.dependencies.get_pyarrow()
-        if arrow is not None and isinstance(values, arrow.Array):
-            values = arrow.chunked_array([values])
-        series = nw.from_native(values, allow_series=True, pass_through=True)
-        if isinstance(series, nw.Series):
-            return [series]
     array = as_array(values)
     if array.ndim not in (1, 2):
         got = f"shape {array.shape}" if array.ndim else type(values).__name__
