@@ -192,7 +192,7 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
             classes = np.asarray(self.estimator.classes_) if frozen else np.unique(y)
         metric = choose_metric(self.metric, classes, self.pos_label)
         groups = layout.groups(X)
-        warn_of_odd_attributes(layout.attributes, layout.bins, groups.keys)
+        warn_of_odd_attributes(layout.attributes, layout.bins, groups.keys, codes=False)
         if frozen:
             blind, personalized, blinding = frozen_twins(self, X, layout, params)
             fitted = Fitted(blind, personalized, "passthrough", blinding)

@@ -154,7 +154,11 @@ class SeenRows:
         kept = hashes[hashes <= np.uint64(self.ceiling)]
         # Discrete data repeat by chance. A fresh row matches a row that was seen once
         # about as often as a training row had exactly one double (Good and Turing).
-        matches = np.count_nonzero(np.isin(self.singles, kept))
+        if not len(kept):
+            return False
+        kept.sort()
+        at = np.searchsorted(kept, self.singles).clip(max=len(kept) - 1)
+        matches = np.count_nonzero(kept[at] == self.singles)
         if matches < 5:
             return False
         if matches == len(self.singles):

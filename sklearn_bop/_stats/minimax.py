@@ -8,7 +8,6 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import logsumexp
 
 _LN2 = math.log(2)
 
@@ -37,7 +36,8 @@ def error_lower_sharp(
     exponent = np.array(list(sizes), dtype=np.float64) * math.log1p(c)
     log_a = exponent + np.log(-np.expm1(-exponent))
     log_counts = np.array([math.log(count) for count in sizes.values()])
-    return _one_minus_exp(-float(logsumexp(log_counts - log_a)) / 2 - _LN2)
+    log_sum = float(np.logaddexp.reduce(log_counts - log_a))
+    return _one_minus_exp(-log_sum / 2 - _LN2)
 
 
 def mse_lower(m: int, d: int) -> float:

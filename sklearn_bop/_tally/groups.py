@@ -117,9 +117,12 @@ def _occurring(
 
 
 def warn_of_odd_attributes(
-    attributes: Sequence[str], bins: Bins, keys: Sequence[Key]
+    attributes: Sequence[str], bins: Bins, keys: Sequence[Key], codes: bool = True
 ) -> None:
-    """Warn of bins that separate nothing, and of measurements that need bins."""
+    """Warn of bins that separate nothing, and of measurements that need bins.
+
+    `codes` lets integers from 0 or 1 pass as codes; a model would read them as sizes.
+    """
     for position, name in enumerate(attributes):
         values = {key[position] for key in keys} - {None}
         if name in bins and len(values) == 1:
@@ -127,7 +130,7 @@ def warn_of_odd_attributes(
                 f"group_bins[{name!r}] puts every value in one group, {values.pop()!r}."
                 " Check the edges against the attribute's units; was it scaled?"
             )
-        elif _looks_continuous(values):
+        elif _looks_continuous(values, codes):
             warn(
                 f"The attribute {name!r} looks continuous: each of its {len(values):,} "
                 "numbers is a group of its own. Cut it into bands with group_bins, or "
@@ -135,11 +138,10 @@ def warn_of_odd_attributes(
             )
 
 
-def _looks_continuous(values: set[Value]) -> bool:
+def _looks_continuous(values: set[Value], codes: bool) -> bool:
     numbers = [value for value in values if isinstance(value, int | float)]
     if len(numbers) < len(values) or len(numbers) <= 10:
         return False
     if any(isinstance(number, float) for number in numbers):
         return True
-    # Codes count up from 0 or 1; ages and incomes do not.
-    return len(numbers) > 20 and not 0 <= min(numbers) <= 1
+    return len(numbers) > 20 and not (codes and 0 <= min(numbers) <= 1)

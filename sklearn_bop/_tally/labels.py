@@ -114,12 +114,12 @@ def check_binary(classes: list[Value], metric: Metric) -> None:
     """Refuse more than two classes."""
     if len(classes) > 2:
         remedy = (
-            "Pass one column of probabilities per class."
+            "With more, pass one column of probabilities per class."
             if metric.prediction == "probability"
             else "Use another metric, or recode the labels as one class and the rest."
         )
         raise ValueError(
-            f"metric={metric.name!r} on one column of predictions needs two classes, "
+            f"metric={metric.name!r} needs two classes here, "
             f"but there are {len(classes)}: {quote(classes)}. {remedy}"
         )
 
@@ -147,12 +147,29 @@ def class_columns(
             "Pass one column per class, and list the classes in labels in the order "
             "of the columns."
         )
-    wanted = [str(value) for value in classes]
-    given = [name for name in names or [] if isinstance(name, str)]
-    check_distinct(given, argument)
-    if sorted(given) == sorted(wanted):
-        return [given.index(name) for name in wanted]
-    return list(range(count))
+    check_distinct(names or [], argument)
+    given = [_named_class(name, classes) for name in names or []]
+    if set(given) != set(classes):
+        return list(range(count))
+    order = [given.index(value) for value in classes]
+    if names == list(range(count)) != order:
+        raise ValueError(
+            f"The columns of {argument} are called {quote(names or [])}, which could "
+            f"be classes or positions, and labels has another order: {quote(classes)}. "
+            "Pass an array to follow labels, or leave labels out to follow the names."
+        )
+    return order
+
+
+def _named_class(name: Any, classes: list[Value]) -> Value:
+    """Return the class that a column is named after, as 1 is by 1, "1" and "1.0"."""
+    name = canonical(name)
+    if name in classes or not isinstance(name, str):
+        return name  # type: ignore[no-any-return]
+    for value in classes:
+        if not isinstance(value, str) and name in (str(value), f"{value}.0"):
+            return value
+    return None
 
 
 def refuse_classes(metric: Metric, labels: Any, pos_label: Any) -> None:

@@ -155,7 +155,8 @@ def custom_metric(name: str, loss: Callable[[Any, Any], Any] | None = None) -> M
 
 def get_metric(metric: Any) -> Metric:
     """Look up the value of `metric=`."""
-    if callable(metric):
+    # A scikit-learn scorer is callable too, but on an estimator.
+    if callable(metric) and not hasattr(metric, "set_score_request"):
         named = getattr(metric, "func", metric)  # see through functools.partial
         return custom_metric(getattr(named, "__name__", type(named).__name__), metric)
     if isinstance(metric, str) and metric in METRICS:

@@ -199,6 +199,7 @@ def test_columns_of_probabilities_follow_labels_or_their_own_names():
         (Y, BLIND, {"metric": "squared_error", "labels": [0, 1]}, "no meaning"),
         (Y, BLIND, {"metric": metrics.mean_squared_error}, "one loss per row"),
         (Y, BLIND, {"metric": lambda y, p: p * np.nan}, "NaN"),
+        (Y, BLIND, {"metric": metrics.get_scorer("f1")}, "metric must be one of"),
         (Y, BLIND, {"metric": "f1"}, "metric must be one of"),
     ],
 )
@@ -216,3 +217,16 @@ def test_a_loss_cannot_change_the_users_data():
     audit = audit_predictions(Y, blind, OWN, group_features=GROUP, metric=in_place)
     assert audit.metric == "in_place"
     assert (blind == BLIND).all()
+
+
+@pytest.mark.parametrize("names", [[1, 0], ["1", "0"], ["1.0", "0.0"], [True, False]])
+def test_columns_named_after_numeric_classes(names):
+    def audit(own, **settings):
+        return audit_predictions(
+            Y, BLIND, own, group_features=GROUP, metric="brier", **settings
+        )
+
+    table = np.c_[OWN, 1 - OWN]
+    assert_allclose(audit(pd.DataFrame(table, columns=names)).bop, audit(OWN).bop)
+    with pytest.raises(ValueError, match="classes or positions"):
+        audit(pd.DataFrame(table), labels=[1, 0])

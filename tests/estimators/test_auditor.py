@@ -172,8 +172,9 @@ def test_bins_make_groups_and_the_model_sees_the_number(auditor, train, test):
     assert fitted.groups_ == [("< 0",), (">= 0",)]
     expected = LogisticRegression().fit(X, train[1]).predict_proba(X_new)
     assert_allclose(fitted.predict_proba(X_new), expected)
-    with pytest.warns(AuditWarning, match="looks continuous"):
-        auditor(group_features="x0").fit(X, train[1])
+    for table in (X, X.assign(x0=np.arange(1500) % 90)):
+        with pytest.warns(AuditWarning, match="looks continuous"):
+            auditor(group_features="x0").fit(table, train[1])
     gaps = X.assign(x0=X.x0.where(X.x1 > 0))
     assert (None,) in clone(fitted).fit(gaps, train[1]).groups_
 
