@@ -30,11 +30,11 @@ score above the median. Source: NCES (Ingels et al., 2011)."""
 
 
 def load_hsls(path: str | os.PathLike[str], *, return_X_y: bool = False) -> Any:
-    """Load the paper's columns of the HSLS:09 student file. Needs pandas.
+    r"""Load the paper's columns of the HSLS:09 student file. Needs pandas.
 
     Download the public-use student file from the National Center for Education
-    Statistics (NCES) yourself. Of its thousands of columns only 43 are read. Every row
-    is kept, and the codes for non-response (-7 and below) become NaN.
+    Statistics (NCES) yourself. Of its thousands of columns only 43 are read. Every
+    student is kept, and the codes for non-response (-7 and below) become NaN.
 
     The target is 1 if the mathematics score `X1TXMSCR` is above the file's median, 0
     if it is not, and NaN for a student with no score.
@@ -57,9 +57,19 @@ def load_hsls(path: str | os.PathLike[str], *, return_X_y: bool = False) -> Any:
 
     Examples
     --------
+    A stand-in with only the essential columns, and so with a warning:
+
+    >>> import pathlib, tempfile, warnings
     >>> from sklearn_bop.datasets import load_hsls
-    >>> X, y = load_hsls("hsls_student.csv", return_X_y=True)  # doctest: +SKIP
-    >>> X, y = X[y.notna()], y.dropna()  # doctest: +SKIP
+    >>> lines = ["X1SEX,X1RACE,P1JOBNOW1,X1FAMINCOME,X1TXMSCR"]
+    >>> lines += ["1,8,1,3,31.5", "2,8,1,-9,52.0", "2,3,0,2,-8"]
+    >>> with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore")
+    ...     path = pathlib.Path(folder, "students.csv")
+    ...     _ = path.write_text("\n".join(lines))
+    ...     X, y = load_hsls(path, return_X_y=True)
+    >>> y.tolist()
+    [0.0, 1.0, nan]
     """
     pd = require("pandas", extra="pandas", purpose="load_hsls")
     file = Path(path).expanduser()
@@ -68,16 +78,25 @@ def load_hsls(path: str | os.PathLike[str], *, return_X_y: bool = False) -> Any:
 
     wanted = {*_GROUPS, *_FEATURES, _SCORE}
     with parsing(file, "the HSLS:09 student file", _REMEDY):
+        header = {"nrows": 0, "encoding_errors": "replace"}
+        separator = max(
+            ",;\t", key=lambda s: pd.read_csv(file, sep=s, **header).shape[1]
+        )
         frame = pd.read_csv(
             file,
-            usecols=lambda name: name.upper() in wanted,
+            sep=separator,
+            usecols=lambda name: name.strip().upper() in wanted,
             dtype=float,
             index_col=False,
             # Columns that we skip hold free text, in no stated encoding.
             encoding_errors="replace",
-        ).rename(columns=str.upper)
+        ).rename(columns=lambda name: name.strip().upper())
         if lacking := [name for name in [*_GROUPS, _SCORE] if name not in frame]:
             raise ValueError(f"it lacks the columns {', '.join(lacking)}")
+        # NCES codes every gap, so a row with nothing in it is no student.
+        frame = frame.dropna(how="all").reset_index(drop=True)
+        if frame.abs().eq(float("inf")).any(axis=None):
+            raise ValueError("it holds an infinite number")
         frame = frame.where(frame > _MISSING_UP_TO)
         score = frame[_SCORE]
         if score.isna().all():

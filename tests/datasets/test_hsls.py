@@ -63,3 +63,16 @@ def test_wrong_file(students, tmp_path, spoil, reason):
 def test_missing_file(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"path=.* is not a file.*NCES"):
         load_hsls(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*of the paper's")
+@pytest.mark.parametrize("separator", [", ", ";", "\t"])
+def test_a_file_saved_by_a_spreadsheet(tmp_path, separator):
+    text = "X1SEX,X1RACE,P1JOBNOW1,X1FAMINCOME,X1TXMSCR\n1,8,1,3,31\n,,,,\n2,8,1,2,52\n"
+    path = tmp_path / "students.csv"
+    path.write_text(text.replace(",", separator).replace(", , , , ", ""))
+    X, y = load_hsls(path, return_X_y=True)
+    assert (X["X1SEX"].tolist(), y.tolist()) == ([1, 2], [0, 1])
+    path.write_text(text.replace("52", "inf"))
+    with pytest.raises(ValueError, match="infinite"):
+        load_hsls(path)

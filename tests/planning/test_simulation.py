@@ -124,7 +124,8 @@ def test_jobs_and_backend_do_not_change_the_numbers(audit, backend, monkeypatch)
 
 @pytest.mark.slow
 def test_dask_does_not_change_the_numbers(audit):
-    distributed = pytest.importorskip("dask.distributed")
+    from dask import distributed
+
     settings = {"n_simulations": 200_000, "random_state": 3}
     cluster = distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
