@@ -11,7 +11,6 @@ from sklearn.utils import check_array
 
 from sklearn_bop._tally.columns import (
     Column,
-    as_column,
     check_has_rows,
     column_names,
     frame_column,
@@ -97,7 +96,8 @@ def native_column(X: Any, position: int) -> Any:
 
 def read_column(X: Any, position: int) -> Column:
     """Return a column in the form that a tally reads."""
-    return as_column(native_column(X, position), "X")
+    column = native_column(X, position)
+    return nw.from_native(column, series_only=True) if is_frame(X) else column  # type: ignore[no-any-return]
 
 
 def _series(frame: "nw.DataFrame[Any]", values: Any, name: Any) -> Any:

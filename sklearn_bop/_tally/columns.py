@@ -66,7 +66,10 @@ def frame_column(frame: Any, position: int) -> Any:
     frame = unwrapped(frame)
     # narwhals refuses a frame with repeated names, even among unused columns.
     if nw.dependencies.is_pandas_like_dataframe(frame):
-        return frame.iloc[:, position]
+        names = frame.columns
+        # By label is the quicker way, where a label means one column.
+        plain = names.is_unique and isinstance(names[position], str)
+        return frame[names[position]] if plain else frame.iloc[:, position]
     if nw.dependencies.is_pyarrow_table(frame):
         return frame.column(position)
     wrapped = nw.from_native(frame, eager_only=True)
