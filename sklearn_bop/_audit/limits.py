@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn_bop._audit.settings import check_count, check_number
 from sklearn_bop._stats import minimax
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MinimaxBounds:
     """Worst-case limits on testing and estimating the BoP.
 
@@ -55,6 +55,18 @@ class MinimaxBounds:
     n_samples: int
     n_groups: int
     separation: float
+
+    def _key(self) -> tuple[float | None, ...]:
+        # Two bounds that do not apply are equal, though NaN is not equal to itself.
+        return tuple(None if math.isnan(value) else value for value in astuple(self))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MinimaxBounds):
+            return NotImplemented
+        return self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
 
 
 def _check_separation(separation: Any) -> float:

@@ -38,9 +38,12 @@ def _positions(spec: Any, X: Any) -> tuple[list[int], bool]:
     return everything[np.array(items)].tolist(), True
 
 
-def read_branches(transformer: Any, X: Any) -> list[Branch] | None:
+def read_branches(
+    transformer: Any, X: Any, searched: Collection[str] = ()
+) -> list[Branch] | None:
     """List the branches that pass something on, with the remainder last.
 
+    A search may replace the `searched` ones, so they count even if they now drop.
     Return None if a selection does not fit `X`; scikit-learn will say why.
     """
     try:
@@ -56,7 +59,8 @@ def read_branches(transformer: Any, X: Any) -> list[Branch] | None:
     return [
         branch
         for branch in branches
-        if not (isinstance(branch.transformer, str) and branch.transformer == "drop")
+        if branch.name in searched
+        or not (isinstance(branch.transformer, str) and branch.transformer == "drop")
     ]
 
 

@@ -65,7 +65,7 @@ _LIBRARIES = ("sklearn", "lightgbm", "xgboost")
 # Settings that point at columns even when their value is one number or string.
 _ABOUT_COLUMNS = re.compile(
     r"^categorical_|^cat_(feature|column)|monoton(e|ic)_(cst|constraint)|^mc$|"
-    r"interaction_con|feature_(contri|penalty|types|weights|name)|^f[cps]$|forced|"
+    r"interaction_con|feature_(contri|penalty|types|weights|name$)|^f[cps]$|forced|"
     r"_column$|by_feature|^cegb_penalty_feature"
 )
 _METRICS_OF_COLUMNS = ("precomputed", "haversine")
@@ -73,7 +73,8 @@ _METRICS_OF_COLUMNS = ("precomputed", "haversine")
 _NOT_ABOUT_COLUMNS = """
     Cs alphas callbacks class_prior class_weight cv degree early_stopping error_score
     eval_metric feature_range hidden_layer_sizes l1_ratio l1_ratios memory objective
-    priors quantile_range refit score_func scoring transformer_weights weights
+    priors quantile_range refit score_func scoring transform_input transformer_weights
+    weights
 """
 _HARMLESS_FIT_PARAMS = """
     base_margin callbacks eval_metric groups init_score sample_weight verbose

@@ -159,7 +159,9 @@ def _transform(step: Any, place: _Place, movable: bool) -> _Constants:
     if type(step) is ColumnTransformer:
         parts = [(name, part) for name, part, _ in step.transformers]
         parts.append(("remainder", step.remainder))
-        branches = None if place.X is None else read_branches(step, place.X)
+        branches = (
+            None if place.X is None else read_branches(step, place.X, place.options)
+        )
         if branches is not None and "transformers" not in place.options:
             free = movable and place.settled
             if free and remove_attributes(step, branches, place.attributes):

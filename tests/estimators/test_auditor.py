@@ -222,7 +222,7 @@ def test_weights_train_both_twins_but_not_the_audit(auditor, train, test):
     assert fitted.predict(X).mean() > auditor().fit(X, y).predict(X).mean() + 0.1
     assert any("weights" in caveat for caveat in fitted.audit(*test).caveats)
     assert fitted.audit().by_group["n"].sum() == len(y)
-    with pytest.raises(TypeError, match="wieght"):
+    with pytest.raises((TypeError, ValueError), match="wieght"):
         auditor().fit(X, y, wieght=weights)
 
 
@@ -232,8 +232,9 @@ def test_metadata_routing(auditor, train):
     with pytest.warns(AuditWarning, match="independent rows"):
         expected = auditor(cv=GroupKFold(2)).fit(X, y, **params)
     with sklearn.config_context(enable_metadata_routing=True):
+        undecided = LogisticRegression().set_fit_request(sample_weight=None)
         with pytest.raises(UnsetMetadataPassedError):
-            auditor(cv=GroupKFold(2)).fit(X, y, **params)
+            auditor(undecided, cv=GroupKFold(2)).fit(X, y, **params)
         model = LogisticRegression().set_fit_request(sample_weight=True)
         model.set_score_request(sample_weight=True)
         with pytest.warns(AuditWarning, match="independent rows"):

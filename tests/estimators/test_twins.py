@@ -175,6 +175,15 @@ CASES = {
         LR,
         "constant",
     ),
+    "branch that a grid switches on": (
+        GridSearchCV(
+            Pipeline([("pre", branch("drop", ["g"])), ("m", SVC())]),
+            {"pre__b": ["passthrough"]},
+            cv=2,
+        ),
+        SVC(),
+        "constant",
+    ),
     "positions after the branches": (
         make_pipeline(keep(), boosting(categorical_features=[1])),
         boosting(categorical_features=[0]),
