@@ -211,7 +211,9 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         keys = sorted(groups.keys, key=key_order)
         seen = () if frozen else (SeenRows.of(X, y),)
         notes = (*doubts, *fitted.notes) + (_SEPARATE,) * separate
-        training = Training(layout, keys, measurements(groups), classes, seen, notes)
+        training = Training(
+            layout, keys, measurements(groups), classes, frozen, seen, notes
+        )
         self._out_of_fold = None
         if fitted.out_of_fold is not None:
             tally = training.tally(
@@ -285,8 +287,7 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         blind = respond(self.blind_estimator_, X, chosen, training.classes)
         own = respond(self.personalized_estimator_, X, chosen, training.classes)
         tally = training.tally(truth, blind, own, groups, chosen, self.pos_label)
-        # Frozen models were trained elsewhere, on rows that nothing here has seen.
-        source = training.source(X, truth) if training.seen else "predictions"
+        source = training.source(X, truth)
         notes = training.notes + training.new_groups(groups)
         return Evaluation(tally, Provenance(source, notes), self.min_group_size)
 

@@ -13,15 +13,11 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.targets import audit_labels
 from sklearn_bop._tally.columns import Column
 from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import Key, Value, value_order
+from sklearn_bop._tally.keys import Key, folded, value_order
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.rows import Prediction, tally_rows
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
-
-
-def _folded(value: Value) -> str:
-    return str(value).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -45,19 +41,23 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Training:
-    """What an audit needs to know about `fit`."""
+    """What an audit needs to know about `fit`.
+
+    `frozen` models were trained elsewhere, on rows that nothing here has seen.
+    """
 
     layout: Layout
     groups: list[Key]
     measurements: list[str]
     classes: Any
+    frozen: bool
     seen: tuple[SeenRows, ...]
     notes: tuple[str, ...]
 
     def source(self, X: Any, y: Column) -> Source:
         """Tell held-out rows from training rows, and warn of the latter."""
         if not any(rows.recur_in(X, y) for rows in self.seen):
-            return "held_out"
+            return "predictions" if self.frozen else "held_out"
         warn(
             "Some or all of these are training rows, on which a model looks better "
             "than it is, so the verdict has no guarantee. Audit held-out rows, or set "
@@ -68,17 +68,16 @@ class Training:
     def new_groups(self, groups: Groups) -> tuple[str, ...]:
         """Return a caveat if `fit` did not see some groups; warn of a respelling."""
         new = set(groups.keys).difference(self.groups)
-        # The rows that fit saw were not those that trained a frozen model.
-        if not new or not self.seen:
+        if not new or self.frozen:
             return ()
         for i, name in enumerate(groups.attributes):
             known = {key[i] for key in self.groups}
-            spellings = {_folded(value): value for value in known}
+            spellings = {folded(value): value for value in known}
             for value in sorted({key[i] for key in new} - known, key=value_order):
-                if _folded(value) in spellings:
+                if folded(value) in spellings:
                     warn(
                         f"The attribute {name!r} holds {value!r}, but fit saw "
-                        f"{spellings[_folded(value)]!r}. The models take it for a new "
+                        f"{spellings[folded(value)]!r}. The models take it for a new "
                         "value. Spell the values as in fit."
                     )
         return (

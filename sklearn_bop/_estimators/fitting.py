@@ -23,6 +23,7 @@ from sklearn_bop._estimators.responses import assemble, response_method
 from sklearn_bop._estimators.twins import plan_twins
 from sklearn_bop._tally.groups import Groups
 from sklearn_bop._tally.keys import quote
+from sklearn_bop._tally.labels import refuse_pos_label
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._warnings import warn
 
@@ -69,11 +70,8 @@ def check_settings(auditor: Any) -> None:
             )
         if isinstance(model, FrozenEstimator):
             check_is_fitted(model.estimator, msg=_UNFITTED.format(argument))
-    if callable(auditor.metric) and auditor.pos_label is not None:
-        raise ValueError(
-            f"pos_label={auditor.pos_label!r} cannot be passed on to a metric that is "
-            "a function. Leave it out, and name the class inside the function."
-        )
+    if callable(auditor.metric):
+        refuse_pos_label(auditor.pos_label)
     if len(set(map(is_classifier, models.values()))) > 1:
         raise ValueError(
             "One of estimator and blind_estimator is a classifier and the other a "

@@ -281,10 +281,7 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
         served = assemble(parts)
         tally = training.tally(truth, blind, served, groups, chosen, auditor.pos_label)
         fallback = frozenset(tally.groups) - set(self.personalized_groups_)
-        source = training.source(X, truth)
-        if source == "held_out" and not auditor._training.seen:
-            source = "predictions"
-        provenance = Provenance(source, training.notes, fallback)
+        provenance = Provenance(training.source(X, truth), training.notes, fallback)
         return Evaluation(tally, provenance, auditor.min_group_size)
 
     def get_metadata_routing(self) -> Any:

@@ -16,7 +16,7 @@ from narwhals.dependencies import (
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sklearn_bop._tally.keys import quote
+from sklearn_bop._tally.keys import folded, quote
 
 Column: TypeAlias = "NDArray[Any] | nw.Series[Any]"
 
@@ -96,9 +96,9 @@ def find_column(names: Sequence[Any], wanted: Any, argument: str, place: str) ->
             f"{argument} names {wanted!r}, which is ambiguous: {place} has "
             f"{len(found)} columns of that name. Rename or remove all but one."
         )
-    folded = [str(name).strip().casefold() for name in names]
-    close = get_close_matches(str(wanted).strip().casefold(), folded)
-    near = [name for name, text in zip(names, folded, strict=True) if text in close]
+    spellings = list(map(folded, names))
+    close = get_close_matches(folded(wanted), spellings)
+    near = [name for name, text in zip(names, spellings, strict=True) if text in close]
     hint = f"Did you mean {quote(near)}?" if near else f"Use one of {quote(names, 20)}."
     raise ValueError(
         f"{argument} names {wanted!r}, which is not a column of {place}. {hint}"

@@ -49,6 +49,11 @@ def canonical(value: Any) -> Value:
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
+def folded(value: Any) -> str:
+    """Spell a value so that case and surrounding spaces make no difference."""
+    return str(value).strip().casefold()
+
+
 def value_order(value: Value) -> tuple[int, Any]:
     """Sort numbers first, then text, then the missing value."""
     return (2, 0) if value is None else (int(isinstance(value, str)), value)

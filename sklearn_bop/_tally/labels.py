@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn_bop._tally.columns import as_column, check_distinct
 from sklearn_bop._tally.encoding import factorize
-from sklearn_bop._tally.keys import Value, canonical, quote, value_order
+from sklearn_bop._tally.keys import Value, canonical, folded, quote, value_order
 from sklearn_bop._tally.metrics import Metric
 
 
@@ -40,7 +40,7 @@ def _sorted(values: Iterable[Value]) -> list[Value]:
 def _could_be_other_class(value: Value, known: Value) -> bool:
     """Tell a second class from a probability, or a respelling of the first."""
     if isinstance(value, str) and isinstance(known, str):
-        return value.strip().casefold() != known.strip().casefold()
+        return folded(value) != folded(known)
     return isinstance(value, int) and isinstance(known, int)
 
 
@@ -180,3 +180,12 @@ def refuse_classes(metric: Metric, labels: Any, pos_label: Any) -> None:
                 f"{argument}={value!r} has no meaning with metric={metric.name!r}, "
                 f"which has no classes. Leave {argument} out."
             )
+
+
+def refuse_pos_label(pos_label: Any) -> None:
+    """Refuse `pos_label` beside a user's own loss, which would never get it."""
+    if pos_label is not None:
+        raise ValueError(
+            f"pos_label={pos_label!r} cannot be passed on to a metric that is a "
+            "function. Leave it out, and name the class inside the function."
+        )

@@ -193,11 +193,7 @@ class _Rows:
             return self._moments([self._loss(truth, p) for p in predictions], None, [])
 
     def of_anything(self, pos_label: Any) -> Tally:
-        if pos_label is not None:
-            raise ValueError(
-                f"pos_label={pos_label!r} cannot be passed on to a metric that is a "
-                "function. Leave it out, and name the class inside the function."
-            )
+        classes_of.refuse_pos_label(pos_label)
         losses = []
         for model in self.models:
             truth = _plain([self.truth], "y_true")
