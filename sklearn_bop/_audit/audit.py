@@ -11,15 +11,17 @@ from sklearn_bop._audit import combining, storage
 from sklearn_bop._audit.caveats import hidden_harm, list_caveats
 from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
-from sklearn_bop._audit.settings import Provenance, Source, check_alpha, check_epsilon
+from sklearn_bop._audit.provenance import Provenance, Source
+from sklearn_bop._audit.question import check_alpha, check_epsilon
 from sklearn_bop._audit.subsets import tabulate_subsets
 from sklearn_bop._audit.summary import summarize
 from sklearn_bop._audit.table import group_columns, group_frame
-from sklearn_bop._report.labels import Labels, printable
+from sklearn_bop._data.values import Key
+from sklearn_bop._report.labels import Labels
 from sklearn_bop._report.markdown import render_markdown
 from sklearn_bop._report.page import render_fragment, render_page
 from sklearn_bop._report.text import render_text
-from sklearn_bop._tally.keys import Key
+from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
 
 
@@ -185,7 +187,7 @@ class Audit:
         if alpha is not None:
             found = replace(found, alpha=check_alpha(alpha))
         if (found.epsilon, found.alpha) != (self.epsilon, self.alpha):
-            _warn_of_hidden_harm(found)
+            _warn_if_harm_is_hidden(found)
         return ThresholdTestResult(
             statistic=self.bop,
             exceeds_threshold=self.bop >= found.epsilon,
@@ -233,7 +235,7 @@ class Audit:
             The same rows and models, with `min_group_size` applied afresh.
         """
         positions = combining.find_attributes(self.attributes, attributes)
-        return announced(self._by(positions))
+        return warn_of_hidden_harm(self._by(positions))
 
     def _by(self, positions: Sequence[int]) -> "Audit":
         return Audit(*combining.coarsen(self._findings, self._provenance, positions))
@@ -284,7 +286,7 @@ class Audit:
         if other is self:
             warn("An audit was added to itself, which counts each of its rows twice.")
         parts = (self._findings, self._provenance), (other._findings, other._provenance)
-        return announced(Audit(*combining.merge(*parts)))
+        return warn_of_hidden_harm(Audit(*combining.merge(*parts)))
 
     def __radd__(self, other: int) -> "Audit":
         # sum() starts from 0.
@@ -378,12 +380,12 @@ class Audit:
         )
 
 
-def _warn_of_hidden_harm(findings: Findings) -> None:
+def _warn_if_harm_is_hidden(findings: Findings) -> None:
     if harm := hidden_harm(findings):
         warn(harm)
 
 
-def announced(audit: Audit) -> Audit:
+def warn_of_hidden_harm(audit: Audit) -> Audit:
     """Warn of a refutation that an exclusion hides, on the way to the user."""
-    _warn_of_hidden_harm(audit._findings)
+    _warn_if_harm_is_hidden(audit._findings)
     return audit

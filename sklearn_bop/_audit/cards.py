@@ -8,10 +8,10 @@ from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.summary import summarize
 from sklearn_bop._report import facts, verdict
 from sklearn_bop._report.card import place_report
-from sklearn_bop._report.labels import printable
 from sklearn_bop._report.markdown import render_body
 from sklearn_bop._report.numbers import confidence
 from sklearn_bop._report.summary import Summary
+from sklearn_bop._text import printable
 
 Card = TypeVar("Card")
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from sklearn_bop._audit.evidence import min_rows
 from sklearn_bop._audit.findings import Findings, Flags
-from sklearn_bop._audit.settings import Provenance
+from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._report.labels import Labels
-from sklearn_bop._report.numbers import count
 from sklearn_bop._stats.approximate import MIN_RARER_CLASS
+from sklearn_bop._text import count
 
 _SOURCES = {
     "out_of_fold": (

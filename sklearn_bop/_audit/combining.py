@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn_bop._audit.findings import Findings, examine
-from sklearn_bop._audit.settings import SOURCES, Provenance
-from sklearn_bop._tally.columns import check_distinct, find_column
+from sklearn_bop._audit.provenance import SOURCES, Provenance
+from sklearn_bop._data.columns import check_distinct, find_column
 from sklearn_bop._tally.tally import check_same_setting
 
 Parts = tuple[Findings, Provenance]

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._arguments import check_count
 from sklearn_bop._audit.evidence import Evidence, weigh
-from sklearn_bop._audit.settings import check_alpha, check_count, check_epsilon
+from sklearn_bop._audit.question import check_alpha, check_epsilon
+from sklearn_bop._data.values import Key
 from sklearn_bop._stats.multiplicity import hochberg, holm
-from sklearn_bop._tally.keys import Key
 from sklearn_bop._tally.sums import Floats
 from sklearn_bop._tally.tally import Tally
 

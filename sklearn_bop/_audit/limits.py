@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_bop._audit.settings import check_count, check_number
+from sklearn_bop._arguments import check_count, check_number
 from sklearn_bop._stats import minimax
 
 

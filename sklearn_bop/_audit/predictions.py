@@ -3,28 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sklearn_bop._audit.audit import Audit, announced
+from sklearn_bop._audit.audit import Audit, warn_of_hidden_harm
 from sklearn_bop._audit.findings import examine
-from sklearn_bop._audit.settings import (
-    Provenance,
-    check_alpha,
-    check_count,
-    check_epsilon,
-)
+from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._audit.question import Question
 from sklearn_bop._tally.inputs import tally_predictions
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
 
 
-def audit_tally(
-    tally: Tally,
-    provenance: Provenance,
-    min_group_size: int,
-    epsilon: float = 0.0,
-    alpha: float = 0.05,
-) -> Audit:
+def audit_tally(tally: Tally, provenance: Provenance, question: Question) -> Audit:
     """Put the question to a tally."""
-    findings = examine(tally, epsilon, alpha, min_group_size, provenance.fallback)
+    findings = examine(
+        tally,
+        question.epsilon,
+        question.alpha,
+        question.min_group_size,
+        provenance.fallback,
+    )
     if findings.worst is None:
         warn(
             f"No group has the rows that its {tally.metric.title} needs, so the BoP is "
@@ -109,10 +105,7 @@ def audit_predictions(
     >>> audit.verdict, audit.bop
     ('certified', 0.5)
     """
-    # Before the rows are read, which may take long.
-    check_epsilon(epsilon)
-    check_alpha(alpha)
-    check_count(min_group_size, "min_group_size", 0)
+    question = Question(epsilon=epsilon, alpha=alpha, min_group_size=min_group_size)
     tally = tally_predictions(
         y_true,
         y_blind,
@@ -124,7 +117,7 @@ def audit_predictions(
         labels=labels,
         pos_label=pos_label,
     )
-    return announced(audit_tally(tally, Provenance(), min_group_size, epsilon, alpha))
+    return warn_of_hidden_harm(audit_tally(tally, Provenance(), question))
 
 
 def bop_score(
@@ -163,7 +156,7 @@ def bop_score(
     >>> bop_score([1, 0, 1, 0], [0, 0, 1, 0], [1, 0, 1, 1], group_features=list("aabb"))
     -0.5
     """
-    check_count(min_group_size, "min_group_size", 0)
+    question = Question(min_group_size=min_group_size)
     tally = tally_predictions(
         y_true,
         y_blind,
@@ -175,4 +168,4 @@ def bop_score(
         labels=labels,
         pos_label=pos_label,
     )
-    return audit_tally(tally, Provenance(), min_group_size).bop
+    return audit_tally(tally, Provenance(), question).bop

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._audit.findings import Findings, examine
-from sklearn_bop._audit.settings import SOURCES, Provenance
-from sklearn_bop._tally.bins import resolve_bins
-from sklearn_bop._tally.keys import Value
+from sklearn_bop._audit.provenance import SOURCES, Provenance
+from sklearn_bop._data.bins import resolve_bins
+from sklearn_bop._data.values import Value
 from sklearn_bop._tally.metrics import METRICS, custom_metric
 from sklearn_bop._tally.sums import SUMS, Counts, Moments, Ranks, Sums
 from sklearn_bop._tally.tally import Tally

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop._arguments import check_count
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.settings import check_count
 from sklearn_bop._warnings import warn
 
 _DEFAULT_SUBSETS = 255

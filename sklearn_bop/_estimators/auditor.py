@@ -16,9 +16,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._audit import Audit, MinimaxBounds, ThresholdTestResult
-from sklearn_bop._audit.audit import announced
+from sklearn_bop._audit.audit import warn_of_hidden_harm
 from sklearn_bop._audit.predictions import audit_tally
-from sklearn_bop._audit.settings import Provenance
+from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._audit.question import Question
+from sklearn_bop._data.columns import as_column, check_aligned
+from sklearn_bop._data.groups import warn_of_odd_attributes
+from sklearn_bop._data.values import key_order
 from sklearn_bop._estimators.diagnostics import copied_attributes, ignored_attributes
 from sklearn_bop._estimators.evaluation import Evaluation, Training
 from sklearn_bop._estimators.fitting import Fitted, check_settings, train
@@ -29,9 +33,6 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.tables import as_table
 from sklearn_bop._estimators.tags import inherit_tags
 from sklearn_bop._estimators.targets import check_pair, choose_metric, training_target
-from sklearn_bop._tally.columns import as_column, check_aligned
-from sklearn_bop._tally.groups import warn_of_odd_attributes
-from sklearn_bop._tally.keys import key_order
 from sklearn_bop._warnings import warn
 
 _SEPARATE = (
@@ -220,7 +221,9 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
                 y, *fitted.out_of_fold, groups, metric, self.pos_label
             )
             notes = (*fitted.fold_notes, *training.notes)
-            self._out_of_fold = audit_tally(tally, Provenance("out_of_fold", notes), 0)
+            self._out_of_fold = audit_tally(
+                tally, Provenance("out_of_fold", notes), Question()
+            )
             self._out_of_fold_settings = self.metric, self.pos_label
         self.blind_estimator_ = fitted.blind
         self.personalized_estimator_ = fitted.personalized
@@ -311,7 +314,7 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         Audit
             The verdict, and the gain of each group.
         """
-        return announced(self._evaluate(X, y).audit(epsilon, alpha))
+        return warn_of_hidden_harm(self._evaluate(X, y).audit(epsilon, alpha))
 
     def bop_score(self, X: Any = None, y: Any = None) -> float:
         """Return the smallest gain of any group; the arguments are as in `audit`."""

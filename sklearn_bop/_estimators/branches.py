@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop._data.columns import column_names
 from sklearn_bop._estimators.plainness import is_plain
-from sklearn_bop._tally.columns import column_names
 
 _DROPPED = "held_attributes"
 

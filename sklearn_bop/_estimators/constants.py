@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from sklearn_bop._data.codes import factorize
 from sklearn_bop._estimators.tables import is_frame, read_column, take_columns
-from sklearn_bop._tally.encoding import factorize
 
 
 class DropConstantColumns(BaseEstimator):

@@ -10,11 +10,11 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.values import Key
 from sklearn_bop._estimators.layout import Layout
 from sklearn_bop._estimators.responses import assemble, probabilities
 from sklearn_bop._estimators.tables import Rows, take_rows
-from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import Key
 
 
 def rows_by_group(groups: Groups) -> Iterator[tuple[Key, Rows]]:

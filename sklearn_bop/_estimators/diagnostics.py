@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._data.columns import column_names
+from sklearn_bop._data.groups import attribute_name, group_rows
 from sklearn_bop._estimators.layout import Layout
 from sklearn_bop._estimators.responses import finest_response, same_response
 from sklearn_bop._estimators.tables import (
@@ -17,10 +20,7 @@ from sklearn_bop._estimators.tables import (
     spread_rows,
     take_rows,
 )
-from sklearn_bop._tally.columns import column_names
-from sklearn_bop._tally.encoding import factorize, to_numbers
-from sklearn_bop._tally.groups import attribute_name, group_rows
-from sklearn_bop._tally.keys import quote
+from sklearn_bop._text import quote
 
 _SAMPLE = 256
 _VALUES_TRIED = 20

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._audit import Audit
-from sklearn_bop._tally.keys import Key
+from sklearn_bop._data.values import Key
 
 
 class DisclosureTable(dict[str, Any]):

@@ -7,15 +7,17 @@ from numpy.typing import NDArray
 
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.predictions import audit_tally
-from sklearn_bop._audit.settings import Provenance, Source
+from sklearn_bop._audit.provenance import Provenance, Source
+from sklearn_bop._audit.question import Question
+from sklearn_bop._data.columns import Column
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.rows import Prediction, Rows
+from sklearn_bop._data.values import Key, folded, value_order
 from sklearn_bop._estimators.layout import Layout
 from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.targets import audit_labels
-from sklearn_bop._tally.columns import Column
-from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import Key, folded, value_order
-from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.rows import Prediction, tally_rows
+from sklearn_bop._tally.memory import tally_rows
+from sklearn_bop._tally.metrics import Metric, Scoring
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
 
@@ -36,7 +38,8 @@ class Evaluation:
     ) -> Audit:
         """Put the question."""
         size = self.min_group_size if min_group_size is None else min_group_size
-        return audit_tally(self.tally, self.provenance, size, epsilon, alpha)
+        question = Question(epsilon=epsilon, alpha=alpha, min_group_size=size)
+        return audit_tally(self.tally, self.provenance, question)
 
 
 @dataclass(frozen=True)
@@ -105,5 +108,7 @@ class Training:
             Prediction.read(blind, "The blind model's output"),
             Prediction.read(personalized, "The personalized model's output"),
         ]
-        tally = tally_rows(y, models, groups, metric, labels, pos_label)
+        tally = tally_rows(
+            Rows(y, models[0], models[1], groups), Scoring(metric, labels, pos_label)
+        )
         return tally.including(self.groups)

@@ -14,17 +14,17 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_bop._audit.settings import check_count
+from sklearn_bop._arguments import check_count
+from sklearn_bop._data.classes import refuse_pos_label
+from sklearn_bop._data.groups import Groups
 from sklearn_bop._estimators import folds as folding
 from sklearn_bop._estimators.layout import Layout
 from sklearn_bop._estimators.nesting import is_estimator, seeded_clone
 from sklearn_bop._estimators.plainness import is_weight
 from sklearn_bop._estimators.responses import assemble, response_method
 from sklearn_bop._estimators.twins import plan_twins
-from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import quote
-from sklearn_bop._tally.labels import refuse_pos_label
 from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._text import quote
 from sklearn_bop._warnings import warn
 
 _OPTIONS = {

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import check_cv
 
+from sklearn_bop._data.groups import Groups
 from sklearn_bop._estimators.responses import respond
 from sklearn_bop._estimators.tables import Rows, take_rows
 from sklearn_bop._estimators.twins import Twins
-from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import quote
 from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._text import quote
 
 Fold = tuple[Rows, Rows]
 

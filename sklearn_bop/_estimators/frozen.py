@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from sklearn_bop._data.columns import column_names, find_column
 from sklearn_bop._estimators.diagnostics import responds_to
 from sklearn_bop._estimators.layout import Layout
 from sklearn_bop._estimators.nesting import walk
 from sklearn_bop._estimators.views import AllColumns, HoldConstant, SelectColumns, twin
-from sklearn_bop._tally.columns import column_names, find_column
-from sklearn_bop._tally.keys import quote
+from sklearn_bop._text import quote
 
 
 def is_frozen(auditor: Any) -> bool:

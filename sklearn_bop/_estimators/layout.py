@@ -6,21 +6,21 @@ from typing import Any
 
 from sklearn.utils.validation import validate_data
 
-from sklearn_bop._estimators.tables import as_table, read_column
-from sklearn_bop._tally.bins import Bins, resolve_bins
-from sklearn_bop._tally.columns import (
+from sklearn_bop._data.bins import Bins, resolve_bins
+from sklearn_bop._data.columns import (
     Column,
     check_distinct,
     column_names,
     find_column,
     is_position,
 )
-from sklearn_bop._tally.groups import (
+from sklearn_bop._data.groups import (
     Groups,
     attribute_name,
     check_has_attributes,
     group_rows,
 )
+from sklearn_bop._estimators.tables import as_table, read_column
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import clone
 
+from sklearn_bop._data.columns import column_names
+from sklearn_bop._data.groups import attribute_name
 from sklearn_bop._estimators.tables import (
     Rows,
     native_column,
@@ -19,9 +21,7 @@ from sklearn_bop._estimators.tables import (
 from sklearn_bop._estimators.views import (
     twin,
 )
-from sklearn_bop._tally.columns import column_names
-from sklearn_bop._tally.groups import attribute_name
-from sklearn_bop._tally.keys import quote
+from sklearn_bop._text import quote
 
 
 @dataclass(frozen=True)

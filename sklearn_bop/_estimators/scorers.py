@@ -7,15 +7,16 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from sklearn_bop._arguments import check_count
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.audit import announced
-from sklearn_bop._audit.settings import check_alpha, check_count
+from sklearn_bop._audit.audit import warn_of_hidden_harm
+from sklearn_bop._audit.question import check_alpha
+from sklearn_bop._data.columns import check_aligned, column_names
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.diagnostics import responds_to
 from sklearn_bop._estimators.evaluation import Evaluation
 from sklearn_bop._estimators.fitting import check_option
 from sklearn_bop._estimators.selective import SelectivePersonalizer
-from sklearn_bop._tally.columns import check_aligned, column_names
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._warnings import warn
 
@@ -106,7 +107,7 @@ def audit_estimator(
     >>> audit_estimator(search, *make_personalization(random_state=1)).verdict
     'refuted'
     """
-    audit = announced(_evaluate(estimator, X, y).audit(epsilon, alpha))
+    audit = warn_of_hidden_harm(_evaluate(estimator, X, y).audit(epsilon, alpha))
     leaks = _leaks(estimator, X, audit.attributes)
     for leak in leaks:
         warn(leak)

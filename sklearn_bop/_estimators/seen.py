@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._data.columns import Column
 from sklearn_bop._estimators.tables import is_frame, read_column, spread_rows, take_rows
-from sklearn_bop._tally.columns import Column
-from sklearn_bop._tally.encoding import factorize, to_numbers
 
 Hashes = NDArray[np.uint64]
 

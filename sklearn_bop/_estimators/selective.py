@@ -19,7 +19,12 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_bop._audit.settings import Provenance, check_alpha, check_epsilon
+from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._audit.question import check_alpha, check_epsilon
+from sklearn_bop._data.codes import to_numbers
+from sklearn_bop._data.columns import as_column, check_aligned
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.values import key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.disclosure import disclosure_table
 from sklearn_bop._estimators.evaluation import Evaluation, Training
@@ -32,10 +37,7 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.tables import as_table, take_rows
 from sklearn_bop._estimators.tags import inherit_tags
 from sklearn_bop._estimators.targets import check_pair, choose_metric
-from sklearn_bop._tally.columns import as_column, check_aligned
-from sklearn_bop._tally.encoding import to_numbers
-from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import key_order, quote
+from sklearn_bop._text import quote
 from sklearn_bop._warnings import warn
 
 _PASSING = {"certified": ("certified",), "not_refuted": ("certified", "inconclusive")}

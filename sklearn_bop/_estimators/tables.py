@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sklearn_bop._tally.columns import (
+from sklearn_bop._data.columns import (
     Column,
     check_has_rows,
     column_names,

@@ -7,18 +7,19 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sklearn_bop._tally.columns import Column, as_column, check_aligned
-from sklearn_bop._tally.encoding import factorize, to_numbers
-from sklearn_bop._tally.keys import Value, canonical, quote, value_order
-from sklearn_bop._tally.labels import (
+from sklearn_bop._data.classes import (
     check_binary,
     check_pos_label,
     missing_values,
     positive_class,
     refuse_classes,
 )
+from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._data.columns import Column, as_column, check_aligned
+from sklearn_bop._data.numbers import check_finite
+from sklearn_bop._data.values import Value, canonical, value_order
 from sklearn_bop._tally.metrics import Metric, get_metric
-from sklearn_bop._tally.numbers import check_finite
+from sklearn_bop._text import quote
 from sklearn_bop._warnings import warn
 
 
@@ -61,15 +62,16 @@ def choose_metric(metric: Any, classes: Any, pos_label: Any) -> Metric:
             f"another metric for a {kind}."
         )
     if classes is None:
-        refuse_classes(chosen, None, pos_label)
+        refuse_classes(chosen.name, None, pos_label)
         return chosen
     known = list(map(canonical, classes))
     if chosen.rows != "all":
-        positive_class(known, pos_label, chosen)
+        check_binary(known, chosen.name)
+        positive_class(known, pos_label, chosen.name)
     elif pos_label is not None:
         check_pos_label(pos_label, known)
     if chosen.prediction == "score":
-        check_binary(known, chosen)
+        check_binary(known, chosen.name)
     return chosen
 
 

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.values import Key
 from sklearn_bop._estimators.decoupled import DecoupledModels, rows_by_group
 from sklearn_bop._estimators.layout import Layout, measurements
 from sklearn_bop._estimators.nesting import (
@@ -31,8 +33,6 @@ from sklearn_bop._estimators.views import (
     SelectColumns,
     twin,
 )
-from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import Key
 from sklearn_bop._warnings import warn
 
 _HELD_CONSTANT = (

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._data.groups import group_rows
+from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.layout import Layout, check_table
 from sklearn_bop._estimators.tables import (
     native_column,
@@ -17,9 +20,6 @@ from sklearn_bop._estimators.tables import (
     take_columns,
     take_rows,
 )
-from sklearn_bop._tally.encoding import factorize, to_numbers
-from sklearn_bop._tally.groups import group_rows
-from sklearn_bop._tally.keys import Key, key_order
 
 
 class AllColumns(BaseEstimator):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._arguments import check_count
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.settings import check_count
 
 _MOST = 2**40
 _ROWS = {"false_positive_rate": "negative", "false_negative_rate": "positive"}

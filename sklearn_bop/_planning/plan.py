@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
+from sklearn_bop._arguments import check_number
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.settings import check_alpha, check_epsilon, check_number
+from sklearn_bop._audit.question import check_alpha, check_epsilon
 from sklearn_bop._planning import text
 from sklearn_bop._planning.inputs import (
     GroupCounts,

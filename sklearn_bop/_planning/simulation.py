@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from sklearn_bop._audit import Audit, MinimaxBounds, minimax_bounds
-from sklearn_bop._audit.settings import check_epsilon
+from sklearn_bop._audit.question import check_epsilon
 from sklearn_bop._planning import text
 from sklearn_bop._planning.errors import Experiment, exact_errors, sampled_errors
 from sklearn_bop._planning.inputs import (

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sklearn_bop._report.markup import Markup, tag
-from sklearn_bop._report.numbers import count
 from sklearn_bop._report.summary import Positions, Summary
 from sklearn_bop._report.table import at_odds, choose, left_out
+from sklearn_bop._text import count
 
 _BANDS = 150
 _MARKERS = {

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_bop._report.numbers import UNKNOWN, chance, confidence, count
+from sklearn_bop._report.numbers import UNKNOWN, chance, confidence
 from sklearn_bop._report.summary import Summary
+from sklearn_bop._text import count
 
 TITLE = "Personalization audit"
 CAVEATS = "Caveats and conditions"

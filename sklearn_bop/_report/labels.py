@@ -7,20 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from sklearn_bop._text import printable
+
 _LONGEST = 60
 _MISSING = "(missing)"
-# Python calls these printable, but they leave no mark.
-_INVISIBLE = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    "\U000e0100-\U000e01ef]"
-)
-
-
-def printable(text: str) -> str:
-    """Spell out line breaks, control characters and characters that do not show."""
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _quoted(text: str) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from sklearn_bop._report import facts, reasons, verdict
 from sklearn_bop._report.facts import Fact
-from sklearn_bop._report.labels import printable
 from sklearn_bop._report.summary import Summary
 from sklearn_bop._report.table import tabulate
+from sklearn_bop._text import printable
 
 _ROWS = 50
 # Entities, because not every dialect honours a backslash before these.

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from sklearn_bop._report.labels import printable
+from sklearn_bop._text import printable
 
 
 class Markup(str):

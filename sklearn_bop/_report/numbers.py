@@ -13,11 +13,6 @@ UNKNOWN = "n/a"
 _EXACT = Context(prec=60, traps=[])
 
 
-def count(number: int | np.integer, noun: str) -> str:
-    """Write "1 row" or "2,000 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _decimal(value: float, shift: int = 0) -> Decimal:
     return Decimal(repr(float(value))).scaleb(shift, _EXACT)
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from sklearn_bop._report.facts import Fact
-from sklearn_bop._report.numbers import at_least, confidence, count
+from sklearn_bop._report.numbers import at_least, confidence
 from sklearn_bop._report.summary import Flags, Summary
+from sklearn_bop._text import count
 
 HEADING = "Why the data cannot tell"
 # This only sorts undecided groups for the reader; no test depends on it.

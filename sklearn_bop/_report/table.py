@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_bop._report.numbers import UNKNOWN, confidence, count
+from sklearn_bop._report.numbers import UNKNOWN, confidence
 from sklearn_bop._report.summary import Flags, Positions, Summary
+from sklearn_bop._text import count
 
 _STATUSES = "refuted", "inconclusive", "no data", "certified", "excluded"
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from sklearn_bop._report import facts, reasons, verdict
 from sklearn_bop._report.facts import Fact
-from sklearn_bop._report.labels import printable
 from sklearn_bop._report.summary import Summary
 from sklearn_bop._report.table import Table, tabulate
+from sklearn_bop._text import printable
 
 _WIDTH = 88
 # A table that is a little wide reads better than one with two lines per group.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_bop._report.numbers import count
 from sklearn_bop._report.summary import Flags, Summary
+from sklearn_bop._text import count
 
 _MOST_NAMED = 5
 

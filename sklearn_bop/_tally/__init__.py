@@ -1,1 +1,1 @@
-"""Check rows, key the groups, define the metrics and sum per group."""
+"""Define the metrics, and sum them per group, in memory or in an engine."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._tally.encoding import Codes
+from sklearn_bop._data.codes import Codes
 from sklearn_bop._tally.sums import Floats, Ranks, add_up, central_sums, ratio
 
 Flags = NDArray[np.bool_]

@@ -3,18 +3,27 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sklearn_bop._tally.bins import Bins, resolve_bins
-from sklearn_bop._tally.columns import Column, as_column, frame_column, is_lazy
-from sklearn_bop._tally.groups import (
+from sklearn_bop._data.bins import Bins, resolve_bins
+from sklearn_bop._data.columns import (
+    Column,
+    as_column,
+    check_aligned,
+    check_one_column,
+    check_same_length,
+    frame_column,
+    is_lazy,
+)
+from sklearn_bop._data.groups import (
     group_rows,
     read_attributes,
     warn_of_odd_attributes,
 )
+from sklearn_bop._data.rows import Prediction, Rows
+from sklearn_bop._data.selection import Selection, select
 from sklearn_bop._tally.lazy.frames import tally_frame
-from sklearn_bop._tally.metrics import Metric, get_metric
+from sklearn_bop._tally.memory import tally_rows
+from sklearn_bop._tally.metrics import Metric, Scoring, get_metric
 from sklearn_bop._tally.repeats import distinct_rows
-from sklearn_bop._tally.rows import Prediction, check_rows, tally_rows
-from sklearn_bop._tally.selection import Selection, select
 from sklearn_bop._tally.tally import Tally
 
 
@@ -27,6 +36,9 @@ def _take(
         values = data[names[i]] if isinstance(data, Mapping) else frame_column(data, i)
         return as_column(values, f"data[{names[i]!r}]")
 
+    for argument, found in selection.models.items():
+        if not found:
+            check_one_column(0, argument)
     models = [
         Prediction(argument, [take(i) for i in found], [names[i] for i in found])
         for argument, found in selection.models.items()
@@ -44,12 +56,16 @@ def _in_memory(
     labels: Any,
     pos_label: Any,
 ) -> Tally:
-    check_rows(truth, models, attributes)
+    columns = {"y_true": truth} | {m.argument: m.columns[0] for m in models}
+    columns |= {f"group_features[{name!r}]": c for name, c in attributes.items()}
+    check_same_length(columns)
+    check_aligned(columns)
     repeats = None
     if metric.prediction == "label" and not bins:
         truth, models, attributes, repeats = distinct_rows(truth, models, attributes)
     groups = group_rows(attributes, bins)
-    return tally_rows(truth, models, groups, metric, labels, pos_label, repeats)
+    rows = Rows(truth, models[0], models[1], groups, repeats)
+    return tally_rows(rows, Scoring(metric, labels, pos_label))
 
 
 def tally_predictions(

@@ -5,15 +5,14 @@ the same definition runs in memory and inside a lazy engine.
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
+from sklearn_bop._text import quote
 
-from sklearn_bop._tally.keys import quote
-
-_EPS = float(np.finfo(np.float64).eps)
+_EPS = sys.float_info.epsilon
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ class Metric:
         Whether a report shows 1 minus the mean loss.
     rows : {"all", "negative", "positive"}
         The rows that count.
-    max_gain : callable
-        The largest possible gain, given the number of classes.
+    max_gain : float
+        The largest possible gain, with two classes.
     caveat : str or None
         What every report on this metric must say.
     """
@@ -48,7 +47,7 @@ class Metric:
     loss: Callable[[Any, Any], Any] | None
     higher_is_better: bool = False
     rows: Literal["all", "negative", "positive"] = "all"
-    max_gain: Callable[[int], float] = lambda n_classes: math.inf
+    max_gain: float = math.inf
     caveat: str | None = None
 
     @property
@@ -64,7 +63,11 @@ def _wrong(truth: Any, prediction: Any) -> Any:
 def _log_loss(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
     given: Any = sum(y * p for y, p in zip(truth, probabilities, strict=True))
     given = given.clip(_EPS, 1 - _EPS)
-    return -1 * (np.log(given) if isinstance(given, np.ndarray) else given.log())
+    if hasattr(given, "log"):
+        return -1 * given.log()
+    import numpy as np  # Not at the top: the command's help lists the metrics.
+
+    return -np.log(given)
 
 
 def _brier(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
@@ -73,9 +76,13 @@ def _brier(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
     return total / 2 if len(truth) == 2 else total
 
 
+def _squared_error(truth: Any, prediction: Any) -> Any:
+    return (truth - prediction) ** 2
+
+
 def _absolute_error(truth: Any, prediction: Any) -> Any:
     error = truth - prediction
-    return np.abs(error) if isinstance(error, np.ndarray) else error.abs()
+    return error.abs() if hasattr(error, "abs") else abs(error)
 
 
 def _rate(rows: Literal["negative", "positive"], wrong: str) -> Metric:
@@ -86,7 +93,7 @@ def _rate(rows: Literal["negative", "positive"], wrong: str) -> Metric:
         "label",
         _wrong,
         rows=rows,
-        max_gain=lambda n_classes: 1.0,
+        max_gain=1.0,
         caveat=(
             f"Only the {rows} rows count. A model can lower its false {wrong} rate by "
             f"raising its false {rows} rate, so audit that too."
@@ -104,7 +111,7 @@ METRICS = {
             "label",
             _wrong,
             higher_is_better=True,
-            max_gain=lambda n_classes: 1.0,
+            max_gain=1.0,
         ),
         _rate("negative", wrong="positive"),
         _rate("positive", wrong="negative"),
@@ -115,7 +122,7 @@ METRICS = {
             "moments",
             "probability",
             _brier,
-            max_gain=lambda n_classes: 2.0 if n_classes > 2 else 1.0,
+            max_gain=1.0,
         ),
         Metric(
             "roc_auc",
@@ -124,7 +131,7 @@ METRICS = {
             "score",
             None,
             higher_is_better=True,
-            max_gain=lambda n_classes: 1.0,
+            max_gain=1.0,
             caveat=(
                 "AUC compares the order of scores within a group. It cannot see a "
                 "model raise or lower a whole group's scores; the Brier score can."
@@ -135,7 +142,7 @@ METRICS = {
             "mean squared error",
             "moments",
             "number",
-            lambda truth, prediction: (truth - prediction) ** 2,
+            _squared_error,
         ),
         Metric(
             "absolute_error",
@@ -146,6 +153,15 @@ METRICS = {
         ),
     )
 }
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A metric, and how to read the classes for it."""
+
+    metric: Metric
+    labels: Any = None
+    pos_label: Any = None
 
 
 def custom_metric(name: str, loss: Callable[[Any, Any], Any] | None = None) -> Metric:

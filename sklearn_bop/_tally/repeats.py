@@ -10,9 +10,9 @@ from dataclasses import replace
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sklearn_bop._tally.columns import Column
-from sklearn_bop._tally.encoding import is_text
-from sklearn_bop._tally.rows import Prediction
+from sklearn_bop._data.codes import is_text
+from sklearn_bop._data.columns import Column
+from sklearn_bop._data.rows import Prediction
 from sklearn_bop._tally.sums import Integers
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._tally.encoding import Codes
+from sklearn_bop._data.codes import Codes
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sklearn_bop._tally.bins import Bins
-from sklearn_bop._tally.encoding import Codes
-from sklearn_bop._tally.keys import Key, Value, key_order, quote, value_order
+from sklearn_bop._data.bins import Bins
+from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.values import Key, Value, key_order, value_order
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.sums import Moments, Sums
+from sklearn_bop._text import quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,8 @@ class Tally:
     @property
     def max_gain(self) -> float:
         """The largest gain that the metric allows."""
-        return self.metric.max_gain(len(self.classes))
+        # A loss on probabilities is halved for two classes.
+        return self.metric.max_gain * (2 if len(self.classes) > 2 else 1)
 
     def overall(self) -> tuple[float, float]:
         """Return the blind and the personalized value on all rows."""

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_duckdb_relation
 
-from sklearn_bop._tally.columns import Column
+from sklearn_bop._data.columns import Column
 
 _CATEGORIES = (nw.Categorical, nw.Enum)
 

@@ -7,12 +7,13 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sklearn_bop._tally import labels as classes_of
-from sklearn_bop._tally import numbers
-from sklearn_bop._tally.bins import Bins, binned_argument
-from sklearn_bop._tally.columns import Column, check_one_column, unwrapped
-from sklearn_bop._tally.groups import group_rows
-from sklearn_bop._tally.keys import Value, value_order
+from sklearn_bop._data import classes as classes_of
+from sklearn_bop._data import numbers
+from sklearn_bop._data.bins import Bins, binned_argument
+from sklearn_bop._data.columns import Column, check_one_column, unwrapped
+from sklearn_bop._data.groups import group_rows
+from sklearn_bop._data.selection import Selection
+from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.lazy import moments
 from sklearn_bop._tally.lazy.engines import Frame, PlannedFrame
 from sklearn_bop._tally.lazy.expressions import band, total
@@ -20,7 +21,6 @@ from sklearn_bop._tally.lazy.partitions import PartitionedFrame
 from sklearn_bop._tally.lazy.query import Answer, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.selection import Selection
 from sklearn_bop._tally.sums import Counts, Moments, Sums
 from sklearn_bop._tally.tally import Tally
 
@@ -94,7 +94,8 @@ class _Rows:
         truth, positive = nw.col("y_true"), None
         counted = truth > 0
         if self.metric.rows != "all":
-            positive = classes_of.positive_class(classes, pos_label, self.metric)
+            classes_of.check_binary(classes, self.metric.name)
+            positive = classes_of.positive_class(classes, pos_label, self.metric.name)
             counted = _is_class(positive, classes)
             counted = counted if self.metric.rows == "positive" else ~counted
         elif pos_label is not None:
@@ -116,7 +117,10 @@ class _Rows:
             query = self._with_numbers(query, argument, list(names))
             columns = [nw.col(name) for name in names]
             if len(columns) == 1:
-                positive = classes_of.positive_class(classes, pos_label, self.metric)
+                classes_of.check_one_probability(classes, self.metric.name)
+                positive = classes_of.positive_class(
+                    classes, pos_label, self.metric.name
+                )
                 flag = _is_class(positive, classes).cast(nw.Float64)
                 flags, columns = [1 - flag, flag], [1 - columns[0], columns[0]]
             else:
@@ -142,7 +146,7 @@ class _Rows:
         return self._moments(query, losses, classes, check)
 
     def of_numbers(self, pos_label: Any) -> Tally:
-        classes_of.refuse_classes(self.metric, self.labels, pos_label)
+        classes_of.refuse_classes(self.metric.name, self.labels, pos_label)
         arguments = ["y_true", *self.models]
         query = Query(self.frame, list(self.keys.values()))
         for argument in arguments:
@@ -190,7 +194,7 @@ class _Rows:
             answer = with_powers(query).run()
             check(answer)
             for argument, name in zip(self.models, both, strict=True):
-                numbers.check_losses(*answer.extremes(name), self.metric, argument)
+                numbers.check_losses(*answer.extremes(name), self.metric.name, argument)
             n = answer.counts("rows")
             if (central := moments.central_moments(answer)) is not None:
                 break

@@ -13,10 +13,10 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sklearn_bop._tally.columns import Column
-from sklearn_bop._tally.encoding import factorize
-from sklearn_bop._tally.groups import group_rows
-from sklearn_bop._tally.keys import value_order
+from sklearn_bop._data.codes import factorize
+from sklearn_bop._data.columns import Column
+from sklearn_bop._data.groups import group_rows
+from sklearn_bop._data.values import value_order
 from sklearn_bop._tally.lazy.engines import Frame
 
 # How many partial results one task merges.

@@ -7,12 +7,13 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sklearn_bop._tally.columns import Column, check_has_rows
-from sklearn_bop._tally.encoding import factorize, to_numbers
-from sklearn_bop._tally.keys import QUOTED, Value
-from sklearn_bop._tally.labels import find_classes
+from sklearn_bop._data.classes import find_classes
+from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._data.columns import Column, check_has_rows
+from sklearn_bop._data.values import Value
 from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.expressions import is_missing, recode
+from sklearn_bop._text import QUOTED
 
 _MAX_CLASSES = 1000
 # Every combination of four classes in three columns.

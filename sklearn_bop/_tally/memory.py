@@ -1,6 +1,6 @@
 """Tally rows that are in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,82 +8,33 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._tally import labels as classes_of
-from sklearn_bop._tally import numbers
-from sklearn_bop._tally.auc import rank_sums
-from sklearn_bop._tally.columns import (
+from sklearn_bop._data import classes as classes_of
+from sklearn_bop._data import numbers
+from sklearn_bop._data.codes import Codes, factorize, to_numbers
+from sklearn_bop._data.columns import (
     Column,
     as_column,
-    as_columns,
-    check_aligned,
-    check_one_column,
-    check_same_length,
-    column_names,
 )
-from sklearn_bop._tally.encoding import Codes, factorize, to_numbers
-from sklearn_bop._tally.groups import Groups
-from sklearn_bop._tally.keys import Value, value_order
-from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.rows import Prediction, Rows
+from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._tally.auc import rank_sums
+from sklearn_bop._tally.metrics import Metric, Scoring
 from sklearn_bop._tally.sums import Counts, Floats, Integers, Moments, Sums
 from sklearn_bop._tally.tally import Tally
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """One model's output: a column, or a column per class, perhaps with names."""
-
-    argument: str
-    columns: list[Column]
-    names: list[Any] | None = None
-
-    @classmethod
-    def read(cls, values: Any, argument: str) -> "Prediction":
-        """Read a vector, a matrix or a frame."""
-        return cls(argument, as_columns(values, argument), column_names(values))
-
-    def single(self) -> Column:
-        """Return the only column."""
-        check_one_column(len(self.columns), self.argument)
-        return self.columns[0]
-
-
-def check_rows(
-    truth: Column, models: Sequence[Prediction], attributes: Mapping[str, Column]
-) -> None:
-    """Check that all inputs describe the same rows."""
-    columns = {"y_true": truth}
-    for model in models:
-        if not model.columns:
-            model.single()
-        columns[model.argument] = model.columns[0]
-    columns |= {f"group_features[{name!r}]": c for name, c in attributes.items()}
-    check_same_length(columns)
-    check_aligned(columns)
-
-
-def tally_rows(
-    truth: Column,
-    models: Sequence[Prediction],
-    groups: Groups,
-    metric: Metric,
-    labels: Any,
-    pos_label: Any,
-    repeats: Integers | None = None,
-) -> Tally:
-    """Sum the blind and the personalized model's results per group.
-
-    With a metric of labels, `repeats` may say how many rows each one stands for.
-    """
-    assert repeats is None or metric.prediction == "label"
-    listed = classes_of.read_labels(labels)
-    rows = _Rows(truth, models, groups, metric, listed, repeats)
+def tally_rows(rows: Rows, scoring: Scoring) -> Tally:
+    """Sum the blind and the personalized model's results per group."""
+    listed, metric = classes_of.read_labels(scoring.labels), scoring.metric
+    reader = _Rows(rows.truth, rows.models, rows.groups, metric, listed, rows.repeats)
     return {
-        "label": rows.of_labels,
-        "probability": rows.of_probabilities,
-        "score": rows.of_scores,
-        "number": rows.of_numbers,
-        "any": rows.of_anything,
-    }[metric.prediction](pos_label)
+        "label": reader.of_labels,
+        "probability": reader.of_probabilities,
+        "score": reader.of_scores,
+        "number": reader.of_numbers,
+        "any": reader.of_anything,
+    }[metric.prediction](scoring.pos_label)
 
 
 def _finite(column: Column, argument: str) -> Floats:
@@ -134,7 +85,8 @@ class _Rows:
         wrong = [self._loss(truth, _recode(*p, classes)) for p in predicted.values()]
         codes, repeats, positive = self.groups.codes, self.repeats, None
         if self.metric.rows != "all":
-            positive = classes_of.positive_class(classes, pos_label, self.metric)
+            classes_of.check_binary(classes, self.metric.name)
+            positive = classes_of.positive_class(classes, pos_label, self.metric.name)
             wanted = self.metric.rows == "positive"
             keep = np.array([(c == positive) == wanted for c in classes])[truth]
             codes, wrong = codes[keep], [flags[keep] for flags in wrong]
@@ -152,7 +104,10 @@ class _Rows:
             low, high = min(map(np.min, columns)), max(map(np.max, columns))
             numbers.check_probabilities(low, high, model.argument)
             if len(columns) == 1:
-                positive = classes_of.positive_class(classes, pos_label, self.metric)
+                classes_of.check_one_probability(classes, self.metric.name)
+                positive = classes_of.positive_class(
+                    classes, pos_label, self.metric.name
+                )
                 flag = np.array([float(c == positive) for c in classes])[truth]
                 flags, columns = [1 - flag, flag], [1 - columns[0], columns[0]]
             else:
@@ -165,10 +120,10 @@ class _Rows:
 
     def of_scores(self, pos_label: Any) -> Tally:
         truth, classes = self._classes()
-        classes_of.check_binary(classes, self.metric)
+        classes_of.check_binary(classes, self.metric.name)
         if pos_label is None and all(len(m.columns) > 1 for m in self.models):
             pos_label = classes[-1]
-        positive = classes_of.positive_class(classes, pos_label, self.metric)
+        positive = classes_of.positive_class(classes, pos_label, self.metric.name)
         scores = []
         for model in self.models:
             column = model.columns[0]
@@ -186,7 +141,7 @@ class _Rows:
         )
 
     def of_numbers(self, pos_label: Any) -> Tally:
-        classes_of.refuse_classes(self.metric, self.labels, pos_label)
+        classes_of.refuse_classes(self.metric.name, self.labels, pos_label)
         truth = _finite(self.truth, "y_true")
         predictions = [_finite(m.single(), m.argument) for m in self.models]
         with np.errstate(over="ignore"):
@@ -232,7 +187,9 @@ class _Rows:
         self, losses: list[Floats], truth: Codes | None, classes: list[Value]
     ) -> Tally:
         for model, loss in zip(self.models, losses, strict=True):
-            numbers.check_losses(loss.min(), loss.max(), self.metric, model.argument)
+            numbers.check_losses(
+                loss.min(), loss.max(), self.metric.name, model.argument
+            )
         codes, size, k = self.groups.codes, len(self.groups.keys), len(classes)
         ordered = sorted(classes, key=value_order)
         counts = np.zeros((size, k), dtype=np.int64)

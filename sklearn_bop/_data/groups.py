@@ -7,16 +7,16 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sklearn_bop._tally.bins import Bins, cut
-from sklearn_bop._tally.columns import (
+from sklearn_bop._data.bins import Bins, cut
+from sklearn_bop._data.codes import Codes, compress, factorize
+from sklearn_bop._data.columns import (
     Column,
     as_column,
     as_columns,
     check_distinct,
     column_names,
 )
-from sklearn_bop._tally.encoding import Codes, compress, factorize
-from sklearn_bop._tally.keys import Key, Value
+from sklearn_bop._data.values import Key, Value
 from sklearn_bop._warnings import warn
 
 

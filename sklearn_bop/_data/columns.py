@@ -16,7 +16,8 @@ from narwhals.dependencies import (
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sklearn_bop._tally.keys import folded, quote
+from sklearn_bop._data.values import folded
+from sklearn_bop._text import quote
 
 Column: TypeAlias = "NDArray[Any] | nw.Series[Any]"
 

@@ -2,8 +2,7 @@
 
 import math
 
-from sklearn_bop._tally.labels import missing_values
-from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._data.classes import missing_values
 
 # Wide enough for float32 output, and for a few classes rounded to three decimals.
 _SUM_TOLERANCE = 0.01
@@ -39,10 +38,10 @@ def check_row_sums(low: float, high: float, argument: str) -> None:
         )
 
 
-def check_losses(low: float, high: float, metric: Metric, argument: str) -> None:
+def check_losses(low: float, high: float, metric: str, argument: str) -> None:
     """Refuse losses that cannot be averaged."""
     if not -_LARGEST_LOSS < low <= high < _LARGEST_LOSS:
         raise ValueError(
-            f"metric={metric.name!r} gives a loss on {argument} that is NaN, infinite "
+            f"metric={metric!r} gives a loss on {argument} that is NaN, infinite "
             f"or beyond {_LARGEST_LOSS:g}. Rescale the values, or bound the loss."
         )

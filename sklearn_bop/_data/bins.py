@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._tally.columns import Column, find_column, is_position
-from sklearn_bop._tally.encoding import Codes, to_numbers
-from sklearn_bop._tally.keys import Value, canonical
+from sklearn_bop._data.codes import Codes, to_numbers
+from sklearn_bop._data.columns import Column, find_column, is_position
+from sklearn_bop._data.values import Value, canonical
 
 Bins = dict[str, tuple[float, ...]]
 

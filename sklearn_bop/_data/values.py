@@ -2,7 +2,6 @@
 
 import datetime
 import math
-from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -11,9 +10,6 @@ import numpy as np
 
 Value = str | int | float | bool | None
 Key = tuple[Value, ...]
-
-# How many values a message shows.
-QUOTED = 6
 
 
 def canonical(value: Any) -> Value:
@@ -62,12 +58,3 @@ def value_order(value: Value) -> tuple[int, Any]:
 def key_order(key: Key) -> tuple[tuple[int, Any], ...]:
     """Sort groups attribute by attribute."""
     return tuple(map(value_order, key))
-
-
-def quote(values: Iterable[Any], limit: int = QUOTED, *, count: bool = True) -> str:
-    """List the first few values for a message, and perhaps count the others."""
-    listed = list(values)
-    more = ""
-    if len(listed) > limit:
-        more = f" and {len(listed) - limit:,} more" if count else " and more"
-    return ", ".join(map(repr, listed[:limit])) + more

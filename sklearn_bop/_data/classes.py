@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from sklearn_bop._tally.columns import as_column, check_distinct
-from sklearn_bop._tally.encoding import factorize
-from sklearn_bop._tally.keys import Value, canonical, folded, quote, value_order
-from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._data.codes import factorize
+from sklearn_bop._data.columns import as_column, check_distinct
+from sklearn_bop._data.values import Value, canonical, folded, value_order
+from sklearn_bop._text import quote
 
 
 def missing_values(argument: str) -> ValueError:
@@ -66,7 +66,7 @@ def find_classes(
         )
     if labels is not None and unlisted:
         raise ValueError(
-            f"y_true holds {quote(_sorted(unlisted), count=False)}, which labels "
+            f"y_true holds {quote(_sorted(unlisted), counted=False)}, which labels "
             f"({quote(labels)}) does not list. List every class, spelt as in y_true."
         )
     classes = _sorted(truth) if labels is None else labels
@@ -91,7 +91,7 @@ def _strange_predictions(
             "metric='log_loss', 'brier' or 'roc_auc'."
         )
     return ValueError(
-        f"{argument} holds {quote(strange, count=False)}, but the classes in "
+        f"{argument} holds {quote(strange, counted=False)}, but the classes in "
         f"{'labels' if listed else 'y_true'} are {quote(classes)}. Spell predictions "
         "as y_true does; if these are real classes, list every class in labels."
     )
@@ -110,31 +110,35 @@ def check_pos_label(pos_label: Any, classes: list[Value]) -> Value:
     )
 
 
-def check_binary(classes: list[Value], metric: Metric) -> None:
+def check_binary(classes: list[Value], metric: str) -> None:
     """Refuse more than two classes."""
     if len(classes) > 2:
-        remedy = (
-            "With more, pass one column of probabilities per class."
-            if metric.prediction == "probability"
-            else "Use another metric, or recode the labels as one class and the rest."
-        )
         raise ValueError(
-            f"metric={metric.name!r} needs two classes here, "
-            f"but there are {len(classes)}: {quote(classes)}. {remedy}"
+            f"metric={metric!r} needs two classes here, "
+            f"but there are {len(classes)}: {quote(classes)}. Use another metric, "
+            "or recode the labels as one class and the rest."
         )
 
 
-def positive_class(classes: list[Value], pos_label: Any, metric: Metric) -> Value:
+def positive_class(classes: list[Value], pos_label: Any, metric: str) -> Value:
     """Return the positive one of two classes."""
-    check_binary(classes, metric)
     if pos_label is not None:
         return check_pos_label(pos_label, classes)
     if set(classes) <= {0, 1} or set(classes) <= {-1, 1}:
         return True if isinstance(classes[0], bool) else 1
     raise ValueError(
-        f"metric={metric.name!r} needs to know which of {quote(classes)} is the "
+        f"metric={metric!r} needs to know which of {quote(classes)} is the "
         "positive class. Pass it as pos_label."
     )
+
+
+def check_one_probability(classes: list[Value], metric: str) -> None:
+    """Refuse a single column of probabilities for more than two classes."""
+    if len(classes) > 2:
+        raise ValueError(
+            f"metric={metric!r} needs two classes here, but there are {len(classes)}: "
+            f"{quote(classes)}. With more, pass one column of probabilities per class."
+        )
 
 
 def class_columns(
@@ -172,12 +176,12 @@ def _named_class(name: Any, classes: list[Value]) -> Value:
     return None
 
 
-def refuse_classes(metric: Metric, labels: Any, pos_label: Any) -> None:
+def refuse_classes(metric: str, labels: Any, pos_label: Any) -> None:
     """Refuse `labels` and `pos_label` where there are no classes."""
     for argument, value in (("labels", labels), ("pos_label", pos_label)):
         if value is not None:
             raise ValueError(
-                f"{argument}={value!r} has no meaning with metric={metric.name!r}, "
+                f"{argument}={value!r} has no meaning with metric={metric!r}, "
                 f"which has no classes. Leave {argument} out."
             )
 

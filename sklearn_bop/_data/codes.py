@@ -8,8 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._tally.columns import Column
-from sklearn_bop._tally.keys import Value, canonical
+from sklearn_bop._data.columns import Column
+from sklearn_bop._data.values import Value, canonical
 
 Codes = NDArray[np.intp]
 

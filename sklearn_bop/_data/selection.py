@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn_bop._tally.columns import check_distinct, column_names, find_column
-from sklearn_bop._tally.groups import attribute_name, check_has_attributes
+from sklearn_bop._data.columns import check_distinct, column_names, find_column
+from sklearn_bop._data.groups import attribute_name, check_has_attributes
 
 
 @dataclass(frozen=True)

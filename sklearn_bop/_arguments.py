@@ -1,0 +1,65 @@
+"""Check plain arguments, and name them as users write them: in Python or as flags."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Real
+from typing import Any
+
+from sklearn_bop._text import quote
+
+_FLAGS: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
+_NO_VALUE = object()
+
+
+@contextmanager
+def as_flags(flags: Mapping[str, str]) -> Iterator[None]:
+    """Have messages and reports call each argument by its entry in `flags`."""
+    token = _FLAGS.set(flags)
+    try:
+        yield
+    finally:
+        _FLAGS.reset(token)
+
+
+def argument(name: str, value: Any = _NO_VALUE) -> str:
+    """Write ``pos_label`` or ``pos_label='a'``; in the command, ``--pos-label a``."""
+    flag = (_FLAGS.get() or {}).get(name)
+    if flag is None:
+        return name if value is _NO_VALUE else f"{name}={value!r}"
+    return flag if value is _NO_VALUE or value is True else f"{flag} {value}"
+
+
+def advice(*, python: str, command: str) -> str:
+    """Choose between two remedies that differ by more than an argument's name."""
+    return python if _FLAGS.get() is None else command
+
+
+def check_number(value: Any, name: str) -> float:
+    """Return `value` as a finite float."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{argument(name)} must be a number, but got {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(
+            f"{argument(name)} must be a finite number, but got {value!r}."
+        )
+    return float(value)
+
+
+def check_count(value: Any, name: str, minimum: int) -> int:
+    """Return `value` as an integer; 8e9 is one."""
+    if not check_number(value, name).is_integer() or value < minimum:
+        raise ValueError(
+            f"{argument(name)} must be a whole number of at least {minimum}, but got "
+            f"{value!r}."
+        )
+    return int(value)
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> None:
+    """Refuse a value that is not one of `options`."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(
+            f"{argument(name)} must be one of {quote(options)}, not {value!r}."
+        )

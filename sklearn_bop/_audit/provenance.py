@@ -1,0 +1,31 @@
+"""Where an audit's predictions came from."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from sklearn_bop._data.values import Key
+from sklearn_bop._version import __version__
+
+# In rising order of doubt: the sum of two audits takes the later one.
+Source = Literal["held_out", "predictions", "out_of_fold", "training_rows"]
+SOURCES: tuple[Source, ...] = get_args(Source)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What the tally cannot show about how an audit was made.
+
+    Attributes
+    ----------
+    notes : tuple of str
+        Caveats about the models, such as weights in training.
+    fallback : frozenset of tuple
+        Groups that a selective model serves with the blind twin.
+    version : str
+        The release that read the rows.
+    """
+
+    source: Source = "predictions"
+    notes: tuple[str, ...] = ()
+    fallback: frozenset[Key] = frozenset()
+    version: str = __version__

@@ -1,0 +1,1 @@
+"""Read and check users' columns: their values, classes, bins and groups."""

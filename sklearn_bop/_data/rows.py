@@ -1,0 +1,53 @@
+"""All that an audit reads of each row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._data.columns import (
+    Column,
+    as_columns,
+    check_one_column,
+    column_names,
+)
+from sklearn_bop._data.groups import Groups
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One model's output: a column, or a column per class, perhaps with names."""
+
+    argument: str
+    columns: list[Column]
+    names: list[Any] | None = None
+
+    @classmethod
+    def read(cls, values: Any, argument: str) -> "Prediction":
+        """Read a vector, a matrix or a frame."""
+        columns = as_columns(values, argument)
+        if not columns:
+            check_one_column(0, argument)
+        return cls(argument, columns, column_names(values))
+
+    def single(self) -> Column:
+        """Return the only column."""
+        check_one_column(len(self.columns), self.argument)
+        return self.columns[0]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows in memory. `repeats` says how many identical rows each one stands for."""
+
+    truth: Column
+    blind: Prediction
+    personalized: Prediction
+    groups: Groups
+    repeats: NDArray[np.int64] | None = None
+
+    @property
+    def models(self) -> tuple[Prediction, Prediction]:
+        """The blind model's output, and the personalized model's."""
+        return self.blind, self.personalized
