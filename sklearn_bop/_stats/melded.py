@@ -2,7 +2,8 @@
 
 The gain is the product of the disagreement rate T and the balance 2B - 1 of the
 disagreements. Each factor has a Beta confidence distribution, so a p-value is a tail
-of their product. For "gain < e", swap wins and losses and negate e.
+of their product. For "gain < e", swap wins and losses and negate e. Counts may be
+fractions, as the effective counts of weighted or clustered rows are.
 """
 
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ Mask = NDArray[np.bool_]
 # Mass outside the integration window. It is added to p, so p is never too small.
 _OUTSIDE = 1e-20
 _CHUNK = 2048
+# Fewer wins or ties than this are rounding error in fractional counts.
+_NO_ROWS = 1e-6
 
 
 def pvalue_above(
@@ -35,36 +38,40 @@ def pvalue_above(
     proper = (won > 0) & ((won + lost < size) | (epsilon > 0))
     for rows in _chunks(proper, won, lost, size):
         product = _Product.of(size[rows], won[rows], lost[rows], epsilon > 0)
-        p[rows] = product.tail(np.full(len(rows), abs(epsilon)), _OUTSIDE)[0]
+        each = np.ones(len(rows))
+        p[rows] = product.tail(abs(epsilon) * each, _OUTSIDE * each)[0]
     return p[inverse]
 
 
 def lower_bound(
-    n: ArrayLike, wins: ArrayLike, losses: ArrayLike, alpha: float
+    n: ArrayLike, wins: ArrayLike, losses: ArrayLike, alpha: ArrayLike
 ) -> Floats:
     """Return each group's lower confidence bound on its gain, at level `alpha`."""
-    (size, won, lost), inverse = _distinct(n, wins, losses)
+    (size, won, lost, level), inverse = _distinct(n, wins, losses, alpha)
     low = np.full(len(size), -1.0)
     at_zero = _sign_test(won, lost)
-    positive = at_zero < alpha
+    positive = at_zero < level
     rate, balance = _edge_cases(size, won, lost)
-    low[rate] = betaincinv(size[rate] - lost[rate], lost[rate] + 1, alpha) - 1
-    low[balance] = 2 * betaincinv(won[balance], lost[balance] + 1, alpha) - 1
+    low[rate] = betaincinv(size[rate] - lost[rate], lost[rate] + 1, level[rate]) - 1
+    low[balance] = 2 * betaincinv(won[balance], lost[balance] + 1, level[balance]) - 1
     negative = (won > 0) & (won + lost < size) & ~positive
     for side, above in ((positive, True), (negative, False)):
         for rows in _chunks(side, won, lost, size):
             product = _Product.of(size[rows], won[rows], lost[rows], above)
-            low[rows] = (1 if above else -1) * product.solve(alpha)
-    low[at_zero == alpha] = 0
+            low[rows] = (1 if above else -1) * product.solve(level[rows])
+    low[at_zero == level] = 0
     return low[inverse]
 
 
 def _distinct(
-    n: ArrayLike, wins: ArrayLike, losses: ArrayLike
+    n: ArrayLike, wins: ArrayLike, losses: ArrayLike, *levels: ArrayLike
 ) -> tuple[Floats, NDArray[np.intp]]:
-    """Find the distinct triples of counts, and the index that restores the input."""
-    arrays = np.broadcast_arrays(*(np.atleast_1d(a) for a in (n, wins, losses)))
+    """Find the distinct cases, and the index that restores the input."""
+    arrays = np.broadcast_arrays(*map(np.atleast_1d, (n, wins, losses, *levels)))
     counts = np.array([a.ravel() for a in arrays], dtype=np.float64)
+    counts[1, counts[1] < _NO_ROWS] = 0
+    disagreements = counts[1] + counts[2]
+    counts[0] = np.where(counts[0] - disagreements < _NO_ROWS, disagreements, counts[0])
     order = np.lexsort(counts)
     counts = counts[:, order]
     first = np.ones(len(order), dtype=bool)
@@ -75,7 +82,7 @@ def _distinct(
 
 
 def _sign_test(wins: Floats, losses: Floats) -> Floats:
-    return np.where(wins > 0, betainc(np.maximum(wins, 1), losses + 1, 0.5), 1.0)
+    return np.where(wins > 0, betainc(np.where(wins, wins, 1), losses + 1, 0.5), 1.0)
 
 
 def _edge_cases(n: Floats, wins: Floats, losses: Floats) -> tuple[Mask, Mask]:
@@ -144,7 +151,7 @@ class _Factor:
         log = xlogy(self.a - 1, unit) + xlog1py(self.b - 1, -unit)
         return np.asarray(np.exp(log - betaln(self.a, self.b)) / self.width)
 
-    def window(self, outside: float) -> tuple[Floats, Floats]:
+    def window(self, outside: Floats) -> tuple[Floats, Floats]:
         low = self.width * betaincinv(self.a, self.b, outside / 2) - (self.width - 1)
         high = 1 - self.width * betaincinv(self.b, self.a, outside / 2)
         # The inverse can fail this far out; the support is then a safe window.
@@ -172,14 +179,14 @@ class _Product:
             rate, balance = (r + 1, n - r), (losses + 1, wins)
         return cls(_Factor(*rate, one), _Factor(*balance, 2 * one), positive)
 
-    def tail(self, threshold: Floats, outside: float) -> tuple[Floats, Floats]:
+    def tail(self, threshold: Floats, outside: Floats) -> tuple[Floats, Floats]:
         """Return the p-value at each threshold, and the size of its slope."""
         c = threshold[:, None]
         # Integrate over the relatively narrower factor: the other's CDF is then smooth.
         narrow = self.rate.sd * c < self.balance.sd * self.rate.mean**2
         x = self.rate.where(narrow, self.balance)
         y = self.balance.where(narrow, self.rate)
-        low, high = x.window(outside)
+        low, high = x.window(outside[:, None])
         low = np.maximum(low, c)
         high = np.maximum(high, low)
         bell_shaped = min(x.a.min(), x.b.min(), y.a.min(), y.b.min()) >= 10
@@ -187,44 +194,51 @@ class _Product:
         # Nodes are spaced in log(x), since y is read at c / x.
         at = np.minimum(low * np.exp(np.log(high / low) * points), 1)
         density = weights * at * x.pdf(at)
+        density[np.isinf(density)] = 0
         # Scaling to the exact mass cancels the rounding of betaln at large n.
-        total = density.sum(axis=1, keepdims=True)
-        density = density / np.where(total > 0, total, 1) * x.sf(c)
+        total, mass = density.sum(axis=1, keepdims=True), x.sf(c)
+        # Under one win or tie, the density has a pole at 1, whose mass the nodes miss.
+        at_pole = np.where(x.b < 1, np.maximum(mass - total * np.log(high / low), 0), 0)
+        density = density / np.where(total > 0, total, 1) * (mass - at_pole)
         if self.positive:
             p = x.cdf(c)[:, 0] + (density * y.cdf(c / at)).sum(axis=1)
         else:
-            p = (density * y.sf(c / at)).sum(axis=1)
-        return np.minimum(p + outside, 1), (density * y.pdf(c / at) / at).sum(axis=1)
+            p = (at_pole * y.sf(c))[:, 0] + (density * y.sf(c / at)).sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            slope = (density * y.pdf(c / at) / at).sum(axis=1)
+        return np.minimum(p + outside, 1), slope
 
-    def solve(self, alpha: float) -> Floats:
+    def solve(self, alpha: Floats) -> Floats:
         """Find the thresholds at which p is `alpha`, by bracketed Newton steps."""
         target, sign = ndtri(alpha), 1 if self.positive else -1
-        c, sd = self._guess(sign * target)
+        c, sd = self._guess(sign * target[:, None])
         below, above = np.zeros(len(c)), np.ones(len(c))
         rows = np.arange(len(c))
+        # Nodes miss much of the slope beside a pole, so those rows only bisect.
+        smooth = np.minimum(self.rate.b, self.balance.b)[:, 0] >= 1
         for _ in range(200):
             active = _Product(self.rate[rows], self.balance[rows], self.positive)
             now = c[rows]
-            p, slope = active.tail(now, alpha * 1e-10)
+            p, slope = active.tail(now, alpha[rows] * 1e-10)
             # On the probit scale p is nearly linear in the threshold.
             with np.errstate(all="ignore"):
                 z = ndtri(p)
-                step = sign * (target - z) * np.exp(-z * z / 2) / slope
+                step = sign * (target[rows] - z) * np.exp(-z * z / 2) / slope
                 step /= np.sqrt(2 * np.pi)
-            too_high = (p > alpha) == self.positive
+            too_high = (p > alpha[rows]) == self.positive
             above[rows] = np.where(too_high, now, above[rows])
             below[rows] = np.where(too_high, below[rows], now)
             inside = (now + step >= below[rows]) & (now + step <= above[rows])
-            inside &= now + step > 0
+            inside &= (now + step > 0) & smooth[rows]
             c[rows] = np.where(inside, now + step, (below[rows] + above[rows]) / 2)
-            done = inside & (np.abs(z - target) < 1e-4)
+            done = inside & (np.abs(z - target[rows]) < 1e-4)
             done |= above[rows] - below[rows] < np.maximum(1e-10 * sd[rows], 3e-16)
             rows = rows[~done]
             if not len(rows):
                 return c
         raise RuntimeError("The interval did not converge. Please report this.")
 
-    def _guess(self, z: float) -> tuple[Floats, Floats]:
+    def _guess(self, z: Floats) -> tuple[Floats, Floats]:
         """Return a Cornish-Fisher quantile of the product, and its spread."""
         t, v = self.rate, self.balance
         variance = (t.mean * v.sd) ** 2 + (v.mean * t.sd) ** 2 + (t.sd * v.sd) ** 2

@@ -101,3 +101,41 @@ def test_bounds_and_pvalues_agree_at_every_scale():
     assert (low <= (2 * wins - r) / n).all()
     for e in (-0.3, -1e-4, 0.0, 1e-4, 0.05):
         assert ((pvalue_above(n, wins, r - wins, e) <= 0.01) == (low >= e)).all()
+
+
+FRACTIONS = [
+    (40.5, 0.3, 2.2),
+    (40.5, 0.001, 0.2),
+    (7.3, 4.1, 3.19),
+    (0.9, 0.2, 0.3),
+    (3000.2, 0.05, 700.7),
+    (25.5, 20.2, 0.4),
+]
+
+
+@pytest.mark.parametrize("alpha", [0.05, 1e-3])
+@pytest.mark.parametrize("counts", FRACTIONS)
+def test_fractional_counts_invert_an_independent_integral(counts, alpha):
+    (low,) = lower_bound(*counts, alpha)
+    assert_allclose(brute_force_pvalue(*counts, low), alpha, rtol=2e-3)
+    assert_allclose(pvalue_above(*counts, low), alpha, rtol=1e-4)
+
+
+def test_part_of_a_win_is_less_evidence_than_a_whole_one():
+    assert_allclose(pvalue_above(10, [0.25, 1], 0, 0.0), [0.5**0.25, 0.5])
+
+
+def test_rounding_in_fractional_counts_leaves_no_ties():
+    n = np.nextafter(0.1 + 7.2, [0, 99])
+    assert_allclose(lower_bound(n, 0.1, 7.2, 0.05), 2 * betaincinv(0.1, 8.2, 0.05) - 1)
+    assert_allclose(pvalue_above(n, 0.1, 7.2, -0.9), betainc(0.1, 8.2, 0.05))
+
+
+def test_fractional_bounds_and_pvalues_agree_at_a_level_per_group():
+    rng = np.random.default_rng(0)
+    n = 10 ** rng.uniform(0, 6, 400)
+    wins, losses, _ = n * rng.dirichlet([0.15, 0.15, 0.3], 400).T
+    alpha = 10 ** rng.uniform(-12, -1, 400)
+    low = lower_bound(n, wins, losses, alpha)
+    for e in (-0.9, -0.3, -1e-4, 0.0, 0.05):
+        assert ((pvalue_above(n, wins, losses, e) <= alpha) == (low >= e)).all()
