@@ -20,7 +20,7 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._report.labels import Labels
 from sklearn_bop._report.markdown import render_markdown
 from sklearn_bop._report.page import render_fragment, render_page
-from sklearn_bop._report.text import render_text
+from sklearn_bop._report.terminal import render_text
 from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
 

@@ -9,8 +9,8 @@ from sklearn_bop._audit.summary import summarize
 from sklearn_bop._report import facts, verdict
 from sklearn_bop._report.card import place_report
 from sklearn_bop._report.markdown import render_body
-from sklearn_bop._report.numbers import confidence
 from sklearn_bop._report.summary import Summary
+from sklearn_bop._report.units import confidence
 from sklearn_bop._text import printable
 
 Card = TypeVar("Card")

@@ -1,159 +1,133 @@
-"""The gain plot, as inline SVG.
-
-Each group has its own strip of SVG, placed in percent, beside a name in plain HTML.
-Names can then wrap and text keeps its size, from a desktop down to a phone.
-"""
+"""The layout of the gain chart, which both the HTML and matplotlib draw."""
 
 import math
-from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_bop._report.markup import Markup, tag
-from sklearn_bop._report.summary import Positions, Summary
-from sklearn_bop._report.table import at_odds, choose, left_out
-from sklearn_bop._text import count
+from sklearn_bop._report.group_table import at_odds, choose, left_out
+from sklearn_bop._report.summary import Summary
 
 _BANDS = 150
-_MARKERS = {
-    "certified": "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0z",
-    "inconclusive": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z",
-    "refuted": "M-6 0L0-6L6 0L0 6z",
-    "excluded": "M-3.5-3.5h7v7h-7z",
-}
 
 
-@dataclass(frozen=True)
-class _Axis:
-    """A range of gains, and the lines that run across every strip."""
+class Row(NamedTuple):
+    """A group's estimate and bounds, on the scale of the axis."""
 
-    summary: Summary
-    left: float
-    right: float
+    name: str
+    n: int
+    status: str
+    at_odds: bool
+    measured: bool
+    gain: float
+    low: float
+    high: float
+    spoken: str
 
-    @classmethod
-    def covering(cls, summary: Summary, shown: Positions) -> "_Axis":
+
+class Band(NamedTuple):
+    """The estimates and bounds of some groups that are next to each other by gain."""
+
+    first: float
+    last: float
+    low: float
+    high: float
+    refuted: bool
+
+
+class Chart:
+    """Up to `limit` groups by name, and all of them in outline if that is more."""
+
+    def __init__(self, summary: Summary, limit: int) -> None:
+        self.summary, self.shown = summary, choose(summary, limit)
+        self.scale = 100 if summary.units.points else 1
+        self.threshold = self.scale * summary.epsilon
+        self.gain = self.scale * summary.gain
+        self.low = np.where(summary.judged, self.scale * summary.low, -np.inf)
+        self.high = np.where(summary.judged, self.scale * summary.high, np.inf)
+        self.left, self.right = self._limits()
+
+    def _limits(self) -> tuple[float, float]:
         """Show every estimate, but let no very wide bar squeeze the others."""
-        points = np.append(summary.gain[shown], [0, summary.epsilon])
+        points = np.append(self.gain[self.shown], [0, self.threshold])
         left, right = np.nanmin(points), np.nanmax(points)
-        if len(judged := shown[summary.judged[shown]]):
-            low, high = summary.low[judged], summary.high[judged]
+        if len(judged := self.shown[self.summary.judged[self.shown]]):
+            low, high = self.low[judged], self.high[judged]
             reach = max(right - left, 2 * np.median(high - low))
             left = np.clip(low.min(), left - reach, left)
             right = np.clip(high.max(), right, right + reach)
         margin = 0.05 * (right - left) or 0.01
-        return cls(summary, float(left - margin), float(right + margin))
+        return float(left - margin), float(right + margin)
 
-    def x(self, value: float) -> str:
-        share = (value - self.left) / (self.right - self.left)
-        return f"{100 * min(max(share, 0), 1):.2f}%"
+    def across(self, value: float) -> float:
+        """Place a value between the left edge, 0, and the right one, 1."""
+        return min(max((value - self.left) / (self.right - self.left), 0), 1)
 
-    def ticks(self) -> list[float]:
+    @cached_property
+    def ticks(self) -> dict[float, str]:
+        """Round values on the axis, and how to write them."""
         rough = (self.right - self.left) / 6
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(m * power for m in (1, 2, 5, 10) if m * power >= rough * 0.999)
         first, last = math.ceil(self.left / step), math.floor(self.right / step)
-        return [i * step for i in range(first, last + 1)]
+        ticks = {}
+        for value in (i * step for i in range(first, last + 1)):
+            text = self.summary.units.exact(value / self.scale)
+            ticks[value] = f"+{text}" if value > 0 else text
+        return ticks
 
-    def strip(self, *children: Markup, **attributes: object) -> Markup:
-        lines = [(x, "bop-zero" if x == 0 else "bop-grid") for x in self.ticks()]
-        *grid, threshold = (
-            tag("line", x1=self.x(x), x2=self.x(x), y1=0, y2="100%", class_=kind)
-            for x, kind in [*lines, (self.summary.epsilon, "bop-threshold")]
-        )
-        drawing = tag("svg", *grid, threshold, *children, role="img", **attributes)
-        return tag("div", drawing, class_="bop-strip")
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The named groups, from the top."""
+        summary, units, odd = self.summary, self.summary.units, at_odds(self.summary)
+        rows = []
+        for i in self.shown.tolist():
+            measured = not np.isnan(self.gain[i])
+            spoken = f"gain {units.gain(summary.gain[i])}" if measured else "no data"
+            if summary.judged[i]:
+                low, high = units.low(summary.low[i]), units.high(summary.high[i])
+                spoken += f", from {low} to {high}"
+            about = summary.labels[i], summary.n[i], summary.status[i], odd[i], measured
+            rows.append(Row(*about, self.gain[i], self.low[i], self.high[i], spoken))
+        return rows
 
-    def shape(self, path: str, value: float, y: str, kind: str) -> Markup:
-        return tag("svg", tag("path", d=path, class_=kind), x=self.x(value), y=y)
+    @cached_property
+    def bands(self) -> list[Band]:
+        """Every measured group, several to a band if there are very many."""
+        measured = np.flatnonzero(~np.isnan(self.gain))
+        if len(self.shown) == len(self.gain) or not len(measured):
+            return []
+        refuted = self.summary.having("refuted")
+        return [
+            Band(
+                *self.gain[band[[0, -1]]],
+                self.low[band].min(),
+                self.high[band].max(),
+                refuted[band].any(),
+            )
+            for band in np.array_split(measured, min(len(measured), _BANDS))
+        ]
 
-    def scale(self) -> Markup:
-        labels = (
-            tag("text", "+" * (x > 0) + self.summary.units.exact(x), x=self.x(x), y=16)
-            for x in self.ticks()
-        )
-        strip = tag("div", tag("svg", *labels), class_="bop-strip")
-        return tag("div", tag("div"), strip, class_="bop-row bop-scale")
+    @property
+    def overview(self) -> str:
+        """What the bands show."""
+        return f"All {(~np.isnan(self.gain)).sum():,} groups with data"
 
+    @property
+    def label(self) -> str:
+        """What the axis measures."""
+        unit = " (percentage points)" if self.summary.units.points else ""
+        return f"Gain in {self.summary.metric}{unit}; right is better"
 
-def _bar(axis: _Axis, i: int) -> Markup:
-    summary, parts = axis.summary, []
-    status, gain, units = summary.status[i], summary.gain[i], summary.units
-    low, high, spoken = summary.low[i], summary.high[i], "no data"
-    if not np.isnan(gain):
-        spoken = f"gain {units.gain(gain)}"
-        if summary.judged[i]:
-            spoken += f", from {units.low(low)} to {units.high(high)}"
-        else:
-            low, high = -math.inf, math.inf
-        ends = {"x1": axis.x(low), "x2": axis.x(high), "y1": "50%", "y2": "50%"}
-        parts.append(tag("line", class_="bop-bar", **ends))
-        if low < axis.left:
-            parts.append(axis.shape("M6-4L0 0L6 4", low, "50%", "bop-bar"))
-        if high > axis.right:
-            parts.append(axis.shape("M-6-4L0 0L-6 4", high, "50%", "bop-bar"))
-        parts.append(axis.shape(_MARKERS[status], gain, "50%", "bop-mark"))
-    return axis.strip(*parts, aria_label=spoken)
-
-
-def _named_rows(summary: Summary, shown: Positions) -> list[Markup]:
-    axis, odd, rows = _Axis.covering(summary, shown), at_odds(summary), []
-    for i in shown.tolist():
-        status = summary.status[i] + "*" * bool(odd[i])
-        detail = tag("small", f"{count(summary.n[i], 'row')}, ", tag("b", status))
-        name = tag("div", tag("bdi", summary.labels[i]), " ", detail, class_="bop-name")
-        kind = summary.status[i].replace(" ", "-")
-        rows.append(tag("div", name, _bar(axis, i), class_=f"bop-row bop-{kind}"))
-    return [*rows, axis.scale()]
-
-
-def _overview(summary: Summary) -> list[Markup]:
-    """Draw every measured group, several to a line if there are very many."""
-    measured = np.flatnonzero(~np.isnan(summary.gain))
-    axis = _Axis.covering(summary, measured)
-    bands = np.array_split(measured, min(len(measured), _BANDS))
-    bars, estimates, marks = [], [], []
-    for row, band in enumerate(bands):
-        y = f"{100 * (row + 0.5) / len(bands):.2f}%"
-        gains = summary.gain[band]
-        low, high = summary.low[band].min(), summary.high[band].max()
-        bars.append(tag("line", x1=axis.x(low), x2=axis.x(high), y1=y, y2=y))
-        estimates.append(
-            tag("line", x1=axis.x(gains[0]), x2=axis.x(gains[-1]), y1=y, y2=y)
-        )
-        if len(refuted := gains[summary.status[band] == "refuted"]):
-            marks.append(axis.shape(_MARKERS["refuted"], refuted[0], y, "bop-mark"))
-    text = "Worst gain at the top. "
-    if len(bands) < len(measured):
-        text += f"Each line spans the bounds of up to {len(bands[0]):,} groups. "
-    if marks:
-        text += "A diamond marks a line with a refuted group."
-    title = f"All {len(measured):,} groups" + " with data" * (
-        len(measured) < len(summary.groups)
-    )
-    strip = axis.strip(
-        tag("g", *bars, class_="bop-bands"),
-        tag("g", *estimates, class_="bop-estimates"),
-        tag("g", *marks, class_="bop-refuted"),
-        aria_label=title,
-    )
-    name = tag("div", title, " ", tag("small", text), class_="bop-name")
-    return [tag("div", name, strip, class_="bop-row bop-overview"), axis.scale()]
-
-
-def render_chart(summary: Summary, limit: int) -> Markup:
-    """Draw up to `limit` groups by name, and all of them in outline if that is more."""
-    shown, units = choose(summary, limit), summary.units
-    rows = _named_rows(summary, shown)
-    unit = ", in points" * summary.right_or_wrong
-    caption = (
-        f"Gain in {summary.metric}{unit}; further right is better. The dashed line is "
-        f"the threshold, {units.exact(summary.epsilon)}. Each bar runs from the low to "
-        f"the high {'approximate ' * summary.approximate}bound, and an arrow means "
-        "that it goes on."
-    )
-    if len(shown) < len(summary.groups):
-        caption += f" Not named: {left_out(summary, shown)}."
-        if not np.isnan(summary.gain).all():
-            rows += _overview(summary)
-    return tag("figure", *rows, tag("figcaption", caption))
+    @property
+    def notes(self) -> list[str]:
+        """What a reader could take for a mistake."""
+        notes = []
+        if len(self.shown) < len(self.gain):
+            notes.append(f"Not named: {left_out(self.summary, self.shown)}")
+        if at_odds(self.summary)[self.shown].any():
+            notes.append(
+                "A status allows for many tests, so it can differ from its bar"
+            )
+        return notes

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_bop._report.numbers import UNKNOWN, chance, confidence
 from sklearn_bop._report.summary import Summary
+from sklearn_bop._report.units import UNKNOWN, chance
 from sklearn_bop._text import count
 
 TITLE = "Personalization audit"
@@ -45,8 +45,7 @@ def _bop(summary: Summary) -> str:
         return "unknown: no included group can be measured"
     units, (low, high) = summary.units, summary.bop_interval
     worst = np.flatnonzero(summary.included & ~np.isnan(summary.gain))[0]
-    interval = f"{confidence(2 * summary.alpha)} interval"
-    interval = "approximate " * summary.approximate + interval
+    interval = f"{summary.level(2 * summary.alpha)} interval"
     if not summary.judged[summary.included].any():
         interval = "no interval"
     elif low == -np.inf:

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice, zip_longest
 from typing import Any
 
-from sklearn_bop._text import printable
+from sklearn_bop._text import first_few, printable
 
 _LONGEST = 60
 _MISSING = "(missing)"
@@ -94,6 +94,11 @@ class Labels:
     def __getitem__(self, position: Any) -> str:
         pairs = zip(self._columns, self._groups[position], strict=True)
         return ", ".join(column[value] for column, value in pairs)
+
+    def few(self, positions: Collection[Any], limit: int = 3) -> str:
+        """Name the first of these groups in a sentence, and count the others."""
+        names = (self[position] for position in islice(positions, limit))
+        return "; ".join(first_few(names, limit, len(positions)))
 
 
 def _name_bands(name: str, column: dict[Any, str]) -> dict[Any, str]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from sklearn_bop._report import facts, reasons, verdict
 from sklearn_bop._report.facts import Fact
+from sklearn_bop._report.group_table import tabulate
 from sklearn_bop._report.summary import Summary
-from sklearn_bop._report.table import tabulate
 from sklearn_bop._text import printable
 
 _ROWS = 50
@@ -50,7 +50,7 @@ def _bullets(items: Sequence[str]) -> str:
 
 def _table(summary: Summary) -> list[str]:
     table = tabulate(summary, _ROWS)
-    lines = [table.header, [":--", *["--:"] * (len(table.header) - 2), ":--"]]
+    lines = [table.header, [":--" if s == "<" else "--:" for s in table.sides]]
     for name, *numbers, status in table.rows:
         status = f"**{escape(status)}**" if "refuted" in status else escape(status)
         lines.append([escape(name), *numbers, status])
@@ -62,7 +62,8 @@ def render_body(summary: Summary) -> str:
     """Write all but the heading. It has no headings, so it fits at any depth."""
     blocks = [f"**{verdict.stamp(summary)}:** {escape(verdict.headline(summary))}"]
     for callout in verdict.callouts(summary):
-        blocks.append("**Warning:** " * callout.warning + escape(callout.text))
+        text = escape(callout.text)
+        blocks.append(f"**Warning:** {text}" if callout.warning else text)
         blocks.append(_bullets(callout.groups))
     blocks += [escape(facts.definition(summary)), _facts(facts.figures(summary))]
     blocks += _table(summary)

@@ -2,29 +2,15 @@
 
 import numpy as np
 
+from sklearn_bop._arguments import advice
 from sklearn_bop._report.facts import Fact
-from sklearn_bop._report.numbers import at_least, confidence
-from sklearn_bop._report.summary import Flags, Summary
+from sklearn_bop._report.summary import Summary
+from sklearn_bop._report.units import at_least, confidence
 from sklearn_bop._text import count
 
 HEADING = "Why the data cannot tell"
 # This only sorts undecided groups for the reader; no test depends on it.
 _SMALL = 100
-_MOST_NAMED = 3
-_NAME_BUDGET = 80
-
-
-def _examples(summary: Summary, flags: Flags) -> str:
-    """Name as many of the groups as make a short line."""
-    positions = np.flatnonzero(flags)
-    names = [summary.labels[i] for i in positions[:_MOST_NAMED]]
-    while len(positions) > 1 and sum(map(len, names)) > _NAME_BUDGET:
-        names.pop()
-    if not names:
-        return ""
-    if len(positions) > len(names):
-        names.append(f"and {len(positions) - len(names):,} more")
-    return f" ({'; '.join(names)})"
 
 
 def _causes(summary: Summary) -> list[Fact]:
@@ -46,7 +32,8 @@ def _causes(summary: Summary) -> list[Fact]:
     for name, phrase, applies in causes:
         if (flags := left & applies).any():
             groups = count(flags.sum(), "group")
-            facts.append(Fact(name, f"{groups} {phrase}{_examples(summary, flags)}."))
+            names = summary.labels.few(np.flatnonzero(flags))
+            facts.append(Fact(name, f"{groups} {phrase} ({names})."))
         left &= ~applies
     return facts
 
@@ -66,7 +53,7 @@ def _support(summary: Summary) -> Fact:
     if summary.source == "training_rows":
         text += "On training rows, and so with no guarantee, "
     else:
-        about = "approximately " * summary.approximate
+        about = "approximately " if summary.approximate else ""
         text += f"With {about}{confidence(summary.alpha)} confidence, "
     text += f"{_at_worst(summary, low, group)}."
     # A tiny group makes that bound useless. Picking the rest by size costs no alpha.
@@ -93,7 +80,11 @@ def _next_step(summary: Summary) -> Fact:
     gain = min(round(max(summary.epsilon, 0) + 0.05, 2), 1)
     size = summary.units.size(summary.units.exact(gain))
     text += f". For the rows needed if each group truly gains {size}:"
-    return Fact("Next", text, f"plan_sample_size(audit, gain={gain:g})")
+    code = advice(
+        python=f"plan_sample_size(audit, gain={gain:g})",
+        command=f"sklearn-bop plan audit.json --gain {gain:g}",
+    )
+    return Fact("Next", text, code)
 
 
 def reasons(summary: Summary) -> list[Fact]:

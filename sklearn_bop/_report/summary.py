@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._report.labels import Labels
-from sklearn_bop._report.numbers import Units
+from sklearn_bop._report.units import Units, confidence
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -79,6 +79,11 @@ class Summary:
     def having(self, status: str) -> Flags:
         """Flag the groups with this status."""
         return np.asarray(self.status == status)
+
+    def level(self, alpha: float) -> str:
+        """Write a confidence level, such as "approximate 95%"."""
+        level = confidence(alpha)
+        return f"approximate {level}" if self.approximate else level
 
     @property
     def right_or_wrong(self) -> bool:

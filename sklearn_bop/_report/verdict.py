@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sklearn_bop._report.summary import Flags, Summary
-from sklearn_bop._text import count
+from sklearn_bop._text import count, first_few
 
 _MOST_NAMED = 5
 
@@ -41,7 +41,7 @@ def _passing(summary: Summary) -> str:
 
 
 def _failing(summary: Summary, number: int) -> str:
-    s = "s" * (number == 1)
+    s = "s" if number == 1 else ""
     if summary.epsilon == 0:
         verb = "is" if number == 1 else "are"
         return f"{verb} harmed by personalization, judged by {summary.metric}"
@@ -80,9 +80,7 @@ def _describe(summary: Summary, flags: Flags) -> tuple[str, ...]:
         gain = summary.gain[i]
         change = f"{'lost' if gain < 0 else 'gained'} {units.size(units.gain(gain))}"
         lines.append(f"{summary.labels[i]}: {change} on {count(summary.n[i], 'row')}")
-    if len(positions) > _MOST_NAMED:
-        lines.append(f"and {len(positions) - _MOST_NAMED:,} more")
-    return tuple(lines)
+    return tuple(first_few(lines, _MOST_NAMED, len(positions)))
 
 
 def callouts(summary: Summary) -> list[Callout]:

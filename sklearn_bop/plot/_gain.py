@@ -1,18 +1,18 @@
 """The plot of each group's gain."""
 
 import textwrap
-from collections import Counter
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 import sklearn_bop
 from sklearn_bop import Audit, audit_predictions
+from sklearn_bop._audit.summary import summarize
 from sklearn_bop._extras import require
-
-Positions = NDArray[np.intp]
+from sklearn_bop._report.chart import Chart
+from sklearn_bop._report.summary import Summary
+from sklearn_bop._text import count
 
 # Okabe and Ito's colours. Markers and dashes repeat what they say.
 _STYLES = {
@@ -183,24 +183,22 @@ class GainDisplay:
                 f"audit must be an Audit, but got a {type(audit).__name__}. For a "
                 "fitted auditor, use GainDisplay.from_estimator(auditor, X, y)."
             )
-        table = audit.by_group
-        harmed = set(audit.harmed_excluded_groups)
-        table["harmed"] = np.array([group in harmed for group in table["group"]])
-        shown = _choose(table, audit.epsilon, max_groups)
-        names = _names(audit, table, shown) if len(shown) <= _MOST_NAMED else []
-        title, label = _title(audit, table), _axis_label(audit, table, shown)
+        summary = summarize(audit)
+        chart = Chart(summary, max_groups or len(summary.groups))
+        shown, threshold = chart.shown, chart.threshold
+        names = _names(chart) if len(shown) <= _MOST_NAMED else []
+        title = _title(summary)
+        label = "\n".join(
+            textwrap.fill(text, _TEXT_WIDTH) for text in [chart.label, *chart.notes]
+        )
         if ax is None:
             size = _figure_size(names, title + label)
             _, ax = pyplot.subplots(figsize=size, layout="constrained")
         self.ax_, self.figure_ = ax, ax.figure
 
-        scale = 100 if "wins" in table else 1
-        gain, low, high = (
-            scale * table[k][shown] for k in ("gain", "gain_low", "gain_high")
-        )
-        threshold = scale * audit.epsilon
-        ax.set_xlim(_limits(gain, low, high, threshold))
-        self._draw_groups(table["status"][shown], gain, low, high, dense=not names)
+        ax.set_xlim(chart.left, chart.right)
+        columns = summary.status, chart.gain, chart.low, chart.high
+        self._draw_groups(*(column[shown] for column in columns), dense=not names)
         if threshold:
             ax.axvline(0, color="0.75", linewidth=0.8, zorder=1)
         self.threshold_line_ = ax.axvline(
@@ -279,7 +277,8 @@ class GainDisplay:
                 )
         if not dense:
             for row in y[np.isnan(gain)]:
-                text = "no data" + ", excluded" * (status[row - 1] == "excluded")
+                excluded = status[row - 1] == "excluded"
+                text = "no data, excluded" if excluded else "no data"
                 place = {"transform": ax.get_yaxis_transform(), "va": "center"}
                 ax.text(0.02, row, text, color="0.4", fontsize=9, **place)
 
@@ -295,71 +294,36 @@ def _prepare(max_groups: Any) -> Any:
     return require("matplotlib.pyplot", extra="plot", purpose="GainDisplay")
 
 
-def _choose(table: dict[str, Any], epsilon: float, limit: int | None) -> Positions:
-    """Pick the groups that matter most to the verdict, as the reports do."""
-    refuted, excluded = table["status"] == "refuted", table["status"] == "excluded"
-    passes = table["gain_low"] > epsilon
-    rank = np.select([refuted, table["harmed"], excluded, passes], [0, 1, 4, 3], 2)
-    return np.sort(np.argsort(rank, kind="stable")[:limit])
-
-
-def _limits(gain: Any, low: Any, high: Any, threshold: float) -> tuple[float, float]:
-    """Show every estimate, but let no very wide bar squeeze the others."""
-    points = np.append(gain, [0, threshold])
-    left, right = np.nanmin(points), np.nanmax(points)
-    if (finite := np.isfinite(gain + low) & np.isfinite(high)).any():
-        low, high = low[finite], high[finite]
-        reach = max(right - left, 2 * np.median(high - low))
-        left = np.clip(low.min(), left - reach, left)
-        right = np.clip(high.max(), right, right + reach)
-    margin = 0.05 * (right - left) or 0.01
-    return left - margin, right + margin
-
-
-def _names(audit: Audit, table: dict[str, Any], shown: Positions) -> list[str]:
-    labels, names = audit.group_labels, []
-    for i in shown:
-        lines = textwrap.wrap(labels[i], _NAME_WIDTH, break_on_hyphens=False)
+def _names(chart: Chart) -> list[str]:
+    names = []
+    for rank, row in enumerate(chart.rows, start=1):
+        lines = textwrap.wrap(row.name, _NAME_WIDTH, break_on_hyphens=False)
         if len(lines) > _NAME_LINES:
             # The rank tells apart names that differ only in the part that is cut.
-            lines = [*lines[: _NAME_LINES - 1], f"... (group {i + 1:,} by gain)"]
-        names.append("\n".join(lines) + f" (n={table['n'][i]:,})")
+            lines = [*lines[: _NAME_LINES - 1], f"... (group {rank:,})"]
+        names.append("\n".join(lines) + f" (n={row.n:,})")
     return names
 
 
-def _title(audit: Audit, table: dict[str, Any]) -> str:
-    status = table["status"]
-    included = int((status != "excluded").sum())
-    title = audit.verdict.capitalize() + " (approximate)" * audit.approximate
-    if audit.verdict == "refuted":
-        refuted = int((status == "refuted").sum())
-        fault = "short of the threshold" if audit.epsilon > 0 else "harmed"
-        title += f": {refuted:,} group{'s' * (refuted > 1)} shown to be {fault}"
+def _title(summary: Summary) -> str:
+    title = summary.verdict.capitalize()
+    if summary.approximate:
+        title += " (approximate)"
+    if summary.verdict == "refuted":
+        fault = "short of the threshold" if summary.epsilon > 0 else "harmed"
+        title += (
+            f": {count(summary.having('refuted').sum(), 'group')} shown to be {fault}"
+        )
     lines = textwrap.wrap(title, _TEXT_WIDTH)
-    if included < len(status):
-        lines.append(f"The verdict covers {included:,} of {len(status):,} groups")
-    if audit.source == "training_rows":
+    if not summary.included.all():
+        covered = f"{summary.included.sum():,} of {len(summary.groups):,}"
+        lines.append(f"The verdict covers {covered} groups")
+    if summary.source == "training_rows":
         lines.append("WARNING: audited on training rows, so there is no guarantee")
-    if harmed := int(table["harmed"].sum()):
-        groups = f"{harmed:,} excluded group{'s' * (harmed > 1)}"
+    if harmed := summary.harmed_excluded.sum():
+        groups = count(harmed, "excluded group")
         lines.append(f"WARNING: {groups} would be refuted if included")
     return "\n".join(lines)
-
-
-def _axis_label(audit: Audit, table: dict[str, Any], shown: Positions) -> str:
-    unit = " (percentage points)" * ("wins" in table)
-    texts = [f"Gain in {audit.metric_title}{unit}; right is better"]
-    if len(shown) > _MOST_NAMED:
-        shown = shown[~np.isnan(table["gain"][shown])]
-    if hidden := Counter(np.delete(table["status"], shown)):
-        order = [s for s in (*_STYLES, "no data") if hidden[s]]
-        texts.append("Not shown: " + ", ".join(f"{hidden[s]:,} {s}" for s in order))
-    status, epsilon = table["status"][shown], audit.epsilon
-    odd = (table["gain_low"][shown] > epsilon) != (status == "certified")
-    odd |= (table["gain_high"][shown] < epsilon) != (status == "refuted")
-    if (odd & (status != "excluded")).any():
-        texts.append("A status allows for many tests, so it can differ from its bar")
-    return "\n".join(textwrap.fill(text, _TEXT_WIDTH) for text in texts)
 
 
 def _figure_size(names: list[str], text: str) -> tuple[float, float]:

@@ -75,9 +75,8 @@ def test_a_cut_plot_keeps_refuted_groups_and_counts_the_rest():
     groups = {f"fluke {i}": (1, 0, 1) for i in range(30)} | {"x": LOSES, "y": LOSES}
     display = GainDisplay.from_audit(counted(groups | {"z": GAINS}), max_groups=1)
     assert names(display) == ["x (n=200)"]
-    assert (
-        "Not shown: 1 refuted, 30 inconclusive, 1 certified" in display.ax_.get_xlabel()
-    )
+    note = "Not named: 32 more groups (1 refuted, 30 inconclusive, 1 certified)"
+    assert note in " ".join(display.ax_.get_xlabel().split())
 
 
 def test_a_cut_plot_keeps_the_group_that_blocks_a_certificate():

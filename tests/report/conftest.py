@@ -1,4 +1,5 @@
 import json
+import re
 import warnings
 from html.parser import HTMLParser
 
@@ -76,7 +77,7 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         if "style" in self._open:
-            self.css += data
+            self.css += re.sub(r"/\*.*?\*/", "", data)
             return
         self._text.append(data)
         if {"td", "th"} & set(self._open):

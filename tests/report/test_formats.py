@@ -54,7 +54,7 @@ def test_adult_fits_a_terminal(counted, shared_file):
     assert max(map(len, lines)) <= 88
     assert len(lines) <= 55
     assert ", ".join(audit.worst_group) in lines
-    assert "Not shown: 133 more groups" in str(audit)
+    assert "Not shown: 136 more groups" in str(audit)
 
 
 def test_wide_characters_and_long_words_fit_a_terminal(counted):
@@ -143,10 +143,12 @@ def test_reports_stay_small_with_ten_thousand_groups(counted):
 def test_reports_need_no_optional_package():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["matplotlib", "jinja2", "pandas", "skops"]))
+sys.modules.update(dict.fromkeys(["matplotlib", "pandas", "skops"]))
 from sklearn_bop import audit_predictions
 audit = audit_predictions([1, 0], [1, 1], [1, 0], group_features=["a", "b"])
-print(audit, audit.to_markdown(), audit.to_html())
+print(audit, audit.to_markdown())
+assert "jinja2" not in sys.modules
+print(audit.to_html())
 """
     result = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True

@@ -90,7 +90,7 @@ class Units:
         return cls(epsilon, False, _decimal(typical).adjusted() - 2)
 
     def _scaled(self, value: float) -> Decimal:
-        return _decimal(value, 2 * self.points)
+        return _decimal(value, 2 if self.points else 0)
 
     def _show(
         self, value: float, rounding: str, marks: Sequence[float], sign: str
@@ -108,7 +108,7 @@ class Units:
     def score(self, value: float) -> str:
         """Write one model's performance."""
         text = self._show(value, ROUND_HALF_EVEN, (0, 1) if self.points else (0,), "")
-        return text + "%" * (self.points and text != UNKNOWN)
+        return f"{text}%" if self.points and text != UNKNOWN else text
 
     def gain(self, value: float) -> str:
         """Write an estimated gain."""

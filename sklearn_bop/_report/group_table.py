@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_bop._report.numbers import UNKNOWN, confidence
 from sklearn_bop._report.summary import Flags, Positions, Summary
+from sklearn_bop._report.units import UNKNOWN
 from sklearn_bop._text import count
 
 _STATUSES = "refuted", "inconclusive", "no data", "certified", "excluded"
@@ -18,8 +18,12 @@ class Table:
 
     header: list[str]
     rows: list[list[str]]
-    positions: Positions
     notes: list[str]
+
+    @property
+    def sides(self) -> str:
+        """How each column is aligned: words to the left, numbers to the right."""
+        return "<" + ">" * (len(self.header) - 2) + "<"
 
 
 def choose(summary: Summary, limit: int) -> Positions:
@@ -57,7 +61,7 @@ def at_odds(summary: Summary) -> Flags:
 
 
 def _bounds_note(summary: Summary) -> str:
-    level = "approximate " * summary.approximate + confidence(summary.alpha)
+    level = summary.level(summary.alpha)
     note = f"Low and high are one-sided {level} bounds on the gain"
     if (d := summary.included.sum()) > 1:
         note += f"; high is widened for testing {d:,} groups"
@@ -87,7 +91,7 @@ def tabulate(summary: Summary, limit: int, *, counts: bool = True) -> Table:
             *(f"{column[i]:,}" for column in tallies.values()),
             units.gain(summary.gain[i]),
             *bounds(i),
-            summary.status[i] + "*" * bool(odd[i]),
+            f"{summary.status[i]}*" if odd[i] else summary.status[i],
         ]
         for i in shown.tolist()
     ]
@@ -108,4 +112,4 @@ def tabulate(summary: Summary, limit: int, *, counts: bool = True) -> Table:
             "* A status allows for judging many groups at once, so it can differ from "
             "what the group's bounds alone suggest."
         )
-    return Table(header, rows, shown, notes)
+    return Table(header, rows, notes)
