@@ -90,7 +90,7 @@ def measure(label, draw, metric, n, runs, truth=None):
                 audit = audit_runs(y, *pair, size, metric, alpha)
                 bounds = textbook_bound(audit, alpha), audit._findings.low
                 wrong[:, level, side] += [np.sum(b > sign * truth) for b in bounds]
-        judged += np.sum(audit._findings.evidence.obstacles == "")
+        judged += np.sum(audit._findings.method.obstacles == "")
         done += size
     (plain, plain_corrected), (ours, ours_corrected) = wrong.max(axis=2) / runs
     rates = (
@@ -151,7 +151,7 @@ def measure_folds(name, model, prevalence, n, runs):
     truth = np.mean([audit._findings.gain for audit in counts], axis=0)
     rates = []
     for alpha in LEVELS:
-        evidence = [audit._findings.evidence for audit in counts]
+        evidence = [audit._findings.method for audit in counts]
         above = np.mean([e.bounds(alpha, lower=True) > truth for e in evidence], axis=0)
         below = np.mean(
             [e.bounds(alpha, lower=False) < truth for e in evidence], axis=0

@@ -5,19 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from sklearn_bop._audit import combining, storage
 from sklearn_bop._audit.caveats import hidden_harm, list_caveats
 from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.provenance import Provenance, Source
-from sklearn_bop._audit.question import check_alpha, check_epsilon
 from sklearn_bop._audit.subsets import tabulate_subsets
 from sklearn_bop._audit.summary import summarize
-from sklearn_bop._audit.table import group_columns, group_frame
 from sklearn_bop._data.values import Key
-from sklearn_bop._report.labels import Labels
+from sklearn_bop._extras import require
 from sklearn_bop._report.markdown import render_markdown
 from sklearn_bop._report.page import render_fragment, render_page
 from sklearn_bop._report.terminal import render_text
@@ -71,14 +67,12 @@ class Audit:
     @property
     def approximate(self) -> bool:
         """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
-        in_doubt = self._provenance.source in ("out_of_fold", "training_rows")
-        return in_doubt or self._findings.tally.metric.kind != "counts"
+        return self._provenance.in_doubt or self._findings.method.approximate
 
     @property
     def bop(self) -> float:
         """The smallest observed gain. It is biased downward, and can be a fluke."""
-        worst = self._findings.worst
-        return np.nan if worst is None else float(self._findings.gain[worst])
+        return self._findings.bop
 
     @property
     def worst_group(self) -> Key | None:
@@ -89,23 +83,22 @@ class Audit:
     @property
     def bop_interval(self) -> tuple[float, float]:
         """Bounds on the true BoP; each holds with probability ``1 - alpha``."""
-        found, keep = self._findings, self._findings.included
-        return float(found.low[keep].min()), float(found.high[keep].min())
+        return self._findings.bop_interval
 
     @property
     def epsilon(self) -> float:
         """The gain that every group must exceed."""
-        return self._findings.epsilon
+        return self._findings.question.epsilon
 
     @property
     def alpha(self) -> float:
         """The largest allowed chance of each wrong verdict."""
-        return self._findings.alpha
+        return self._findings.question.alpha
 
     @property
     def min_group_size(self) -> int:
         """The number of rows under which a group is excluded."""
-        return self._findings.min_group_size
+        return self._findings.question.min_group_size
 
     @property
     def metric(self) -> str:
@@ -149,7 +142,7 @@ class Audit:
         `status`. `gain_low` is at level `alpha`, and `gain_high` at `alpha` over the
         number of groups.
         """
-        return group_columns(self._findings)
+        return self._findings.columns()
 
     @property
     def group_labels(self) -> tuple[str, ...]:
@@ -158,13 +151,12 @@ class Audit:
         The names are distinct and printable. They are for display, and their wording
         may change between releases; ``by_group["group"]`` holds the values.
         """
-        tally = self._findings.tally
-        labels = Labels(tally.attributes, tally.groups, tuple(tally.bins))
-        return tuple(labels[i] for i in self._findings.order)
+        return tuple(self._findings.labels[i] for i in self._findings.order)
 
     def to_frame(self) -> Any:
         """Return `by_group` as a pandas DataFrame."""
-        return group_frame(self._findings)
+        pandas = require("pandas", extra="pandas", purpose="Audit.to_frame")
+        return pandas.DataFrame(self.by_group)
 
     def threshold_test(
         self, *, epsilon: float | None = None, alpha: float | None = None
@@ -182,20 +174,22 @@ class Audit:
             The verdict and its p-values.
         """
         found = self._findings
-        if epsilon is not None:
-            found = replace(found, epsilon=check_epsilon(epsilon, found.tally.max_gain))
-        if alpha is not None:
-            found = replace(found, alpha=check_alpha(alpha))
-        if (found.epsilon, found.alpha) != (self.epsilon, self.alpha):
+        question = replace(
+            found.question,
+            epsilon=self.epsilon if epsilon is None else epsilon,
+            alpha=self.alpha if alpha is None else alpha,
+        )
+        if question != found.question:
+            found = Findings.of(found.tally, question, found.fallback_groups)
             _warn_if_harm_is_hidden(found)
         return ThresholdTestResult(
             statistic=self.bop,
-            exceeds_threshold=self.bop >= found.epsilon,
+            exceeds_threshold=self.bop >= question.epsilon,
             verdict=found.verdict,
             pvalue=found.pvalue,
             refutation_pvalue=found.refutation_pvalue,
-            epsilon=found.epsilon,
-            alpha=found.alpha,
+            epsilon=question.epsilon,
+            alpha=question.alpha,
             approximate=self.approximate,
         )
 
@@ -305,7 +299,7 @@ class Audit:
         **CERTIFIED:** the only group gains from personalization, judged by accuracy.
         ...
         """
-        return render_markdown(summarize(self))
+        return render_markdown(summarize(self._findings, self._provenance))
 
     def to_html(self) -> str:
         """Return the report and its plot as one page that loads and runs nothing.
@@ -317,10 +311,10 @@ class Audit:
         >>> "<title>Personalization audit: CERTIFIED</title>" in audit.to_html()
         True
         """
-        return render_page(summarize(self))
+        return render_page(summarize(self._findings, self._provenance))
 
     def _repr_html_(self) -> str:
-        return render_fragment(summarize(self))
+        return render_fragment(summarize(self._findings, self._provenance))
 
     def to_json(self) -> str:
         """Return strict JSON that `from_json` reads in this and every later release."""
@@ -359,21 +353,28 @@ class Audit:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Audit):
             return NotImplemented
-        mine = storage.write_state(self._findings, self._provenance)
-        return mine == storage.write_state(other._findings, other._provenance)
+        return self._identity() == other._identity()
+
+    def _identity(self) -> dict[str, Any]:
+        state = storage.write_state(self._findings, self._provenance)
+        return state | {"sklearn_bop_version": None}
 
     def __hash__(self) -> int:
         return hash((self.metric, self.epsilon, *self._findings.tally.groups))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickles share the JSON's promise to open in later releases.
-        return Audit.from_json, (self.to_json(),)
+    # Pickles hold the JSON, and so share its promise to open in later releases.
+    def __getstate__(self) -> dict[str, str]:
+        return {"json": self.to_json()}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        findings, provenance, _ = storage.read_document(state["json"])
+        Audit.__init__(self, findings, provenance)
 
     def __str__(self) -> str:
-        return render_text(summarize(self))
+        return render_text(summarize(self._findings, self._provenance))
 
     def __repr__(self) -> str:
-        verdict = self.verdict + " (approximate)" * self.approximate
+        verdict = f"{self.verdict} (approximate)" if self.approximate else self.verdict
         return (
             f"<Audit of {self.metric} by {list(self.attributes)}: {verdict}, "
             f"bop={self.bop:.4g}>"

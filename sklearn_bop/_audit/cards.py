@@ -62,7 +62,9 @@ def add_to_model_card(
         raise ValueError(f"section must be a title on one line, but got {section!r}.")
     section = section.strip()
     if _is_instance(card, "skops.card", "Card"):
-        cast("Any", card).add(**{section: render_body(summarize(audit))})
+        cast("Any", card).add(
+            **{section: render_body(summarize(audit._findings, audit._provenance))}
+        )
     elif _is_instance(card, "huggingface_hub", "ModelCard"):
         _add_to_hub_card(audit, card, section)
     else:
@@ -84,7 +86,7 @@ def _is_instance(card: object, module: str, name: str) -> bool:
 def _add_to_hub_card(audit: Audit, card: Any, section: str) -> None:
     from huggingface_hub import EvalResult
 
-    summary = summarize(audit)
+    summary = summarize(audit._findings, audit._provenance)
     # First, as it can refuse: the text and the metadata change together or not at all.
     card.text = place_report(card.text, section, render_body(summary))
     kept = [

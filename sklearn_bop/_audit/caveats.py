@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sklearn_bop._audit.evidence import min_rows
-from sklearn_bop._audit.findings import Findings, Flags
+from sklearn_bop._arguments import argument
+from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.methods import Flags
 from sklearn_bop._audit.provenance import Provenance
-from sklearn_bop._report.labels import Labels
-from sklearn_bop._stats.approximate import MIN_RARER_CLASS
 from sklearn_bop._text import count
 
 _SOURCES = {
@@ -22,22 +21,6 @@ _SOURCES = {
         "guarantee. Audit held-out rows."
     ),
 }
-_OBSTACLES = {
-    "rows": "fewer than {min_rows} rows",
-    "class": f"fewer than {MIN_RARER_CLASS} rows of the rarest class",
-    "variance": "a gain that does not vary from row to row",
-}
-_METHODS = {"moments": "paired t intervals", "ranks": "DeLong intervals"}
-
-
-def _name_groups(findings: Findings, flags: Flags, limit: int = 3) -> str:
-    """Name the worst few of the flagged groups, as the reports do."""
-    tally, positions = findings.tally, findings.order[flags[findings.order]]
-    labels = Labels(tally.attributes, tally.groups, tuple(tally.bins))
-    names = [labels[i] for i in positions[:limit]]
-    if len(positions) > limit:
-        names.append(f"and {len(positions) - limit:,} more")
-    return "; ".join(names)
 
 
 def hidden_harm(findings: Findings) -> str | None:
@@ -46,9 +29,9 @@ def hidden_harm(findings: Findings) -> str | None:
     if not keys:
         return None
     return (
-        f"Without min_group_size={findings.min_group_size}, "
+        f"Without {argument('min_group_size', findings.question.min_group_size)}, "
         f"{count(len(keys), 'excluded group')} would be refuted: "
-        f"{_name_groups(findings, findings.harmed_excluded)}."
+        f"{findings.name_groups(findings.harmed_excluded)}."
     )
 
 
@@ -61,7 +44,7 @@ def list_caveats(findings: Findings, provenance: Provenance) -> Iterator[str]:
         return f"{count(int(flags.sum()), 'group')} ({rows})"
 
     def named(flags: Flags) -> str:
-        names = _name_groups(findings, flags)
+        names = findings.name_groups(flags)
         return f"{count(int(flags.sum()), 'group')} ({names})"
 
     if provenance.source in _SOURCES:
@@ -69,8 +52,9 @@ def list_caveats(findings: Findings, provenance: Provenance) -> Iterator[str]:
     if harm := hidden_harm(findings):
         yield harm
     if findings.too_small.any():
+        least = findings.question.min_group_size
         yield (
-            f"Groups with fewer than {count(findings.min_group_size, 'row')} are "
+            f"Groups with fewer than {count(least, 'row')} are "
             f"excluded: the verdict says nothing about {size(findings.too_small)}."
         )
     if findings.fallback.any():
@@ -82,25 +66,21 @@ def list_caveats(findings: Findings, provenance: Provenance) -> Iterator[str]:
     if no_data.any():
         remedy = "Collect rows"
         if not tally.sums.n[no_data].any():
-            remedy += ", or exclude empty groups with min_group_size=1"
+            remedy += f", or exclude empty groups with {argument('min_group_size', 1)}"
         yield (
             f"The {tally.metric.title} cannot be measured for {named(no_data)}, which "
             f"rules out certification. {remedy}."
         )
-    if tally.metric.kind in _METHODS:
-        yield (
-            f"The verdict is approximate: {_METHODS[tally.metric.kind]} are a "
-            "large-sample method, and no number of rows guarantees their level."
-        )
-        for obstacle, reason in _OBSTACLES.items():
-            flags = findings.included & ~no_data
-            flags &= findings.evidence.obstacles == obstacle
-            if flags.any():
-                reason = reason.format(min_rows=min_rows(tally.sums))
-                yield (
-                    f"A group with {reason} is never certified or refuted. That holds "
-                    f"for {named(flags)}."
-                )
+    method = findings.method
+    if method.caveat:
+        yield method.caveat
+    for obstacle, reason in method.reasons.items():
+        flags = findings.included & ~no_data & (method.obstacles == obstacle)
+        if flags.any():
+            yield (
+                f"A group with {reason} is never certified or refuted. That holds for "
+                f"{named(flags)}."
+            )
     if tally.metric.caveat:
         yield tally.metric.caveat
     yield from provenance.notes

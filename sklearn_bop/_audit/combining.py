@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sklearn_bop._audit.findings import Findings, examine
+from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.provenance import SOURCES, Provenance
 from sklearn_bop._data.columns import check_distinct, find_column
 from sklearn_bop._tally.tally import check_same_setting
@@ -28,16 +28,16 @@ def coarsen(found: Findings, provenance: Provenance, positions: Sequence[int]) -
     # A coarse group falls back only if all of its parts do.
     served = {tuple(key[i] for i in positions) for key in found.keys(~found.fallback)}
     fallback = frozenset(tally.groups) - served
-    settings = found.epsilon, found.alpha, found.min_group_size
-    return examine(tally, *settings, fallback), replace(provenance, fallback=fallback)
+    findings = Findings.of(tally, found.question, fallback)
+    return findings, replace(provenance, fallback=fallback)
 
 
 def merge(first: Parts, second: Parts) -> Parts:
     """Add two disjoint batches."""
     (one, mine), (other, theirs) = first, second
     tally = one.tally.merged(other.tally)
-    for setting in ("epsilon", "alpha", "min_group_size"):
-        check_same_setting(setting, getattr(one, setting), getattr(other, setting))
+    for name, value in vars(one.question).items():
+        check_same_setting(name, value, getattr(other.question, name))
     shared = set(one.tally.groups) & set(other.tally.groups)
     if (mine.fallback ^ theirs.fallback) & shared:
         raise ValueError(
@@ -49,5 +49,4 @@ def merge(first: Parts, second: Parts) -> Parts:
         tuple(dict.fromkeys([*mine.notes, *theirs.notes])),
         mine.fallback | theirs.fallback,
     )
-    settings = one.epsilon, one.alpha, one.min_group_size
-    return examine(tally, *settings, provenance.fallback), provenance
+    return Findings.of(tally, one.question, provenance.fallback), provenance

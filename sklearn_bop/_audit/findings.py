@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._arguments import check_count
-from sklearn_bop._audit.evidence import Evidence, weigh
-from sklearn_bop._audit.question import check_alpha, check_epsilon
+from sklearn_bop._arguments import argument
+from sklearn_bop._audit.methods import Flags, Method, choose_method
+from sklearn_bop._audit.question import Question, check_epsilon
 from sklearn_bop._data.values import Key
+from sklearn_bop._report.labels import Labels
 from sklearn_bop._stats.multiplicity import hochberg, holm
-from sklearn_bop._tally.sums import Floats
+from sklearn_bop._tally.sums import Counts, Floats
 from sklearn_bop._tally.tally import Tally
+from sklearn_bop._text import first_few
 
 Verdict = Literal["certified", "refuted", "inconclusive"]
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,30 @@ class Findings:
     """Arrays here follow the order of the tally's groups."""
 
     tally: Tally
-    epsilon: float
-    alpha: float
-    min_group_size: int
-    fallback_groups: frozenset[Key]
+    question: Question
+    fallback_groups: frozenset[Key] = frozenset()
+
+    @classmethod
+    def of(
+        cls, tally: Tally, question: Question, fallback: frozenset[Key] = frozenset()
+    ) -> "Findings":
+        """Check that the question suits the tally, and that some group is left."""
+        check_epsilon(question.epsilon, tally.max_gain)
+        findings = cls(tally.sorted(), question, fallback)
+        if findings.fallback.all():
+            raise ValueError(
+                "Every group is excluded: all are served the blind model and gain "
+                "exactly 0, so there is nothing to audit. See the model's audit_ for "
+                "the reason."
+            )
+        if not findings.included.any():
+            largest = findings.tally.sums.n[~findings.fallback].max()
+            raise ValueError(
+                f"{argument('min_group_size', question.min_group_size)} excludes every "
+                f"group: the largest has {largest:,} rows. Lower "
+                f"{argument('min_group_size')}, or use fewer attributes."
+            )
+        return findings
 
     @cached_property
     def fallback(self) -> Flags:
@@ -79,7 +100,7 @@ class Findings:
     @cached_property
     def too_small(self) -> Flags:
         """The groups that `min_group_size` leaves out."""
-        return (self.tally.sums.n < self.min_group_size) & ~self.fallback
+        return (self.tally.sums.n < self.question.min_group_size) & ~self.fallback
 
     @cached_property
     def included(self) -> Flags:
@@ -91,15 +112,10 @@ class Findings:
         """The number of included groups, d."""
         return int(self.included.sum())
 
-    @cached_property
-    def scores(self) -> tuple[Floats, Floats, Floats]:
-        """The blind value, the personalized one and the gain."""
-        return self.tally.sums.scores(self.tally.metric.higher_is_better)
-
     @property
     def gain(self) -> Floats:
         """Each group's gain, NaN where there are no data."""
-        return self.scores[2]
+        return self.tally.scores[2]
 
     @cached_property
     def order(self) -> NDArray[np.intp]:
@@ -113,29 +129,40 @@ class Findings:
         return int(ranked[0]) if len(ranked) else None
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def method(self) -> Method:
         """The tests and bounds of single groups."""
-        return weigh(self.tally)
+        return choose_method(self.tally)
 
     @cached_property
     def p_above(self) -> Floats:
         """Uncorrected p-values for "gain > epsilon"."""
-        return self.evidence.pvalues(self.epsilon, above=True)
+        return self.method.pvalues(self.question.epsilon, above=True)
 
     @cached_property
     def p_below(self) -> Floats:
         """Uncorrected p-values for "gain < epsilon"."""
-        return self.evidence.pvalues(self.epsilon, above=False)
+        return self.method.pvalues(self.question.epsilon, above=False)
 
     @cached_property
     def low(self) -> Floats:
         """Lower bounds at alpha: certifying needs all of them, so no correction."""
-        return self.evidence.bounds(self.alpha, lower=True)
+        return self.method.bounds(self.question.alpha, lower=True)
 
     @cached_property
     def high(self) -> Floats:
         """Upper bounds at alpha / d: refuting needs only one of them."""
-        return self.evidence.bounds(self.alpha / self.n_groups, lower=False)
+        return self.method.bounds(self.question.alpha / self.n_groups, lower=False)
+
+    @property
+    def bop(self) -> float:
+        """The smallest observed gain."""
+        return np.nan if self.worst is None else float(self.gain[self.worst])
+
+    @property
+    def bop_interval(self) -> tuple[float, float]:
+        """Bounds on the smallest true gain."""
+        low, high = self.low[self.included], self.high[self.included]
+        return float(low.min()), float(high.min())
 
     @property
     def pvalue(self) -> float:
@@ -150,9 +177,13 @@ class Findings:
     @cached_property
     def verdict(self) -> Verdict:
         """The answer for all included groups together."""
-        if self.pvalue <= self.alpha:
+        if self.pvalue <= self.question.alpha:
             return "certified"
-        return "refuted" if self.refutation_pvalue <= self.alpha else "inconclusive"
+        return (
+            "refuted"
+            if self.refutation_pvalue <= self.question.alpha
+            else "inconclusive"
+        )
 
     @cached_property
     def status(self) -> NDArray[np.object_]:
@@ -160,8 +191,8 @@ class Findings:
         rows = np.flatnonzero(self.included)
         status = np.full(len(self.included), "excluded", dtype=object)
         status[rows] = "inconclusive"
-        status[rows[hochberg(self.p_above[rows], self.alpha)]] = "certified"
-        status[rows[holm(self.p_below[rows], self.alpha)]] = "refuted"
+        status[rows[hochberg(self.p_above[rows], self.question.alpha)]] = "certified"
+        status[rows[holm(self.p_below[rows], self.question.alpha)]] = "refuted"
         status[rows[np.isnan(self.gain[rows])]] = "no data"
         return status
 
@@ -170,38 +201,34 @@ class Findings:
         """The groups that only `min_group_size` keeps from being refuted."""
         harmed = np.zeros(len(self.included), dtype=bool)
         if self.too_small.any():
-            harmed[~self.fallback] = holm(self.p_below[~self.fallback], self.alpha)
+            harmed[~self.fallback] = holm(
+                self.p_below[~self.fallback], self.question.alpha
+            )
         return harmed & self.too_small
 
     def keys(self, flags: Flags) -> tuple[Key, ...]:
         """Return the flagged groups, worst first."""
         return tuple(self.tally.groups[i] for i in self.order[flags[self.order]])
 
+    @cached_property
+    def labels(self) -> Labels:
+        """What the reports call each group."""
+        return Labels(self.tally.attributes, self.tally.groups, tuple(self.tally.bins))
 
-def examine(
-    tally: Tally,
-    epsilon: float,
-    alpha: float,
-    min_group_size: int,
-    fallback: frozenset[Key],
-) -> Findings:
-    """Check the question, and that some group is left to ask it of."""
-    findings = Findings(
-        tally.sorted(),
-        check_epsilon(epsilon, tally.max_gain),
-        check_alpha(alpha),
-        check_count(min_group_size, "min_group_size", 0),
-        fallback,
-    )
-    if findings.fallback.all():
-        raise ValueError(
-            "Every group is excluded: all are served the blind model and gain exactly "
-            "0, so there is nothing to audit. See the model's audit_ for the reason."
-        )
-    if not findings.included.any():
-        largest = findings.tally.sums.n[~findings.fallback].max()
-        raise ValueError(
-            f"min_group_size={min_group_size} excludes every group: the largest has "
-            f"{largest:,} rows. Lower min_group_size, or use fewer attributes."
-        )
-    return findings
+    def name_groups(self, flags: Flags, limit: int = 3) -> str:
+        """Name the worst few of the flagged groups, for a sentence."""
+        positions = self.order[flags[self.order]]
+        names = (self.labels[i] for i in positions[:limit])
+        return "; ".join(first_few(names, limit, len(positions)))
+
+    def columns(self) -> dict[str, Any]:
+        """Return the table of groups as fresh columns, worst gain first."""
+        sums, (blind, personalized, gain) = self.tally.sums, self.tally.scores
+        table: dict[str, Any] = {"n": sums.n}
+        table |= {"blind": blind, "personalized": personalized}
+        if isinstance(sums, Counts):
+            table |= {"wins": sums.wins, "losses": sums.losses}
+        table |= {"gain": gain, "gain_low": self.low, "gain_high": self.high}
+        table["status"] = self.status
+        groups = [self.tally.groups[i] for i in self.order]
+        return {"group": groups} | {k: v[self.order] for k, v in table.items()}

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._audit.audit import Audit, warn_of_hidden_harm
-from sklearn_bop._audit.findings import examine
+from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._audit.question import Question
 from sklearn_bop._tally.inputs import tally_predictions
@@ -14,17 +15,12 @@ from sklearn_bop._warnings import warn
 
 def audit_tally(tally: Tally, provenance: Provenance, question: Question) -> Audit:
     """Put the question to a tally."""
-    findings = examine(
-        tally,
-        question.epsilon,
-        question.alpha,
-        question.min_group_size,
-        provenance.fallback,
-    )
+    findings = Findings.of(tally, question, provenance.fallback)
     if findings.worst is None:
         warn(
             f"No group has the rows that its {tally.metric.title} needs, so the BoP is "
-            "NaN. Check that the labels hold both classes, and check pos_label."
+            "NaN. Check that the labels hold both classes, and check "
+            f"{argument('pos_label')}."
         )
     return Audit(findings, provenance)
 

@@ -29,3 +29,8 @@ class Provenance:
     notes: tuple[str, ...] = ()
     fallback: frozenset[Key] = frozenset()
     version: str = __version__
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the source of the rows alone makes a verdict approximate."""
+        return self.source in ("out_of_fold", "training_rows")

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._audit.findings import Findings, examine
+from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.provenance import SOURCES, Provenance
+from sklearn_bop._audit.question import Question
 from sklearn_bop._data.bins import resolve_bins
 from sklearn_bop._data.values import Value
 from sklearn_bop._tally.metrics import METRICS, custom_metric
@@ -33,15 +34,18 @@ def write_number(number: float) -> float | None:
 
 def write_state(findings: Findings, provenance: Provenance) -> dict[str, Any]:
     """Return all that is needed to rebuild an audit."""
-    tally = findings.tally
+    return vars(findings.question) | write_tally(findings.tally, provenance)
+
+
+def write_tally(tally: Tally, provenance: Provenance) -> dict[str, Any]:
+    """Return a tally and its provenance as plain data."""
     arrays = {name: values.tolist() for name, values in tally.sums.arrays().items()}
     overall = tally.unpooled_overall
     return {
+        "format_version": FORMAT_VERSION,
+        "sklearn_bop_version": provenance.version,
         "metric": tally.metric.name,
         "custom_metric": tally.metric.custom,
-        "epsilon": findings.epsilon,
-        "alpha": findings.alpha,
-        "min_group_size": findings.min_group_size,
         "attributes": list(tally.attributes),
         "group_bins": {name: list(edges) for name, edges in tally.bins.items()},
         "classes": list(map(write_value, tally.classes)),
@@ -66,7 +70,7 @@ def write_document(
     """Add the results to the state, for programs that read the JSON directly."""
     state = write_state(findings, provenance)
     names = "blind", "personalized", "gain", "gain_low", "gain_high"
-    columns = zip(*findings.scores, findings.low, findings.high, strict=True)
+    columns = zip(*findings.tally.scores, findings.low, findings.high, strict=True)
     for record, row, status in zip(
         state["groups"], columns, findings.status, strict=True
     ):
@@ -87,10 +91,11 @@ def read_document(text: str | bytes) -> tuple[Findings, Provenance, Any]:
     """Return an audit's parts, and the verdict that the document records."""
     document = _parse(text)
     try:
-        tally, provenance = _read_state(document)
-        settings = (document[k] for k in ("epsilon", "alpha", "min_group_size"))
-        epsilon, alpha, min_group_size = settings
-        findings = examine(tally, epsilon, alpha, min_group_size, provenance.fallback)
+        tally, provenance = read_tally(document)
+        asked = {
+            name: document[name] for name in ("epsilon", "alpha", "min_group_size")
+        }
+        findings = Findings.of(tally, Question(**asked), provenance.fallback)
         return findings, provenance, document["verdict"]
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
@@ -128,7 +133,7 @@ def _parse(text: str | bytes) -> dict[str, Any]:
     return document
 
 
-def _read_state(document: dict[str, Any]) -> tuple[Tally, Provenance]:
+def read_tally(document: dict[str, Any]) -> tuple[Tally, Provenance]:
     """Rebuild the tally and its provenance, refusing sums that no rows could give."""
     name = _typed(document, "metric", str)
     custom = _typed(document, "custom_metric", bool)

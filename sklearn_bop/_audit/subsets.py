@@ -9,6 +9,7 @@ import numpy as np
 
 from sklearn_bop._arguments import check_count
 from sklearn_bop._audit.findings import Findings
+from sklearn_bop._text import align, printable
 from sklearn_bop._warnings import warn
 
 _DEFAULT_SUBSETS = 255
@@ -30,19 +31,11 @@ class SubsetTable(dict[str, Any]):
         for names, groups, smallest, bop, low, high, verdict in zip(
             *self.values(), strict=True
         ):
-            label = ", ".join(n if n.isprintable() else repr(n) for n in names)
+            label = printable(", ".join(names))
             counts = f"{groups:,}", f"{smallest:,}"
             interval = f"{low:+.3g} to {high:+.3g}"
             rows.append((label, *counts, f"{bop:+.3g}", interval, verdict))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                f"{cell:{side}{width}}"
-                for cell, side, width in zip(row, "<>>>><", widths, strict=True)
-            ).rstrip()
-            for row in rows
-        ]
-        return "\n".join([*lines, "", *self.notes])
+        return "\n".join([align(rows, "<>>>><"), "", *self.notes])
 
 
 def _n_subsets(k: int, max_size: int) -> int:
@@ -69,7 +62,9 @@ def tabulate_subsets(
                 f"attributes, over the limit of {_MOST_SUBSETS:,}. Lower max_size, or "
                 "narrow the attributes first with by()."
             )
-    notes = [_EXPLORATORY] + ["The verdicts are approximate."] * approximate
+    notes = [_EXPLORATORY]
+    if approximate:
+        notes.append("The verdicts are approximate.")
     if size < k - 1:
         notes.append(
             f"Of the {k} attributes, only the subsets of at most {size} and the full "
@@ -90,9 +85,8 @@ def tabulate_subsets(
             (
                 found.n_groups,
                 found.tally.sums.n[keep].min(),
-                np.nan if found.worst is None else found.gain[found.worst],
-                found.low[keep].min(),
-                found.high[keep].min(),
+                found.bop,
+                *found.bop_interval,
                 found.verdict,
             )
         )

@@ -1,50 +1,42 @@
 """Gather the one summary from which every report is written."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from sklearn_bop._audit.caveats import list_caveats
+from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.limits import minimax_bounds
+from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._report.summary import Summary
 from sklearn_bop._version import __version__
 
-if TYPE_CHECKING:
-    from sklearn_bop._audit.audit import Audit
 
-_METHODS = {
-    "counts": (
-        "the exact McNemar test, with the melded interval of Fay and Lumbard (2021)"
-    ),
-    "moments": "a large-sample paired t interval",
-    "ranks": "a large-sample interval with DeLong's paired variance",
-}
-
-
-def summarize(audit: "Audit") -> Summary:
+def summarize(found: Findings, provenance: Provenance) -> Summary:
     """Copy out of an audit all that a report shows."""
-    found, provenance, columns = audit._findings, audit._provenance, audit.by_group
-    tally, order = found.tally, found.order
+    tally, order, columns = found.tally, found.order, found.columns()
     minimax = None
-    if audit.verdict == "inconclusive" and tally.metric.kind == "counts":
-        bounds = audit.minimax_bounds()
+    if found.verdict == "inconclusive" and tally.metric.kind == "counts":
+        bounds = minimax_bounds(group_sizes=tally.sums.n[found.included])
         minimax = bounds.separation, bounds.error_lower_sharp
     version = provenance.version
     if version != __version__:
         version = f"{__version__}, from rows read by {version}"
     return Summary(
-        verdict=audit.verdict,
-        approximate=audit.approximate,
+        verdict=found.verdict,
+        approximate=provenance.in_doubt or found.method.approximate,
         source=provenance.source,
-        epsilon=audit.epsilon,
-        alpha=audit.alpha,
-        bop=audit.bop,
-        bop_interval=audit.bop_interval,
+        epsilon=found.question.epsilon,
+        alpha=found.question.alpha,
+        bop=found.bop,
+        bop_interval=found.bop_interval,
         overall=tally.overall(),
         minimax=minimax,
-        caveats=audit.caveats,
+        caveats=tuple(list_caveats(found, provenance)),
         metric=tally.metric.title,
         higher_is_better=tally.metric.higher_is_better,
         counted_rows=tally.metric.rows,
         max_gain=tally.max_gain,
-        method=_METHODS[tally.metric.kind],
-        settings=_settings(audit),
+        method=found.method.description,
+        settings=_settings(found),
         version=version,
         attributes=tally.attributes,
         binned=tuple(tally.bins),
@@ -58,19 +50,19 @@ def summarize(audit: "Audit") -> Summary:
         low=columns["gain_low"],
         high=columns["gain_high"],
         status=columns["status"],
-        passes=found.p_above[order] <= audit.alpha,
-        obstacles=found.evidence.obstacles[order],
+        passes=found.p_above[order] <= found.question.alpha,
+        obstacles=found.method.obstacles[order],
         harmed_excluded=found.harmed_excluded[order],
     )
 
 
-def _settings(audit: "Audit") -> dict[str, Any]:
-    tally = audit._findings.tally
+def _settings(found: Findings) -> dict[str, Any]:
+    tally = found.tally
     settings: dict[str, Any] = {
-        "metric": audit.metric,
-        "epsilon": audit.epsilon,
-        "alpha": audit.alpha,
-        "min_group_size": audit.min_group_size,
+        "metric": tally.metric.name,
+        "epsilon": found.question.epsilon,
+        "alpha": found.question.alpha,
+        "min_group_size": found.question.min_group_size,
     }
     if tally.pos_label is not None:
         settings["pos_label"] = tally.pos_label

@@ -3,17 +3,18 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column, check_distinct
 from sklearn_bop._data.values import Value, canonical, folded, value_order
 from sklearn_bop._text import quote
 
 
-def missing_values(argument: str) -> ValueError:
+def missing_values(source: str) -> ValueError:
     """Build the error for a missing label or prediction."""
     return ValueError(
-        f"{argument} has missing values (None or NaN). Every row needs a true value "
-        "and both predictions: fill them in, or remove those rows yourself."
+        f"{argument(source)} has missing values (None or NaN). Every row needs a true "
+        "value and both predictions: fill them in, or remove those rows yourself."
     )
 
 
@@ -54,46 +55,48 @@ def find_classes(
     The errors rest on the smallest few strange values, which is all that a lazy
     engine sends.
     """
-    for argument, values in {"y_true": truth, **predictions}.items():
+    for source, values in {"y_true": truth, **predictions}.items():
         if None in values:
-            raise missing_values(argument)
+            raise missing_values(source)
     unlisted = set(truth) - set(labels or [])
     if fractions := [value for value in unlisted if isinstance(value, float)]:
         raise ValueError(
-            f"y_true holds continuous values such as {min(fractions)!r}, but the "
-            "metric needs classes. Use metric='squared_error' or 'absolute_error', "
-            "or list the classes in labels."
+            f"{argument('y_true')} holds continuous values such as {min(fractions)!r}, "
+            f"but the metric needs classes. Use {argument('metric', 'squared_error')} "
+            f"or 'absolute_error', or list the classes in {argument('labels')}."
         )
     if labels is not None and unlisted:
         raise ValueError(
-            f"y_true holds {quote(_sorted(unlisted), counted=False)}, which labels "
-            f"({quote(labels)}) does not list. List every class, spelt as in y_true."
+            f"{argument('y_true')} holds {quote(_sorted(unlisted), counted=False)}, "
+            f"which labels ({quote(labels)}) does not list. List every class, spelt as "
+            f"in {argument('y_true')}."
         )
     classes = _sorted(truth) if labels is None else labels
-    for argument, values in predictions.items():
+    for source, values in predictions.items():
         strange = _sorted(set(values) - set(classes))
         if not strange:
             continue
         lone = labels is None and len(classes) == 1 and len(strange) == 1
         if not (lone and _could_be_other_class(strange[0], classes[0])):
-            raise _strange_predictions(argument, strange, classes, labels is not None)
+            raise _strange_predictions(source, strange, classes, labels is not None)
         classes = _sorted([*classes, *strange])
     return classes
 
 
 def _strange_predictions(
-    argument: str, strange: list[Value], classes: list[Value], listed: bool
+    source: str, strange: list[Value], classes: list[Value], listed: bool
 ) -> ValueError:
     if any(isinstance(value, float) for value in strange):
         return ValueError(
-            f"{argument} holds values such as {strange[0]!r} that are not labels; they "
-            "look like probabilities or scores. Turn them into labels, or use "
-            "metric='log_loss', 'brier' or 'roc_auc'."
+            f"{argument(source)} holds values such as {strange[0]!r} that are not "
+            "labels; they look like probabilities or scores. Turn them into labels, or "
+            f"use {argument('metric', 'log_loss')}, 'brier' or 'roc_auc'."
         )
     return ValueError(
-        f"{argument} holds {quote(strange, counted=False)}, but the classes in "
-        f"{'labels' if listed else 'y_true'} are {quote(classes)}. Spell predictions "
-        "as y_true does; if these are real classes, list every class in labels."
+        f"{argument(source)} holds {quote(strange, counted=False)}, but the classes in "
+        f"{argument('labels' if listed else 'y_true')} are {quote(classes)}. Spell "
+        f"predictions as {argument('y_true')} does; if these are real classes, list "
+        f"every class in {argument('labels')}."
     )
 
 
@@ -105,8 +108,8 @@ def check_pos_label(pos_label: Any, classes: list[Value]) -> Value:
     if len(classes) == 1 and _could_be_other_class(positive, classes[0]):
         return positive
     raise ValueError(
-        f"pos_label={pos_label!r} is not one of the classes, {quote(classes)}. Pass "
-        "the positive class as y_true spells it."
+        f"{argument('pos_label', pos_label)} is not one of the classes, "
+        f"{quote(classes)}. Pass the positive class as {argument('y_true')} spells it."
     )
 
 
@@ -114,7 +117,7 @@ def check_binary(classes: list[Value], metric: str) -> None:
     """Refuse more than two classes."""
     if len(classes) > 2:
         raise ValueError(
-            f"metric={metric!r} needs two classes here, "
+            f"{argument('metric', metric)} needs two classes here, "
             f"but there are {len(classes)}: {quote(classes)}. Use another metric, "
             "or recode the labels as one class and the rest."
         )
@@ -127,8 +130,8 @@ def positive_class(classes: list[Value], pos_label: Any, metric: str) -> Value:
     if set(classes) <= {0, 1} or set(classes) <= {-1, 1}:
         return True if isinstance(classes[0], bool) else 1
     raise ValueError(
-        f"metric={metric!r} needs to know which of {quote(classes)} is the "
-        "positive class. Pass it as pos_label."
+        f"{argument('metric', metric)} needs to know which of {quote(classes)} is the "
+        f"positive class. Pass it as {argument('pos_label')}."
     )
 
 
@@ -136,31 +139,33 @@ def check_one_probability(classes: list[Value], metric: str) -> None:
     """Refuse a single column of probabilities for more than two classes."""
     if len(classes) > 2:
         raise ValueError(
-            f"metric={metric!r} needs two classes here, but there are {len(classes)}: "
-            f"{quote(classes)}. With more, pass one column of probabilities per class."
+            f"{argument('metric', metric)} needs two classes here, but there are "
+            f"{len(classes)}: {quote(classes)}. With more, pass one column of "
+            "probabilities per class."
         )
 
 
 def class_columns(
-    classes: list[Value], names: list[Any] | None, count: int, argument: str
+    classes: list[Value], names: list[Any] | None, count: int, source: str
 ) -> list[int]:
     """Match columns of probabilities to the classes, and return their positions."""
     if count != len(classes):
         raise ValueError(
-            f"{argument} has {count} columns, but the classes are {quote(classes)}. "
-            "Pass one column per class, and list the classes in labels in the order "
-            "of the columns."
+            f"{argument(source)} has {count} columns, but the classes are "
+            f"{quote(classes)}. Pass one column per class, and list the classes in "
+            f"{argument('labels')} in the order of the columns."
         )
-    check_distinct(names or [], argument)
+    check_distinct(names or [], source)
     given = [_named_class(name, classes) for name in names or []]
     if set(given) != set(classes):
         return list(range(count))
     order = [given.index(value) for value in classes]
     if names == list(range(count)) != order:
         raise ValueError(
-            f"The columns of {argument} are called {quote(names or [])}, which could "
-            f"be classes or positions, and labels has another order: {quote(classes)}. "
-            "Pass an array to follow labels, or leave labels out to follow the names."
+            f"The columns of {argument(source)} are called {quote(names or [])}, which "
+            "could be classes or positions, and labels has another order: "
+            f"{quote(classes)}. Pass an array to follow labels, or leave labels out to "
+            "follow the names."
         )
     return order
 
@@ -178,11 +183,12 @@ def _named_class(name: Any, classes: list[Value]) -> Value:
 
 def refuse_classes(metric: str, labels: Any, pos_label: Any) -> None:
     """Refuse `labels` and `pos_label` where there are no classes."""
-    for argument, value in (("labels", labels), ("pos_label", pos_label)):
+    for source, value in (("labels", labels), ("pos_label", pos_label)):
         if value is not None:
             raise ValueError(
-                f"{argument}={value!r} has no meaning with metric={metric!r}, "
-                f"which has no classes. Leave {argument} out."
+                f"{argument(source, value)} has no meaning with "
+                f"{argument('metric', metric)}, which has no classes. Leave "
+                f"{argument(source)} out."
             )
 
 
@@ -190,6 +196,6 @@ def refuse_pos_label(pos_label: Any) -> None:
     """Refuse `pos_label` beside a user's own loss, which would never get it."""
     if pos_label is not None:
         raise ValueError(
-            f"pos_label={pos_label!r} cannot be passed on to a metric that is a "
-            "function. Leave it out, and name the class inside the function."
+            f"{argument('pos_label', pos_label)} cannot be passed on to a metric that "
+            "is a function. Leave it out, and name the class inside the function."
         )

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._data.bins import Bins, cut
 from sklearn_bop._data.codes import Codes, compress, factorize
 from sklearn_bop._data.columns import (
@@ -37,27 +38,27 @@ def attribute_name(name: Any, position: int) -> str:
 
 def read_attributes(group_features: Any) -> dict[str, Column]:
     """Read an array, a Series, a frame, a list of Series or a dict of columns."""
-    argument = "group_features"
+    source = "group_features"
     if isinstance(group_features, Mapping):
         names: list[Any] = [str(name) for name in group_features]
         columns = [
-            as_column(values, f"{argument}[{name!r}]")
+            as_column(values, f"{source}[{name!r}]")
             for name, values in group_features.items()
         ]
     elif isinstance(group_features, np.ndarray) and group_features.dtype.names:
         names = list(group_features.dtype.names)
-        columns = [as_column(group_features[name], argument) for name in names]
+        columns = [as_column(group_features[name], source) for name in names]
     else:
         if _is_list_of_series(group_features):
-            columns = [as_column(series, argument) for series in group_features]
+            columns = [as_column(series, source) for series in group_features]
         else:
-            columns = as_columns(group_features, argument)
+            columns = as_columns(group_features, source)
         names = column_names(group_features) or [
             column.name if isinstance(column, nw.Series) else None for column in columns
         ]
     check_has_attributes(len(columns))
     names = [attribute_name(name, position) for position, name in enumerate(names)]
-    check_distinct(names, argument)
+    check_distinct(names, source)
     return dict(zip(names, columns, strict=True))
 
 
@@ -127,14 +128,16 @@ def warn_of_odd_attributes(
         values = {key[position] for key in keys} - {None}
         if name in bins and len(values) == 1:
             warn(
-                f"group_bins[{name!r}] puts every value in one group, {values.pop()!r}."
-                " Check the edges against the attribute's units; was it scaled?"
+                f"{argument('group_bins')} for {name!r} puts every value in one group, "
+                f"{values.pop()!r}. Check the edges against the attribute's units; was "
+                "it scaled?"
             )
         elif _looks_continuous(values, codes):
             warn(
                 f"The attribute {name!r} looks continuous: each of its {len(values):,} "
-                "numbers is a group of its own. Cut it into bands with group_bins, or "
-                "convert it to text if the numbers are codes."
+                "numbers is a group of its own. Cut it into bands with "
+                f"{argument('group_bins')}, or convert it to text if the numbers are "
+                "codes."
             )
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.values import Key, Value, key_order, value_order
 from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.sums import Moments, Sums
+from sklearn_bop._tally.sums import Floats, Moments, Sums
 from sklearn_bop._text import quote
 
 
@@ -41,6 +43,11 @@ class Tally:
         """The largest gain that the metric allows."""
         # A loss on probabilities is halved for two classes.
         return self.metric.max_gain * (2 if len(self.classes) > 2 else 1)
+
+    @cached_property
+    def scores(self) -> tuple[Floats, Floats, Floats]:
+        """Each group's blind value, personalized one and gain; NaN if unknown."""
+        return self.sums.scores(self.metric.higher_is_better)
 
     def overall(self) -> tuple[float, float]:
         """Return the blind and the personalized value on all rows."""
@@ -113,6 +120,6 @@ def check_same_setting(setting: str, mine: object, theirs: object) -> None:
     """Refuse to add audits that answer different questions."""
     if mine != theirs:
         raise ValueError(
-            f"Cannot add audits with different {setting}: {mine!r} and {theirs!r}. "
-            "Audit both batches with the same settings."
+            f"Cannot add audits with different {argument(setting)}: {mine!r} and "
+            f"{theirs!r}. Audit both batches with the same settings."
         )

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sklearn_bop._audit.findings import examine
+from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.question import Question
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
@@ -18,7 +19,7 @@ def simulated(sizes, gains, epsilon, runs, disagreement=0.3):
         wins = rng.binomial(r, (1 + gains / disagreement) / 2)
         sums = Counts(sizes, wins, wins, r - wins)
         tally = Tally(METRICS["accuracy"], ("g",), {}, groups, sums)
-        yield examine(tally, epsilon, 0.05, 0, frozenset())
+        yield Findings.of(tally, Question(epsilon=epsilon))
 
 
 def assert_rate_at_most_alpha(flags):
