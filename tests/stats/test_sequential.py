@@ -64,11 +64,11 @@ def test_moments_never_claim_more_than_the_rows_would(epsilon):
 
 
 def test_moments_apply_fans_inequality_row_by_row():
-    gains = np.random.default_rng(2).normal(0.02, 0.1, 2000)
+    gains = np.random.default_rng(2).normal(0.03, 0.1, 2000)
     f, x = _STAKES[:, None], (gains - 0.01) / 1.01
     bound = _WEIGHTS @ np.exp((f * x + (np.log(1 - f) + f) * x**2).sum(axis=1))
     assert bound > 20
-    assert moments([gains]).pvalue_above(0.01) == pytest.approx(1 / bound)
+    assert moments([gains]).pvalue_above(0.01) == pytest.approx(1 / bound, rel=1e-9)
 
 
 @pytest.mark.parametrize("epsilon", [-0.6, 0, 0.1])
