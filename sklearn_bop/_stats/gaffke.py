@@ -23,7 +23,8 @@ _DEPTHS = _STEP * np.arange(1, 25)
 _ROUND_UP = 1e-7
 _SMALLEST = 1e-300
 _CHUNK = 4096
-_NO_CONVERGENCE = "The interval did not converge. Please report this."
+# A place in a range with a logit beyond this is the range's end, to a float.
+_EDGE = 40.0
 
 
 def pvalue_above(counts: ArrayLike, values: ArrayLike, epsilon: float) -> Floats:
@@ -164,7 +165,7 @@ def _reach(
         log_x = log_x + step / np.maximum(2 * size, 1)
         if (size < tolerance).all():
             return log_x, growth + step * (powers * share * (1 - share)).sum(axis=0)
-    raise RuntimeError(_NO_CONVERGENCE)
+    raise RuntimeError("The interval did not converge. Please report this.")
 
 
 def _solve(weights: Floats, gains: Floats, alpha: Floats) -> Floats:
@@ -176,7 +177,7 @@ def _solve(weights: Floats, gains: Floats, alpha: Floats) -> Floats:
     width = best - worst
     target = ndtri(alpha * (1 - _ROUND_UP))
     place = _guess(weights, (gains - worst[:, None]) / width[:, None], target)
-    below, above = np.full(len(place), -40.0), np.full(len(place), 40.0)
+    below, above = np.full(len(place), -_EDGE), np.full(len(place), _EDGE)
 
     def threshold(place: Floats) -> Floats:
         inside = np.where(
@@ -184,8 +185,8 @@ def _solve(weights: Floats, gains: Floats, alpha: Floats) -> Floats:
         )
         return np.clip(inside, np.nextafter(worst, best), np.nextafter(best, worst))
 
-    rows = np.arange(len(place))
-    for _ in range(200):
+    rows, attempts = np.arange(len(place)), 0
+    while len(rows):
         now = place[rows]
         p, slope = _tail(weights[rows].T, gains[rows].T - threshold(place)[rows])
         too_high = p > alpha[rows] * (1 - _ROUND_UP)
@@ -196,15 +197,16 @@ def _solve(weights: Floats, gains: Floats, alpha: Floats) -> Floats:
             slope *= width[rows] * expit(now) * expit(-now) * np.sqrt(2 * np.pi)
             proposed = now + (target[rows] - z) * np.exp(-z * z / 2) / slope
         inside = (below[rows] <= proposed) & (proposed <= above[rows]) & (slope > 0)
+        # Newton's steps can creep where p is flat; halving always ends.
+        attempts += 1
+        inside &= attempts <= 12
         place[rows] = np.where(inside, proposed, (below[rows] + above[rows]) / 2)
         done = inside & (np.abs(z - target[rows]) < 1e-5)
         # Floats can be too coarse to hit alpha. The lower end is then the safe one.
         stuck = ~done & (above[rows] - below[rows] < 1e-12)
         place[rows[stuck]] = below[rows[stuck]]
         rows = rows[~done & ~stuck]
-        if not len(rows):
-            return np.maximum(np.nextafter(threshold(place), -np.inf), worst)
-    raise RuntimeError(_NO_CONVERGENCE)
+    return np.where(place > -_EDGE, np.nextafter(threshold(place), worst), worst)
 
 
 def _guess(weights: Floats, places: Floats, z: Floats) -> Floats:

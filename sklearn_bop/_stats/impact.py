@@ -22,9 +22,9 @@ _ENUMERATED = 10
 # More than the relative error of a bound, so that rounding never lowers a maximum.
 _ROUND_UP = 1e-7
 # How far a set's log Chernoff bound may fall short of the worst set's, in steps.
-_SHORTFALLS = 5 * np.linspace(0, 1, 80) ** 1.5
+_SHORTFALLS = 4 * np.linspace(0, 1, 80) ** 1.5
 _NODE_STEP = 0.15
-_NODES = np.sinh(np.arange(_NODE_STEP / 2, 24, _NODE_STEP))
+_NODES = np.sinh(np.arange(_NODE_STEP, 24, _NODE_STEP))
 
 
 def max_harm_of_counts(
@@ -51,7 +51,7 @@ def max_harm_of_counts(
     points, largest = np.union1d(corners, lost[-1] * parts), 0.0
     while True:
         bounds = bound(np.interp(points, lost, won), points)
-        peak = bounds.argmax()
+        peak = int(bounds.argmax())
         largest = max(largest, bounds[peak])
         # Two points apart, since a corner can all but coincide with a grid point.
         left, right = points[max(peak - 2, 0)], points[min(peak + 2, len(points) - 1)]
@@ -148,7 +148,9 @@ def _tilted_bound(
     def log_factor_at(harm: float) -> float:
         rates = tilt * (harms - harm) / (1 - tilt * harms)
         decay = kept[1:] @ np.log1p(np.outer(rates, _NODES) ** 2) / 2
-        factors = np.minimum(np.exp(-decay).sum(axis=1) * _NODE_STEP / np.pi, 1)
+        # The trapezoid rule has a node on the peak, so a narrow peak errs upward.
+        area = (0.5 + np.exp(-decay).sum(axis=1)) * _NODE_STEP
+        factors = np.minimum(area / np.pi, 1)
         # Between two shortfalls, a set has at worst the bad side of each.
         return float((np.log(np.append(factors, 1)) - _SHORTFALLS).max())
 
