@@ -11,7 +11,7 @@ from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.provenance import Provenance, Source
 from sklearn_bop._audit.subsets import tabulate_subsets
-from sklearn_bop._audit.summary import summarize
+from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
 from sklearn_bop._report.markdown import render_markdown

@@ -1,22 +1,23 @@
 """Add an audit to a model card of skops or of the Hugging Face Hub."""
 
 import math
+import re
 import sys
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from sklearn_bop._audit.audit import Audit
-from sklearn_bop._audit.summary import summarize
+from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.card import place_report
-from sklearn_bop._report.markdown import render_body
+from sklearn_bop._report.card_text import place_in_card, place_in_section
+from sklearn_bop._report.markdown import escape, render_body
 from sklearn_bop._report.summary import Summary
-from sklearn_bop._report.units import confidence
 from sklearn_bop._text import printable
 
 Card = TypeVar("Card")
 
 # With the section's title, this tells our eval results from the author's.
 _DATASET = "sklearn-bop-audit"
+_SKOPS_PLACEHOLDER = "[More Information Needed]"
 
 
 def add_to_model_card(
@@ -35,7 +36,8 @@ def add_to_model_card(
     card : skops.card.Card or huggingface_hub.ModelCard
         The card, which is changed in place.
     section : str, default="Personalization audit"
-        The section's title. Give each audit its own to keep several in one card.
+        The section's title. Give each audit its own to keep several in one card. In a
+        skops card, "A/B" is a subsection of "A" if the card has that section.
 
     Returns
     -------
@@ -61,12 +63,11 @@ def add_to_model_card(
     if not (isinstance(section, str) and section.strip() and section.isprintable()):
         raise ValueError(f"section must be a title on one line, but got {section!r}.")
     section = section.strip()
+    summary = summarize(audit._findings, audit._provenance)
     if _is_instance(card, "skops.card", "Card"):
-        cast("Any", card).add(
-            **{section: render_body(summarize(audit._findings, audit._provenance))}
-        )
+        _add_to_skops_card(summary, card, section)
     elif _is_instance(card, "huggingface_hub", "ModelCard"):
-        _add_to_hub_card(audit, card, section)
+        _add_to_hub_card(audit, summary, card, section)
     else:
         raise TypeError(
             "card must be a skops.card.Card or a huggingface_hub.ModelCard, but got a "
@@ -83,12 +84,38 @@ def _is_instance(card: object, module: str, name: str) -> bool:
     )
 
 
-def _add_to_hub_card(audit: Audit, card: Any, section: str) -> None:
+def _find_section(card: Any, key: str) -> Any:
+    try:
+        return card.select(key)
+    except KeyError:
+        return None
+
+
+def _add_to_skops_card(summary: Summary, card: Any, section: str) -> None:
+    # To skops a slash means a subsection. It stays text unless there is such a parent.
+    parent, _, title = section.rpartition("/")
+    key = section
+    if not (title and _find_section(card, parent)):
+        # skops drops even an escaped slash from the ends of a key.
+        title = section.replace("\\/", "/")
+        key = re.sub("^/|/$", "\N{DIVISION SLASH}", title).replace("/", "\\/")
+    if (target := _find_section(card, key)) is None:
+        # skops strips the space, which keeps the key apart from add's own arguments.
+        target = card.add(**{f"{key} ": ""}).select(key)
+    elif hasattr(target, "path") or hasattr(target, "table"):
+        raise ValueError(
+            f"The section {section!r} is a plot or a table. Pass another section."
+        )
+    written = "" if target.content == _SKOPS_PLACEHOLDER else target.content
+    target.content = place_in_section(written, section, render_body(summary))
+    target.title, target.visible = escape(title.strip()), True
+
+
+def _add_to_hub_card(audit: Audit, summary: Summary, card: Any, section: str) -> None:
     from huggingface_hub import EvalResult
 
-    summary = summarize(audit._findings, audit._provenance)
     # First, as it can refuse: the text and the metadata change together or not at all.
-    card.text = place_report(card.text, section, render_body(summary))
+    card.text = place_in_card(card.text, section, render_body(summary))
     kept = [
         result
         for result in card.data.eval_results or []
@@ -134,7 +161,7 @@ def _results(summary: Summary) -> list[tuple[str, str, str | float]]:
         value += "; an excluded group would be refuted"
     question = f"Every group's gain in {summary.metric} exceeds {summary.epsilon:.15g}?"
     bop = f"Smallest gain in {summary.metric} (BoP){scope}"
-    level = "approximate " * summary.approximate + confidence(summary.alpha)
+    level = summary.level(summary.alpha)
     (low, high), (blind, personalized) = summary.bop_interval, summary.overall
     return [
         ("bop_verdict", question, value),

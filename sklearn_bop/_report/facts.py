@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._report.summary import Summary
 from sklearn_bop._report.units import UNKNOWN, chance
 from sklearn_bop._text import count
@@ -86,16 +87,14 @@ def conditions(summary: Summary) -> str:
             f"{risk} if"
         )
     return (
-        f"{opening} rows are independent, unweighted and unused in training or model "
-        "selection, and this is one look at a size fixed beforehand. The verdict is "
-        "about each included group's average, not subgroups, individuals or absent "
-        "groups."
+        f"{opening} {summary.conditions}. The verdict is about each included group's "
+        "average, not subgroups, individuals or absent groups."
     )
 
 
 def method(summary: Summary) -> list[Fact]:
     """Return what a reviewer needs to repeat the audit."""
-    settings = ", ".join(f"{key}={value!r}" for key, value in summary.settings.items())
+    settings = ", ".join(argument(*setting) for setting in summary.settings.items())
     return [
         Fact(
             "Method",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sklearn_bop._arguments import advice
 from sklearn_bop._report.summary import Flags, Positions, Summary
 from sklearn_bop._report.units import UNKNOWN
 from sklearn_bop._text import count
@@ -97,10 +98,8 @@ def tabulate(summary: Summary, limit: int, *, counts: bool = True) -> Table:
     ]
     notes = []
     if len(shown) < len(summary.groups):
-        notes.append(
-            f"Not shown: {left_out(summary, shown)}. The audit's by_group and its JSON "
-            "list them all."
-        )
+        whole = advice(python="by_group and to_json()", command="The CSV and the JSON")
+        notes.append(f"Not shown: {left_out(summary, shown)}. {whole} list them all.")
     notes.append(_bounds_note(summary))
     if tallies:
         notes.append(

@@ -57,6 +57,7 @@ class Summary:
     counted_rows: str
     max_gain: float
     method: str
+    conditions: str
     settings: Mapping[str, Any]
     version: str
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import sklearn_bop
 from sklearn_bop import Audit, audit_predictions
-from sklearn_bop._audit.summary import summarize
+from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._extras import require
 from sklearn_bop._report.chart import Chart
 from sklearn_bop._report.summary import Summary
@@ -183,7 +183,7 @@ class GainDisplay:
                 f"audit must be an Audit, but got a {type(audit).__name__}. For a "
                 "fitted auditor, use GainDisplay.from_estimator(auditor, X, y)."
             )
-        summary = summarize(audit)
+        summary = summarize(audit._findings, audit._provenance)
         chart = Chart(summary, max_groups or len(summary.groups))
         shown, threshold = chart.shown, chart.threshold
         names = _names(chart) if len(shown) <= _MOST_NAMED else []

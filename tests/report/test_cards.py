@@ -43,6 +43,35 @@ def test_skops_card(refuted, certified, tmp_path, parse_markdown):
     assert parse_markdown(saved).rows[-3:] == parse_markdown(refuted.to_markdown()).rows
 
 
+def test_skops_section_keeps_the_authors_text(refuted, certified):
+    card = Card(DummyClassifier(), model_diagram=False).add(Fairness="Our note.")
+    add_to_model_card(certified, card, section="Fairness")
+    section = card.select("Fairness")
+    section.content = f"Our foreword.\n\n{section.content}"
+    add_to_model_card(refuted, card, section="Fairness")
+    body = refuted.to_markdown().removeprefix(HEADING).strip()
+    assert section.content == f"Our foreword.\n\n{body}\n\nOur note."
+
+
+@pytest.mark.parametrize("name", ["folded", "self", "race/sex", "/", "<b>*x*", "a\\"])
+def test_any_skops_section_name_is_text(refuted, certified, parse_markdown, name):
+    card = Card(DummyClassifier(), template=None, model_diagram=False)
+    for audit in certified, refuted:
+        add_to_model_card(audit, card, section=name)
+    page = parse_markdown(card.render())
+    assert page.text.startswith(f"{name} REFUTED")
+    assert "CERTIFIED" not in page.text
+
+
+def test_a_skops_subsection_replaces_the_placeholder_but_no_table(certified):
+    card = Card(DummyClassifier(), model_diagram=False).add_table(Sizes={"n": [1]})
+    key = "Model description/Evaluation Results"
+    add_to_model_card(certified, card, section=key)
+    assert card.select(key).content == certified.to_markdown()[len(HEADING) :].strip()
+    with pytest.raises(ValueError, match="is a plot or a table"):
+        add_to_model_card(certified, card, section="Sizes")
+
+
 def test_a_saved_skops_card_can_be_updated_as_a_hub_card(refuted, certified, tmp_path):
     card = add_to_model_card(certified, Card(DummyClassifier(), model_diagram=False))
     text = add_to_model_card(refuted, reloaded(card, tmp_path)).text

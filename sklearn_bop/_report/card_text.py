@@ -40,7 +40,21 @@ def _earlier_report(lines: Sequence[str], within: range, title: str) -> range | 
     return range(starts[0], ends[0] + 1)
 
 
-def place_report(text: str, title: str, body: str) -> str:
+def _splice(lines: list[str], within: range, title: str, body: str) -> None:
+    if old := _earlier_report(lines, within, title):
+        lines[old.start : old.stop] = [body]
+    else:
+        lines[within.start : within.start] = ["", body, ""]
+
+
+def place_in_section(content: str, title: str, body: str) -> str:
+    """Put `body` into the text of one section, and keep all that the author wrote."""
+    lines = content.splitlines()
+    _splice(lines, range(len(lines)), title, body)
+    return "\n".join(lines).strip("\n")
+
+
+def place_in_card(text: str, title: str, body: str) -> str:
     """Put `body` under the heading `title`, and keep all that the author wrote."""
     newline = "\r\n" if "\r\n" in text else "\n"
     lines = text.replace("\r\n", "\n").split("\n")
@@ -58,8 +72,5 @@ def place_report(text: str, title: str, body: str) -> str:
     else:
         start = found[0] + 1
         stop = min((i for i in headings if i >= start), default=len(lines))
-        if old := _earlier_report(lines, range(start, stop), title):
-            lines[old.start : old.stop] = [body]
-        else:
-            lines[start:start] = ["", body, ""]
+        _splice(lines, range(start, stop), title, body)
     return "\n".join(lines).replace("\n", newline)

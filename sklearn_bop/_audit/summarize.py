@@ -36,6 +36,7 @@ def summarize(found: Findings, provenance: Provenance) -> Summary:
         counted_rows=tally.metric.rows,
         max_gain=tally.max_gain,
         method=found.method.description,
+        conditions=found.method.conditions,
         settings=_settings(found),
         version=version,
         attributes=tally.attributes,
