@@ -1,0 +1,295 @@
+"""Approximate tests and bounds for weighted rows, and for rows that come in clusters.
+
+Decisions are judged as so many independent rows would be, after Korn and Graubard
+(1998), and real-valued losses by a cluster-robust t. With equal weights and one row per
+cluster, both give the results of independent rows. `benchmarks/clustered_rates.py`
+measures how often they err, and is the source of the constants below. For "gain < e",
+mirror the spread, and negate the values and e.
+"""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtr, stdtrit
+
+from sklearn_bop._stats import gaffke, impact, melded
+from sklearn_bop._stats.approximate import Estimates
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+# Floors on effective clusters. The known range of a decision's gain stands in for the
+# clusters that a sample missed; a real-valued loss has nothing of the kind.
+MIN_CLUSTERS = 2
+MIN_CLUSTERS_FOR_LOSSES = 30
+# Disagreements that are assumed to have gone unseen, and to fill their clusters.
+_UNSEEN = 1.0
+# The melded p-value has too few digits below this level to be mapped to another.
+_SMALLEST_LEVEL = 1e-15
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How each group's weight and gain are spread over its clusters.
+
+    A group has weight N and gain g. Its cluster c has weight N_c and summed gain S_c,
+    share h = N_c / N and residual r = (S_c - g N_c) / N. `h2`, `h3`, `r2` and `r3` are
+    the sums of their squares and cubes. Without clusters, each row is one.
+
+    `n` counts the rows of positive weight, `kish` is Kish's effective number of rows,
+    and `row_variance` is the weighted variance of a row's gain, without correction.
+    """
+
+    n: Floats
+    kish: Floats
+    row_variance: Floats
+    h2: Floats
+    h3: Floats
+    r2: Floats
+    r3: Floats
+
+    def __getitem__(self, groups: Mask) -> "Spread":
+        return Spread(*(getattr(self, field.name)[groups] for field in fields(self)))
+
+    def mirrored(self) -> "Spread":
+        """Swap the two models."""
+        return replace(self, r3=-self.r3)
+
+    @property
+    def effective_clusters(self) -> Floats:
+        """The number of equal clusters that would spread the weight as evenly."""
+        return _ratio(1, self.h2)
+
+    @property
+    def judged(self) -> Mask:
+        """The groups with enough clusters to judge decisions."""
+        return self.effective_clusters >= MIN_CLUSTERS - _ROUNDING
+
+    @property
+    def judged_for_losses(self) -> Mask:
+        """The groups with enough clusters to judge a real-valued loss."""
+        return self.effective_clusters >= MIN_CLUSTERS_FOR_LOSSES - _ROUNDING
+
+    @property
+    def plain(self) -> Mask:
+        """The groups with equal weights and one row per cluster."""
+        fewest = np.minimum(self.kish, self.effective_clusters)
+        return fewest >= self.n * (1 - _ROUNDING)
+
+    @property
+    def standard_error(self) -> Floats:
+        """The cluster-robust standard error of the gain; 0 with under two clusters.
+
+        Its square is unbiased if a cluster's rows are all alike, which is the worst
+        case. For C equal clusters the correction is the usual C / (C - 1).
+        """
+        retained = 1 - 2 * _ratio(self.h3, self.h2) + self.h2
+        retained = np.where(self.h2 < 1 - _ROUNDING, retained, 0)
+        return np.sqrt(_ratio(np.maximum(self.r2, 0), retained))
+
+    @property
+    def skew(self) -> Floats:
+        """The skewness of the estimated gain."""
+        return np.clip(_ratio(self.r3, np.maximum(self.r2, 0) ** 1.5), -1, 1)
+
+    @property
+    def effective_size(self) -> Floats:
+        """The number of independent rows that would be as precise; at most Kish's."""
+        of_a_row = self.row_variance * _ratio(self.kish, self.kish - 1)
+        variance = self.standard_error**2
+        # If no cluster differs from another, nothing shows that their rows are many.
+        varies = (of_a_row > 0) & (variance > _ROUNDING * of_a_row / (self.kish + 1))
+        size = np.where(varies, _ratio(of_a_row, variance), self.effective_clusters)
+        return np.where(self.plain, self.n, np.minimum(np.maximum(size, 1), self.kish))
+
+
+def pvalue_above(
+    spread: Spread, rates: Floats, values: ArrayLike, epsilon: float
+) -> Floats:
+    """Return each group's p-value for the claim that its gain exceeds `epsilon`.
+
+    `rates` has a row per group: the weighted share of its rows with each gain in
+    `values`. Those are all the gains a row could have: one list, or one for each group.
+    """
+    judged, p = spread.judged, np.ones(len(rates))
+    if not judged.any():
+        return p
+    counts = _Counts.of(spread, rates, values)
+    p[judged] = _pvalue_for_clusters(spread[judged], counts.pvalue_above(epsilon))
+    return p
+
+
+def lower_bound(
+    spread: Spread, rates: Floats, values: ArrayLike, alpha: float
+) -> Floats:
+    """Return the thresholds at which the p-values equal `alpha`, or the worst value."""
+    judged = spread.judged
+    low: Floats = np.broadcast_to(values, rates.shape).min(axis=1).astype(np.float64)
+    if not judged.any():
+        return low
+    level = _level_for_rows(spread[judged], alpha)
+    reached = level > 0
+    bound = _Counts.of(spread, rates, values).lower_bound(np.where(reached, level, 0.5))
+    low[judged] = np.where(reached, bound, low[judged])
+    return low
+
+
+def estimates(spread: Spread, gain: Floats) -> Estimates:
+    """Return the cluster-robust estimates of a real-valued loss, for judged groups."""
+    least = np.sqrt(_ratio(np.maximum(spread.row_variance, 0), spread.kish - 1))
+    error = np.maximum(spread.standard_error, least)
+    return Estimates(gain, error, spread.effective_clusters - 1, spread.skew)
+
+
+def max_harm(
+    spread: Spread,
+    rates: Floats,
+    values: ArrayLike,
+    *,
+    shares: Floats,
+    whole: Spread,
+    envelope: float,
+    alpha: float,
+) -> float:
+    """Bound the average harm to decisions, where clusters may span groups.
+
+    `shares` are the groups' shares of the weight, and `whole` is the spread of all rows
+    as one group. `envelope` is the sum over clusters of max(P, M)^2 / N^2, where P and
+    M add up the positive and the negative parts of the cluster's summed gain in each
+    group. No set of groups has a larger variance.
+
+    Two bounds cover that of the truly harmed set, so the smaller one needs no
+    correction. One adds the margin of the envelope to the observed harm. The other adds
+    up the groups' own bounds, as if their errors were perfectly correlated.
+    """
+    values = np.asarray(values, dtype=np.float64)
+    parts = shares[:, None] * rates
+    if values.ndim == 1 and whole.plain.all():
+        counts = parts * whole.n
+        if _is_right_or_wrong(values):
+            wins, losses = counts @ (values > 0), counts @ (values < 0)
+            return impact.max_harm_of_counts(whole.n, wins, losses, alpha)
+        return impact.max_harm_of_values(counts, values, alpha)
+    if values.ndim == 1:
+        pooled, gains = parts.sum(axis=0), values
+    else:
+        pooled, gains = parts[shares > 0].ravel(), values[shares > 0].ravel()
+    widest = _widened(whole, envelope)
+    margin = pooled @ gains - lower_bound(widest, pooled[None], gains, alpha)[0]
+    observed = _average_harm(shares, (rates * values).sum(axis=1))
+    added = _average_harm(shares, lower_bound(spread, rates, values, alpha))
+    return min(observed + float(margin), added)
+
+
+def max_harm_of_losses(
+    spread: Spread,
+    gain: Floats,
+    low: Floats,
+    *,
+    shares: Floats,
+    whole: Spread,
+    envelope: float,
+    alpha: float,
+) -> float:
+    """Bound the average harm in a real-valued loss, as `max_harm` does for decisions.
+
+    `low` holds each group's own lower bound at `alpha`, or the worst value.
+    """
+    added = _average_harm(shares, low)
+    if not whole.judged.all():
+        return added
+    if envelope == 0:
+        return 0.0
+    mean = np.where(shares > 0, gain, 0)
+    # Rows outside a set count as 0, so its cubes are taken about 0.
+    cubes = spread.r3 + 3 * mean * spread.r2 * spread.h2 + mean**3 * spread.h3
+    adverse = np.minimum(shares**3 * cubes, 0).sum(keepdims=True)
+    widest = replace(_widened(whole, envelope), r3=adverse)
+    observed = np.array([_average_harm(shares, gain)])
+    bound = -float(estimates(widest, -observed).lower_bound(alpha)[0])
+    return bound if whole.plain.all() else min(bound, added)
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """The counts of independent rows that stand in for each judged group."""
+
+    counts: Floats
+    values: Floats
+
+    @classmethod
+    def of(cls, spread: Spread, rates: Floats, values: ArrayLike) -> "_Counts":
+        values, judged = np.asarray(values, dtype=np.float64), spread.judged
+        if values.ndim == 2:
+            values = values[judged]
+        size = _trusted_size(spread[judged], rates[judged], values)
+        return cls(size[:, None] * np.maximum(rates[judged], 0), values)
+
+    @property
+    def _paired(self) -> tuple[Floats, Floats, Floats]:
+        wins, losses = self.counts @ (self.values > 0), self.counts @ (self.values < 0)
+        return self.counts.sum(axis=1), wins, losses
+
+    def pvalue_above(self, epsilon: float) -> Floats:
+        if _is_right_or_wrong(self.values):
+            return melded.pvalue_above(*self._paired, epsilon)
+        return gaffke.pvalue_above(self.counts, self.values, epsilon)
+
+    def lower_bound(self, levels: Floats) -> Floats:
+        if _is_right_or_wrong(self.values):
+            return melded.lower_bound(*self._paired, levels)
+        return gaffke.lower_bound(self.counts, self.values, levels)
+
+
+def _is_right_or_wrong(values: Floats) -> bool:
+    return values.ndim == 1 and set(values) == {-1, 0, 1}
+
+
+def _trusted_size(spread: Spread, rates: Floats, values: Floats) -> Floats:
+    """Lower the effective size where the sample may have overstated it."""
+    deviations = values - (rates * values).sum(axis=1, keepdims=True)
+    second, third = ((rates * deviations**power).sum(axis=1) for power in (2, 3))
+    # Few disagreements say little about how they bunch. Each one seen counts for the
+    # observed row size, and each unseen one for that of a typical row's whole cluster.
+    seen = spread.kish * _ratio(second, (values**2).max(axis=-1))
+    observed = 1 / spread.effective_size
+    bunched = np.maximum(spread.h3 / spread.h2, observed)
+    size = (seen + _UNSEEN) / (seen * observed + _UNSEEN * bunched)
+    # The counts allow for the skew of equal rows, but not for heavy rows that lose.
+    allowed = np.minimum(_ratio(third, second**1.5 * np.sqrt(spread.kish)), 0)
+    excess = np.maximum(allowed - spread.skew, 0)
+    return np.where(spread.plain, spread.n, size / (1 + excess) ** 2)
+
+
+def _level_for_rows(spread: Spread, alpha: float) -> Floats:
+    """Lower `alpha` so that rows are held to the clusters' t quantile; 0 if too low."""
+    level = np.full(len(spread.n), alpha)
+    few = ~spread.plain & (alpha < 0.5)
+    quantile = stdtrit(spread.effective_clusters[few] - 1, alpha)
+    mapped = stdtr(spread.n[few] - 1, quantile)
+    level[few] = np.where(mapped >= _SMALLEST_LEVEL, mapped, 0)
+    return level
+
+
+def _pvalue_for_clusters(spread: Spread, p: Floats) -> Floats:
+    """Invert `_level_for_rows`."""
+    few, mapped = ~spread.plain & (p < 0.5), p.copy()
+    quantile = stdtrit(spread.n[few] - 1, np.maximum(p[few], _SMALLEST_LEVEL))
+    mapped[few] = stdtr(spread.effective_clusters[few] - 1, quantile)
+    return mapped
+
+
+def _widened(whole: Spread, envelope: float) -> Spread:
+    return replace(whole, r2=np.maximum(whole.r2, envelope))
+
+
+def _average_harm(shares: Floats, gain: Floats) -> float:
+    present = shares > 0
+    return float(shares[present] @ np.maximum(-gain[present], 0))
+
+
+def _ratio(top: ArrayLike, bottom: Floats) -> Floats:
+    """Divide, giving 0 where the divisor is not positive."""
+    return np.where(bottom > 0, np.asarray(top) / np.where(bottom > 0, bottom, 1), 0)
