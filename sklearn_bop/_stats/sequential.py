@@ -21,10 +21,10 @@ from scipy.special import zeta
 Floats = NDArray[np.float64]
 
 # The best stake is about the gain over its mean square: for accuracy, the net wins per
-# disagreement. Most of the weight is on the stakes that real audits need; those under
-# 1/50 serve audits so large that they can afford to start with less.
-_STAKES = np.array([0.9, 0.62, 0.38, 0.22, 0.12, 0.06, 0.03, 0.015, 6e-3, 2e-3, 5e-4])
-_WEIGHTS = np.array([7, 12, 14, 15, 15, 14, 11, 7, 3, 1.5, 0.5]) / 100
+# disagreement. The weights even out the rows to stop, against a fixed plan, where that
+# is from 1/20 to 1 (see benchmarks/sequential.py), and leave a little for the rest.
+_STAKES = np.array([0.9, 0.6, 0.35, 0.2, 0.12, 0.07, 0.04, 0.022, 0.01, 3e-3, 7e-4])
+_WEIGHTS = np.array([4, 5.5, 9, 12, 15, 19, 22.5, 9.5, 2, 1, 0.5]) / 100
 _F = _STAKES[:, None]
 
 _GROWTH = 1.25
