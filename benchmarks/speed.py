@@ -12,7 +12,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from workloads import audits, estimators, scale, tallies
+from workloads import audits, estimators, plans, scale, tallies
 from workloads.measuring import Settings
 
 ROWS = {
@@ -22,7 +22,7 @@ ROWS = {
     "numpy": tallies.without_pandas,
     "adult": audits.against_bootstrap,
     "by-group": audits.against_binomtest,
-    "simulate": audits.against_resampling,
+    "plan": plans.at_a_threshold,
     "jobs": audits.with_two_jobs,
     "fit": estimators.against_fitting_by_hand,
     "scorer": estimators.against_predicting,

@@ -103,40 +103,6 @@ def _adult(settings):
         return runpy.run_path(str(EXAMPLE))["audit_adult"](settings.folder)
 
 
-def against_resampling(settings):
-    audit, runs = _adult(settings), 100
-    table = audit.by_group
-    gains = [
-        np.repeat(np.int8([1, -1, 0]), [w, lost, n - w - lost])
-        for n, w, lost in zip(table["n"], table["wins"], table["losses"], strict=True)
-    ]
-
-    def theirs():
-        rng = np.random.default_rng(0)
-        return np.array(
-            [
-                np.min([rng.choice(g, (runs, m)).mean(axis=1) for g in gains], axis=0)
-                for m in SIZES
-            ]
-        )
-
-    def check(result, estimates):
-        # Two independent means of the same quantity, within five standard errors.
-        error = estimates.std(axis=1, ddof=1) * np.sqrt(2 / runs)
-        difference = result.bias - (estimates.mean(axis=1) - audit.bop)
-        np.testing.assert_array_less(np.abs(difference), 5 * error)
-
-    def ours():
-        return simulate(audit, SIZES, n_simulations=runs, random_state=0)
-
-    yield faster(
-        f"`simulate`, Adult's {len(gains)} groups, 23 sizes, {runs} runs",
-        "vectorised NumPy resampling of rows",
-        side_by_side(ours, theirs, check=check, repeats=5),
-        20,
-    )
-
-
 def with_two_jobs(settings):
     audit = _adult(settings)
 

@@ -52,8 +52,24 @@ class Design:
             rounded = np.maximum(1.02**steps, disagreement)
             rates, inverse = np.unique(rounded, return_inverse=True)
 
+        # The searches below overlap, so each rate and size is computed only once.
+        known: dict[tuple[float, float], float] = {}
+
+        def miss_rate(rates: Floats, n: Floats) -> Floats:
+            keys = list(zip(rates.tolist(), n.tolist(), strict=True))
+            if new := [key for key in keys if key not in known]:
+                q, sizes = np.transpose(new)
+                known.update(zip(new, self.miss_rate(sizes, q), strict=True))
+            return np.array([known[key] for key in keys])
+
+        def next_size(q: Floats, low: Floats, guess: Floats, step: Floats) -> Floats:
+            def slack(rows: Rows, n: Floats) -> Floats:
+                return self.allowed_miss - miss_rate(q[rows], n)
+
+            return _first_passing(slack, guess, step, low, np.full(len(q), np.inf))[0]
+
         guess = self.rough_size(rates)
-        n = self._next_size(rates, np.zeros(len(rates)), guess, np.ceil(guess / 64))
+        n = next_size(rates, np.zeros(len(rates)), guess, np.ceil(guess / 64))
 
         # Power dips whenever the critical count steps up. It takes about `reach` more
         # rows to outgrow one step, so look that far ahead and move past any dip.
@@ -63,27 +79,18 @@ class Design:
         rows, offsets = np.arange(len(rates)), sparse
         while len(rows):
             ahead = n[rows, None] + offsets
-            miss = self.miss_rate(ahead.ravel(), np.repeat(rates[rows], len(offsets)))
+            miss = miss_rate(np.repeat(rates[rows], len(offsets)), ahead.ravel())
             miss = miss.reshape(ahead.shape)
             dip = (ahead * (miss > self.allowed_miss)).max(axis=1)
             again = dip > 0
             moved, dip = rows[again], dip[again]
-            n[moved] = self._next_size(rates[moved], dip, dip + 1, np.ones(len(dip)))
+            n[moved] = next_size(rates[moved], dip, dip + 1, np.ones(len(dip)))
             if offsets is not dense:
                 # A dip could hide between probes that pass by less than power swings.
                 swing = np.diff(miss).max(axis=1)
                 again |= miss[:, 8:].max(axis=1) + 2 * swing > self.allowed_miss
             rows, offsets = rows[again], dense
         return n.astype(np.int64)[inverse]
-
-    def _next_size(
-        self, rates: Floats, too_small: Floats, guess: Floats, step: Floats
-    ) -> Floats:
-        def slack(rows: Rows, n: Floats) -> Floats:
-            return self.allowed_miss - self.miss_rate(n, rates[rows])
-
-        endless = np.full(len(rates), np.inf)
-        return _first_passing(slack, guess, step, too_small, endless)[0]
 
     def miss_rate(self, n: Floats, disagreement: Floats) -> Floats:
         """Return the chance that a group of `n` rows is not certified."""
@@ -119,8 +126,8 @@ class Design:
     ) -> Floats:
         """Return the fewest wins that pass at each `r`, or r + 1 if none do.
 
-        A p-value is an integral, so it is computed only at a few knots. The point at
-        which it crosses alpha is all but linear in r between them.
+        The test is solved only at a few knots. The point at which its p-value crosses
+        alpha is all but linear in r between them.
         """
         gap = np.maximum(np.ceil(span / _KNOTS), 1) * stride
         knots = np.minimum(first + gap * np.arange(_KNOTS + 1), r[:, -1:])
@@ -137,7 +144,10 @@ class Design:
         line = y0 + (y1 - y0) * (r - x0) / np.maximum(x1 - x0, 1)
         critical = np.ceil(line)
         # So is any r at which the line's own error could change the rounding.
-        error = 0.2 / np.sqrt(np.maximum(np.minimum(line, r - line), 1))
+        fewest = np.maximum(np.minimum(line, r - line), 1)
+        error = 0.2 / np.sqrt(fewest)
+        if self.epsilon:
+            error += _expansion_error(ndtri(self.alpha)) / fewest
         unsure = ~(np.abs(line - np.round(line)) > error)
         # Repeats only pad a row, and have no weight.
         padding = np.diff(r, prepend=-1) == 0
@@ -153,17 +163,77 @@ class Design:
         n, r = np.broadcast_to(n, shape).ravel(), r.ravel()
 
         def slack(rows: Rows, wins: Floats) -> Floats:
-            p = pvalue_above(n[rows], wins, r[rows] - wins, self.epsilon)
-            probit = -ndtri(np.clip(p, 1e-300, 1 - 1e-16)) - z
-            # The sign comes from p itself, so rounding cannot move a tie.
-            sign = np.where(p <= self.alpha, 1.0, -1.0)
-            return np.asarray(sign * np.maximum(np.abs(probit), 1e-300))
+            return self._slack(n[rows], wins, r[rows] - wins)
 
         sd = np.sqrt(np.maximum(r - self.epsilon**2 * n, 0))
         guess = np.ceil((r + self.epsilon * n + z * sd + 1) / 2)
         one = np.ones(len(r))
         wins, short, spare = _first_passing(slack, guess, one, -one, r + 1)
         return wins.reshape(shape), (wins - spare / (spare - short)).reshape(shape)
+
+    def _slack(self, n: Floats, wins: Floats, losses: Floats) -> Floats:
+        """Return by how many standard errors the counts pass the test."""
+        z = ndtri(self.alpha)
+        if self.epsilon:
+            # The p-value is an integral, so it is taken only where it could matter.
+            bound, sd, error = _rough_bound(n, wins, losses, z, self.epsilon > 0)
+            slack = (bound - self.epsilon) / sd
+            close = np.abs(slack) <= error
+            p = pvalue_above(n[close], wins[close], losses[close], self.epsilon)
+        else:
+            close, p = np.ones(len(n), dtype=bool), pvalue_above(n, wins, losses, 0)
+            slack = z - ndtri(np.clip(p, 1e-300, 1 - 1e-16))
+        # The sign comes from p itself, so rounding cannot move a tie.
+        sign = np.where(p <= self.alpha, 1.0, -1.0)
+        slack[close] = sign * np.maximum(np.abs(slack[close]), 1e-300)
+        return np.asarray(slack)
+
+
+def _beta_moments(a: Floats, b: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the mean, and the central moments of orders 2 to 4."""
+    total = a + b
+    mean = a / total
+    second = mean * (1 - mean) / (total + 1)
+    third = 2 * second * (1 - 2 * mean) / (total + 2)
+    fourth = 3 * (second * mean * (1 - mean) + third * (1 - 2 * mean)) / (total + 3)
+    return mean, second, third, fourth
+
+
+def _expansion_error(z: float) -> float:
+    """Bound the error of `_rough_bound` at a count of 1, as measured in the tests."""
+    return 0.1 + z**4 / 50
+
+
+def _rough_bound(
+    n: Floats, wins: Floats, losses: Floats, z: float, positive: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Expand the melded bound by Cornish and Fisher, which needs no integral.
+
+    The bound is a quantile of T V: the rate of disagreement times its balance. Returns
+    it, the standard error, and how many of those the expansion may be off by.
+    """
+    a = wins + losses + (0 if positive else 1)
+    t, t2, t3, t4 = _beta_moments(a, n + 1 - a)
+    share, b2, b3, b4 = _beta_moments(wins, losses + 1)
+    v, v2, v3, v4 = 2 * share - 1, 4 * b2, 8 * b3, 16 * b4
+    tt, vv = t * t, v * v
+    from_balance = (tt + t2) * v2
+    variance = np.maximum(vv * t2 + from_balance, 1e-100)
+    third = v * (vv * t3 + 3 * v2 * (2 * t * t2 + t3))
+    third += v3 * (t * (tt + 3 * t2) + t3)
+    fourth = vv * (vv * t4 + 6 * v2 * (tt * t2 + 2 * t * t3 + t4))
+    fourth += 4 * v * v3 * (3 * tt * t2 + 3 * t * t3 + t4)
+    fourth += v4 * (tt * (tt + 6 * t2) + 4 * t * t3 + t4)
+    sd = np.sqrt(variance)
+    skew, kurtosis = third / (variance * sd), fourth / variance**2 - 3
+    quantile = z + skew * ((z * z - 1) / 6) + kurtosis * ((z**3 - 3 * z) / 24)
+    quantile -= skew**2 * ((2 * z**3 - 5 * z) / 36)
+    # The error falls with the power 3/2 of the counts, each by its share of the spread.
+    part = from_balance / variance
+    sparsity = part / np.clip(wins, 1, losses + 1) + 1 / np.maximum(a, 1)
+    sparsity += (1 - part) / np.maximum(n + 1 - a, 1)
+    error = np.where(wins > 0, _expansion_error(z) * sparsity**1.5, np.inf)
+    return t * v + sd * quantile, sd, error
 
 
 def _first_passing(

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from scipy.stats import binom, multinomial
+from scipy.stats import binom, multinomial, norm
 
 from sklearn_bop._stats import power
-from sklearn_bop._stats.melded import pvalue_above
+from sklearn_bop._stats.melded import lower_bound, pvalue_above
 from sklearn_bop._stats.power import Design
 
 
@@ -62,3 +62,14 @@ def test_many_distinct_rates_are_rounded_up_a_little(monkeypatch):
     ratio = design.required_size(rates) / exact
     assert ratio.min() >= 1
     assert 1 < ratio.max() < 1.03
+
+
+@pytest.mark.parametrize("alpha", [0.45, 0.2, 0.05, 1e-3, 1e-15])
+def test_the_expanded_bound_is_as_near_as_it_claims(alpha):
+    wins, losses, ties = np.floor(np.random.default_rng(0).lognormal(3, 2, (3, 500)))
+    n = wins + 1 + losses + ties
+    exact = lower_bound(n, wins + 1, losses, alpha)
+    for positive, side in (True, exact > 0), (False, exact < 0):
+        counts = n[side], wins[side] + 1, losses[side]
+        bound, sd, error = power._rough_bound(*counts, norm.ppf(alpha), positive)
+        assert (np.abs(bound - exact[side]) < sd * error).all()
