@@ -22,9 +22,11 @@ Mask = NDArray[np.bool_]
 # Floors on effective clusters. The known range of a decision's gain stands in for the
 # clusters that a sample missed; a real-valued loss has nothing of the kind.
 MIN_CLUSTERS = 2
-MIN_CLUSTERS_FOR_LOSSES = 30
+MIN_CLUSTERS_FOR_LOSSES = 10
 # Disagreements that are assumed to have gone unseen, and to fill their clusters.
 _UNSEEN = 1.0
+# The margin for skew that a sample of few, or unequal, clusters does not show.
+_UNSEEN_SKEW = 1.5
 # The melded p-value has too few digits below this level to be mapped to another.
 _SMALLEST_LEVEL = 1e-15
 _ROUNDING = 1e-9
@@ -139,7 +141,9 @@ def lower_bound(
 def estimates(spread: Spread, gain: Floats) -> Estimates:
     """Return the cluster-robust estimates of a real-valued loss, for judged groups."""
     least = np.sqrt(_ratio(np.maximum(spread.row_variance, 0), spread.kish - 1))
-    error = np.maximum(spread.standard_error, least)
+    # Clusters pass on so much more of their own skew to the estimate than rows would.
+    exposure = _ratio(spread.h3, spread.h2**1.5) - _ratio(1, np.sqrt(spread.n))
+    error = np.maximum(spread.standard_error, least) * (1 + _UNSEEN_SKEW * exposure)
     return Estimates(gain, error, spread.effective_clusters - 1, spread.skew)
 
 
