@@ -9,9 +9,7 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from sklearn_bop._stats import exact, monte_carlo
-
-Floats = NDArray[np.float64]
-Counts = NDArray[np.int64]
+from sklearn_bop._tally.sums import Floats, Integers
 
 # About half a minute's work.
 _MOST_WORK = 4 * 10**8
@@ -35,9 +33,9 @@ class Errors(NamedTuple):
 class Experiment:
     """The groups to resample, and the thresholds at which to apply the rule."""
 
-    n: Counts
-    wins: Counts
-    losses: Counts
+    n: Integers
+    wins: Integers
+    losses: Integers
     epsilon: Floats
 
     @property

@@ -9,24 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from sklearn_bop._arguments import check_number
+from sklearn_bop._arguments import argument, check_number
 from sklearn_bop._audit import Audit
+from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.question import check_alpha, check_epsilon
-from sklearn_bop._planning import text
-from sklearn_bop._planning.inputs import (
-    GroupCounts,
-    check_size,
-    count,
-    read_counts,
-    read_only,
-)
+from sklearn_bop._planning.inputs import check_size, read_counts, read_only, scope
+from sklearn_bop._report.labels import spell_apart
 from sklearn_bop._stats.power import Design
+from sklearn_bop._tally.sums import Floats, Integers
+from sklearn_bop._text import WIDTH, align, bullets, count, fill
 
 _CAUTIOUS_QUANTILE = 0.8
 _MOST_ROWS = 10**10
 # The test cannot resolve p-values much below this, so no size would pass.
 _LEAST_ALPHA = 1e-15
 _LINES = 20
+_MEANING = "Disagreement is the share of rows that only one model gets right."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,37 +69,41 @@ class SamplePlan:
     alpha: float
     power: float
     caveats: tuple[str, ...]
+    # The audit's names for the groups. Older pickles have none.
+    _labels: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         d = len(self.group)
-        if isinstance(self.group, range):
-            total = int(self.n_required[0]) * d
-            lines = [self._line(0, f"each of {d:,}" if d > 1 else "the only one")]
-        else:
-            total = int(self.n_required.sum())
-            order = np.argsort(-self.n_required, kind="stable")
-            lines = [
-                self._line(i, text.group_label(self.group[i])) for i in order[:_LINES]
-            ]
-        header = ["group", "rows held", "disagreement", "fresh rows needed"]
-        body = text.table(header, lines, left=1)
-        if not isinstance(self.group, range) and d > _LINES:
-            rest = self.n_required[order[_LINES:]]
-            body += (
-                f"\n... and {d - _LINES:,} more, needing {rest[-1]:,} to {rest[0]:,} "
+        alike = isinstance(self.group, range)
+        order = np.argsort(-self.n_required[: 1 if alike else d], kind="stable")
+        total = int(self.n_required[0]) * d if alike else int(self.n_required.sum())
+        rows = [["group", "rows held", "disagreement", "fresh rows needed"]]
+        for i in order[:_LINES]:
+            held, needed = f"{self.n[i]:,}", f"{self.n_required[i]:,}"
+            rate = f"{100 * self.disagreement[i]:.3g}%"
+            rows.append([self._label(i), held, rate, needed])
+        table = align(rows, "<>>>", widest=WIDTH)
+        if len(rest := self.n_required[order[_LINES:]]):
+            table += (
+                f"\n... and {len(rest):,} more, needing {rest[-1]:,} to {rest[0]:,} "
                 "rows each (see n_required)"
             )
+        epsilon = argument("epsilon", self.epsilon or 0)
         opening = (
             f"Collect {count(total, 'fresh row')} over {count(d, 'group')}. If every "
             f"group truly gains {100 * self.gain:g} points, an audit of those rows "
-            f"(epsilon={self.epsilon:g}, alpha={self.alpha:g}) is certified with "
-            f"probability {100 * self.power:.10g}% or more."
+            f"({epsilon}, {argument('alpha', self.alpha)}) "
+            f"is certified with probability {100 * self.power:.10g}% or more."
         )
-        return text.page(opening, body, self.caveats)
+        return f"{fill(opening)}\n\n{table}\n\n{bullets(self.caveats)}"
 
-    def _line(self, i: int, label: str) -> list[str]:
-        rate = f"{100 * self.disagreement[i]:.3g}%"
-        return [label, f"{self.n[i]:,}", rate, f"{self.n_required[i]:,}"]
+    def _label(self, i: int) -> str:
+        if isinstance(self.group, range):
+            d = len(self.group)
+            return f"each of {d:,}" if d > 1 else "the only one"
+        if self._labels:
+            return self._labels[i]
+        return ", ".join(spell_apart([value])[value] for value in self.group[i])
 
 
 def plan_sample_size(
@@ -157,115 +159,126 @@ def plan_sample_size(
     >>> plan_sample_size(gain=0.05, n_groups=1, disagreement=0.2).n_required
     array([527])
     """
-    counts = _read_groups(audit, n_groups)
+    if audit is None and n_groups is None:
+        raise ValueError(
+            f"Pass an audit to plan from, or {argument('n_groups')} if there are no "
+            "data yet."
+        )
+    groups: dict[str, Any]
+    if audit is None:
+        d, caveats = check_size(n_groups, "n_groups", 1), []
+        groups = {"group": range(d), "n": np.broadcast_to(np.int64(0), d)}
+    else:
+        findings, sums = read_counts(audit)
+        if n_groups is not None:
+            raise ValueError(
+                f"{argument('n_groups', n_groups)} was passed with an audit, which "
+                "already lists its groups. Pass only one of the two."
+            )
+        kept = findings.order[findings.included[findings.order]]
+        d, caveats = len(kept), scope(findings)
+        groups = {
+            "group": findings.keys(findings.included),
+            "n": read_only(sums.n[kept]),
+            "_labels": tuple(findings.labels[i] for i in kept),
+        }
     if epsilon is None:
         epsilon = 0.0 if audit is None else audit.epsilon
     if alpha is None:
         alpha = 0.05 if audit is None else audit.alpha
-    epsilon, alpha = check_epsilon(epsilon, max_gain=1), check_alpha(alpha)
-    if alpha < _LEAST_ALPHA:
-        raise ValueError(
-            f"alpha must be at least {_LEAST_ALPHA:g} in a plan, but got {alpha!r}."
-        )
-    if not 0 < check_number(power, "power") < 1:
-        raise ValueError(
-            f"power must lie strictly between 0 and 1, but got {power!r}. Pass 0.8 "
-            "for 80%."
-        )
-    if abs(check_number(gain, "gain")) > 1:
-        raise ValueError(
-            f"gain must lie between -1 and 1, but got {gain!r}. Pass 0.05 for five "
-            "points."
-        )
-    gain, power = float(gain), float(power)
-    if gain <= epsilon:
-        raise ValueError(
-            f"gain={gain!r} does not exceed epsilon={epsilon!r}, so no number of rows "
-            "can certify it. Plan for a larger gain or a lower epsilon."
-        )
+    design = _design(gain, epsilon, alpha, power, d)
+    gain = design.gain
 
-    d = check_size(n_groups, "n_groups", 1) if counts is None else len(counts.n)
-    rates, caveats = _disagreement(counts, disagreement, gain)
-    design = Design(gain, epsilon, alpha, -math.expm1(math.log(power) / d))
+    if audit is None or disagreement is not None:
+        rates, notes = _given_rate(disagreement, gain)
+    else:
+        rates, notes = _cautious_rates(groups["n"], (sums.wins + sums.losses)[kept])
+        rates = np.maximum(rates, abs(gain))
     if design.rough_size(rates).max() > _MOST_ROWS:
         raise ValueError(
-            f"gain={gain!r} is so near epsilon={epsilon!r} that a group would need "
-            f"over {_MOST_ROWS:,} rows. Plan for a larger gain or a lower epsilon."
+            f"{argument('gain', gain)} is so near {argument('epsilon', epsilon)} that "
+            f"a group would need over {_MOST_ROWS:,} rows. Plan for a larger gain or a "
+            "lower epsilon."
         )
-    if counts is not None:
-        caveats = [*_audit_caveats(counts, gain), *caveats]
-    caveats.append(
-        "Fix the size beforehand and audit the fresh rows alone. Pooling them with "
-        "rows already audited is a second look, which makes a wrong verdict more "
-        "likely than alpha."
-    )
     return SamplePlan(
-        group=range(d) if counts is None else counts.group,
-        n=np.broadcast_to(np.int64(0), d) if counts is None else read_only(counts.n),
+        **groups,
         disagreement=np.broadcast_to(rates, d),
         n_required=np.broadcast_to(design.required_size(rates), d),
         gain=gain,
-        epsilon=epsilon,
-        alpha=alpha,
-        power=power,
-        caveats=tuple(caveats),
+        epsilon=design.epsilon,
+        alpha=design.alpha,
+        power=float(power),
+        caveats=(
+            *([] if audit is None else _contradiction(findings, gain)),
+            *caveats,
+            *notes,
+            "Fix the size beforehand and audit the fresh rows alone. Pooling them with "
+            "rows already audited is a second look, which makes a wrong verdict more "
+            "likely than alpha.",
+        ),
     )
 
 
-def _read_groups(audit: Audit | None, n_groups: int | None) -> GroupCounts | None:
-    if audit is None:
-        if n_groups is None:
-            raise ValueError(
-                "Pass an audit to plan from, or n_groups if there are no data yet."
-            )
-        return None
-    counts = read_counts(audit, "plan_sample_size")
-    if n_groups is not None:
+def _design(gain: float, epsilon: float, alpha: float, power: float, d: int) -> Design:
+    """Check the settings, and share the chance of a miss among `d` groups."""
+    epsilon, alpha = check_epsilon(epsilon, max_gain=1), check_alpha(alpha)
+    if alpha < _LEAST_ALPHA:
         raise ValueError(
-            f"n_groups={n_groups!r} was passed with an audit, which already lists its "
-            "groups. Pass only one of the two."
+            f"{argument('alpha')} must be at least {_LEAST_ALPHA:g} in a plan, but got "
+            f"{alpha!r}."
         )
-    return counts
+    if not 0 < check_number(power, "power") < 1:
+        raise ValueError(
+            f"{argument('power')} must lie strictly between 0 and 1, but got "
+            f"{power!r}. Pass 0.8 for 80%."
+        )
+    if abs(check_number(gain, "gain")) > 1:
+        raise ValueError(
+            f"{argument('gain')} must lie between -1 and 1, but got {gain!r}. Pass "
+            "0.05 for five points."
+        )
+    if gain <= epsilon:
+        raise ValueError(
+            f"{argument('gain', float(gain))} does not exceed "
+            f"{argument('epsilon', epsilon)}, so no number of rows can certify it. "
+            "Plan for a larger gain or a lower epsilon."
+        )
+    return Design(float(gain), epsilon, alpha, -math.expm1(math.log(power) / d))
 
 
-def _disagreement(
-    counts: GroupCounts | None, given: float | None, gain: float
-) -> tuple[NDArray[np.float64], list[str]]:
-    """Return one rate for all groups or one for each, and where they come from."""
-    if given is not None:
-        rate = check_number(given, "disagreement")
-        if not abs(gain) <= rate <= 1:
-            raise ValueError(
-                f"disagreement must lie between abs(gain), {abs(gain):g}, and 1, but "
-                f"got {given!r}. A gain cannot exceed the rate of disagreement."
-            )
-        return np.array([rate]), [
-            "Disagreement is the share of rows that only one model gets right. If it "
-            "is higher than the one given, more rows are needed."
-        ]
-    if counts is None:
+def _given_rate(given: float | None, gain: float) -> tuple[Floats, list[str]]:
+    if given is None:
         return np.ones(1), [
             "This is the worst case: on every row, only one model is right. Pass the "
-            "real share of such rows as disagreement; the size falls in proportion."
+            f"real share of such rows as {argument('disagreement')}; the size falls in "
+            "proportion."
         ]
-    n, r = counts.n, counts.wins + counts.losses
-    cautious = np.where(r < n, betaincinv(r + 1, n - r, _CAUTIOUS_QUANTILE), 1)
-    caveats = [
-        "Disagreement is the share of rows that only one model gets right. It is "
-        "estimated on the high side, most of all for groups with few rows."
+    if not abs(gain) <= check_number(given, "disagreement") <= 1:
+        raise ValueError(
+            f"{argument('disagreement')} must lie between abs(gain), {abs(gain):g}, "
+            f"and 1, but got {given!r}. A gain cannot exceed the rate of disagreement."
+        )
+    return np.array([float(given)]), [
+        f"{_MEANING} If it is higher than the one given, more rows are needed."
+    ]
+
+
+def _cautious_rates(n: Integers, r: Integers) -> tuple[Floats, list[str]]:
+    notes = [
+        f"{_MEANING} It is estimated on the high side, most of all for groups with few "
+        "rows."
     ]
     if empty := int((n == 0).sum()):
-        caveats.append(f"For {count(empty, 'group')} with no data, it is set to 100%.")
-    return np.maximum(cautious, abs(gain)), caveats
+        notes.append(f"For {count(empty, 'group')} with no data, it is set to 100%.")
+    return np.where(r < n, betaincinv(r + 1, n - r, _CAUTIOUS_QUANTILE), 1), notes
 
 
-def _audit_caveats(counts: GroupCounts, gain: float) -> list[str]:
-    short = [counts.group[i] for i in np.flatnonzero(counts.gain_high < gain)]
-    if not short:
-        return list(counts.caveats)
+def _contradiction(findings: Findings, gain: float) -> list[str]:
+    short = findings.included & (findings.high < gain)
+    if not short.any():
+        return []
     return [
         f"Do not count on this plan: the audit already shows a gain below "
-        f"{100 * gain:g} points for {count(len(short), 'group')} "
-        f"({text.some_groups(short)}).",
-        *counts.caveats,
+        f"{100 * gain:g} points for {count(short.sum(), 'group')} "
+        f"({findings.name_groups(short)})."
     ]

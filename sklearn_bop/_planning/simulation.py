@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from joblib import Parallel
@@ -11,15 +11,9 @@ from sklearn.utils import check_random_state
 
 from sklearn_bop._audit import Audit, MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.question import check_epsilon
-from sklearn_bop._planning import text
 from sklearn_bop._planning.errors import Experiment, exact_errors, sampled_errors
-from sklearn_bop._planning.inputs import (
-    as_list,
-    check_size,
-    count,
-    read_counts,
-    read_only,
-)
+from sklearn_bop._planning.inputs import check_size, read_counts, read_only, scope
+from sklearn_bop._text import align, bullets, count, fill
 from sklearn_bop._warnings import warn
 
 
@@ -95,16 +89,11 @@ class SimulationResult:
         )
         shown = self.epsilon[:4]
         header = ["rows per group", "bias", "MSE", *(f"error at {e:g}" for e in shown)]
-        rows = (
-            [f"{m:,}", f"{bias:.3g}", f"{mse:.3g}", *(f"{p:.3g}" for p in rates[:4])]
-            for m, bias, mse, rates in zip(
-                self.samples_per_group,
-                self.bias,
-                self.mse,
-                self.error_rate,
-                strict=True,
-            )
-        )
+        figures = np.c_[self.bias, self.mse, self.error_rate[:, :4]]
+        rows = [
+            [f"{m:,}", *(f"{figure:.3g}" for figure in row)]
+            for m, row in zip(self.samples_per_group, figures, strict=True)
+        ]
         notes = [
             "An error is the estimate falling on the wrong side of that epsilon. It is "
             "not a wrong verdict, whose chance is at most alpha at any size.",
@@ -112,7 +101,8 @@ class SimulationResult:
         ]
         if hidden := len(self.epsilon) - len(shown):
             notes.append(f"error_rate holds {count(hidden, 'more threshold')}.")
-        return text.page(opening, text.table(header, rows, left=0), notes)
+        table = align([header, *rows], ">" * len(header))
+        return f"{fill(opening)}\n\n{table}\n\n{bullets(notes)}"
 
 
 def simulate(
@@ -175,26 +165,23 @@ def simulate(
     >>> simulate(audit, [10, 100, 1000], method="exact").bias.round(3)
     array([-0.088, -0.028, -0.009])
     """
-    counts = read_counts(audit, "simulate")
+    findings, sums = read_counts(audit)
     sizes = [
         check_size(m, "samples_per_group", 1)
-        for m in as_list(samples_per_group, "samples_per_group")
+        for m in _as_list(samples_per_group, "samples_per_group")
     ]
-    thresholds = as_list(audit.epsilon if epsilon is None else epsilon, "epsilon")
+    thresholds = _as_list(audit.epsilon if epsilon is None else epsilon, "epsilon")
     if method not in ("monte_carlo", "exact"):
         raise ValueError(f"method must be 'monte_carlo' or 'exact', got {method!r}.")
     n_simulations = check_size(n_simulations, "n_simulations", 2)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a nonzero integer, got {n_jobs!r}.")
 
-    seen = counts.n > 0
-    experiment = Experiment(
-        counts.n[seen],
-        counts.wins[seen],
-        counts.losses[seen],
-        np.array([check_epsilon(e, max_gain=1) for e in thresholds]),
-    )
-    if not seen.any():
+    has_rows = findings.included & (sums.n > 0)
+    seen = findings.order[has_rows[findings.order]]
+    cuts = np.array([check_epsilon(e, max_gain=1) for e in thresholds])
+    experiment = Experiment(sums.n[seen], sums.wins[seen], sums.losses[seen], cuts)
+    if not has_rows.any():
         raise ValueError(
             "No group of the audit has rows to resample. Audit rows that count "
             f"towards its metric, {audit.metric!r}."
@@ -202,12 +189,12 @@ def simulate(
     caveats = [
         "The audit's gains are taken as true. Those of small groups are noisy, and "
         "the experiment inherits that.",
-        *counts.caveats,
+        *scope(findings),
     ]
-    if empty := [counts.group[i] for i in np.flatnonzero(~seen)]:
+    if (empty := findings.included & ~has_rows).any():
         caveats.append(
-            f"The simulation leaves out {count(len(empty), 'group')} with no rows to "
-            f"resample ({text.some_groups(empty)})."
+            f"The simulation leaves out {count(empty.sum(), 'group')} with no rows "
+            f"to resample ({findings.name_groups(empty)})."
         )
         warn(caveats[-1])
 
@@ -231,6 +218,15 @@ def simulate(
         n_simulations=None if method == "exact" else n_simulations,
         caveats=tuple(caveats),
     )
+
+
+def _as_list(values: Any, name: str) -> list[Any]:
+    array = np.atleast_1d(np.asarray(values, dtype=object))
+    if array.ndim > 1 or not array.size:
+        raise ValueError(
+            f"{name} must be a number or a flat, non-empty list, got {values!r}."
+        )
+    return list(array)
 
 
 def _entropy(random_state: object) -> list[int]:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import beta
 
 from sklearn_bop import plan_sample_size
+from sklearn_bop._arguments import as_flags
 from sklearn_bop._stats.melded import pvalue_above
 
 
@@ -144,17 +145,17 @@ def test_says_when_the_audit_contradicts_the_gain(audit_of):
 def test_text_lists_rows_held_and_needed(audit_of):
     names = ["a\nb\x1b[2J", None, "c, d"]
     plan = plan_sample_size(audit_of([(1500, 300, 40)] * 3, names=names), gain=0.1)
-    for label in (r"a\nb\x1b[2J", "(missing)", '"c, d"'):
+    for label in (r'"a\nb\x1b[2J"', "group=(missing)", '"c, d"'):
         (line,) = [line for line in str(plan).splitlines() if line.startswith(label)]
         assert line.split()[-3::2] == ["1,500", f"{plan.n_required[0]:,}"]
     assert "second look" in words(plan)
 
 
-def test_long_names_are_whole_and_leave_the_figures_aligned(audit_of):
-    names = ["word " * 30 + "end", "short"]
-    plan = plan_sample_size(audit_of([(50, 6, 4)] * 2, names=names), gain=0.1)
+def test_groups_have_the_audits_names_and_leave_the_figures_aligned(audit_of):
+    audit = audit_of([(50, 6, 4)] * 2, names=["word " * 30 + "end", "1"])
+    plan = plan_sample_size(audit, gain=0.1)
     lines = str(plan).splitlines()
-    assert names[0] in words(plan)
+    assert all(label in words(plan) for label in audit.group_labels)
     assert max(map(len, lines)) <= 88
     first, second = (line for line in lines if line.endswith(str(plan.n_required[0])))
     assert len(first) == len(second)
@@ -174,6 +175,22 @@ def test_plan_is_frozen_and_pickles(audit_of):
         plan.gain = 1
     with pytest.raises(ValueError, match="read-only"):
         plan.n_required[0] = 1
+
+
+def test_a_plan_with_only_the_first_releases_fields_prints(audit_of):
+    plan = plan_sample_size(audit_of([(50, 6, 4)] * 2, names=["a, b", None]), gain=0.1)
+    stored = object.__new__(type(plan))
+    fields = "group n disagreement n_required gain epsilon alpha power caveats"
+    vars(stored).update({name: getattr(plan, name) for name in fields.split()})
+    assert words(stored) == words(plan).replace("group=(missing)", "(missing)")
+
+
+def test_messages_name_the_commands_flags():
+    with as_flags({"gain": "--gain", "epsilon": "--epsilon", "alpha": "--alpha"}):
+        with pytest.raises(ValueError, match=r"--gain 0\.0 does not exceed --epsilon"):
+            plan_sample_size(gain=0, n_groups=1)
+        plan = plan_sample_size(gain=0.2, n_groups=1)
+        assert "(--epsilon 0, --alpha 0.05)" in words(plan)
 
 
 @pytest.mark.parametrize(
