@@ -1,8 +1,9 @@
-"""The twins, the auditor, the selective model and the scorers."""
+"""The auditor, the selective model and the scorers."""
 
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.scorers import audit_estimator, bop_scorer, make_bop_scorer
 from sklearn_bop._estimators.selective import SelectivePersonalizer
+from sklearn_bop._pickles import restore_first_homes
 
 __all__ = [
     "PersonalizationAuditor",
@@ -11,3 +12,5 @@ __all__ = [
     "bop_scorer",
     "make_bop_scorer",
 ]
+
+restore_first_homes()

@@ -1,12 +1,15 @@
 """The meta-estimator that trains a model and its blind twin, and audits them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
-from sklearn.utils import Tags
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -15,26 +18,38 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._audit import Audit, MinimaxBounds, ThresholdTestResult
 from sklearn_bop._audit.audit import warn_of_hidden_harm
-from sklearn_bop._audit.predictions import audit_tally
 from sklearn_bop._audit.provenance import Provenance
-from sklearn_bop._audit.question import Question
-from sklearn_bop._data.columns import as_column, check_aligned
-from sklearn_bop._data.groups import warn_of_odd_attributes
+from sklearn_bop._audit.storage import read_tally, write_tally
+from sklearn_bop._data.classes import refuse_pos_label
+from sklearn_bop._data.columns import check_aligned
+from sklearn_bop._data.groups import Groups, warn_of_odd_attributes
 from sklearn_bop._data.values import key_order
-from sklearn_bop._estimators.diagnostics import copied_attributes, ignored_attributes
-from sklearn_bop._estimators.evaluation import Evaluation, Training
-from sklearn_bop._estimators.fitting import Fitted, check_settings, train
-from sklearn_bop._estimators.frozen import frozen_twins, is_frozen
-from sklearn_bop._estimators.layout import Layout, check_table, measurements
-from sklearn_bop._estimators.responses import respond
+from sklearn_bop._estimators.base import Evaluation, FitRecord, TwinEstimator
+from sklearn_bop._estimators.folds import (
+    predict_out_of_fold,
+    split_rows,
+    warn_of_unlearned_groups,
+)
 from sklearn_bop._estimators.seen import SeenRows
-from sklearn_bop._estimators.tables import as_table
-from sklearn_bop._estimators.tags import inherit_tags
-from sklearn_bop._estimators.targets import check_pair, choose_metric, training_target
+from sklearn_bop._estimators.targets import choose_metric, training_target
+from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._text import quote
+from sklearn_bop._twins.diagnostics import copied_attributes, ignored_attributes
+from sklearn_bop._twins.frozen import check_models, frozen_twins
+from sklearn_bop._twins.inspection import is_search
+from sklearn_bop._twins.responses import respond, response_method
+from sklearn_bop._twins.tables import Layout, as_table, check_table, measurements
+from sklearn_bop._twins.training import BLINDINGS, ENCODINGS, Twins, make_trainer
 from sklearn_bop._warnings import warn
 
+_CLUSTERS = (
+    "fit was given groups=, which suggests several rows per person or unit. "
+    "The guarantee needs independent rows, and grouped folds do not restore it: audit "
+    "one row per unit."
+)
 _SEPARATE = (
     "The blind model was supplied separately, so the gains include every difference "
     "between the two models, not only the attributes."
@@ -47,7 +62,7 @@ def _model_has(method: str) -> Callable[[Any], bool]:
     )
 
 
-class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
+class PersonalizationAuditor(TwinEstimator):
     """Train a model and its group-blind twin, and tell whether every group gains.
 
     It predicts as the personalized model does, so it can stand in for `estimator`.
@@ -177,66 +192,146 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         self : object
             The fitted auditor.
         """
-        # A fit that fails must not leave old twins beside new columns.
-        for name in ("_training", "classes_", "personalized_estimator_"):
-            self.__dict__.pop(name, None)
-        check_settings(self)
-        frozen, classifier = is_frozen(self), is_classifier(self.estimator)
-        X = as_table(X)
+        self._forget_fit()
+        frozen, X = self._check_settings(params), as_table(X)
         layout = Layout.find(X, self.group_features, self.group_bins)
         check_table(self, X, reset=True)
         for name, value in params.items():
             check_aligned({"X": X, name: value})
-        y = training_target(X, y, classifier, type(self).__name__)
+        y = training_target(X, y, is_classifier(self), type(self).__name__)
         classes = None
-        if classifier:
+        if is_classifier(self):
             classes = np.asarray(self.estimator.classes_) if frozen else np.unique(y)
         metric = choose_metric(self.metric, classes, self.pos_label)
         groups = layout.groups(X)
         warn_of_odd_attributes(layout.attributes, layout.bins, groups.keys, codes=False)
-        if frozen:
-            blind, personalized, blinding = frozen_twins(self, X, layout, params)
-            fitted = Fitted(blind, personalized, "passthrough", blinding)
-        else:
-            fitted = train(self, X, y, layout, groups, metric, classes, params)
+        keys = sorted(groups.keys, key=key_order)
+        seen = () if frozen else (SeenRows.of(X, y),)
+        record = FitRecord(
+            layout, keys, measurements(groups), classes, frozen, seen, ()
+        )
 
+        self._out_of_fold = None
+        if frozen:
+            twins = frozen_twins(
+                self.estimator, self.blind_estimator, X, layout, self.blinding
+            )
+        else:
+            twins = self._train(X, y, record, groups, metric, params)
+        notes = self._diagnose(twins, X, layout)
+
+        self.blind_estimator_ = twins.blind
+        self.personalized_estimator_ = twins.personalized
+        self.group_encoding_, self.blinding_ = twins.group_encoding, twins.blinding
+        self.groups_ = list(keys)
+        if classes is not None:
+            self.classes_ = classes
+        self._record = replace(record, notes=notes)
+        return self
+
+    def _check_settings(self, params: Mapping[str, Any]) -> bool:
+        """Check what does not depend on the data, and tell if the models are frozen."""
+        check_option(self.group_encoding, "group_encoding", ENCODINGS)
+        check_option(self.blinding, "blinding", BLINDINGS)
+        check_count(self.min_group_size, "min_group_size", 0)
+        check_models(self.estimator, self.blind_estimator)
+        if callable(self.metric):
+            refuse_pos_label(self.pos_label)
+        if not isinstance(self.estimator, FrozenEstimator):
+            return False
+        if self.cv is not None:
+            raise ValueError(
+                "cv needs to retrain the models, but they are frozen. Leave cv=None, "
+                "and pass held-out rows to audit."
+            )
+        if self.group_encoding not in ("auto", "passthrough"):
+            raise ValueError(
+                f"group_encoding={self.group_encoding!r} cannot change what a "
+                "frozen model reads. Leave it at 'auto'."
+            )
+        if params:
+            raise ValueError(
+                f"Frozen models are not trained, so the fit parameters "
+                f"{quote(params)} would have no effect. Leave them out."
+            )
+        return True
+
+    def _route(self, params: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        """Share the parameters among the personalized model, the blind one and `cv`."""
+        separate = self.blind_estimator is not None
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            blind = routed.blind_estimator if separate else routed.estimator
+            splitter = {} if self.cv is None else routed.splitter.split
+            return [routed.estimator.fit, blind.fit, splitter]
+        if self.cv is None or "groups" not in params:
+            return [params, params, {}]
+        rest = {name: value for name, value in params.items() if name != "groups"}
+        models = self.estimator, self.blind_estimator if separate else self.estimator
+        own = [params if is_search(model) else rest for model in models]
+        return [*own, {"groups": params["groups"]}]
+
+    def _train(
+        self,
+        X: Any,
+        y: Any,
+        record: FitRecord,
+        groups: Groups,
+        metric: Metric,
+        params: Mapping[str, Any],
+    ) -> Twins:
+        """Train both twins on all rows. With `cv`, also keep a tally out of fold."""
+        own_params, blind_params, split_params = routed = self._route(params)
+        seed = check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
+        trainer = make_trainer(
+            self.estimator,
+            X,
+            record.layout,
+            groups,
+            blind_estimator=self.blind_estimator,
+            group_encoding=self.group_encoding,
+            blinding=self.blinding,
+            params=own_params,
+            blind_params=blind_params,
+            seed=seed,
+        )
+        if any(given.get("groups") is not None for given in routed):
+            warn(_CLUSTERS)
+            trainer = replace(trainer, notes=(_CLUSTERS, *trainer.notes))
+        if self.cv is not None:
+            folds = split_rows(self.cv, X, y, is_classifier(self), split_params, seed)
+            fold_notes = warn_of_unlearned_groups(folds, groups)
+        twins = trainer.fit(X, y, n_jobs=self.n_jobs)
+        for model in (twins.blind, twins.personalized):
+            response_method(model, metric)
+        if self.cv is not None:
+            ask = partial(respond, metric=metric, classes=record.classes)
+            blind, own = predict_out_of_fold(trainer, X, y, folds, ask, self.n_jobs)
+            tally = record.tally(y, blind, own, groups, metric, self.pos_label)
+            self._out_of_fold = write_tally(
+                tally, Provenance("out_of_fold", fold_notes)
+            )
+            self._out_of_fold_settings = self.metric, self.pos_label
+        return twins
+
+    def _diagnose(self, twins: Twins, X: Any, layout: Layout) -> tuple[str, ...]:
+        """Warn of twins that are not what they seem, and return all their caveats."""
         separate = self.blind_estimator is not None
         self._ignoring = ignored_attributes(
-            fitted.blind, fitted.personalized, X, layout, separate
+            twins.blind, twins.personalized, X, layout, separate
         )
         doubts = list(
-            filter(None, [self._ignoring, copied_attributes(X, layout, fitted.blind)])
+            filter(None, [self._ignoring, copied_attributes(X, layout, twins.blind)])
         )
         for doubt in doubts:
             warn(doubt)
-        keys = sorted(groups.keys, key=key_order)
-        seen = () if frozen else (SeenRows.of(X, y),)
-        notes = (*doubts, *fitted.notes) + (_SEPARATE,) * separate
-        training = Training(
-            layout, keys, measurements(groups), classes, frozen, seen, notes
-        )
-        self._out_of_fold = None
-        if fitted.out_of_fold is not None:
-            tally = training.tally(
-                y, *fitted.out_of_fold, groups, metric, self.pos_label
-            )
-            notes = (*fitted.fold_notes, *training.notes)
-            self._out_of_fold = audit_tally(
-                tally, Provenance("out_of_fold", notes), Question()
-            )
-            self._out_of_fold_settings = self.metric, self.pos_label
-        self.blind_estimator_ = fitted.blind
-        self.personalized_estimator_ = fitted.personalized
-        self.group_encoding_, self.blinding_ = fitted.group_encoding, fitted.blinding
-        self.groups_ = list(keys)
-        if classifier:
-            self.classes_ = classes
-        self._training = training
-        return self
+        return (*doubts, *twins.notes, *([_SEPARATE] if separate else []))
 
-    def _check(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return check_table(self, X, reset=False)
+    def _wrapped(self) -> Any:
+        return self.estimator
+
+    def _fitted_auditor(self) -> Any:
+        return self
 
     def predict(self, X: Any) -> Any:
         """Return the personalized model's predictions for `X`."""
@@ -267,32 +362,22 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
         return model.score(view.transform(X), y, **params)
 
     def _evaluate(self, X: Any, y: Any, metric: Any = None) -> Evaluation:
+        if X is not None and y is not None:
+            return super()._evaluate(X, y, metric)
         check_is_fitted(self)
-        if self._ignoring:
-            warn(self._ignoring)
-        if X is None and y is None and self._out_of_fold is not None:
-            if self._out_of_fold_settings != (self.metric, self.pos_label):
-                raise ValueError("metric or pos_label changed since fit. Fit again.")
-            kept = self._out_of_fold
-            return Evaluation(
-                kept._findings.tally, kept._provenance, self.min_group_size
-            )
-        if X is None or y is None:
+        if X is not None or y is not None or self._out_of_fold is None:
             raise ValueError(
                 "Pass both X and y, from rows that were held out of training. To audit "
                 "without them, set cv and fit again."
             )
-        X, truth, training = self._check(X), as_column(y, "y"), self._training
-        check_pair(X, y, len(truth))
-        wanted = self.metric if metric is None else metric
-        chosen = choose_metric(wanted, training.classes, self.pos_label)
-        groups = training.layout.groups(X)
-        blind = respond(self.blind_estimator_, X, chosen, training.classes)
-        own = respond(self.personalized_estimator_, X, chosen, training.classes)
-        tally = training.tally(truth, blind, own, groups, chosen, self.pos_label)
-        source = training.source(X, truth)
-        notes = training.notes + training.new_groups(groups)
-        return Evaluation(tally, Provenance(source, notes), self.min_group_size)
+        if self._out_of_fold_settings != (self.metric, self.pos_label):
+            raise ValueError("metric or pos_label changed since fit. Fit again.")
+        if self._ignoring:
+            warn(self._ignoring)
+        tally, provenance = read_tally(self._out_of_fold)
+        # A tally from the first release holds the models' caveats already.
+        notes = tuple(dict.fromkeys(provenance.notes + self._record.notes))
+        return Evaluation(tally, replace(provenance, notes=notes), self.min_group_size)
 
     def audit(
         self, X: Any = None, y: Any = None, *, epsilon: float = 0.0, alpha: float = 0.05
@@ -345,9 +430,3 @@ class PersonalizationAuditor(MetaEstimatorMixin, BaseEstimator):
             split = MethodMapping().add(caller="fit", callee="split")
             router.add(splitter=self.cv, method_mapping=split)
         return router
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_training")
-
-    def __sklearn_tags__(self) -> Tags:
-        return inherit_tags(super().__sklearn_tags__(), self.estimator)

@@ -1,27 +1,35 @@
 """Predict each row with twins that were trained without it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import check_cv
+from sklearn.utils.parallel import Parallel, delayed
 
 from sklearn_bop._data.groups import Groups
-from sklearn_bop._estimators.responses import respond
-from sklearn_bop._estimators.tables import Rows, take_rows
-from sklearn_bop._estimators.twins import Twins
-from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._text import quote
+from sklearn_bop._twins.inspection import seeded_clone
+from sklearn_bop._twins.responses import assemble
+from sklearn_bop._twins.tables import Positions, take_rows
+from sklearn_bop._twins.training import TwinTrainer
+from sklearn_bop._warnings import warn
 
-Fold = tuple[Rows, Rows]
+Fold = tuple[Positions, Positions]
 
 
-def split(
-    cv: Any, X: Any, y: NDArray[Any], classifier: bool, params: Mapping[str, Any]
+def split_rows(
+    cv: Any,
+    X: Any,
+    y: NDArray[Any],
+    classifier: bool,
+    params: Mapping[str, Any],
+    seed: int,
 ) -> list[Fold]:
     """Return folds that test each row exactly once, never on its own training."""
     everything = np.arange(len(y))
+    cv = seeded_clone(cv, seed) if hasattr(cv, "get_n_splits") else cv
     splitter = check_cv(cv, y, classifier=classifier)
     folds = [
         (everything[np.asarray(train)], everything[np.asarray(test)])
@@ -42,26 +50,42 @@ def split(
     return folds
 
 
-def unlearned_groups(folds: list[Fold], groups: Groups) -> str | None:
-    """Describe the sizeable groups that lie wholly in one test fold, if any do."""
+def warn_of_unlearned_groups(folds: list[Fold], groups: Groups) -> tuple[str, ...]:
+    """Warn of sizeable groups that lie wholly in one test fold; return the caveat."""
     sizes = np.bincount(groups.codes)
     whole = np.zeros(len(sizes), dtype=bool)
     for _, test in folds:
         whole |= np.bincount(groups.codes[test], minlength=len(sizes)) == sizes
     keys = [groups.keys[i] for i in np.flatnonzero(whole & (sizes >= 20))]
     if not keys:
-        return None
-    return (
+        return ()
+    note = (
         f"All rows of {quote(keys, 3)} fall in one fold, so they were predicted by "
         "models that never saw their group. If the rows are sorted, shuffle them: "
         "cv=KFold(shuffle=True)."
     )
+    warn(note)
+    return (note,)
 
 
-def predict_fold(
-    twins: Twins, X: Any, y: NDArray[Any], fold: Fold, metric: Metric, classes: Any
+def predict_out_of_fold(
+    trainer: TwinTrainer,
+    X: Any,
+    y: NDArray[Any],
+    folds: list[Fold],
+    ask: Callable[[Any, Any], NDArray[Any]],
+    n_jobs: int | None,
 ) -> list[NDArray[Any]]:
-    """Return the blind and the personalized response on a fold's test rows."""
+    """Return ``ask(model, rows)`` for all rows: the blind twin's, then the other's."""
+    results = Parallel(n_jobs=n_jobs)(
+        delayed(_predict_fold)(trainer, X, y, fold, ask) for fold in folds
+    )
+    return [assemble(parts) for parts in zip(*results, strict=True)]
+
+
+def _predict_fold(
+    trainer: TwinTrainer, X: Any, y: NDArray[Any], fold: Fold, ask: Callable[..., Any]
+) -> list[tuple[Positions, NDArray[Any]]]:
     train, test = fold
-    held_out = take_rows(X, test)
-    return [respond(m, held_out, metric, classes) for m in twins.fit_rows(X, y, train)]
+    twins, held_out = trainer.fit(X, y, train), take_rows(X, test)
+    return [(test, ask(model, held_out)) for model in (twins.blind, twins.personalized)]

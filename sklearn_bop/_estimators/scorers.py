@@ -7,23 +7,22 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from sklearn_bop._arguments import check_count
+from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.audit import warn_of_hidden_harm
 from sklearn_bop._audit.question import check_alpha
 from sklearn_bop._data.columns import check_aligned, column_names
-from sklearn_bop._estimators.auditor import PersonalizationAuditor
-from sklearn_bop._estimators.diagnostics import responds_to
-from sklearn_bop._estimators.evaluation import Evaluation
-from sklearn_bop._estimators.fitting import check_option
-from sklearn_bop._estimators.selective import SelectivePersonalizer
+from sklearn_bop._estimators.base import Evaluation, TwinEstimator
+from sklearn_bop._pickles import Stored
 from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._twins.diagnostics import responds_to
+from sklearn_bop._twins.inspection import is_search
 from sklearn_bop._warnings import warn
 
 
 def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
     """Return the transformers that come before the auditor, and the auditor."""
-    if isinstance(estimator, PersonalizationAuditor | SelectivePersonalizer):
+    if isinstance(estimator, TwinEstimator):
         return [], estimator
     if isinstance(estimator, FrozenEstimator):
         return _unwrap(estimator.estimator)
@@ -34,7 +33,7 @@ def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
     if hasattr(estimator, "best_estimator_"):
         return _unwrap(estimator.best_estimator_)
     remedy = "Wrap the model in a PersonalizationAuditor, which goes outermost."
-    if hasattr(estimator, "refit") and hasattr(estimator, "error_score"):
+    if is_search(estimator):
         remedy = "Fit the search first, with refit enabled."
     raise TypeError(
         "The BoP needs a PersonalizationAuditor or a SelectivePersonalizer, a Pipeline "
@@ -60,7 +59,7 @@ def _leaks(estimator: Any, X: Any, attributes: Sequence[str]) -> list[str]:
     names = column_names(X) if steps else None
     if names is None:
         return []
-    blind = getattr(auditor, "auditor_", auditor).blind_estimator_
+    blind = auditor._fitted_auditor().blind_estimator_
     whole = Pipeline([(str(i), step) for i, step in enumerate([*steps, blind])])
     return [
         f"The blind model is not blind: a step before the auditor carries {name!r} "
@@ -115,7 +114,7 @@ def audit_estimator(
 
 
 @dataclass(frozen=True)
-class BopScorer:
+class BopScorer(Stored):
     """Score a fitted auditor by its benefit of personalization; higher is better.
 
     Call it as ``scorer(estimator, X, y)``, or pass it as ``scoring=``. `bop_scorer`
@@ -195,7 +194,7 @@ def make_bop_scorer(
     >>> scorer(auditor, *make_personalization(random_state=1)) < 0
     True
     """
-    check_option("statistic", statistic, ("estimate", "low", "high"))
+    check_option(statistic, "statistic", ("estimate", "low", "high"))
     if metric is not None:
         get_metric(metric)
     if min_group_size is not None:

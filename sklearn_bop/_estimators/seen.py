@@ -11,7 +11,8 @@ from scipy import sparse
 
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import Column
-from sklearn_bop._estimators.tables import is_frame, read_column, spread_rows, take_rows
+from sklearn_bop._pickles import Stored
+from sklearn_bop._twins.tables import is_frame, read_column, spread_rows, take_rows
 
 Hashes = NDArray[np.uint64]
 
@@ -77,18 +78,14 @@ def _hash_rows(X: Any, y: Column, columns: dict[int, bool], text: bool) -> Hashe
 
 def _row_labels(X: Any) -> NDArray[Any]:
     """Return a pandas index of integers, or else the rows' positions."""
-    index = (
-        nw.maybe_get_index(nw.from_native(X, pass_through=True))
-        if is_frame(X)
-        else None
-    )
+    index = nw.maybe_get_index(nw.from_native(X)) if is_frame(X) else None
     if index is None or index.dtype.kind != "i" or index.hasnans:
         return np.arange(X.shape[0])
     return np.asarray(index, dtype=np.int64)
 
 
 @dataclass(frozen=True)
-class SeenRows:
+class SeenRows(Stored):
     """Hashes of a few thousand of the rows, chosen by their hash.
 
     `labelled` holds the hashes of a further sample, whose row labels are `labels`.
@@ -119,17 +116,8 @@ class SeenRows:
         paired = int(counts[counts == 2].sum())
         rows, labels = spread_rows(len(hashes), _KEPT // 4), _row_labels(X)
         rows = rows[np.argsort(labels[rows])]
-        singles = values[counts == 1]
-        return cls(
-            columns,
-            text,
-            ceiling,
-            singles,
-            len(kept),
-            paired,
-            labels[rows],
-            hashes[rows],
-        )
+        singles, labelled = values[counts == 1], (labels[rows], hashes[rows])
+        return cls(columns, text, ceiling, singles, len(kept), paired, *labelled)
 
     def _same_under_their_labels(self, hashes: Hashes, labels: NDArray[Any]) -> bool:
         """Tell whether the rows that carry a remembered label are the same rows."""

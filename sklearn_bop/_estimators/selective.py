@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, assert_all_finite
@@ -19,25 +19,19 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._arguments import check_option
 from sklearn_bop._audit.question import check_alpha, check_epsilon
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import as_column, check_aligned
-from sklearn_bop._data.groups import Groups
-from sklearn_bop._data.values import key_order
+from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
-from sklearn_bop._estimators.disclosure import disclosure_table
-from sklearn_bop._estimators.evaluation import Evaluation, Training
-from sklearn_bop._estimators.fitting import check_option
-from sklearn_bop._estimators.frozen import is_frozen
-from sklearn_bop._estimators.layout import check_table
-from sklearn_bop._estimators.nesting import accepts_nan
-from sklearn_bop._estimators.responses import assemble, respond
+from sklearn_bop._estimators.base import TwinEstimator
 from sklearn_bop._estimators.seen import SeenRows
-from sklearn_bop._estimators.tables import as_table, take_rows
-from sklearn_bop._estimators.tags import inherit_tags
-from sklearn_bop._estimators.targets import check_pair, choose_metric
-from sklearn_bop._text import quote
+from sklearn_bop._pickles import Stored
+from sklearn_bop._text import align, quote
+from sklearn_bop._twins.inspection import accepts_nan
+from sklearn_bop._twins.responses import assemble
+from sklearn_bop._twins.tables import as_table, check_table, take_rows
 from sklearn_bop._warnings import warn
 
 _PASSING = {"certified": ("certified",), "not_refuted": ("certified", "inconclusive")}
@@ -54,7 +48,7 @@ def _twins_have_proba(self: Any) -> bool:
     return all(hasattr(model, "predict_proba") for model in models)
 
 
-class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
+class SelectivePersonalizer(TwinEstimator):
     """Serve the personalized model to the groups that pass an audit.
 
     Everyone else, groups unseen in `fit` included, is served the blind model.
@@ -133,7 +127,7 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
                 "auditor must be a PersonalizationAuditor, or a fitted one in a "
                 f"FrozenEstimator, but got {auditor!r}. Wrap your model in one."
             )
-        return auditor, not frozen and not is_frozen(auditor)
+        return auditor, not (frozen or isinstance(auditor.estimator, FrozenEstimator))
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Decide which groups are served the personalized model.
@@ -152,9 +146,8 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
         self : object
             The fitted predictor.
         """
-        for name in ("_training", "classes_", "auditor_"):
-            self.__dict__.pop(name, None)
-        check_option("rule", self.rule, tuple(_PASSING))
+        self._forget_fit()
+        check_option(self.rule, "rule", _PASSING)
         question = {
             "epsilon": check_epsilon(self.epsilon),
             "alpha": check_alpha(self.alpha),
@@ -163,24 +156,24 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
         X = as_table(X)
         if trains:
             auditor = self._train(auditor, X, y, params)
-            audit, training = auditor.audit(**question), auditor._training
+            audit, record = auditor.audit(**question), auditor._record
         else:
             self._refuse_training_arguments(params)
             if auditor is self.auditor:
                 auditor = clone(auditor).fit(X, y)
-            audit, training = auditor.audit(X, y, **question), auditor._training
+            audit, record = auditor.audit(X, y, **question), auditor._record
             # The rows that chose the groups would flatter a later audit too.
             deciding = SeenRows.of(X, as_column(y, "y"))
-            training = replace(training, seen=(*training.seen, deciding))
+            record = replace(record, seen=(*record.seen, deciding))
         check_table(self, X, reset=True)
         table = audit.by_group
         statuses = zip(table["group"], table["status"], strict=True)
         passed = [key for key, status in statuses if status in _PASSING[self.rule]]
         self.auditor_, self.audit_ = auditor, audit
         self.personalized_groups_ = sorted(passed, key=key_order)
-        if training.classes is not None:
-            self.classes_ = training.classes
-        self._training: Training = replace(training, groups=table["group"])
+        if record.classes is not None:
+            self.classes_ = record.classes
+        self._record = replace(record, groups=list(table["group"]))
         return self
 
     def _train(
@@ -209,23 +202,27 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
                 "uses its rows only to decide. Leave that out."
             )
 
-    def _passes(self, groups: Groups) -> NDArray[np.bool_]:
-        passed = set(self.personalized_groups_)
-        return np.array([key in passed for key in groups.keys])[groups.codes]
+    def _wrapped(self) -> Any:
+        return self.auditor
 
-    def _check(self, X: Any) -> tuple[Any, Groups]:
-        check_is_fitted(self)
-        X = check_table(self, X, reset=False)
-        layout, raw = self._training.layout, self._training.measurements
+    def _fitted_auditor(self) -> Any:
+        return self.auditor_
+
+    def _fallback(self, groups: list[Key]) -> frozenset[Key]:
+        return frozenset(groups).difference(self.personalized_groups_)
+
+    def _check(self, X: Any) -> Any:
+        X = super()._check(X)
+        layout, raw = self._record.layout, self._record.measurements
         if raw and not accepts_nan(self.auditor_.estimator):
             columns = layout.columns(X)
             for name in raw:
                 assert_all_finite(to_numbers(columns[name], name), input_name=name)
-        return X, layout.groups(X)
+        return X
 
     def _serve(self, X: Any, ask: Callable[[Any, Any], Any]) -> NDArray[Any]:
-        X, groups = self._check(X)
-        passes, twins = self._passes(groups), self.auditor_
+        X, twins = self._check(X), self.auditor_
+        passes = self._personalized_rows(self._record.layout.groups(X))
         # Each twin gets only its own rows: one may refuse a group that it never saw.
         return assemble(
             (np.flatnonzero(flags), ask(model, take_rows(X, np.flatnonzero(flags))))
@@ -247,8 +244,9 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
 
     def served_by(self, X: Any) -> NDArray[np.str_]:
         """Return "personalized" or "blind" for each row of `X`."""
-        _, groups = self._check(X)
-        return np.where(self._passes(groups), "personalized", "blind")
+        X = self._check(X)
+        groups = self._record.layout.groups(X)
+        return np.where(self._personalized_rows(groups), "personalized", "blind")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on `X` and `y`, or R² in regression."""
@@ -266,25 +264,18 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
             `audit_`, with `served` and a plain `answer`. It prints as a table.
         """
         check_is_fitted(self)
-        return disclosure_table(self.audit_, self.personalized_groups_)
-
-    def _evaluate(self, X: Any, y: Any, metric: Any = None) -> Evaluation:
-        (X, groups), truth = self._check(X), as_column(y, "y")
-        check_pair(X, y, len(truth))
-        auditor, training = self.auditor_, self._training
-        wanted = auditor.metric if metric is None else metric
-        chosen = choose_metric(wanted, training.classes, auditor.pos_label)
-        blind = respond(auditor.blind_estimator_, X, chosen, training.classes)
-        passes = self._passes(groups)
-        parts = [(np.flatnonzero(~passes), blind[~passes])]
-        if len(rows := np.flatnonzero(passes)):
-            model, part = auditor.personalized_estimator_, take_rows(X, rows)
-            parts.append((rows, respond(model, part, chosen, training.classes)))
-        served = assemble(parts)
-        tally = training.tally(truth, blind, served, groups, chosen, auditor.pos_label)
-        fallback = frozenset(tally.groups) - set(self.personalized_groups_)
-        provenance = Provenance(training.source(X, truth), training.notes, fallback)
-        return Evaluation(tally, provenance, auditor.min_group_size)
+        audit, columns = self.audit_, self.audit_.by_group
+        kept = "group", "n", "gain", "gain_low", "gain_high", "status"
+        table = DisclosureTable({name: columns[name] for name in kept})
+        fallback = self._fallback(list(columns["group"]))
+        served = [
+            "blind" if k in fallback else "personalized" for k in columns["group"]
+        ]
+        answers = [_answer(status, audit.epsilon) for status in columns["status"]]
+        table["served"] = np.array(served, dtype=object)
+        table["answer"] = np.array(answers, dtype=object)
+        table.labels, table.approximate = audit.group_labels, audit.approximate
+        return table
 
     def get_metadata_routing(self) -> Any:
         """Route metadata to the auditor and the splitter."""
@@ -296,12 +287,44 @@ class SelectivePersonalizer(MetaEstimatorMixin, BaseEstimator):
             router.add(splitter=self.cv, method_mapping=split)
         return router
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_training")
-
     def __sklearn_tags__(self) -> Tags:
-        tags = inherit_tags(super().__sklearn_tags__(), self.auditor)
+        tags = super().__sklearn_tags__()
         # Without evidence it withholds the attributes, however well they predict.
         for kind in filter(None, (tags.classifier_tags, tags.regressor_tags)):
             kind.poor_score = True
         return tags
+
+
+class DisclosureTable(Stored, dict[str, Any]):
+    """A dict of equal-length columns that prints as questions and answers."""
+
+    labels: tuple[str, ...] = ()
+    approximate = False
+
+    def __repr__(self) -> str:
+        rows: list[tuple[str, ...]] = [
+            ("group", "rows", "model served", "does telling us this help you?")
+        ]
+        sizes = [f"{n:,}" for n in self["n"]]
+        rows += zip(self.labels, sizes, self["served"], self["answer"], strict=True)
+        lines = [align(rows, "<><<"), ""]
+        lines.append("Each answer is about a group's average, not about one person.")
+        if self.approximate:
+            lines.append("The answers are approximate.")
+        return "\n".join(lines)
+
+
+def _answer(status: str, epsilon: float) -> str:
+    """Say only what the status shows, which depends on the threshold's sign."""
+    size = f"{abs(epsilon):g}"
+    if status == "certified":
+        if epsilon < 0:
+            return f"It may not, but it costs less than {size}"
+        return f"Yes, by more than {size}" if epsilon else "Yes"
+    if status == "refuted":
+        return f"Not by as much as {size}" if epsilon > 0 else "No, it would harm you"
+    return {
+        "inconclusive": "We cannot tell",
+        "excluded": "We cannot tell: too few rows",
+        "no data": "We cannot tell: no data",
+    }[status]

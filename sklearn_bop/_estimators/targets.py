@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._data.classes import (
     check_binary,
     check_pos_label,
@@ -58,8 +59,8 @@ def choose_metric(metric: Any, classes: Any, pos_label: Any) -> Metric:
     if not chosen.custom and (chosen.prediction == "number") != (classes is None):
         kind = "regressor" if classes is None else "classifier"
         raise ValueError(
-            f"metric={chosen.name!r} does not apply to a {kind}. Use {default!r}, or "
-            f"another metric for a {kind}."
+            f"{argument('metric', chosen.name)} does not apply to a {kind}. Use "
+            f"{default!r}, or another metric for a {kind}."
         )
     if classes is None:
         refuse_classes(chosen.name, None, pos_label)

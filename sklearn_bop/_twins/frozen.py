@@ -1,28 +1,45 @@
-"""Twins that are already trained."""
+"""Check the user's models, and take those that are trained already as twins."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._data.columns import column_names, find_column
-from sklearn_bop._estimators.diagnostics import responds_to
-from sklearn_bop._estimators.layout import Layout
-from sklearn_bop._estimators.nesting import walk
-from sklearn_bop._estimators.views import AllColumns, HoldConstant, SelectColumns, twin
 from sklearn_bop._text import quote
+from sklearn_bop._twins.diagnostics import responds_to
+from sklearn_bop._twins.inspection import is_estimator, walk
+from sklearn_bop._twins.tables import Layout
+from sklearn_bop._twins.training import Twins
+from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns, twin
+
+_UNFITTED = "The frozen {} is a %(name)s that is not fitted. Fit it, then freeze it."
 
 
-def is_frozen(auditor: Any) -> bool:
-    """Tell whether the auditor's models are trained already; refuse a mixture."""
-    models = {
-        "estimator": auditor.estimator,
-        "blind_estimator": auditor.blind_estimator,
-    }
+def check_models(estimator: Any, blind_estimator: Any) -> None:
+    """Refuse models that cannot be twins, and a frozen one beside an unfitted one."""
+    models = {"estimator": estimator}
+    if blind_estimator is not None:
+        models["blind_estimator"] = blind_estimator
     for argument, model in models.items():
+        usable = is_estimator(model) and hasattr(model, "__sklearn_tags__")
+        if not usable or not (is_classifier(model) or is_regressor(model)):
+            raise TypeError(
+                f"{argument} must be a scikit-learn classifier or regressor, but got "
+                f"{model!r}. For other models, use audit_predictions."
+            )
+        if get_tags(model).input_tags.pairwise:
+            raise ValueError(
+                f"{argument} takes a precomputed kernel or distance, which has no "
+                "attribute columns. Train both models, and use audit_predictions."
+            )
+        if isinstance(model, FrozenEstimator):
+            check_is_fitted(model.estimator, msg=_UNFITTED.format(argument))
         if any(isinstance(p, FrozenEstimator) and p is not model for p in walk(model)):
             raise ValueError(
                 f"{argument} has a FrozenEstimator nested inside it, which cannot be "
@@ -34,33 +51,10 @@ def is_frozen(auditor: Any) -> bool:
             f"Only {frozen[0]} is frozen. To audit trained models, wrap both estimator "
             "and blind_estimator in FrozenEstimator; to train them, wrap neither."
         )
-    return bool(frozen)
-
-
-def _check_settings(auditor: Any, params: Mapping[str, Any]) -> None:
-    if auditor.cv is not None:
+    if len(set(map(is_classifier, models.values()))) > 1:
         raise ValueError(
-            "cv needs to retrain the models, but they are frozen. Leave cv=None, and "
-            "pass held-out rows to audit."
-        )
-    if auditor.group_encoding not in ("auto", "passthrough"):
-        raise ValueError(
-            f"group_encoding={auditor.group_encoding!r} cannot change what a frozen "
-            "model reads. Leave it at 'auto'."
-        )
-    if params:
-        raise ValueError(
-            f"Frozen models are not trained, so the fit parameters {quote(params)} "
-            "would have no effect. Leave them out."
-        )
-    one, other = (
-        np.asarray(getattr(model, "classes_", [])).tolist()
-        for model in (auditor.estimator, auditor.blind_estimator)
-    )
-    if one != other:
-        raise ValueError(
-            f"The frozen models have different classes: {one} and {other}. Pass two "
-            "models that were trained on the same labels."
+            "One of estimator and blind_estimator is a classifier and the other a "
+            "regressor. Pass two models of one kind."
         )
 
 
@@ -92,15 +86,17 @@ def _check_width(model: Any, width: int, argument: str) -> None:
 
 
 def frozen_twins(
-    auditor: Any, X: Any, layout: Layout, params: Mapping[str, Any]
-) -> tuple[Any, Any, str]:
-    """Return the blind twin, the personalized one, and the kind of blinding."""
-    _check_settings(auditor, params)
-    model, blind, blinding = (
-        auditor.estimator,
-        auditor.blind_estimator,
-        auditor.blinding,
+    model: Any, blind: Any, X: Any, layout: Layout, blinding: str
+) -> Twins:
+    """Give each trained model its own columns of `X`, and check that one is blind."""
+    one, other = (
+        np.asarray(getattr(m, "classes_", [])).tolist() for m in (model, blind)
     )
+    if one != other:
+        raise ValueError(
+            f"The frozen models have different classes: {one} and {other}. Pass two "
+            "models that were trained on the same labels."
+        )
     own = _named_columns(model, X, "The frozen estimator")
     _check_width(model, X.shape[1] if own is None else len(own), "estimator")
     view = AllColumns() if own is None else SelectColumns(own)
@@ -119,7 +115,7 @@ def frozen_twins(
     select = SelectColumns(columns).fit(X)
     read = [i for i in layout.positions if i in columns]
     if not read:
-        return twin(select, blind), personalized, "drop"
+        return Twins(twin(select, blind), personalized, "passthrough", "drop")
     for position in read:
         name = layout.attributes[layout.positions.index(position)]
         if responds_to(twin(select, blind), X, position):
@@ -134,4 +130,4 @@ def frozen_twins(
                 "blind_estimator takes. Use blinding='auto'."
             )
     steps = [("hold", HoldConstant(read).fit(X)), ("select", select)]
-    return twin(Pipeline(steps), blind), personalized, "constant"
+    return Twins(twin(Pipeline(steps), blind), personalized, "passthrough", "constant")

@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import column_names
 from sklearn_bop._data.groups import attribute_name, group_rows
-from sklearn_bop._estimators.layout import Layout
-from sklearn_bop._estimators.responses import finest_response, same_response
-from sklearn_bop._estimators.tables import (
+from sklearn_bop._text import quote
+from sklearn_bop._twins.responses import finest_response, same_response
+from sklearn_bop._twins.tables import (
+    Layout,
     is_frame,
     native_column,
     read_column,
@@ -20,7 +21,6 @@ from sklearn_bop._estimators.tables import (
     spread_rows,
     take_rows,
 )
-from sklearn_bop._text import quote
 
 _SAMPLE = 256
 _VALUES_TRIED = 20

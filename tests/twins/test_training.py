@@ -30,7 +30,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from sklearn_bop import AuditWarning, PersonalizationAuditor
-from sklearn_bop._estimators.responses import finest_response
+from sklearn_bop._twins.responses import finest_response
 
 
 def make_rows(seed, n=500):

@@ -5,14 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.values import Key, key_order
-from sklearn_bop._estimators.layout import Layout, check_table
-from sklearn_bop._estimators.tables import (
+from sklearn_bop._pickles import Stored
+from sklearn_bop._twins.tables import (
+    Layout,
+    check_table,
+    is_frame,
     native_column,
     read_column,
     replace_columns,
@@ -22,7 +26,7 @@ from sklearn_bop._estimators.tables import (
 )
 
 
-class AllColumns(BaseEstimator):
+class AllColumns(Stored, BaseEstimator):
     """Check the columns of `X`, and pass it on."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -148,6 +152,48 @@ class EncodeAttributes(AllColumns):
         if removed:
             return take_columns(X, [i for i in range(X.shape[1]) if i not in removed])
         return X
+
+
+class DropConstantColumns(Stored, BaseEstimator):
+    """Remove the columns that have one value in training.
+
+    With `keep_bias`, one that is not zero stays, for a model without an intercept.
+    """
+
+    def __init__(self, keep_bias: bool = False) -> None:
+        self.keep_bias = keep_bias
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the constant columns."""
+        X = X.tocsr() if sparse.issparse(X) else X
+        if sparse.issparse(X):
+            low, high = (m.toarray().ravel() for m in (X.min(axis=0), X.max(axis=0)))
+            constant, nonzero = low == high, high != 0
+        elif is_frame(X) or X.dtype.kind == "O":
+            found = [factorize(read_column(X, i), "X")[1] for i in range(X.shape[1])]
+            constant = np.array([len(values) == 1 for values in found])
+            nonzero = np.array([bool(values[0]) for values in found])
+        else:
+            constant, nonzero = (X[0] == X).all(axis=0), X[0] != 0
+        keep = ~constant
+        if self.keep_bias:
+            keep[np.flatnonzero(constant & nonzero)[:1]] = True
+        self.n_features_in_ = X.shape[1]
+        # A model needs some column, even to learn only the mean.
+        self.kept_ = np.flatnonzero(keep).tolist() or [0]
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Remove them."""
+        if len(self.kept_) == X.shape[1]:
+            return X
+        return take_columns(X.tocsr() if sparse.issparse(X) else X, self.kept_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Name the columns that are kept."""
+        if input_features is None:
+            input_features = [f"x{i}" for i in range(self.n_features_in_)]
+        return np.asarray(input_features, dtype=object)[self.kept_]
 
 
 def twin(view: Any, model: Any) -> Any:

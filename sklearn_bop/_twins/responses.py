@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._estimators.tables import Rows
+from sklearn_bop._arguments import argument
 from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._twins.tables import Positions
 
 _METHODS = {
     "probability": ("predict_proba",),
@@ -22,8 +23,8 @@ def response_method(model: Any, metric: Metric) -> str:
         if hasattr(model, method):
             return method
     raise ValueError(
-        f"metric={metric.name!r} needs {' or '.join(wanted)}, which the estimator "
-        "lacks. Wrap it in CalibratedClassifierCV, or choose another metric."
+        f"{argument('metric', metric.name)} needs {' or '.join(wanted)}, which the "
+        "estimator lacks. Wrap it in CalibratedClassifierCV, or choose another metric."
     )
 
 
@@ -33,9 +34,8 @@ def probabilities(model: Any, X: Any, classes: NDArray[Any]) -> NDArray[Any]:
     if np.array_equal(model.classes_, classes):
         return own
     out = np.zeros((len(own), len(classes)))
-    out[:, [classes.tolist().index(c) for c in np.asarray(model.classes_).tolist()]] = (
-        own
-    )
+    known = classes.tolist()
+    out[:, [known.index(label) for label in np.asarray(model.classes_).tolist()]] = own
     return out
 
 
@@ -63,7 +63,7 @@ def same_response(one: NDArray[Any], other: NDArray[Any]) -> bool:
     return bool(np.abs(one - other).max() <= noise * np.abs(one).max())
 
 
-def assemble(parts: Iterable[tuple[Rows, NDArray[Any]]]) -> NDArray[Any]:
+def assemble(parts: Iterable[tuple[Positions, NDArray[Any]]]) -> NDArray[Any]:
     """Put outputs for disjoint sets of rows back in the order of the rows."""
     rows, outputs = zip(*parts, strict=True)
     return np.concatenate(outputs)[np.argsort(np.concatenate(rows))]

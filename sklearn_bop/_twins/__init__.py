@@ -1,0 +1,1 @@
+"""Make and check a model that cannot see some attributes."""
