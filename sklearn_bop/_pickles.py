@@ -53,10 +53,10 @@ class Stored:
         for kind in type(self).__mro__:
             if kind.__name__ in _UPGRADES:
                 _UPGRADES[kind.__name__](state)
-        if inspect.isfunction(constructor := type(self).__init__):
-            for name, parameter in inspect.signature(constructor).parameters.items():
-                if parameter.default is not parameter.empty:
-                    state.setdefault(name, parameter.default)
+            if inspect.isfunction(constructor := vars(kind).get("__init__")):
+                for name, found in inspect.signature(constructor).parameters.items():
+                    if found.default is not found.empty:
+                        state.setdefault(name, found.default)
         vars(self).update(state)
 
 

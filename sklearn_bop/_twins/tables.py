@@ -1,6 +1,7 @@
 """Find the attributes in `X`, and rebuild parts of it in the same container."""
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -217,6 +218,32 @@ def read_column(X: Any, position: int) -> Column:
     """Return a column in the form that a tally reads."""
     column = native_column(X, position)
     return nw.from_native(column, series_only=True) if is_frame(X) else column  # type: ignore[no-any-return]
+
+
+def pack_cell(cell: Any) -> Any:
+    """Turn a short pandas Series into plain data if it can be, for `skops.io`."""
+    if not nw.dependencies.is_pandas_series(cell):
+        return cell
+    packed = {"values": np.asarray(cell), "dtype": str(cell.dtype)}
+    if packed["dtype"] == "category":
+        packed.update(levels=pack_cell(cell.cat.categories.to_series()))
+        packed.update(ordered=cell.cat.ordered)
+    with suppress(TypeError, ValueError, NotImplementedError):
+        if unpack_cell(packed).dtype == cell.dtype:
+            return packed
+    return cell
+
+
+def unpack_cell(packed: Any) -> Any:
+    """Undo `pack_cell`."""
+    if not isinstance(packed, dict):
+        return packed
+    import pandas as pd
+
+    dtype = packed["dtype"]
+    if dtype == "category":
+        dtype = pd.CategoricalDtype(unpack_cell(packed["levels"]), packed["ordered"])
+    return pd.Series(packed["values"], dtype=dtype)
 
 
 def _series(frame: "nw.DataFrame[Any]", values: Any, name: Any) -> Any:

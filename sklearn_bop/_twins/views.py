@@ -18,11 +18,13 @@ from sklearn_bop._twins.tables import (
     check_table,
     is_frame,
     native_column,
+    pack_cell,
     read_column,
     replace_columns,
     swap_columns,
     take_columns,
     take_rows,
+    unpack_cell,
 )
 
 
@@ -64,7 +66,7 @@ class HoldConstant(AllColumns):
         self.positions = positions
 
     def _learn(self, X: Any) -> None:
-        self.cells_ = {}
+        self.cells_: dict[int, Any] = {}
         for position in self.positions:
             codes, values = factorize(read_column(X, position), "An attribute")
             counts = np.bincount(codes) * [value is not None for value in values]
@@ -78,6 +80,17 @@ class HoldConstant(AllColumns):
         first = np.zeros(X.shape[0], dtype=np.intp)
         held = {i: take_rows(cell, first) for i, cell in self.cells_.items()}
         return replace_columns(X, held)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "cells_" in state:
+            state["cells_"] = {i: pack_cell(cell) for i, cell in self.cells_.items()}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "cells_" in state:
+            self.cells_ = {i: unpack_cell(cell) for i, cell in self.cells_.items()}
 
 
 class EncodeAttributes(AllColumns):

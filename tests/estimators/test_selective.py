@@ -183,3 +183,9 @@ def test_errors(frozen, auditor):
         SelectivePersonalizer(frozen).fit(*DECIDE, sample_weight=DECIDE[1])
     with pytest.warns(AuditWarning, match="is replaced"):
         SelectivePersonalizer(auditor(cv=3), cv=2).fit(*DECIDE)
+
+
+def test_warns_of_a_respelt_value_as_the_auditor_does(frozen):
+    model, (X, y) = SelectivePersonalizer(frozen).fit(*DECIDE), FRESH
+    with pytest.warns(AuditWarning, match="holds 'Male', but fit saw 'male'"):
+        audit_estimator(model, X.replace({"sex": {"male": "Male"}}), y)
