@@ -211,7 +211,7 @@ class PersonalizationAuditor(TwinEstimator):
             layout, keys, measurements(groups), classes, frozen, seen, ()
         )
 
-        self._out_of_fold = None
+        self._out_of_fold: dict[str, Any] | None = None
         if frozen:
             twins = frozen_twins(
                 self.estimator, self.blind_estimator, X, layout, self.blinding

@@ -1,5 +1,6 @@
 """What the auditor and the selective model share: comparing two models on rows."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -135,7 +136,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         """Return the auditor that holds both twins and the audit's settings."""
         raise NotImplementedError
 
-    def _fallback(self, groups: list[Key]) -> frozenset[Key]:
+    def _fallback(self, groups: Sequence[Key]) -> frozenset[Key]:
         """Return those of `groups` that are served the blind twin."""
         return frozenset()
 
@@ -146,7 +147,8 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
     def _forget_fit(self) -> None:
         # A fit that fails must not leave old twins beside new columns.
         for name in ("_record", "classes_", "personalized_estimator_", "auditor_"):
-            vars(self).pop(name, None)
+            if hasattr(self, name):
+                delattr(self, name)
 
     def _check(self, X: Any) -> Any:
         check_is_fitted(self)

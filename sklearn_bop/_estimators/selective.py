@@ -1,6 +1,6 @@
 """Serve the personalized model only to the groups that it is shown to suit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -208,7 +208,7 @@ class SelectivePersonalizer(TwinEstimator):
     def _fitted_auditor(self) -> Any:
         return self.auditor_
 
-    def _fallback(self, groups: list[Key]) -> frozenset[Key]:
+    def _fallback(self, groups: Sequence[Key]) -> frozenset[Key]:
         return frozenset(groups).difference(self.personalized_groups_)
 
     def _check(self, X: Any) -> Any:
