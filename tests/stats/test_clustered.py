@@ -133,3 +133,30 @@ def test_bounds_do_not_collapse_without_disagreements(wins):
     assert clustered.lower_bound(whole, rates, RIGHT_OR_WRONG, 0.05) < -1 / 40
     spread, rates, _ = summarize(*rows)
     assert clustered.max_harm(spread, rates, RIGHT_OR_WRONG, **pooling(*rows)) > 1 / 40
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_standard_error_against_statsmodels(weighted):
+    sm = pytest.importorskip("statsmodels.api")
+    rng = np.random.default_rng(0)
+    cluster = np.arange(2000) % 100
+    gain = rng.normal(size=100)[cluster] + rng.normal(size=2000)
+    weight = rng.lognormal(size=2000) if weighted else np.ones(2000)
+    spread, _, mean = summarize(gain, weight, cluster, 0 * cluster)
+    fit = sm.WLS(gain, np.ones(2000), weight).fit(
+        cov_type="cluster", cov_kwds={"groups": cluster}
+    )
+    assert_allclose(mean, fit.params)
+    # Its correction, C / (C - 1), is ours for equal clusters and smaller otherwise.
+    assert_allclose(np.sqrt(spread.r2 * 100 / 99), fit.bse)
+    assert_allclose(spread.standard_error, fit.bse, rtol=0.005 if weighted else 1e-10)
+
+
+def test_variance_is_unbiased_for_unequal_clusters_of_like_rows():
+    # All 2^5 outcomes of a coin flip in each cluster.
+    sizes = np.array([1, 2, 3, 9, 20])
+    cluster = np.tile(np.arange(5).repeat(sizes), 32)
+    outcome = np.arange(32).repeat(35)
+    gain = (outcome >> cluster & 1) * 1.0
+    spread, _, mean = summarize(gain, np.ones(len(gain)), cluster, outcome)
+    assert_allclose((spread.standard_error**2).mean(), mean.var())
