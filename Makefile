@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # One thread per test process: the suite runs a process per core.
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-slow test-oldest lint docs clean
+.PHONY: demo test test-release test-slow test-oldest lint docs clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: $(VENV)/.package
@@ -13,7 +13,11 @@ demo: $(VENV)/.package
 	@$(BIN)/sklearn-bop demo --html build/demo.html
 
 test: $(VENV)/.group-test
-	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not slow and not release"
+
+# Names, stored objects and results against the release, which comes from git history.
+test-release: $(VENV)/.group-test $(VENV)/.group-release
+	$(PYTEST) -m release tests/release
 
 # Spark, which needs Java 17 or later, and a Dask cluster.
 test-slow: $(VENV)/.group-test $(VENV)/.group-spark
