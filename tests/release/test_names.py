@@ -27,10 +27,11 @@ def test_griffe_finds_no_break(released_tree):
         for folder in (released_tree, Path(sklearn_bop.__file__).parents[1])
     )
     assert old.filepath.is_relative_to(released_tree)
-    # Users get audits from functions: the constructor takes private objects.
-    del old["Audit"].final_target.members["__init__"]
+    # Programs call neither: the constructor takes private objects.
+    for plumbing in ("__init__", "__reduce__"):
+        del old["Audit"].final_target.members[plumbing]
     breaks = [
-        each.explain()
+        each.explain(griffe.ExplanationStyle.MARKDOWN)
         for each in griffe.find_breaking_changes(old, new)
         if each.kind.name not in BY_VALUE
     ]
