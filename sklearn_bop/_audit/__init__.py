@@ -2,20 +2,26 @@
 
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.cards import add_to_model_card
+from sklearn_bop._audit.counts import audit_counts
 from sklearn_bop._audit.findings import ThresholdTestResult
+from sklearn_bop._audit.impact import Impact
 from sklearn_bop._audit.limits import (
     MinimaxBounds,
     max_attributes,
     max_groups,
     minimax_bounds,
 )
+from sklearn_bop._audit.placebo import PlaceboResult
 from sklearn_bop._audit.predictions import audit_predictions, bop_score
 
 __all__ = [
     "Audit",
+    "Impact",
     "MinimaxBounds",
+    "PlaceboResult",
     "ThresholdTestResult",
     "add_to_model_card",
+    "audit_counts",
     "audit_predictions",
     "bop_score",
     "max_attributes",

@@ -1,6 +1,5 @@
 """The result of an audit."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,9 @@ from typing import Any
 from sklearn_bop._audit import combining, storage
 from sklearn_bop._audit.caveats import hidden_harm, list_caveats
 from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
+from sklearn_bop._audit.impact import Impact
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
+from sklearn_bop._audit.placebo import PlaceboResult
 from sklearn_bop._audit.provenance import Provenance, Source
 from sklearn_bop._audit.subsets import tabulate_subsets
 from sklearn_bop._audit.summarize import summarize
@@ -86,6 +87,29 @@ class Audit:
         return self._findings.bop_interval
 
     @property
+    def impact(self) -> Impact | None:
+        """The bounds on average harm and benefit, and the finding that they give.
+
+        None for AUC and balanced accuracy, which are not means over rows.
+        """
+        return self._findings.impact
+
+    @property
+    def placebo(self) -> PlaceboResult | None:
+        """The check against shuffled attributes; None unless the auditor ran it."""
+        return self._findings.placebo
+
+    @property
+    def sequential(self) -> bool:
+        """Whether the results hold at every look, so that batches may be added."""
+        return self._findings.question.sequential
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which a row is called positive, if one was given."""
+        return self._findings.tally.threshold
+
+    @property
     def epsilon(self) -> float:
         """The gain that every group must exceed."""
         return self._findings.question.epsilon
@@ -140,7 +164,8 @@ class Audit:
         The columns are `group`, `n`, `blind`, `personalized`, `wins` and `losses`
         (for right-or-wrong metrics only), `gain`, `gain_low`, `gain_high` and
         `status`. `gain_low` is at level `alpha`, and `gain_high` at `alpha` over the
-        number of groups.
+        number of groups. Where they apply, `n_clusters`, `n_effective` and
+        `beyond_placebo` follow.
         """
         return self._findings.columns()
 
@@ -207,7 +232,7 @@ class Audit:
             The bounds for the groups that are not excluded.
         """
         found = self._findings
-        if found.tally.metric.kind != "counts":
+        if not found.tally.metric.right_or_wrong:
             raise ValueError(
                 "The minimax bounds hold for right-or-wrong metrics, not for "
                 f"metric={self.metric!r}. Read bop_interval, or audit by accuracy."
@@ -217,6 +242,9 @@ class Audit:
 
     def by(self, *attributes: str | Sequence[str]) -> "Audit":
         """Audit the coarser groups of some of the attributes.
+
+        Nothing is refitted: the personalized model still reads every attribute. To
+        learn what one attribute adds, use `audit_attributes`.
 
         Parameters
         ----------
@@ -229,16 +257,15 @@ class Audit:
             The same rows and models, with `min_group_size` applied afresh.
         """
         positions = combining.find_attributes(self.attributes, attributes)
-        return warn_of_hidden_harm(self._by(positions))
-
-    def _by(self, positions: Sequence[int]) -> "Audit":
-        return Audit(*combining.coarsen(self._findings, self._provenance, positions))
+        return warn_of_hidden_harm(
+            Audit(*combining.coarsen(self._findings, self._provenance, positions))
+        )
 
     def attribute_subsets(self, *, max_size: int | None = None) -> dict[str, Any]:
-        """Explore which subsets of the attributes these rows can audit.
+        """Audit the same two models in the coarser groups of each subset of attributes.
 
-        This is exploratory: choosing a subset after seeing the table spends `alpha`,
-        so confirm the choice on fresh rows.
+        Nothing is refitted, so the table cannot say which attributes a model needs;
+        `audit_attributes` does. Choosing a grouping after seeing it spends `alpha`.
 
         Parameters
         ----------
@@ -252,9 +279,7 @@ class Audit:
             The columns `attributes`, `n_groups`, `smallest_group`, `bop`, `bop_low`,
             `bop_high` and `verdict`. It prints as a table.
         """
-        return tabulate_subsets(
-            self.attributes, lambda p: self._by(p)._findings, max_size, self.approximate
-        )
+        return tabulate_subsets(self._findings, self._provenance, max_size)
 
     def with_caveats(self, *sentences: str) -> "Audit":
         """Return this audit with caveats of your own, for every report and the JSON.
@@ -271,8 +296,7 @@ class Audit:
         """
         if not all(isinstance(sentence, str) for sentence in sentences):
             raise TypeError(f"Pass each caveat as one string, not {sentences!r}.")
-        notes = tuple(dict.fromkeys([*self._provenance.notes, *sentences]))
-        return Audit(self._findings, replace(self._provenance, notes=notes))
+        return Audit(self._findings, self._provenance.noting(*sentences))
 
     def __add__(self, other: "Audit") -> "Audit":
         if not isinstance(other, Audit):
@@ -318,15 +342,7 @@ class Audit:
 
     def to_json(self) -> str:
         """Return strict JSON that `from_json` reads in this and every later release."""
-        results = {
-            "verdict": self.verdict,
-            "approximate": self.approximate,
-            "bop": storage.write_number(self.bop),
-            "bop_interval": list(map(storage.write_number, self.bop_interval)),
-            "caveats": self.caveats,
-        }
-        document = storage.write_document(self._findings, self._provenance, results)
-        return json.dumps(document, indent=2, allow_nan=False)
+        return storage.write_document(self._findings, self._provenance, self.caveats)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Audit":
@@ -356,8 +372,13 @@ class Audit:
         return self._identity() == other._identity()
 
     def _identity(self) -> dict[str, Any]:
-        state = storage.write_state(self._findings, self._provenance)
-        return state | {"sklearn_bop_version": None}
+        """Return the question and the sums that answer it, however they were made."""
+        tally, origin = self._findings.tally, self._provenance
+        if tally.metric.right_or_wrong and tally.sampling is None:
+            # An audit of counts, or one stored in format 1, has none by class.
+            tally = replace(tally, class_pair=None, by_class=None, multiclass=False)
+        origin = Provenance(origin.source, origin.notes, origin.fallback)
+        return vars(self._findings.question) | storage.write_tally(tally, origin)
 
     def __hash__(self) -> int:
         return hash((self.metric, self.epsilon, *self._findings.tally.groups))

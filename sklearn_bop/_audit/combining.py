@@ -1,15 +1,36 @@
 """Make an audit from others: coarser groups, or more rows."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from sklearn_bop._arguments import argument
 from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.provenance import SOURCES, Provenance
 from sklearn_bop._data.columns import check_distinct, find_column
-from sklearn_bop._tally.tally import check_same_setting
+from sklearn_bop._tally.merging import check_same_setting, coarsened, merged
+from sklearn_bop._tally.sums import Counts
+from sklearn_bop._tally.tally import Tally
+from sklearn_bop._warnings import warn
 
 Parts = tuple[Findings, Provenance]
+
+_NO_PLACEBOS = (
+    "The placebo check does not carry over to regrouped or added audits. To repeat it, "
+    "audit these rows and groups with the auditor in one call."
+)
+_OTHER_MODELS = (
+    "These batches were scored by different fitted models, so the running total is "
+    "about neither, and has no guarantee. Start a new sequential audit after "
+    "retraining."
+)
+_SAME_BATCH = (
+    "A batch has exactly the sums of an earlier one, so it was probably added twice. "
+    "Its rows would then count twice, and the verdict has no guarantee."
+)
 
 
 def find_attributes(attributes: Sequence[str], arguments: Sequence[Any]) -> list[int]:
@@ -24,29 +45,85 @@ def find_attributes(attributes: Sequence[str], arguments: Sequence[Any]) -> list
 
 def coarsen(found: Findings, provenance: Provenance, positions: Sequence[int]) -> Parts:
     """Keep the attributes at `positions`."""
-    tally = found.tally.coarsened(positions)
-    # A coarse group falls back only if all of its parts do.
-    served = {tuple(key[i] for i in positions) for key in found.keys(~found.fallback)}
-    fallback = frozenset(tally.groups) - served
-    findings = Findings.of(tally, found.question, fallback)
-    return findings, replace(provenance, fallback=fallback)
+    tally, fallback = coarsened(found.tally, positions), provenance.fallback
+    if fallback:
+        # A coarse group falls back only if all of its parts do.
+        served = found.keys(~found.fallback)
+        fallback = frozenset(tally.groups) - {
+            tuple(key[i] for i in positions) for key in served
+        }
+    compared = provenance.compared or found.tally.attributes
+    provenance = replace(
+        provenance.noting(*_on_placebos(found.tally)),
+        fallback=fallback,
+        compared=() if set(compared) == set(tally.attributes) else compared,
+    )
+    return Findings.of(tally, found.question, fallback), provenance
 
 
 def merge(first: Parts, second: Parts) -> Parts:
     """Add two disjoint batches."""
     (one, mine), (other, theirs) = first, second
-    tally = one.tally.merged(other.tally)
+    if one.question.sequential != other.question.sequential:
+        raise ValueError(
+            "Cannot add a sequential audit and one of a fixed size. To look after each "
+            f"batch, audit all of them with {argument('sequential', True)}."
+        )
+    tally = merged(one.tally, other.tally)
     for name, value in vars(one.question).items():
         check_same_setting(name, value, getattr(other.question, name))
+    if mine.compared and theirs.compared:
+        check_same_setting("hidden attributes", {*mine.compared}, {*theirs.compared})
     shared = set(one.tally.groups) & set(other.tally.groups)
     if (mine.fallback ^ theirs.fallback) & shared:
         raise ValueError(
             "Cannot add audits of models that personalize different groups. Audit "
             "both batches with the same fitted model."
         )
+    doubts = _doubts(mine, theirs)
+    for doubt in doubts:
+        warn(doubt)
     provenance = Provenance(
         max(mine.source, theirs.source, key=SOURCES.index),
-        tuple(dict.fromkeys([*mine.notes, *theirs.notes])),
-        mine.fallback | theirs.fallback,
-    )
+        fallback=mine.fallback | theirs.fallback,
+        compared=mine.compared or theirs.compared,
+        predictability=theirs.predictability or mine.predictability,
+        models=tuple(dict.fromkeys([*mine.models, *theirs.models])),
+        batches=mine.batches | theirs.batches,
+    ).noting(*doubts, *mine.notes, *theirs.notes, *_on_placebos(one.tally, other.tally))
     return Findings.of(tally, one.question, provenance.fallback), provenance
+
+
+def _on_placebos(*tallies: Tally) -> list[str]:
+    return [_NO_PLACEBOS for tally in tallies if tally.placebo_gains is not None]
+
+
+def _doubts(mine: Provenance, theirs: Provenance) -> list[str]:
+    """Say what suggests that two sequential audits should not be added."""
+    doubts = []
+    if mine.models and theirs.models and set(mine.models) != set(theirs.models):
+        doubts.append(_OTHER_MODELS)
+    # Small batches agree by chance, and the more often the more there are.
+    pairs = (len(mine.batches) + len(theirs.batches)) ** 2
+    repeated = mine.batches.keys() & theirs.batches.keys()
+    if any(mine.batches[digest] * pairs < 0.01 for digest in repeated):
+        doubts.append(_SAME_BATCH)
+    return doubts
+
+
+def fingerprint(tally: Tally) -> dict[str, float]:
+    """Map a digest of a batch's sums to the rough chance that other rows give it."""
+    sums = tally.by_class or tally.sums
+    content = [tally.groups, *(values.tolist() for values in sums.arrays().values())]
+    digest = hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+    if not isinstance(sums, Counts):
+        return {digest: 0.0 if sums.n.sum() > 20 else 1.0}
+    wrong, right = (
+        sums.blind_errors - sums.wins,
+        sums.n - sums.blind_errors - sums.losses,
+    )
+    cells = np.stack([sums.wins, sums.losses, wrong, right]).reshape(4, -1)
+    # The sizes of groups and classes may be fixed, which settles one cell of each.
+    free = np.sort(cells, axis=0)[:-1]
+    # Two Poisson counts of mean c agree about once in sqrt(4 pi c) times.
+    return {digest: float(np.exp(-np.log1p(4 * np.pi * free).sum() / 2))}

@@ -1,6 +1,6 @@
 """From each group's evidence to statuses and a verdict, computed on demand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._audit.impact import Impact, bound_impact
 from sklearn_bop._audit.methods import Flags, Method, choose_method
-from sklearn_bop._audit.question import Question, check_epsilon
+from sklearn_bop._audit.placebo import PlaceboResult, compare_with_placebos
+from sklearn_bop._audit.question import Question
 from sklearn_bop._data.values import Key
 from sklearn_bop._report.labels import Labels
 from sklearn_bop._stats.multiplicity import hochberg, holm
@@ -75,7 +77,8 @@ class Findings:
         cls, tally: Tally, question: Question, fallback: frozenset[Key] = frozenset()
     ) -> "Findings":
         """Check that the question suits the tally, and that some group is left."""
-        check_epsilon(question.epsilon, tally.max_gain)
+        question.check_applies(tally.metric, tally.sampling is not None)
+        question.check_range(tally.max_gain)
         findings = cls(tally.sorted(), question, fallback)
         if findings.fallback.all():
             raise ValueError(
@@ -131,7 +134,7 @@ class Findings:
     @cached_property
     def method(self) -> Method:
         """The tests and bounds of single groups."""
-        return choose_method(self.tally)
+        return choose_method(self.tally, self.question.sequential)
 
     @cached_property
     def p_above(self) -> Floats:
@@ -151,7 +154,8 @@ class Findings:
     @cached_property
     def high(self) -> Floats:
         """Upper bounds at alpha / d: refuting needs only one of them."""
-        return self.method.bounds(self.question.alpha / self.n_groups, lower=False)
+        level = self.question.alpha / float(self.method.n_tests(self.n_groups))
+        return self.method.bounds(level, lower=False)
 
     @property
     def bop(self) -> float:
@@ -172,7 +176,8 @@ class Findings:
     @property
     def refutation_pvalue(self) -> float:
         """The p-value for refuting."""
-        return min(1.0, self.n_groups * float(self.p_below[self.included].min()))
+        smallest = self.p_below[self.included].min()
+        return min(1.0, float(self.method.n_tests(self.n_groups) * smallest))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -188,23 +193,72 @@ class Findings:
     @cached_property
     def status(self) -> NDArray[np.object_]:
         """The answer for each group."""
-        rows = np.flatnonzero(self.included)
-        status = np.full(len(self.included), "excluded", dtype=object)
-        status[rows] = "inconclusive"
-        status[rows[hochberg(self.p_above[rows], self.question.alpha)]] = "certified"
-        status[rows[holm(self.p_below[rows], self.question.alpha)]] = "refuted"
-        status[rows[np.isnan(self.gain[rows])]] = "no data"
+        rows, alpha = self.included, self.question.alpha
+        status = np.where(rows, "inconclusive", "excluded").astype(object)
+        if self.verdict == "certified":
+            status[rows] = "certified"
+        elif self.method.independent:
+            status[np.flatnonzero(rows)[hochberg(self.p_above[rows], alpha)]] = (
+                "certified"
+            )
+        else:
+            status[self._holm(self.p_above, rows)] = "certified"
+        status[self._holm(self.p_below, rows)] = "refuted"
+        status[rows & np.isnan(self.gain)] = "no data"
         return status
+
+    def _holm(self, pvalues: Floats, among: Flags) -> Flags:
+        rejected = np.zeros(len(among), dtype=bool)
+        rejected[among] = holm(pvalues[among], self.question.alpha, self.method.n_tests)
+        return rejected
 
     @cached_property
     def harmed_excluded(self) -> Flags:
         """The groups that only `min_group_size` keeps from being refuted."""
-        harmed = np.zeros(len(self.included), dtype=bool)
-        if self.too_small.any():
-            harmed[~self.fallback] = holm(
-                self.p_below[~self.fallback], self.question.alpha
-            )
-        return harmed & self.too_small
+        if not self.too_small.any():
+            return self.too_small
+        return self._holm(self.p_below, ~self.fallback) & self.too_small
+
+    @cached_property
+    def harmed(self) -> Flags:
+        """The groups that are shown to lose, whatever `epsilon` and the exclusions."""
+        epsilon = self.question.epsilon
+        pvalues = self.method.pvalues(0.0, above=False) if epsilon else self.p_below
+        harmed = self._holm(pvalues, ~self.fallback)
+        return harmed | (self.status == "refuted") if epsilon <= 0 else harmed
+
+    @cached_property
+    def impact(self) -> Impact | None:
+        """The bounds on average harm and benefit, if the metric is a mean over rows."""
+        if not (self.tally.metric.mean_over_rows and self.tally.shares.any()):
+            return None
+        return bound_impact(
+            self.method, self.question, self.status, bool(self.harmed.any())
+        )
+
+    @cached_property
+    def by_class(self) -> tuple["Findings", ...]:
+        """For decisions, the findings at 0 by each of the two error rates."""
+        question = replace(self.question, epsilon=0.0, min_group_size=0, margin=None)
+        rates = self.tally.error_rates()
+        return tuple(Findings(rate, question, self.fallback_groups) for rate in rates)
+
+    @cached_property
+    def _placebos(self) -> tuple[PlaceboResult | None, Flags | None]:
+        if (gains := self.tally.placebo_gains) is None:
+            return None, None
+        n, alpha = self.tally.sums.n, self.question.alpha
+        return compare_with_placebos(self.gain, gains, n, self.included, alpha)
+
+    @property
+    def placebo(self) -> PlaceboResult | None:
+        """The comparison with models trained on shuffled attributes, if any were."""
+        return self._placebos[0]
+
+    @property
+    def beyond_placebo(self) -> Flags | None:
+        """The groups that gain or lose more than any does under those models."""
+        return self._placebos[1]
 
     def keys(self, flags: Flags) -> tuple[Key, ...]:
         """Return the flagged groups, worst first."""
@@ -226,9 +280,15 @@ class Findings:
         sums, (blind, personalized, gain) = self.tally.sums, self.tally.scores
         table: dict[str, Any] = {"n": sums.n}
         table |= {"blind": blind, "personalized": personalized}
-        if isinstance(sums, Counts):
+        if isinstance(sums, Counts) and self.tally.metric.right_or_wrong:
             table |= {"wins": sums.wins, "losses": sums.losses}
         table |= {"gain": gain, "gain_low": self.low, "gain_high": self.high}
         table["status"] = self.status
+        if self.tally.design.clustered:
+            table["n_clusters"] = self.tally.n_clusters
+        if self.tally.sampling is not None:
+            table["n_effective"] = self.method.effective_size
+        if self.beyond_placebo is not None:
+            table["beyond_placebo"] = self.beyond_placebo
         groups = [self.tally.groups[i] for i in self.order]
         return {"group": groups} | {k: v[self.order] for k, v in table.items()}

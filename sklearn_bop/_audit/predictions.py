@@ -1,14 +1,19 @@
 """Audit the predictions of two models from any framework."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._audit.audit import Audit, warn_of_hidden_harm
+from sklearn_bop._audit.combining import fingerprint
 from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._audit.question import Question
+from sklearn_bop._data.selection import Inputs
 from sklearn_bop._tally.inputs import tally_predictions
+from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
 
@@ -22,6 +27,10 @@ def audit_tally(tally: Tally, provenance: Provenance, question: Question) -> Aud
             "NaN. Check that the labels hold both classes, and check "
             f"{argument('pos_label')}."
         )
+    if question.sequential:
+        provenance = replace(provenance, batches=fingerprint(findings.tally))
+    else:
+        provenance = replace(provenance, models=())
     return Audit(findings, provenance)
 
 
@@ -39,10 +48,16 @@ def audit_predictions(
     min_group_size: int = 0,
     epsilon: float = 0.0,
     alpha: float = 0.05,
+    threshold: float | None = None,
+    margin: float | None = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    sequential: bool = False,
 ) -> Audit:
     """Tell whether every group gains from a personalized model, given predictions.
 
-    The rows must be independent, and unused in training or choosing either model.
+    The rows must be unused in training or choosing either model, and independent
+    unless you pass `clusters`.
 
     Parameters
     ----------
@@ -57,21 +72,23 @@ def audit_predictions(
         The group attributes. Each combination of their values is a group, and a
         missing value is a value of its own.
     data : data frame, optional
-        If given, the four arguments above name its columns. A Polars LazyFrame, a
-        DuckDB relation and a Dask or Spark DataFrame are aggregated by their engine.
+        If given, the four arguments above, `sample_weight` and `clusters` name its
+        columns. A Polars LazyFrame, a DuckDB relation and a Dask or Spark DataFrame
+        are aggregated by their engine.
     group_bins : dict, optional
         Edges for numeric attributes: ``{"age": [30, 50]}`` gives the groups ``< 30``,
         ``[30, 50)`` and ``>= 50``.
     metric : str or callable, default="accuracy"
-        "accuracy", "false_positive_rate" and "false_negative_rate" are exact.
+        "accuracy", "balanced_accuracy", "net_benefit", "false_positive_rate" and
+        "false_negative_rate" judge decisions, and hold at any number of rows.
         "log_loss", "brier", "roc_auc", "squared_error", "absolute_error" and a
         function ``(y_true, y_pred)`` that returns each row's loss are approximate.
     labels : list, optional
         Every class. By default, the sorted values of `y_true`; a prediction outside
         them is an error.
     pos_label : label, optional
-        The positive class, for the two rates and for one column of probabilities or
-        scores. By default 1, if the labels are 0/1, -1/1 or boolean.
+        The positive class, for the two rates, for `threshold`, and for one column of
+        probabilities or scores. By default 1, if the labels are 0/1, -1/1 or boolean.
     min_group_size : int, default=0
         Leave groups with fewer rows out of the claim. They stay in the table.
     epsilon : float, default=0.0
@@ -79,6 +96,21 @@ def audit_predictions(
         points.
     alpha : float, default=0.05
         The largest allowed chance of each wrong verdict.
+    threshold : float, optional
+        Call a row positive if the probability of `pos_label` is at least this. Columns
+        of floats are then probabilities, and others are decisions. "net_benefit" needs
+        it in either case.
+    margin : float, optional
+        The largest change in the metric that does not matter to you, for the finding
+        of `Audit.impact`. By default, a twentieth of the blind model's mean loss.
+    sample_weight : array-like of shape (n_samples,) or str, optional
+        Sampling weights. Their scale is irrelevant, and the verdict is approximate.
+    clusters : array-like, data frame, str or list of str, optional
+        The person, site or sampling unit of each row; rows of one may be dependent.
+        The verdict is approximate.
+    sequential : bool, default=False
+        Make the results hold at every look, so that you may add batches with ``+`` and
+        stop at will. For the metrics of decisions, and "brier".
 
     Returns
     -------
@@ -101,18 +133,19 @@ def audit_predictions(
     >>> audit.verdict, audit.bop
     ('certified', 0.5)
     """
-    question = Question(epsilon=epsilon, alpha=alpha, min_group_size=min_group_size)
-    tally = tally_predictions(
-        y_true,
-        y_blind,
-        y_personalized,
-        group_features=group_features,
-        data=data,
-        group_bins=group_bins,
-        metric=metric,
-        labels=labels,
-        pos_label=pos_label,
+    question = Question(
+        epsilon=epsilon,
+        alpha=alpha,
+        min_group_size=min_group_size,
+        margin=margin,
+        sequential=sequential,
     )
+    inputs = Inputs(
+        y_true, y_blind, y_personalized, group_features, sample_weight, clusters
+    )
+    scoring = Scoring(get_metric(metric), labels, pos_label, threshold)
+    question.check_applies(scoring.metric, inputs.sampled)
+    tally = tally_predictions(inputs, data, group_bins, scoring)
     return warn_of_hidden_harm(audit_tally(tally, Provenance(), question))
 
 
@@ -128,6 +161,9 @@ def bop_score(
     labels: Any = None,
     pos_label: Any = None,
     min_group_size: int = 0,
+    threshold: float | None = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
 ) -> float:
     """Compute the benefit of personalization: the smallest gain of any group.
 
@@ -140,6 +176,8 @@ def bop_score(
         As in `audit_predictions`.
     data, group_bins, metric, labels, pos_label, min_group_size : optional
         As in `audit_predictions`.
+    threshold, sample_weight, clusters : optional
+        As in `audit_predictions`. Clusters change no estimate.
 
     Returns
     -------
@@ -153,15 +191,9 @@ def bop_score(
     -0.5
     """
     question = Question(min_group_size=min_group_size)
-    tally = tally_predictions(
-        y_true,
-        y_blind,
-        y_personalized,
-        group_features=group_features,
-        data=data,
-        group_bins=group_bins,
-        metric=metric,
-        labels=labels,
-        pos_label=pos_label,
+    inputs = Inputs(
+        y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
+    scoring = Scoring(get_metric(metric), labels, pos_label, threshold)
+    tally = tally_predictions(inputs, data, group_bins, scoring)
     return audit_tally(tally, Provenance(), question).bop

@@ -1,6 +1,6 @@
 """Where an audit's predictions came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from sklearn_bop._data.values import Key
@@ -23,12 +23,27 @@ class Provenance:
         Groups that a selective model serves with the blind twin.
     version : str
         The release that read the rows.
+    compared : tuple of str
+        The attributes that only the personalized model reads, unless they are the
+        audit's own.
+    predictability : dict
+        How well the blind model's columns predict each attribute, as an AUC.
+    models, batches : tuple of str, dict
+        In a sequential audit, the fingerprints of its fitted models and its batches.
     """
 
     source: Source = "predictions"
     notes: tuple[str, ...] = ()
     fallback: frozenset[Key] = frozenset()
     version: str = __version__
+    compared: tuple[str, ...] = ()
+    predictability: dict[str, float] = field(default_factory=dict)
+    models: tuple[str, ...] = ()
+    batches: dict[str, float] = field(default_factory=dict)
+
+    def noting(self, *notes: str) -> "Provenance":
+        """Add those notes that are new."""
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
 
     @property
     def in_doubt(self) -> bool:

@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sklearn_bop._arguments import argument, check_count, check_number
+from sklearn_bop._tally.metrics import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,13 +20,54 @@ class Question:
     epsilon: float = 0.0
     alpha: float = 0.05
     min_group_size: int = 0
+    margin: float | None = None
+    sequential: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.sequential, bool | np.bool_):
+            raise TypeError(
+                f"sequential must be True or False, not {self.sequential!r}."
+            )
         vars(self).update(
             epsilon=check_epsilon(self.epsilon),
             alpha=check_alpha(self.alpha),
             min_group_size=check_count(self.min_group_size, "min_group_size", 0),
+            margin=None if self.margin is None else check_number(self.margin, "margin"),
+            sequential=bool(self.sequential),
         )
+
+    def check_applies(self, metric: Metric, sampled: bool) -> None:
+        """Refuse what cannot be asked of this metric, or of weights and clusters."""
+        named, sequential = (
+            argument("metric", metric.name),
+            argument("sequential", True),
+        )
+        if self.margin is not None and not metric.mean_over_rows:
+            raise ValueError(
+                f"{argument('margin')} applies to the average impact, which {named} "
+                "lacks because it is not a mean over rows. Leave it out."
+            )
+        if self.sequential and metric.kind != "counts" and not metric.bounded_loss:
+            raise ValueError(
+                f"{sequential} needs a loss on each row with a known range, which "
+                f"{named} lacks. Use {argument('metric', 'brier')} or a metric of "
+                "decisions, or fix the number of rows beforehand."
+            )
+        if self.sequential and sampled:
+            raise ValueError(
+                f"{sequential} holds only for independent, unweighted rows, so it "
+                f"cannot take {argument('sample_weight')} or {argument('clusters')}. "
+                "Fix the number of rows beforehand, and audit them once."
+            )
+
+    def check_range(self, max_gain: float) -> None:
+        """Refuse an `epsilon` or a `margin` beyond the gains that a metric allows."""
+        check_epsilon(self.epsilon, max_gain)
+        if self.margin is not None and not 0 <= self.margin < max_gain:
+            raise ValueError(
+                f"{argument('margin')} must be at least 0 and below {max_gain:g} for "
+                f"this metric, but got {self.margin!r}. Pass 0.01 for one point."
+            )
 
 
 def check_alpha(alpha: Any) -> float:

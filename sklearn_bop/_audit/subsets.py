@@ -1,6 +1,6 @@
 """A table of audits over subsets of the attributes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from math import comb
 from typing import Any
@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import check_count
+from sklearn_bop._audit.combining import coarsen
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._text import align, printable
+from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._text import align, bullets, printable, quote
 from sklearn_bop._warnings import warn
 
 _DEFAULT_SUBSETS = 255
@@ -27,7 +29,7 @@ class SubsetTable(dict[str, Any]):
     notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        rows = [("attributes", "groups", "smallest", "BoP", "interval", "verdict")]
+        rows = [("grouped by", "groups", "smallest", "BoP", "interval", "verdict")]
         for names, groups, smallest, bop, low, high, verdict in zip(
             *self.values(), strict=True
         ):
@@ -35,7 +37,7 @@ class SubsetTable(dict[str, Any]):
             counts = f"{groups:,}", f"{smallest:,}"
             interval = f"{low:+.3g} to {high:+.3g}"
             rows.append((label, *counts, f"{bop:+.3g}", interval, verdict))
-        return "\n".join([align(rows, "<>>>><"), "", *self.notes])
+        return "\n".join([align(rows, "<>>>><"), "", bullets(self.notes)])
 
 
 def _n_subsets(k: int, max_size: int) -> int:
@@ -43,12 +45,10 @@ def _n_subsets(k: int, max_size: int) -> int:
 
 
 def tabulate_subsets(
-    attributes: Sequence[str],
-    findings_by: Callable[[Sequence[int]], Findings],
-    max_size: int | None,
-    approximate: bool,
+    findings: Findings, provenance: Provenance, max_size: int | None
 ) -> SubsetTable:
     """Audit the subsets of up to `max_size` attributes, and the full set."""
+    attributes = findings.tally.attributes
     k = len(attributes)
     if max_size is None:
         size = 1
@@ -62,8 +62,13 @@ def tabulate_subsets(
                 f"attributes, over the limit of {_MOST_SUBSETS:,}. Lower max_size, or "
                 "narrow the attributes first with by()."
             )
-    notes = [_EXPLORATORY]
-    if approximate:
+    notes = [
+        "Every line is about the same personalized model, which reads "
+        f"{quote(provenance.compared or attributes, 20)}; only the grouping differs. "
+        "To learn which attributes it needs, use audit_attributes.",
+        _EXPLORATORY,
+    ]
+    if provenance.in_doubt or findings.method.approximate:
         notes.append("The verdicts are approximate.")
     if size < k - 1:
         notes.append(
@@ -76,7 +81,7 @@ def tabulate_subsets(
     subsets = [subset for s in sizes for subset in combinations(range(k), s)]
     rows, excluding, hiding = [], False, []
     for subset in subsets:
-        found = findings_by(subset)
+        found = coarsen(findings, provenance, subset)[0]
         keep = found.included
         excluding |= not keep.all()
         if found.harmed_excluded.any():

@@ -77,6 +77,15 @@ def frame_column(frame: Any, position: int) -> Any:
     return wrapped.get_column(wrapped.columns[position]).to_native()
 
 
+def named_column(table: Any, names: Sequence[Any], position: int) -> Column:
+    """Read a column of a frame or a dict, whose columns are called `names`."""
+    name = names[position]
+    values = (
+        table[name] if isinstance(table, Mapping) else frame_column(table, position)
+    )
+    return as_column(values, f"data[{name!r}]")
+
+
 def is_position(wanted: Any) -> bool:
     """Tell whether `wanted` is an integer, and not a boolean."""
     return isinstance(wanted, Integral) and not isinstance(wanted, bool)

@@ -36,27 +36,22 @@ def attribute_name(name: Any, position: int) -> str:
     return str(name) if isinstance(name, str) and name else f"x{position}"
 
 
-def read_attributes(group_features: Any) -> dict[str, Column]:
+def read_columns(given: Any, source: str) -> dict[str, Column]:
     """Read an array, a Series, a frame, a list of Series or a dict of columns."""
-    source = "group_features"
-    if isinstance(group_features, Mapping):
-        names: list[Any] = [str(name) for name in group_features]
-        columns = [
-            as_column(values, f"{source}[{name!r}]")
-            for name, values in group_features.items()
-        ]
-    elif isinstance(group_features, np.ndarray) and group_features.dtype.names:
-        names = list(group_features.dtype.names)
-        columns = [as_column(group_features[name], source) for name in names]
+    if isinstance(given, Mapping):
+        names: list[Any] = [str(name) for name in given]
+        columns = [as_column(v, f"{source}[{name!r}]") for name, v in given.items()]
+    elif isinstance(given, np.ndarray) and given.dtype.names:
+        names = list(given.dtype.names)
+        columns = [as_column(given[name], source) for name in names]
     else:
-        if _is_list_of_series(group_features):
-            columns = [as_column(series, source) for series in group_features]
+        if _is_list_of_series(given):
+            columns = [as_column(series, source) for series in given]
         else:
-            columns = as_columns(group_features, source)
-        names = column_names(group_features) or [
+            columns = as_columns(given, source)
+        names = column_names(given) or [
             column.name if isinstance(column, nw.Series) else None for column in columns
         ]
-    check_has_attributes(len(columns))
     names = [attribute_name(name, position) for position, name in enumerate(names)]
     check_distinct(names, source)
     return dict(zip(names, columns, strict=True))

@@ -39,12 +39,17 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows in memory. `repeats` says how many identical rows each one stands for."""
+    """Rows in memory, with the sampling weights and clusters' codes if there are any.
+
+    Without those, `repeats` may say how many identical decisions each row stands for.
+    """
 
     truth: Column
     blind: Prediction
     personalized: Prediction
     groups: Groups
+    weights: NDArray[np.float64] | None = None
+    clusters: NDArray[np.intp] | None = None
     repeats: NDArray[np.int64] | None = None
 
     @property

@@ -24,7 +24,8 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.targets import audit_labels, check_pair, choose_metric
 from sklearn_bop._pickles import Stored
 from sklearn_bop._tally.memory import tally_rows
-from sklearn_bop._tally.metrics import Metric, Scoring
+from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.responses import assemble, respond
 from sklearn_bop._twins.tables import Layout, check_table, take_rows

@@ -7,7 +7,7 @@ the same definition runs in memory and inside a lazy engine.
 import math
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sklearn_bop._text import quote
@@ -28,14 +28,20 @@ class Metric:
     prediction : {"label", "probability", "score", "number", "any"}
         What each model must supply.
     loss : callable or None
-        The loss of each row, from the truth and one model's prediction. For
+        A real-valued loss of each row, from the truth and one model's prediction. For
         probabilities, both are lists with one column per class.
     higher_is_better : bool
-        Whether a report shows 1 minus the mean loss.
+        Whether a report shows `best` minus the mean loss.
+    best : {"one", "prevalence"}
+        The value of a model that makes no error.
     rows : {"all", "negative", "positive"}
         The rows that count.
+    false_positive_cost : callable or None
+        From the threshold, what a false positive costs if a false negative costs 1.
+    balanced : bool
+        Whether both classes count the same, however many rows each has.
     max_gain : float
-        The largest possible gain, with two classes.
+        The largest possible gain in a real-valued loss or a score, with two classes.
     caveat : str or None
         What every report on this metric must say.
     """
@@ -44,9 +50,12 @@ class Metric:
     title: str
     kind: Literal["counts", "moments", "ranks"]
     prediction: Literal["label", "probability", "score", "number", "any"]
-    loss: Callable[[Any, Any], Any] | None
+    loss: Callable[[Any, Any], Any] | None = None
     higher_is_better: bool = False
+    best: Literal["one", "prevalence"] = "one"
     rows: Literal["all", "negative", "positive"] = "all"
+    false_positive_cost: Callable[[float], float] | None = None
+    balanced: bool = False
     max_gain: float = math.inf
     caveat: str | None = None
 
@@ -55,9 +64,39 @@ class Metric:
         """Whether the loss is the user's own function."""
         return self.prediction == "any"
 
+    @property
+    def needs_threshold(self) -> bool:
+        """Whether the cost of an error depends on the threshold."""
+        return self.false_positive_cost is not None
 
-def _wrong(truth: Any, prediction: Any) -> Any:
-    return truth != prediction
+    @property
+    def right_or_wrong(self) -> bool:
+        """Whether the metric is a share of rows, each of which gains 1, 0 or -1."""
+        return self.kind == "counts" and not (self.balanced or self.needs_threshold)
+
+    @property
+    def mean_over_rows(self) -> bool:
+        """Whether the value on all rows is the groups' average, weighted by size."""
+        return self.kind != "ranks" and not self.balanced
+
+    @property
+    def bounded_loss(self) -> bool:
+        """Whether it is a real-valued loss with a known range."""
+        return self.kind == "moments" and self.max_gain < math.inf
+
+    def costs(self, threshold: float | None) -> tuple[float, float]:
+        """Return the costs of a false positive and a false negative."""
+        if self.false_positive_cost is not None and threshold is not None:
+            return self.false_positive_cost(threshold), 1.0
+        return float(self.rows != "positive"), float(self.rows != "negative")
+
+    def stored(self) -> "Metric":
+        """Leave out a user's function, which may hold on to rows."""
+        return replace(self, loss=None) if self.custom else self
+
+
+def _odds(threshold: float) -> float:
+    return threshold / (1 - threshold)
 
 
 def _log_loss(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
@@ -91,9 +130,7 @@ def _rate(rows: Literal["negative", "positive"], wrong: str) -> Metric:
         f"false {wrong} rate",
         "counts",
         "label",
-        _wrong,
         rows=rows,
-        max_gain=1.0,
         caveat=(
             f"Only the {rows} rows count. A model can lower its false {wrong} rate by "
             f"raising its false {rows} rate, so audit that too."
@@ -104,17 +141,26 @@ def _rate(rows: Literal["negative", "positive"], wrong: str) -> Metric:
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric(
-            "accuracy",
-            "accuracy",
-            "counts",
-            "label",
-            _wrong,
-            higher_is_better=True,
-            max_gain=1.0,
-        ),
+        Metric("accuracy", "accuracy", "counts", "label", higher_is_better=True),
         _rate("negative", wrong="positive"),
         _rate("positive", wrong="negative"),
+        Metric(
+            "balanced_accuracy",
+            "balanced accuracy",
+            "counts",
+            "label",
+            higher_is_better=True,
+            balanced=True,
+        ),
+        Metric(
+            "net_benefit",
+            "net benefit",
+            "counts",
+            "label",
+            higher_is_better=True,
+            best="prevalence",
+            false_positive_cost=_odds,
+        ),
         Metric("log_loss", "log loss", "moments", "probability", _log_loss),
         Metric(
             "brier",
@@ -129,7 +175,6 @@ METRICS = {
             "AUC",
             "ranks",
             "score",
-            None,
             higher_is_better=True,
             max_gain=1.0,
             caveat=(
@@ -153,15 +198,6 @@ METRICS = {
         ),
     )
 }
-
-
-@dataclass(frozen=True)
-class Scoring:
-    """A metric, and how to read the classes for it."""
-
-    metric: Metric
-    labels: Any = None
-    pos_label: Any = None
 
 
 def custom_metric(name: str, loss: Callable[[Any, Any], Any] | None = None) -> Metric:

@@ -4,7 +4,6 @@ Polars hashes several columns of text together in the time that one takes to enc
 alone, and rows of labels and attributes repeat a great deal.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import narwhals.stable.v2 as nw
@@ -17,8 +16,8 @@ from sklearn_bop._tally.sums import Integers
 
 
 def distinct_rows(
-    truth: Column, models: Sequence[Prediction], attributes: Mapping[str, Column]
-) -> tuple[Column, Sequence[Prediction], Mapping[str, Column], Integers | None]:
+    truth: Column, models: list[Prediction], attributes: dict[str, Column]
+) -> tuple[Column, list[Prediction], dict[str, Column], Integers | None]:
     """Return the distinct rows and their counts, or all rows if that would not pay."""
     columns = [truth, *(model.single() for model in models), *attributes.values()]
     series = {

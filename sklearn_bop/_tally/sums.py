@@ -1,6 +1,6 @@
 """The few numbers kept for each group, in one class per kind of metric."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -12,19 +12,23 @@ from sklearn_bop._data.codes import Codes
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+# A decision's four outcomes: both models right, a win, a loss, and both wrong.
+GAIN = np.array([0.0, 1.0, -1.0, 0.0])
+BLIND_ERROR = np.array([0.0, 1.0, 0.0, 1.0])
+
 
 def ratio(top: NDArray[Any], bottom: NDArray[Any], empty: float = np.nan) -> Floats:
     """Divide, giving `empty` where there is nothing to divide by."""
-    out = np.full(len(top), empty, dtype=np.float64)
+    out = np.full(np.broadcast(top, bottom).shape, empty, dtype=np.float64)
     np.divide(top, bottom, out=out, where=bottom > 0)
     return out
 
 
 def add_up(codes: Codes, values: NDArray[Any], size: int) -> NDArray[Any]:
     """Sum per group. Integers stay exact."""
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" and values.ndim == 1:
         return np.bincount(codes, values, size).astype(np.float64, copy=False)
-    total = np.zeros((size, *values.shape[1:]), dtype=np.int64)
+    total = np.zeros((size, *values.shape[1:]), dtype=np.result_type(values, np.int64))
     np.add.at(total, codes, values)
     return total
 
@@ -45,7 +49,7 @@ def central_sums(
 
 
 @dataclass(frozen=True, eq=False)
-class Sums(ABC):
+class Sums:
     """Arrays with one entry per group. An empty group holds zeros."""
 
     n: Integers
@@ -69,13 +73,13 @@ class Sums(ABC):
             moved[name][codes] = values
         return type(self)(**moved)
 
-    @abstractmethod
     def pooled(self, codes: Codes, size: int) -> Self:
         """Merge the groups that share a code."""
+        return type(self)(*(add_up(codes, v, size) for v in self.arrays().values()))
 
-    @abstractmethod
     def scores(self, higher_is_better: bool) -> tuple[Floats, Floats, Floats]:
         """Return the blind value, the personalized one and the gain; NaN if unknown."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,24 +91,21 @@ class Counts(Sums):
     losses: Integers
 
     @classmethod
-    def of(
-        cls,
-        codes: Codes,
-        size: int,
-        blind: NDArray[Any],
-        personalized: NDArray[Any],
-        repeats: Integers | None = None,
-    ) -> Self:
-        """Count from flags for the rows that each model gets wrong."""
-        cell = codes * 4
-        cell += blind.view(np.uint8) + 2 * personalized.view(np.uint8)
-        table = np.bincount(cell, repeats, 4 * size).reshape(size, 4).astype(np.int64)
-        _, wins, losses, both = table.T
-        return cls(table.sum(axis=1), wins + both, wins, losses)
+    def of(cls, outcomes: NDArray[Any]) -> Self:
+        """Count from a table whose last axis is the four outcomes of `GAIN`."""
+        right, wins, losses, wrong = np.moveaxis(outcomes.astype(np.int64), -1, 0)
+        return cls(right + wins + losses + wrong, wins + wrong, wins, losses)
 
-    def pooled(self, codes: Codes, size: int) -> Self:
-        """Merge the groups that share a code."""
-        return type(self)(*(add_up(codes, v, size) for v in self.arrays().values()))
+    def possible(self) -> NDArray[np.bool_]:
+        """Flag the counts that some rows could give."""
+        return (self.wins <= self.blind_errors) & (
+            self.blind_errors + self.losses <= self.n
+        )
+
+    def of_classes(self, costs: Iterable[float]) -> Self:
+        """Add up the columns of those classes in which an error costs something."""
+        counted = [cost > 0 for cost in costs]
+        return type(self)(*(v[:, counted].sum(axis=1) for v in self.arrays().values()))
 
     def scores(self, higher_is_better: bool) -> tuple[Floats, Floats, Floats]:
         """Return the blind value, the personalized one and the gain; NaN if unknown."""

@@ -1,18 +1,20 @@
 """The tally: all that an audit keeps of the rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from sklearn_bop._arguments import argument
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes
-from sklearn_bop._data.values import Key, Value, key_order, value_order
-from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.sums import Floats, Moments, Sums
-from sklearn_bop._text import quote
+from sklearn_bop._data.values import Key, Value, key_order
+from sklearn_bop._tally.metrics import METRICS, Metric
+from sklearn_bop._tally.sampling import Design, Sampling
+from sklearn_bop._tally.scoring import ClassPair
+from sklearn_bop._tally.strata import Strata
+from sklearn_bop._tally.sums import Counts, Floats, Integers, Sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +23,22 @@ class Tally:
 
     Attributes
     ----------
+    sums : Sums
+        Of the rows that the metric counts, each taken once.
     classes : tuple
         The classes behind `Moments.class_counts`, sorted; otherwise empty.
     pos_label : value or None
         The positive class, where the result depends on it.
     unpooled_overall : tuple or None
         Both models' values on all rows, where the groups' sums cannot give them.
+    by_class : Counts or None
+        For decisions, a column of counts for each side of `class_pair`.
+    multiclass : bool
+        Whether the decisions are known to be among more than two classes.
+    sampling : Sampling or None
+        The further sums that `design` needs.
+    placebo_gains : ndarray or None
+        A column of gains for each model trained on shuffled attributes.
     """
 
     metric: Metric
@@ -37,89 +49,139 @@ class Tally:
     classes: tuple[Value, ...] = ()
     pos_label: Value = None
     unpooled_overall: tuple[float, float] | None = None
+    threshold: float | None = None
+    class_pair: ClassPair | None = None
+    by_class: Counts | None = None
+    multiclass: bool = False
+    design: Design = field(default_factory=Design)
+    sampling: Sampling | None = None
+    placebo_gains: Floats | None = None
 
     @property
     def max_gain(self) -> float:
         """The largest gain that the metric allows."""
+        if self.metric.kind == "counts":
+            return float(max(self.metric.costs(self.threshold)))
         # A loss on probabilities is halved for two classes.
         return self.metric.max_gain * (2 if len(self.classes) > 2 else 1)
 
     @cached_property
+    def plain(self) -> bool:
+        """Whether all rows weigh the same, and none shares its cluster."""
+        s = self.sampling
+        if s is None:
+            return True
+        rows = (self.by_class or self.sums).n.sum()
+        effective = s.weight.sum() ** 2 / s.weight_squares.sum()
+        alone = self.design.overlap is None and s.clusters.sum() == rows
+        return bool(alone and effective > rows * (1 - 1e-9))
+
+    @cached_property
+    def strata(self) -> Strata:
+        """The totals by true class, for decisions and for rows that are not `plain`."""
+        costs = np.ones(1)
+        if self.by_class is not None:
+            costs = np.array(self.metric.costs(self.threshold))
+        if self.sampling is not None and not self.plain:
+            s = self.sampling
+            return Strata(self.metric, costs, s.weight, s.blind, s.gain, s.gain_squares)
+        c = self.by_class or self.sums
+        assert isinstance(c, Counts)
+        totals = c.n, c.blind_errors, c.wins - c.losses, c.wins + c.losses
+        columns = (1.0 * total.reshape(len(c.n), -1) for total in totals)
+        return Strata(self.metric, costs, *columns)
+
+    @cached_property
     def scores(self) -> tuple[Floats, Floats, Floats]:
         """Each group's blind value, personalized one and gain; NaN if unknown."""
-        return self.sums.scores(self.metric.higher_is_better)
+        if self.plain and (self.metric.kind != "counts" or self.metric.right_or_wrong):
+            return self.sums.scores(self.metric.higher_is_better)
+        return self.strata.scores()
+
+    @property
+    def shares(self) -> Floats:
+        """Each group's share of the rows that count, by weight."""
+        sizes = self.sums.n if self.plain else self.strata.counted(self.strata.weight)
+        return np.asarray(sizes / (sizes.sum() or 1))
+
+    @property
+    def blind_loss(self) -> float:
+        """The blind model's mean loss on all rows."""
+        if self.plain and self.metric.kind != "counts":
+            return self.overall()[0]
+        return float(self.whole.strata.mean(self.whole.strata.blind)[0])
+
+    @property
+    def n_clusters(self) -> Integers | None:
+        """Each group's clusters that hold rows that count."""
+        if self.sampling is None or not self.design.clustered:
+            return None
+        if self.metric.rows == "all" or self.by_class is None:
+            return self.sampling.clusters
+        return self.sampling.stratum_clusters[:, int(self.metric.rows == "positive")]
+
+    @cached_property
+    def whole(self) -> "Tally":
+        """All rows as one group."""
+        whole = self.pooled([()] * len(self.groups))
+        if self.design.overlap is None:
+            return whole
+        design = replace(self.design, overlap=None)
+        return replace(whole, design=design, sampling=self.design.overlap.whole)
 
     def overall(self) -> tuple[float, float]:
         """Return the blind and the personalized value on all rows."""
         if self.unpooled_overall is not None:
             return self.unpooled_overall
-        whole = self.sums.pooled(np.zeros(len(self.groups), dtype=np.intp), 1)
-        blind, personalized, _ = whole.scores(self.metric.higher_is_better)
+        blind, personalized, _ = self.whole.scores
         return float(blind[0]), float(personalized[0])
+
+    def error_rates(self) -> tuple["Tally", ...]:
+        """Return these decisions' tallies by false positive and false negative rate."""
+        if self.by_class is None or self.class_pair is None:
+            return ()
+        rates = METRICS["false_positive_rate"], METRICS["false_negative_rate"]
+        return tuple(
+            replace(
+                self,
+                metric=metric,
+                sums=self.by_class.of_classes(metric.costs(None)),
+                pos_label=self.class_pair.positive,
+                placebo_gains=None,
+            )
+            for metric in rates
+        )
+
+    def parts(self) -> dict[str, Any]:
+        """Return each kind of sums that is kept, by the name of its field."""
+        names = "sums", "by_class", "sampling"
+        return {n: getattr(self, n) for n in names if getattr(self, n) is not None}
 
     def including(self, groups: Iterable[Key]) -> "Tally":
         """Add those of `groups` that have no rows here."""
-        keys = list(dict.fromkeys([*self.groups, *groups]))
-        sums = self.sums.placed(np.arange(len(self.groups)), len(keys))
-        return replace(self, groups=keys, sums=sums)
+        return self._placed(list(dict.fromkeys([*self.groups, *groups])))
 
     def sorted(self) -> "Tally":
         """Order the groups by their values, so that row order leaves no trace."""
-        keys = sorted(self.groups, key=key_order)
-        sums = self.sums.placed(_positions(self.groups, keys), len(keys))
-        return replace(self, groups=keys, sums=sums)
+        return self._placed(sorted(self.groups, key=key_order))
 
-    def coarsened(self, positions: Sequence[int]) -> "Tally":
-        """Keep only the attributes at `positions`."""
-        attributes = tuple(self.attributes[i] for i in positions)
-        bins = {name: self.bins[name] for name in attributes if name in self.bins}
-        groups = [tuple(key[i] for i in positions) for key in self.groups]
-        return replace(self, attributes=attributes, bins=bins, groups=groups)._pooled()
+    def _placed(self, keys: list[Key]) -> "Tally":
+        at = _positions(self.groups, keys)
+        parts = {name: s.placed(at, len(keys)) for name, s in self.parts().items()}
+        if self.placebo_gains is not None:
+            gains = np.full((len(keys), self.placebo_gains.shape[1]), np.nan)
+            gains[at] = self.placebo_gains
+            parts["placebo_gains"] = gains
+        return replace(self, groups=keys, **parts)
 
-    def merged(self, other: "Tally") -> "Tally":
-        """Add a disjoint batch of rows."""
-        for setting, mine, theirs in (
-            ("metric", self.metric.title, other.metric.title),
-            ("attributes", self.attributes, other.attributes),
-            ("group_bins", self.bins, other.bins),
-            ("pos_label", self.pos_label, other.pos_label),
-        ):
-            check_same_setting(setting, mine, theirs)
-        classes = tuple(sorted({*self.classes, *other.classes}, key=value_order))
-        # A batch of a binary problem may hold one class; nothing else may differ.
-        if self.classes != other.classes and (
-            len(classes) > 2 or not (self.classes and other.classes)
-        ):
-            raise ValueError(
-                f"Cannot add audits with different classes: [{quote(self.classes)}] "
-                f"and [{quote(other.classes)}]. Give both the same labels."
-            )
-        sums = self._over(classes).followed_by(other._over(classes))
-        groups = [*self.groups, *other.groups]
-        return replace(self, groups=groups, sums=sums, classes=classes)._pooled()
-
-    def _over(self, classes: tuple[Value, ...]) -> Sums:
-        if not isinstance(self.sums, Moments):
-            return self.sums
-        counts = np.zeros((len(self.groups), len(classes)), dtype=np.int64)
-        counts[:, [classes.index(c) for c in self.classes]] = self.sums.class_counts
-        return replace(self.sums, class_counts=counts)
-
-    def _pooled(self) -> "Tally":
-        keys = list(dict.fromkeys(self.groups))
-        sums = self.sums.pooled(_positions(self.groups, keys), len(keys))
-        return replace(self, groups=keys, sums=sums)
+    def pooled(self, groups: Sequence[Key]) -> "Tally":
+        """Rename the groups, and merge those that then share a name."""
+        keys = list(dict.fromkeys(groups))
+        at = _positions(groups, keys)
+        parts = {name: s.pooled(at, len(keys)) for name, s in self.parts().items()}
+        return replace(self, groups=keys, placebo_gains=None, **parts)
 
 
 def _positions(groups: Sequence[Key], among: Sequence[Key]) -> Codes:
     index = {key: i for i, key in enumerate(among)}
     return np.array([index[key] for key in groups], dtype=np.intp)
-
-
-def check_same_setting(setting: str, mine: object, theirs: object) -> None:
-    """Refuse to add audits that answer different questions."""
-    if mine != theirs:
-        raise ValueError(
-            f"Cannot add audits with different {argument(setting)}: {mine!r} and "
-            f"{theirs!r}. Audit both batches with the same settings."
-        )

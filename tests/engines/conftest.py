@@ -2,15 +2,19 @@
 
 import os
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
+from sklearn_bop._data.selection import Inputs
 from sklearn_bop._tally.inputs import tally_predictions
 from sklearn_bop._tally.lazy.engines import PlannedFrame
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
+from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.scoring import Scoring
 
 
 @pytest.fixture(scope="session")
@@ -99,11 +103,12 @@ def lazy(request):
 
 
 def _tally(data, y_true="y", y_blind="b", y_personalized="p", **options):
-    defaults = {"group_features": ["g"], "metric": "accuracy"}
-    defaults |= dict.fromkeys(["group_bins", "labels", "pos_label"])
-    return tally_predictions(
-        y_true, y_blind, y_personalized, data=data, **defaults | options
-    ).sorted()
+    option = options.pop
+    sampling = option("sample_weight", None), option("clusters", None)
+    groups = option("group_features", ["g"])
+    inputs = Inputs(y_true, y_blind, y_personalized, groups, *sampling)
+    bins, metric = option("group_bins", None), get_metric(option("metric", "accuracy"))
+    return tally_predictions(inputs, data, bins, Scoring(metric, **options)).sorted()
 
 
 @pytest.fixture
@@ -116,9 +121,35 @@ def tally():
 def assert_same():
     def check(found, expected):
         # repr tells True from 1, and 1 from 1.0.
-        for name in ("groups", "attributes", "bins", "classes", "pos_label"):
+        for name in (
+            "groups",
+            "attributes",
+            "bins",
+            "classes",
+            "pos_label",
+            "class_pair",
+            "threshold",
+            "multiclass",
+        ):
             assert repr(getattr(found, name)) == repr(getattr(expected, name))
         assert found.metric is expected.metric
+        assert found.parts().keys() == expected.parts().keys()
+        assert replace(found.design, overlap=None) == replace(
+            expected.design, overlap=None
+        )
+        further = [
+            (found.parts()[k], v) for k, v in expected.parts().items() if k != "sums"
+        ]
+        if (overlap := expected.design.overlap) or found.design.overlap:
+            assert found.design.overlap.envelope == pytest.approx(
+                overlap.envelope, 1e-9
+            )
+            further.append((found.design.overlap.whole, overlap.whole))
+        for sums, wanted in further:
+            for name, values in wanted.arrays().items():
+                np.testing.assert_allclose(
+                    getattr(sums, name), values, 1e-9, err_msg=name
+                )
         for name, wanted in expected.sums.arrays().items():
             values = getattr(found.sums, name)
             assert (values.dtype, values.shape) == (wanted.dtype, wanted.shape)

@@ -1,6 +1,6 @@
 """Tally a lazy frame, with the checks and results of rows in memory."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,56 +11,67 @@ from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.bins import Bins, binned_argument
 from sklearn_bop._data.columns import Column, check_one_column, unwrapped
-from sklearn_bop._data.groups import group_rows
+from sklearn_bop._data.decisions import check_not_decisions
 from sklearn_bop._data.selection import Selection
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.lazy import moments
 from sklearn_bop._tally.lazy.engines import Frame, PlannedFrame
 from sklearn_bop._tally.lazy.expressions import band, total
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
-from sklearn_bop._tally.lazy.query import Answer, Query, source_changed
+from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
+from sklearn_bop._tally.lazy.weighing import Weighing
 from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.sums import Counts, Moments, Sums
+from sklearn_bop._tally.scoring import Scoring
+from sklearn_bop._tally.sums import Counts, Moments
 from sklearn_bop._tally.tally import Tally
 
 
-def tally_frame(
-    data: Any,
-    selection: Selection,
-    bins: Bins,
-    metric: Metric,
-    labels: Any,
-    pos_label: Any,
-) -> Tally:
+def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -> Tally:
     """Sum the blind and the personalized model's results per group, in the engine."""
+    metric = scoring.metric
     _check_pushed_down(metric)
     keys = {name: f"key{i}" for i, name in enumerate(selection.attributes)}
-    positions = {"y_true": selection.truth}
+    clusters = {f"cluster{i}": at for i, at in enumerate(selection.clusters)}
+    positions = {"y_true": selection.truth} | clusters
     positions |= {keys[name]: i for name, i in selection.attributes.items()}
+    if selection.weights is not None:
+        positions["weight"] = selection.weights
     models: dict[str, dict[str, Any]] = {}
     for argument, found in selection.models.items():
-        if metric.prediction != "probability" or not found:
+        if metric.prediction != "probability" and scoring.threshold is None:
             check_one_column(len(found), argument)
         names = [argument, *(f"{argument}{k}" for k in range(1, len(found)))]
         positions |= zip(names, found, strict=True)
         models[argument] = {name: selection.names[positions[name]] for name in names}
-    native = unwrapped(data)
-    in_dask = nw.dependencies.is_dask_dataframe(native)
-    frame = (PartitionedFrame if in_dask else PlannedFrame).pick(native, positions)
+    frame = _pick(data, positions)
     for name, edges in bins.items():
         number = read_numbers(frame, keys[name], binned_argument(name))
         frame = frame.with_columns({keys[name]: band(number, edges)})
-    rows = _Rows(frame, models, keys, bins, metric, classes_of.read_labels(labels))
+    groups = Keys(keys, bins)
+    weighing = Weighing(groups, selection.weights is not None, list(clusters))
+    reader = _Reader(frame, models, groups, weighing, scoring)
     return {
-        "label": rows.of_labels,
-        "probability": rows.of_probabilities,
-        "number": rows.of_numbers,
-    }[metric.prediction](pos_label)
+        "label": reader.of_decisions,
+        "probability": reader.of_probabilities,
+        "number": reader.of_numbers,
+    }[metric.prediction]()
+
+
+def fetch_columns(data: Any, positions: Mapping[str, int]) -> dict[str, Column]:
+    """Bring some columns of a small lazy table into memory."""
+    plain = {f"key{i}": position for i, position in enumerate(positions.values())}
+    return dict(zip(positions, _pick(data, plain).fetch().values(), strict=True))
+
+
+def _pick(data: Any, positions: Mapping[str, int]) -> Frame:
+    native = unwrapped(data)
+    in_dask = nw.dependencies.is_dask_dataframe(native)
+    return (PartitionedFrame if in_dask else PlannedFrame).pick(native, positions)
 
 
 def _check_pushed_down(metric: Metric) -> None:
-    if metric.custom or metric.loss is None:
+    if metric.custom or metric.kind == "ranks":
         reason = (
             "it is a Python function"
             if metric.custom
@@ -75,155 +86,216 @@ def _check_pushed_down(metric: Metric) -> None:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Reader:
     """The frame, with one method for each thing that models can predict.
 
     `models` maps each argument to its columns in `frame`, and those to the user's
-    names. `keys` maps each attribute to its column.
+    names.
     """
 
     frame: Frame
     models: Mapping[str, Mapping[str, Any]]
-    keys: Mapping[str, str]
-    bins: Bins
-    metric: Metric
-    labels: list[Value] | None
+    keys: Keys
+    weighing: Weighing
+    scoring: Scoring
 
-    def of_labels(self, pos_label: Any) -> Tally:
-        query, classes = self._classified(["y_true", *self.models])
-        truth, positive = nw.col("y_true"), None
-        counted = truth > 0
-        if self.metric.rows != "all":
-            classes_of.check_binary(classes, self.metric.name)
-            positive = classes_of.positive_class(classes, pos_label, self.metric.name)
-            counted = _is_class(positive, classes)
-            counted = counted if self.metric.rows == "positive" else ~counted
-        elif pos_label is not None:
-            classes_of.check_pos_label(pos_label, classes)
-        blind, personalized = (self._loss(truth, nw.col(m)) for m in self.models)
-        answer = query.counting(
-            n=counted,
-            blind_errors=counted & blind,
-            wins=counted & blind & ~personalized,
-            losses=counted & ~blind & personalized,
-        ).run()
-        sums = Counts(*map(answer.counts, ("n", "blind_errors", "wins", "losses")))
-        return self._tally(answer, sums, pos_label=positive)
+    def of_decisions(self) -> Tally:
+        scoring, schema = self.scoring, self.frame.schema
+        decided = [
+            model
+            for model, names in self.models.items()
+            if scoring.threshold is None
+            or not (
+                len(names) > 1
+                or schema[model].is_float()
+                or schema[model] == nw.Decimal
+            )
+        ]
+        query, classes = self._classified(["y_true", *decided])
+        pair = scoring.class_pair(classes)
+        wrong, strata, costs = [], [nw.col("y_true") > 0], np.ones(1)
+        if pair is None:
+            wrong = [nw.col("y_true") != nw.col(model) for model in decided]
+        else:
+            positive = _is_class("y_true", pair.positive, classes)
+            strata = [~positive, positive]
+            costs = np.array(scoring.metric.costs(scoring.threshold))
+            for model in self.models:
+                call = _is_class(model, pair.positive, classes)
+                if model not in decided:
+                    query, call = self._decide(query, model, classes, pair.positive)
+                wrong.append(call != positive)
+        query = query.with_columns({"blind": wrong[0], "personalized": wrong[1]})
+        blind, personalized = nw.col("blind"), nw.col("personalized")
+        outcomes = {
+            "blind_errors": blind,
+            "wins": blind & ~personalized,
+            "losses": ~blind & personalized,
+        }
+        for c, stratum in enumerate(strata):
+            flags = {f"{name}{c}": stratum & flag for name, flag in outcomes.items()}
+            query = query.counting(**{f"n{c}": stratum}, **flags)
+        losses = (model.cast(nw.Float64) for model in (blind, personalized))
+        query = self.weighing.ask(query, strata, *losses)
+        answer = query.run()
+        counts = Counts(
+            *(answer.table(k, len(strata)).astype(np.int64) for k in ["n", *outcomes])
+        )
+        groups = self.keys.groups(answer)
+        counts = counts.pooled(groups.codes, len(groups.keys))
+        sampling, design = self.weighing.read(query, answer, groups, costs)
+        return Tally(
+            scoring.metric,
+            groups.attributes,
+            groups.bins,
+            groups.keys,
+            counts.of_classes(costs),
+            pos_label=pair.positive if pair and scoring.needs_positive else None,
+            threshold=scoring.threshold,
+            class_pair=pair,
+            by_class=counts if pair else None,
+            multiclass=len(classes) > 2,
+            sampling=sampling,
+            design=design,
+        )
 
-    def of_probabilities(self, pos_label: Any) -> Tally:
+    def _decide(
+        self, query: Query, model: str, classes: list[Value], positive: Value
+    ) -> tuple[Query, nw.Expr]:
+        """Flag the rows that a model's probabilities make positive."""
+        query, names = self._with_probabilities(query, model, classes)
+        name = names[classes.index(positive)] if len(names) > 1 else model
+        threshold = self.scoring.threshold
+        assert threshold is not None
+        if self.frame.schema[name] == nw.Float32:
+            threshold = float(np.float32(threshold))
+        if len(names) == 1 and positive != 1:
+
+            def check(answer: Answer) -> None:
+                if not answer.counts(f"{model}_between").any():
+                    check_not_decisions(
+                        answer.extremes(model), classes, positive, model
+                    )
+
+            between = (nw.col(model) > 0) & (nw.col(model) < 1)
+            query = query.counting(**{f"{model}_between": between}).checking(check)
+        return query, (nw.col(name) >= threshold).fill_null(False)
+
+    def of_probabilities(self) -> Tally:
         query, classes = self._classified(["y_true"])
-        losses = []
-        for argument, names in self.models.items():
-            query = self._with_numbers(query, argument, list(names))
+        scoring, losses = self.scoring, []
+        for model in self.models:
+            query, names = self._with_probabilities(query, model, classes)
             columns = [nw.col(name) for name in names]
             if len(columns) == 1:
-                classes_of.check_one_probability(classes, self.metric.name)
-                positive = classes_of.positive_class(
-                    classes, pos_label, self.metric.name
-                )
-                flag = _is_class(positive, classes).cast(nw.Float64)
+                name = scoring.metric.name
+                classes_of.check_one_probability(classes, name)
+                positive = classes_of.positive_class(classes, scoring.pos_label, name)
+                flag = _is_class("y_true", positive, classes).cast(nw.Float64)
                 flags, columns = [1 - flag, flag], [1 - columns[0], columns[0]]
             else:
-                given = list(names.values())
-                order = classes_of.class_columns(classes, given, len(given), argument)
-                if pos_label is not None:
-                    classes_of.check_pos_label(pos_label, classes)
-                columns = [columns[i] for i in order]
-                query = query.ranging(**{f"{argument}_total": total(columns)})
-                flags = [_is_class(c, classes).cast(nw.Float64) for c in classes]
-            losses.append(self._loss(flags, columns))
+                flags = [
+                    _is_class("y_true", c, classes).cast(nw.Float64) for c in classes
+                ]
+            losses.append(scoring.loss(flags, columns))
+        return self._moments(query, losses, classes)
 
-        def check(answer: Answer) -> None:
-            for argument, names in self.models.items():
-                extremes = np.array([answer.extremes(name) for name in names])
-                for low, high in extremes:
-                    numbers.check_finite(low, high, argument)
-                numbers.check_probabilities(extremes.min(), extremes.max(), argument)
-                if len(names) > 1:
-                    low, high = answer.extremes(f"{argument}_total")
-                    numbers.check_row_sums(low, high, argument)
-
-        return self._moments(query, losses, classes, check)
-
-    def of_numbers(self, pos_label: Any) -> Tally:
-        classes_of.refuse_classes(self.metric.name, self.labels, pos_label)
-        arguments = ["y_true", *self.models]
-        query = Query(self.frame, list(self.keys.values()))
-        for argument in arguments:
-            query = self._with_numbers(query, argument, [argument])
-
-        def check(answer: Answer) -> None:
-            for argument in arguments:
-                numbers.check_finite(*answer.extremes(argument), argument)
-
-        losses = [self._loss(nw.col("y_true"), nw.col(m)) for m in self.models]
-        return self._moments(query, losses, [], check)
-
-    def _loss(self, truth: Any, prediction: Any) -> nw.Expr:
-        assert self.metric.loss is not None
-        loss: nw.Expr = self.metric.loss(truth, prediction)
-        return loss
+    def of_numbers(self) -> Tally:
+        scoring = self.scoring
+        classes_of.refuse_classes(
+            scoring.metric.name, scoring.labels, scoring.pos_label
+        )
+        query = Query(self.frame, self.keys.names)
+        for name in ("y_true", *self.models):
+            query = self._with_numbers(query, name, [name])
+        losses = [scoring.loss(nw.col("y_true"), nw.col(m)) for m in self.models]
+        return self._moments(query, losses, [])
 
     def _classified(self, arguments: Sequence[str]) -> tuple[Query, list[Value]]:
         """Start a query in which these columns hold 1 + the index of their class."""
-        survey = survey_classes(self.frame, arguments, self.labels)
-        query = Query(self.frame, list(self.keys.values()), n_rows=survey.n_rows)
+        labels = classes_of.read_labels(self.scoring.labels)
+        survey = survey_classes(self.frame, arguments, labels)
+        query = Query(self.frame, self.keys.names, n_rows=survey.n_rows)
         unknown = nw.any_horizontal(
             *(nw.col(name) == 0 for name in arguments), ignore_nulls=False
         )
         return query.with_columns(survey.codes).expecting_none(unknown), survey.classes
 
     def _with_numbers(self, query: Query, argument: str, names: list[str]) -> Query:
+        def check(answer: Answer) -> None:
+            for name in names:
+                numbers.check_finite(*answer.extremes(name), argument)
+
         floats = {name: read_numbers(self.frame, name, argument) for name in names}
-        return query.with_columns(floats).ranging(**{n: nw.col(n) for n in names})
+        query = query.with_columns(floats).ranging(**{n: nw.col(n) for n in names})
+        return query.checking(check)
+
+    def _with_probabilities(
+        self, query: Query, model: str, classes: list[Value]
+    ) -> tuple[Query, list[str]]:
+        """Check a model's one column, or its column for each class, and order them."""
+        names, given = list(self.models[model]), list(self.models[model].values())
+        query = self._with_numbers(query, model, names)
+        if len(names) > 1:
+            order = classes_of.class_columns(classes, given, len(given), model)
+            if self.scoring.pos_label is not None:
+                classes_of.check_pos_label(self.scoring.pos_label, classes)
+            names = [names[i] for i in order]
+            query = query.ranging(**{f"{model}_total": total([*map(nw.col, names)])})
+
+        def check(answer: Answer) -> None:
+            extremes = np.array([answer.extremes(name) for name in names])
+            numbers.check_probabilities(extremes.min(), extremes.max(), model)
+            if len(names) > 1:
+                numbers.check_row_sums(*answer.extremes(f"{model}_total"), model)
+
+        return query.checking(check), names
 
     def _moments(
-        self,
-        query: Query,
-        losses: Sequence[nw.Expr],
-        classes: list[Value],
-        check: Callable[[Answer], None],
+        self, query: Query, losses: Sequence[nw.Expr], classes: list[Value]
     ) -> Tally:
-        ordered = sorted(classes, key=value_order)
-        flags = {f"class{k}": _is_class(c, classes) for k, c in enumerate(ordered)}
+        metric, ordered = self.scoring.metric, sorted(classes, key=value_order)
         both = {name: nw.col(name) for name in ("blind", "personalized")}
+
+        def check(answer: Answer) -> None:
+            for model, name in zip(self.models, both, strict=True):
+                numbers.check_losses(*answer.extremes(name), metric.name, model)
+
+        flags = {
+            f"class{k}": _is_class("y_true", c, classes) for k, c in enumerate(ordered)
+        }
         query = query.with_columns(dict(zip(both, losses, strict=True)))
         query = query.with_columns({"gain": both["blind"] - both["personalized"]})
-        query = query.summing(**both).ranging(**both).counting(**flags)
+        query = query.summing(**both).ranging(**both).counting(**flags).checking(check)
+        query = self.weighing.ask(query, [None], *both.values())
         for with_powers in (moments.with_powers, moments.with_centred_powers):
             answer = with_powers(query).run()
-            check(answer)
-            for argument, name in zip(self.models, both, strict=True):
-                numbers.check_losses(*answer.extremes(name), self.metric.name, argument)
             n = answer.counts("rows")
             if (central := moments.central_moments(answer)) is not None:
                 break
             query = replace(query, n_rows=int(n.sum()))
         else:
             raise source_changed()
-        counts = np.zeros((len(n), len(flags)), dtype=np.int64)
-        for k, name in enumerate(flags):
-            counts[:, k] = answer.counts(name)
+        counts = answer.table("class", len(flags)).astype(np.int64)
         blind, personalized = (answer.floats(name) / n for name in both)
-        sums = Moments(n, blind, personalized, *central, counts)
-        return self._tally(answer, sums, classes=tuple(ordered))
-
-    def _tally(self, answer: Answer, sums: Sums, **details: Any) -> Tally:
-        columns: dict[str, Column] = {}
-        for name, key in self.keys.items():
-            columns[name] = answer.columns[key]
-            if name in self.bins:
-                examples = np.array([-np.inf, *self.bins[name], np.nan])
-                columns[name] = examples[answer.counts(key)]
-        # The engine may keep apart what is one group to us, such as null and NaN.
-        groups = group_rows(columns, self.bins)
-        pool = sums.pooled if len(groups.keys) < len(sums.n) else sums.placed
-        sums = pool(groups.codes, len(groups.keys))
+        sums, groups = (
+            Moments(n, blind, personalized, *central, counts),
+            self.keys.groups(answer),
+        )
+        pool = sums.pooled if len(groups.keys) < len(n) else sums.placed
+        sampling, design = self.weighing.read(query, answer, groups, np.ones(1))
         return Tally(
-            self.metric, groups.attributes, self.bins, groups.keys, sums, **details
+            metric,
+            groups.attributes,
+            groups.bins,
+            groups.keys,
+            pool(groups.codes, len(groups.keys)),
+            classes=tuple(ordered),
+            sampling=sampling,
+            design=design,
         )
 
 
-def _is_class(value: Value, classes: list[Value]) -> nw.Expr:
-    """Flag the rows whose true class is `value`, which may be one that is absent."""
-    return nw.col("y_true") == (classes.index(value) + 1 if value in classes else -1)
+def _is_class(column: str, value: Value, classes: list[Value]) -> nw.Expr:
+    """Flag the rows whose class is `value`, which may be one that is absent."""
+    return nw.col(column) == (classes.index(value) + 1 if value in classes else -1)

@@ -1,13 +1,15 @@
 """One pass over the rows, which brings back one row per group."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import Column, check_has_rows
+from sklearn_bop._data.groups import Groups, group_rows
 from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.expressions import as_count, is_missing
 from sklearn_bop._tally.sums import Floats, Integers
@@ -37,12 +39,42 @@ class Answer:
         # DuckDB sends sums of integers as decimals. Floats hold any count of rows.
         return self.floats(name).astype(np.int64)
 
+    def table(self, name: str, width: int) -> Floats:
+        """Put the columns name0, name1, ... side by side."""
+        table = np.empty((len(self.columns["rows"]), width))
+        for i in range(width):
+            table[:, i] = self.floats(f"{name}{i}")
+        return table
+
     def extremes(self, name: str) -> tuple[float, float]:
         """Return the range over all groups; NaN if any value is missing."""
         if self.counts(f"{name}_missing").any():
             return np.nan, np.nan
         low, high = self.floats(f"{name}_min"), self.floats(f"{name}_max")
         return float(low.min()), float(high.max())
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Each attribute's column. That of a binned one holds the index of its band."""
+
+    columns: Mapping[str, str]
+    bins: Bins
+
+    @property
+    def names(self) -> list[str]:
+        """The columns to group by."""
+        return list(self.columns.values())
+
+    def groups(self, answer: Answer) -> Groups:
+        """Find each line's group. An engine may keep one apart, as null and NaN."""
+        columns: dict[str, Column] = {}
+        for name, key in self.columns.items():
+            columns[name] = answer.columns[key]
+            if name in self.bins:
+                examples = np.array([-np.inf, *self.bins[name], np.nan])
+                columns[name] = examples[answer.counts(key)]
+        return group_rows(columns, self.bins)
 
 
 @dataclass(frozen=True)
@@ -57,6 +89,7 @@ class Query:
     sums: dict[str, nw.Expr] = field(default_factory=dict)
     counts: dict[str, nw.Expr] = field(default_factory=dict)
     ranges: dict[str, nw.Expr] = field(default_factory=dict)
+    checks: tuple[Callable[[Answer], None], ...] = ()
     n_rows: int | None = None
 
     def with_columns(self, columns: Mapping[str, nw.Expr]) -> "Query":
@@ -81,6 +114,10 @@ class Query:
         """Also check for rows that an earlier reading ruled out."""
         return self.counting(unexpected=flag)
 
+    def checking(self, check: Callable[[Answer], None]) -> "Query":
+        """Also let `check` refuse the answer."""
+        return replace(self, checks=(*self.checks, check))
+
     def run(self) -> Answer:
         """Aggregate in the engine. The answer has the keys, and the rows as "rows"."""
         counts = self.counts | {"rows": nw.lit(1, nw.Int64)}
@@ -98,4 +135,6 @@ class Query:
         if unexpected or self.n_rows not in (None, n_rows):
             raise source_changed()
         check_has_rows(n_rows)
+        for check in self.checks:
+            check(answer)
         return answer

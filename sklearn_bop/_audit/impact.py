@@ -1,0 +1,94 @@
+"""What the data can tell of all the groups together."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._audit.methods import Method, choose_method
+from sklearn_bop._audit.question import Question
+
+Finding = Literal["negligible", "harms_some", "helps_on_average", "undecided"]
+
+# The default margin, as a share of the blind model's mean loss.
+_MARGIN = 1 / 20
+
+
+@dataclass(frozen=True)
+class Impact:
+    """How much personalization helps and harms, on average over all the audited rows.
+
+    Unlike the BoP, these can be bounded however many groups there are. An average can
+    hide a small group that is badly harmed, so read the finding beside the verdict.
+    Each bound holds with probability ``1 - alpha``.
+
+    Attributes
+    ----------
+    gain : float
+        The overall gain: the average benefit less the average harm.
+    gain_interval : tuple of float
+        Its lower and upper bound.
+    max_harm : float
+        An upper bound on the groups' losses, each weighted by its share of the rows.
+    max_benefit : float
+        The same for their gains: the most that selective personalization could add.
+    certified_share, refuted_share : float
+        The shares of the rows that are in groups of each status.
+    margin : float
+        The largest change that does not matter. By default it is one twentieth of the
+        blind model's mean loss.
+    finding : {"negligible", "harms_some", "helps_on_average", "undecided"}
+        The first of these that holds: `max_benefit` is at most `margin`; some group is
+        shown to lose; the overall gain is shown to be positive and `max_harm` is at
+        most `margin`; none of them.
+
+    Examples
+    --------
+    The models differ on 4 rows of 4,000:
+
+    >>> from sklearn_bop import audit_predictions
+    >>> blind = [0] * 800 + [1] * 3200
+    >>> audit = audit_predictions(
+    ...     [1] * 4000, blind, [1] * 4 + blind[4:], group_features=["a", "b"] * 2000
+    ... )
+    >>> audit.verdict, audit.impact.finding, round(audit.impact.max_benefit, 4)
+    ('inconclusive', 'negligible', 0.0023)
+    """
+
+    __module__ = "sklearn_bop"
+
+    gain: float
+    gain_interval: tuple[float, float]
+    max_harm: float
+    max_benefit: float
+    certified_share: float
+    refuted_share: float
+    margin: float
+    finding: Finding
+
+
+def bound_impact(
+    method: Method, question: Question, status: NDArray[np.object_], harmed: bool
+) -> Impact:
+    """Bound the impact of a tally. `harmed` says that some group is shown to lose."""
+    tally, whole, alpha = method.tally, method.tally.whole, question.alpha
+    overall = choose_method(whole, question.sequential)
+    low, high = (float(overall.bounds(alpha, lower)[0]) for lower in (True, False))
+    harm, benefit = method.max_harm(alpha, 1), method.max_harm(alpha, -1)
+    margin = question.margin
+    if margin is None:
+        margin = _MARGIN * abs(whole.blind_loss)
+    finding: Finding = "undecided"
+    if benefit <= margin:
+        finding = "negligible"
+    elif harmed:
+        finding = "harms_some"
+    elif low > 0 and harm <= margin:
+        finding = "helps_on_average"
+    certified, refuted = (
+        min(float(tally.shares[status == name].sum()), 1.0)
+        for name in ("certified", "refuted")
+    )
+    gain = float(whole.scores[2][0])
+    return Impact(gain, (low, high), harm, benefit, certified, refuted, margin, finding)

@@ -1,0 +1,71 @@
+"""Compare the real gains with those of models trained on shuffled attributes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sklearn_bop._audit.methods import Flags
+from sklearn_bop._tally.sums import Floats, Integers
+
+
+@dataclass(frozen=True)
+class PlaceboResult:
+    """Whether the gains or the harm are due to the attributes, and not to luck.
+
+    Each placebo is the personalized model, trained with the attributes shuffled among
+    the rows. The p-values are exact for attributes that are independent of the other
+    features. They never change the verdict, and are at least ``1 / (n_placebos + 1)``.
+
+    Attributes
+    ----------
+    n_placebos : int
+        The number of placebos.
+    pvalue : float
+        For "every included group's gain is due to the attributes". It is 1 unless all
+        of them are seen to gain.
+    refutation_pvalue : float
+        For "the worst loss is due to the attributes". It is 1 unless some included
+        group is seen to lose.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import PersonalizationAuditor
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"], n_placebos=19
+    ... ).fit(*make_personalization(4000, random_state=0))  # doctest: +SKIP
+    >>> X, y = make_personalization(4000, random_state=1)
+    >>> auditor.audit(X, y).placebo  # doctest: +SKIP
+    PlaceboResult(n_placebos=19, pvalue=1.0, refutation_pvalue=0.05)
+    """
+
+    __module__ = "sklearn_bop"
+
+    n_placebos: int
+    pvalue: float
+    refutation_pvalue: float
+
+
+def compare_with_placebos(
+    gain: Floats, placebo_gains: Floats, n: Integers, included: Flags, alpha: float
+) -> tuple[PlaceboResult, Flags]:
+    """Return the result, and flag the groups whose own gain or loss is beyond luck."""
+    n_placebos, beyond = placebo_gains.shape[1], np.zeros(len(gain), dtype=bool)
+    rows = included & ~np.isnan(gain)
+    if not rows.any():
+        return PlaceboResult(n_placebos, 1.0, 1.0), beyond
+    scale = np.sqrt(n[rows])
+    real, placebos = gain[rows] * scale, placebo_gains[rows] * scale[:, None]
+    lowest, highest = placebos.min(axis=0), placebos.max(axis=0)
+
+    def pvalues(values: Floats, rivals: Floats) -> Floats:
+        # Rounding must not break a tie in the real model's favour.
+        as_large = n_placebos - np.searchsorted(np.sort(rivals), values * (1 - 1e-9))
+        return np.where(values > 0, (1 + as_large) / (n_placebos + 1), 1.0)
+
+    beyond[rows] = np.minimum(pvalues(real, highest), pvalues(-real, -lowest)) <= alpha
+    worst = real.min(keepdims=True)
+    gaining = pvalues(worst, lowest)[0] if (rows == included).all() else 1.0
+    losing = pvalues(-worst, -lowest)[0]
+    return PlaceboResult(n_placebos, float(gaining), float(losing)), beyond

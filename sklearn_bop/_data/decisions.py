@@ -1,0 +1,51 @@
+"""Turn probabilities into decisions at a threshold."""
+
+from collections.abc import Collection
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._arguments import argument, check_number
+from sklearn_bop._data.columns import Column
+from sklearn_bop._data.values import Value
+
+
+def check_threshold(threshold: Any) -> float:
+    """Check the probability from which a row is called positive."""
+    if not 0 < check_number(threshold, "threshold") < 1:
+        raise ValueError(
+            f"{argument('threshold')} must lie strictly between 0 and 1, but got "
+            f"{threshold!r}. It is a probability: pass 0.2 to act at a risk of 20%."
+        )
+    return float(threshold)
+
+
+def reaches(probabilities: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
+    """Decide in the column's own precision, so that a float32 0.7 reaches 0.7."""
+    own = probabilities.dtype.type if probabilities.dtype.kind == "f" else np.float64
+    return np.asarray(probabilities >= own(threshold))
+
+
+def holds_fractions(column: Column) -> bool:
+    """Tell a column that can hold probabilities from one of decisions, by its type."""
+    if isinstance(column, nw.Series):
+        if column.dtype != nw.Object:
+            return column.dtype.is_float() or column.dtype == nw.Decimal
+        column = column.to_numpy()
+    if column.dtype.kind == "O":
+        return any(issubclass(k, float | np.floating) for k in set(map(type, column)))
+    return column.dtype.kind == "f"
+
+
+def check_not_decisions(
+    found: Collection[float], classes: list[Value], positive: Value, source: str
+) -> None:
+    """Refuse floats of only 0 and 1 that mean otherwise as classes than as risks."""
+    if positive != 1 and set(found) <= set(classes):
+        raise ValueError(
+            f"{argument(source)} holds only 0.0 or 1.0, which could be classes or "
+            f"probabilities of {argument('pos_label', positive)}. Pass decisions as "
+            "integers, or a column of probabilities for each class."
+        )

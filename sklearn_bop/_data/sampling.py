@@ -1,0 +1,101 @@
+"""Read the sampling weights of rows, and the clusters that they fall into."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._data.codes import Codes, compress, factorize, to_numbers
+from sklearn_bop._data.columns import Column, as_column, check_same_length
+from sklearn_bop._data.groups import read_columns
+from sklearn_bop._text import count
+
+# Cubes of the weights must neither overflow nor vanish.
+_SCALES = 1e-30, 1e30
+
+
+def read_sampling(
+    sample_weight: Any, clusters: Any, n_rows: int
+) -> tuple[NDArray[np.float64] | None, Codes | None]:
+    """Return each row's weight and the code of its cluster, or None for either."""
+    columns = sampling_columns(sample_weight, clusters)
+    check_same_length({"y": np.empty(n_rows, dtype=bool)} | columns)
+    weights = columns.pop("sample_weight", None)
+    return (
+        None if weights is None else _read_weights(weights),
+        _read_clusters(list(columns.values())) if columns else None,
+    )
+
+
+def sampling_columns(sample_weight: Any, clusters: Any) -> dict[str, Column]:
+    """Split both arguments into columns, named for messages."""
+    columns = {}
+    if sample_weight is not None:
+        columns["sample_weight"] = as_column(sample_weight, "sample_weight")
+    if clusters is not None:
+        parts = read_columns(clusters, "clusters")
+        check_has_clusters(len(parts))
+        columns |= {f"clusters[{name!r}]": part for name, part in parts.items()}
+    return columns
+
+
+def check_has_clusters(n_columns: int) -> None:
+    """Refuse an empty `clusters`."""
+    if not n_columns:
+        raise ValueError("clusters is empty. Give a column, or leave it out.")
+
+
+def bad_weights(where: str) -> ValueError:
+    """Build the error for weights that are negative, missing or infinite."""
+    return ValueError(
+        f"{argument('sample_weight')} is negative, missing or infinite in {where}. "
+        "Give each row a finite weight; 0 leaves it out of the estimates."
+    )
+
+
+def missing_clusters(where: str) -> ValueError:
+    """Build the error for rows without a cluster."""
+    return ValueError(
+        f"{argument('clusters')} is missing in {where}. Give each row its cluster; a "
+        "row that stands alone needs a value of its own."
+    )
+
+
+def check_weight_scale(largest: float) -> None:
+    """Refuse weights that are all zero, or too extreme to compute with."""
+    if not _SCALES[0] <= largest <= _SCALES[1]:
+        raise ValueError(
+            f"The largest of {argument('sample_weight')} is {largest:g}, but it must "
+            f"lie between {_SCALES[0]:g} and {_SCALES[1]:g}. Give some rows a positive "
+            "weight; multiplying all by one number changes no result."
+        )
+
+
+def _locate(flags: NDArray[np.bool_]) -> str:
+    rows = np.flatnonzero(flags)
+    more = f" and {count(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
+    return f"row {rows[0]} (counting from 0){more}"
+
+
+def _read_weights(column: Column) -> NDArray[np.float64]:
+    weights = to_numbers(column, argument("sample_weight"))
+    largest = weights.max()
+    if not 0 <= weights.min() <= largest < np.inf:
+        raise bad_weights(_locate(~((weights >= 0) & (weights < np.inf))))
+    check_weight_scale(largest)
+    return weights
+
+
+def _read_clusters(columns: list[Column]) -> Codes:
+    codes, size = np.zeros(0, dtype=np.intp), 0
+    for column in columns:
+        own, values = factorize(column, argument("clusters"))
+        if None in values:
+            raise missing_clusters(_locate(own == values.index(None)))
+        if size:
+            codes, used = compress(codes * len(values) + own, size * len(values))
+            size = len(used)
+        else:
+            codes, size = own, len(values)
+    return codes

@@ -1,0 +1,95 @@
+"""A metric, with the settings that say how to read predictions for it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._data.classes import check_binary, check_pos_label, positive_class
+from sklearn_bop._data.decisions import check_threshold
+from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._text import quote
+
+
+class ClassPair(NamedTuple):
+    """The two sides of a decision. `negative` is None unless it is one class."""
+
+    negative: Value
+    positive: Value
+
+    @classmethod
+    def of(cls, classes: list[Value], positive: Value) -> "ClassPair":
+        """Set one class against the rest."""
+        rest = [value for value in classes if value != positive]
+        return cls(rest[0] if len(rest) == 1 else None, positive)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The arguments `metric`, `labels`, `pos_label` and `threshold`, checked."""
+
+    metric: Metric
+    labels: Any = None
+    pos_label: Any = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        metric = argument("metric", self.metric.name)
+        if self.threshold is None:
+            if self.metric.needs_threshold:
+                raise ValueError(
+                    f"{metric} needs {argument('threshold')}, the risk from which you "
+                    "would act, also when the predictions are decisions already. It "
+                    "sets the cost of a false positive."
+                )
+            return
+        vars(self)["threshold"] = check_threshold(self.threshold)
+        if self.metric.prediction != "label":
+            raise ValueError(
+                f"{argument('threshold')} turns probabilities into decisions, but "
+                f"{metric} does not judge decisions. Leave it out, or use "
+                f"{argument('metric', 'net_benefit')}."
+            )
+
+    @property
+    def needs_positive(self) -> bool:
+        """Whether the result depends on which class is the positive one."""
+        return self.metric.rows != "all" or self.threshold is not None
+
+    def loss(self, truth: Any, prediction: Any) -> Any:
+        """Return each row's loss, as an array or as an engine's expression."""
+        assert self.metric.loss is not None
+        return self.metric.loss(truth, prediction)
+
+    def class_pair(self, classes: list[Value]) -> ClassPair | None:
+        """Split the classes in two, unless this is accuracy on more than two."""
+        metric = self.metric
+        if len(classes) > 2 and metric.rows == "all" and not metric.needs_threshold:
+            if metric.balanced or self.threshold is not None:
+                check_binary(classes, metric.name)
+            if self.pos_label is not None:
+                check_pos_label(self.pos_label, classes)
+            return None
+        if len(classes) > 2 and self.pos_label is None:
+            raise ValueError(
+                f"{argument('metric', metric.name)} needs two classes, but there are "
+                f"{len(classes)}: {quote(classes)}. Pass {argument('pos_label')} to "
+                "judge one of them against the rest."
+            )
+        positive = self.pos_label
+        if positive is None and not self.needs_positive:
+            # The choice only labels the error rates; 1 is the usual one.
+            usual = classes in ([0], [-1])
+            positive = None if usual else max(classes, key=value_order)
+        return ClassPair.of(classes, positive_class(classes, positive, metric.name))
+
+    def check_sampling(self, sampled: bool) -> None:
+        """Refuse weights or clusters where no sound interval is known."""
+        if sampled and self.metric.kind == "ranks":
+            raise ValueError(
+                f"{argument('metric', self.metric.name)} cannot take "
+                f"{argument('sample_weight')} or {argument('clusters')}: AUC compares "
+                "pairs of rows, and its interval here holds only if they are "
+                "independent and weigh the same. Use "
+                f"{argument('metric', 'brier')}, or a metric of decisions."
+            )
