@@ -227,7 +227,7 @@ def _read_further_sums(document: dict[str, Any], kind: type[Sums]) -> dict[str, 
         stored = _typed(document, "unpooled_overall", list)
         blind, personalized = (math.nan if v is None else float(v) for v in stored)
         found["unpooled_overall"] = blind, personalized
-    if document["class_pair"] is not None:
+    if "by_class" in records[0]:
         found["class_pair"], strata = ClassPair(*_values(document, "class_pair")), 2
         found["by_class"] = _read_sums(Counts, [r["by_class"] for r in records], (2,))
     if (design := document["design"]) is not None:

@@ -1,5 +1,6 @@
 """Find columns in any container, and check that they line up."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from itertools import combinations
@@ -14,7 +15,6 @@ from narwhals.dependencies import (
     is_pyspark_dataframe,
 )
 from numpy.typing import NDArray
-from scipy import sparse
 
 from sklearn_bop._data.values import folded
 from sklearn_bop._text import quote
@@ -127,7 +127,9 @@ def check_distinct(names: Sequence[Any], argument: str) -> None:
 
 def as_array(values: Any) -> NDArray[Any]:
     """Convert to NumPy without turning numbers into text or losing a mask."""
-    if sparse.issparse(values):
+    # Whoever holds a sparse matrix has imported its module, which is slow to load.
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse is not None and sparse.issparse(values):
         return np.asarray(values.toarray())
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
