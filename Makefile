@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # One thread per test process: the suite runs a process per core.
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-release test-slow test-oldest lint docs clean
+.PHONY: demo test test-release test-slow test-oldest test-newest lint docs clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: $(VENV)/.package
@@ -26,6 +26,11 @@ test-slow: $(VENV)/.group-test $(VENV)/.group-spark
 test-oldest:
 	PIP_CONSTRAINT=$(CURDIR)/.ci/oldest.txt $(MAKE) test VENV=.venv-oldest
 
+# An example that uses something deprecated fails here. Delete .venv-newest to upgrade it.
+NEWEST_PYTHON ?= $(shell .ci/newest-python)
+test-newest:
+	PYTEST_ADDOPTS=--strict-examples $(MAKE) test VENV=.venv-newest PYTHON="$(NEWEST_PYTHON)"
+
 lint: $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,7 +41,7 @@ docs: $(VENV)/.group-docs
 	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build
 
 clean:
-	rm -rf .venv .venv-oldest build docs/_build docs/generated
+	rm -rf .venv .venv-oldest .venv-newest build docs/_build docs/generated
 
 $(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

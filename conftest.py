@@ -9,6 +9,27 @@ import pytest
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
+# Besides the docstrings, these run code that users copy.
+EXAMPLES = ("tests/test_docs.py", "tests/benchmarks/", "tests/cli/test_manual.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--strict-examples",
+        action="store_true",
+        help="fail an example that uses something deprecated",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--strict-examples"):
+        strict = pytest.mark.filterwarnings(
+            "error::DeprecationWarning", "error::FutureWarning"
+        )
+        for item in items:
+            if isinstance(item, pytest.DoctestItem) or item.nodeid.startswith(EXAMPLES):
+                item.add_marker(strict)
+
 
 @pytest.fixture(scope="session")
 def shared_file():

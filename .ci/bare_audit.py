@@ -1,5 +1,6 @@
 """Run an audit in an environment that has only the required dependencies."""
 
+import re
 from importlib.resources import files
 from importlib.util import find_spec
 
@@ -19,6 +20,9 @@ auditor = sklearn_bop.PersonalizationAuditor(
 audit = auditor.fit(*train).audit(*test)
 assert audit.verdict == "refuted"
 assert all("REFUTED" in text for text in (audit.to_markdown(), audit.to_html()))
+# The templates and the style sheet are package data, which a wheel can leave out.
+assert re.search(r"<style[^>]*>[^<]*color:", audit.to_html())
+assert "<svg" in audit.to_html()
 assert sklearn_bop.Audit.from_json(audit.to_json()) == audit
 assert len(sklearn_bop.plan_sample_size(audit, gain=0.1).n_required) == 6
 try:

@@ -4,7 +4,6 @@ import runpy
 from pathlib import Path
 
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import minmax_scale
 
@@ -12,7 +11,8 @@ from sklearn_bop import PersonalizationAuditor
 from sklearn_bop.datasets import fetch_compas, load_hsls
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
-audit_adult = runpy.run_path(str(EXAMPLES / "adult.py"))["audit_adult"]
+ADULT = runpy.run_path(str(EXAMPLES / "adult.py"))
+audit_adult, logistic_regression = ADULT["audit_adult"], ADULT["logistic_regression"]
 
 
 def audit_compas(data_home=None):
@@ -25,7 +25,7 @@ def audit_compas(data_home=None):
     X = rows[attributes].copy()
     X[numeric] = minmax_scale(rows[numeric])
     X["c_charge_degree"] = 2 * (rows["c_charge_degree"] == "F") - 1
-    model = LogisticRegression(solver="liblinear")
+    model = logistic_regression()
     return _audit(model, X, compas.target, attributes, more_than=20)
 
 

@@ -11,12 +11,20 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import minmax_scale
+from sklearn.preprocessing import PolynomialFeatures, minmax_scale
 
 from sklearn_bop import PersonalizationAuditor
 from sklearn_bop.datasets import fetch_adult
 
 BLIND_FEATURES = ["age", "capital-gain", "capital-loss", "hours-per-week"]
+
+
+def logistic_regression():
+    """Return the paper's model, which penalizes its intercept like any coefficient."""
+    return make_pipeline(
+        PolynomialFeatures(degree=1),  # adds a column of ones
+        LogisticRegression(fit_intercept=False, solver="newton-cholesky", tol=1e-8),
+    )
 
 
 def audit_adult(data_home=None):
@@ -35,7 +43,7 @@ def audit_adult(data_home=None):
 
     # The paper's blind model also leaves out fnlwgt and education-num, which spells
     # out education. So it is not the default twin, and has to be given.
-    model = LogisticRegression(solver="liblinear")
+    model = logistic_regression()
     blind = make_pipeline(
         make_column_transformer(("passthrough", BLIND_FEATURES)), model
     )
