@@ -12,7 +12,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from workloads import audits, estimators, plans, scale, tallies
+from workloads import audits, command, estimators, plans, scale, tallies
 from workloads.measuring import Settings
 
 ROWS = {
@@ -30,6 +30,7 @@ ROWS = {
     "groups": scale.with_more_groups,
     "attributes": scale.with_twenty_attributes,
     "parquet": scale.from_parquet,
+    "command": command.against_a_polars_script,
 }
 PACKAGES = ["numpy", "scipy", "scikit-learn", "narwhals"]
 PACKAGES += ["pandas", "polars", "duckdb", "fairlearn"]

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
-from sklearn_bop._cli import flag_types, limits, metrics
+from sklearn_bop._cli import flag_types, limits
 from sklearn_bop._cli.errors import InputError
+from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._version import __version__
 
 AUDIT_FORMATS = ("text", "markdown", "html", "json", "csv")
@@ -165,7 +166,12 @@ def _audit(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
         "default": [],
     }
     values: dict[str, Any] = columns | {"metavar": "VALUES"}
-    parser.add_argument("file", metavar="FILE", help="a CSV, TSV, Parquet or xlsx file")
+    parser.add_argument(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="a CSV, TSV, Parquet, Feather or xlsx file, or a folder or glob of parts",
+    )
 
     add = parser.add_argument_group("what to audit").add_argument
     add("--target", metavar="COL", required=True, help="the true outcome")
@@ -181,9 +187,9 @@ def _audit(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     add(
         "--metric",
         metavar="NAME",
-        choices=metrics.ALL,
+        choices=tuple(METRICS),
         default="accuracy",
-        help=f"{', '.join(metrics.ALL)} (default: accuracy)",
+        help=f"{', '.join(METRICS)} (default: accuracy)",
     )
     add("--labels", **values, help="every class, in the order of probability columns")
     add(
@@ -338,7 +344,7 @@ def _add_output(parser: _Parser, formats: Sequence[str]) -> None:
 
 
 def _check_audit(parser: _Parser, args: argparse.Namespace) -> None:
-    regression = args.metric in metrics.OF_QUANTITIES
+    regression = METRICS[args.metric].prediction == "number"
     if bool(args.blind) != bool(args.personalized):
         parser.error(
             "give both --blind and --personalized to audit predictions, or neither "
@@ -369,7 +375,7 @@ def _check_predictions(parser: _Parser, args: argparse.Namespace) -> None:
             "--blind and --personalized must name as many columns as each other, "
             f"not {width} and {len(args.personalized)}"
         )
-    if width > 1 and args.metric not in metrics.OF_PROBABILITIES:
+    if width > 1 and METRICS[args.metric].prediction in ("label", "number"):
         parser.error(
             f"{args.metric} takes one column per model, not {width}. For columns of "
             "probabilities, use --metric log_loss or brier"

@@ -9,6 +9,7 @@ from sklearn_bop._cli import console, gate, limits
 from sklearn_bop._cli.arguments import AUDIT_FORMATS, PLAN_FORMATS
 from sklearn_bop._cli.errors import InputError, library_errors
 from sklearn_bop._cli.output import destinations
+from sklearn_bop._cli.paths import find_files
 from sklearn_bop._cli.render import render_audit, render_plan
 from sklearn_bop._extras import require
 
@@ -18,8 +19,9 @@ def run(args: Namespace) -> int:
     if args.command == "plan":
         _plan(args)
         return 0
-    wanted = destinations(args, AUDIT_FORMATS)
-    audit = _demo() if args.command == "demo" else _audit(args)
+    files = find_files(getattr(args, "files", ()))
+    wanted = destinations(args, AUDIT_FORMATS, files)
+    audit = _demo() if args.command == "demo" else _audit(files, args)
     with console.progress("Writing the report"):
         reports = [render_audit(audit, each.format) for each in wanted]
     for destination, report in zip(wanted, reports, strict=True):
@@ -64,9 +66,9 @@ def _demo() -> Audit:
         return auditor.fit(X_train, y_train).audit(X_test, y_test)
 
 
-def _audit(args: Namespace) -> Audit:
-    _require("audit", "polars", "python_calamine")
-    from sklearn_bop._cli.files.source import open_table
+def _audit(files: list[Path], args: Namespace) -> Audit:
+    _require("audit", "charset_normalizer", "polars", "pyarrow", "python_calamine")
+    from sklearn_bop._cli.files.parts import open_table
     from sklearn_bop._cli.files.table import Request
 
     if args.blind:
@@ -77,20 +79,24 @@ def _audit(args: Namespace) -> Audit:
 
     request = Request(
         names=[args.target, *args.groups, *args.blind, *args.personalized],
-        every_column=not args.blind,
+        training=not args.blind,
+        features=args.features,
+        ignored=args.ignore,
         missing=args.missing,
         decimal=args.decimal,
         encoding=args.encoding,
         sheet=args.sheet,
     )
-    with open_table(args.file, request) as table:
+    in_parts = len(files) > 1 or files[0] != Path(args.files[0])
+    with open_table(files, in_parts, request) as table:
         return audit_table(table, args)
 
 
 def _plan(args: Namespace) -> None:
     from sklearn_bop import plan_sample_size
 
-    (destination,) = destinations(args, PLAN_FORMATS)
+    inputs = [] if args.file is None else [Path(args.file)]
+    (destination,) = destinations(args, PLAN_FORMATS, inputs)
     audit = None if args.file is None else _load_audit(args.file)
     with console.progress("Planning"), library_errors():
         plan = plan_sample_size(

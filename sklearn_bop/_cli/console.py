@@ -1,50 +1,49 @@
 """Everything that the command says on standard error."""
 
+import io
 import sys
 import threading
 import time
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from sklearn_bop._text import printable, quote
+
 _CLEAR_LINE = "\r\x1b[K"
-_REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey rather than show."""
-    return "".join(
-        ascii(char)[1:-1]
-        if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or char in _REORDERING
-        else char
-        for char in text
-    )
+def _shortened(value: object) -> object:
+    return value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value
 
 
 def quoted(value: object) -> str:
     """Show a value from a file in a message, cut if it is long."""
-    if isinstance(value, str) and len(value) > 60:
-        value = value[:57] + "..."
-    return repr(value)
+    return repr(_shortened(value))
 
 
-def listed(values: Iterable[object], limit: int | None = 8) -> str:
-    """Show the first few values, and count the rest."""
-    every = list(values)
-    shown = every[:limit]
-    more = f" and {len(every) - len(shown):,} more" if len(every) > len(shown) else ""
-    return ", ".join(map(quoted, shown)) + more
+def listed(values: Iterable[object], limit: int = 8) -> str:
+    """Show the first few values from a file, and count the rest."""
+    return quote(map(_shortened, values), limit)
 
 
-def counted(number: int, noun: str) -> str:
-    """Write "1 row" or "1,200 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def write(text: str) -> None:
+    """Write to standard error. Its being closed or full must not change the status."""
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except (AttributeError, OSError, ValueError):
+        # Python would flush it again at exit, and then exit with 120.
+        sys.stderr = io.StringIO()
+
+
+def _is_terminal() -> bool:
+    return bool(sys.stderr) and not sys.stderr.closed and sys.stderr.isatty()
 
 
 def note(message: str) -> None:
     """Say what the command did."""
-    start = _CLEAR_LINE if sys.stderr.isatty() else ""
-    sys.stderr.write(f"{start}{printable(message)}\n")
+    start = _CLEAR_LINE if _is_terminal() else ""
+    write(f"{start}{printable(message, keep_invisible=True)}\n")
 
 
 def warn(message: str) -> None:
@@ -60,14 +59,13 @@ def error(message: str) -> None:
 @contextmanager
 def progress(step: str) -> Iterator[None]:
     """Show a step and the time it has taken, if standard error is a terminal."""
-    if not sys.stderr.isatty():
+    if not _is_terminal():
         yield
         return
     done, start = threading.Event(), time.monotonic()
 
     def show(text: str) -> None:
-        sys.stderr.write(_CLEAR_LINE + text)
-        sys.stderr.flush()
+        write(_CLEAR_LINE + text)
 
     def tick() -> None:
         while not done.wait(1):

@@ -3,11 +3,14 @@
 import os
 import secrets
 import shutil
+import signal
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import current_thread, main_thread
 
 from sklearn_bop._cli import console
 from sklearn_bop._cli.errors import InputError
@@ -43,7 +46,9 @@ class Destination:
             raise _cannot_write(self.path or "standard output", error) from error
 
 
-def destinations(args: Namespace, formats: Sequence[str]) -> list[Destination]:
+def destinations(
+    args: Namespace, formats: Sequence[str], inputs: Sequence[Path]
+) -> list[Destination]:
     """Work out where reports go, and refuse a bad path before any work is done."""
     path = None if args.output in (None, "-", "/dev/stdout") else Path(args.output)
     chosen = args.format or (
@@ -59,18 +64,18 @@ def destinations(args: Namespace, formats: Sequence[str]) -> list[Destination]:
     if getattr(args, "html", None) is not None:
         wanted["--html"] = Destination("html", Path(args.html))
 
-    taken = {"the input file": Path(args.file)} if getattr(args, "file", None) else {}
+    taken = dict.fromkeys(inputs, "the input file")
     for flag, destination in wanted.items():
         if destination.path is not None:
             _check(flag, destination.path, taken)
-            taken[f"also {flag}"] = destination.path
+            taken[destination.path] = f"also {flag}"
     # Files first, so that a failure to write one leaves standard output empty.
     return list(reversed(wanted.values()))
 
 
-def _check(flag: str, path: Path, taken: dict[str, Path]) -> None:
+def _check(flag: str, path: Path, taken: dict[Path, str]) -> None:
     try:
-        for role, other in taken.items():
+        for other, role in taken.items():
             both = path.exists() and other.exists()
             if os.path.realpath(path) == os.path.realpath(other) or (
                 both and path.samefile(other)
@@ -100,6 +105,8 @@ def _cannot_write(where: Path | str, error: OSError) -> InputError:
 
 def _print(report: str, *, for_people: bool) -> None:
     """Text follows the terminal's encoding; the other formats are always UTF-8."""
+    if sys.stdout is None:
+        raise OSError("it is closed")
     encoding = (sys.stdout.encoding or "utf-8") if for_people else "utf-8"
     data = report.encode(encoding, "backslashreplace")
     try:
@@ -122,13 +129,31 @@ def _replace(path: Path, data: bytes) -> None:
     path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".sklearn-bop-{secrets.token_hex(8)}.tmp")
+    with _termination_deferred():
+        try:
+            with draft.open("xb") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _termination_deferred() -> Iterator[None]:
+    """Hold back the signals that end the process, so that no draft outlives it."""
+    received: list[int] = []
+    # Only the main thread may handle signals, and Windows has no SIGHUP.
+    names = ("SIGTERM", "SIGHUP") if current_thread() is main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    before = [signal.signal(n, lambda each, _: received.append(each)) for n in numbers]
     try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
+        yield
     finally:
-        draft.unlink(missing_ok=True)
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+        for number in received:
+            signal.raise_signal(number)

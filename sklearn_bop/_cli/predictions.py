@@ -5,15 +5,16 @@ from argparse import Namespace
 import polars as pl
 
 from sklearn_bop import Audit, audit_predictions
-from sklearn_bop._cli import console, metrics
+from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.columns.attributes import read_attributes
 from sklearn_bop._cli.columns.classes import Classes, read_classes
 from sklearn_bop._cli.columns.numbers import read_numbers
 from sklearn_bop._cli.errors import library_errors
 from sklearn_bop._cli.files.names import check_one_role_each, find
-from sklearn_bop._cli.files.records import check_cells
 from sklearn_bop._cli.files.table import Column, Table
 from sklearn_bop._cli.suspects import warn_of_repeated_people
+from sklearn_bop._tally.metrics import METRICS
+from sklearn_bop._text import count
 
 
 def audit_file(table: Table, args: Namespace) -> Audit:
@@ -27,7 +28,7 @@ def audit_file(table: Table, args: Namespace) -> Audit:
     found = {flag: [find(table, n) for n in names] for flag, names in roles.items()}
     check_one_role_each(found)
     (target,), blind, personalized, groups = found.values()
-    on_disk = table.lines is None
+    on_disk = table.on_disk
 
     with console.progress("Checking the columns"):
         outcomes = [target, *blind, *personalized]
@@ -38,8 +39,8 @@ def audit_file(table: Table, args: Namespace) -> Audit:
     values |= attributes.values
     rows = table.frame.select(value.alias(name) for name, value in values.items())
 
-    if on_disk and args.metric in metrics.NEEDS_ROWS:
-        check_cells(table.n_rows, len(values))
+    if on_disk and METRICS[args.metric].kind == "ranks":
+        limits.check_cells(table.n_rows, len(values))
         console.note(
             f"{args.metric} ranks the rows, so the {len(values)} columns that it needs "
             "are read into memory."
@@ -49,7 +50,7 @@ def audit_file(table: Table, args: Namespace) -> Audit:
     def names(columns: list[Column]) -> str | list[str]:
         return columns[0].name if len(columns) == 1 else [c.name for c in columns]
 
-    step = f"Auditing {console.counted(table.n_rows, 'row')}"
+    step = f"Auditing {count(table.n_rows, 'row')}"
     with console.progress(step), library_errors():
         return audit_predictions(
             target.name,
@@ -75,9 +76,10 @@ def _read_outcomes(columns: list[Column], args: Namespace) -> Classes:
         return [read_numbers(c, remedy=remedy, required=True) for c in columns]
 
     target, *predictions = columns
-    if args.metric in metrics.OF_QUANTITIES:
+    prediction = METRICS[args.metric].prediction
+    if prediction == "number":
         return Classes(numbers(columns), None, None)
-    if args.metric in metrics.OF_LABELS:
+    if prediction == "label":
         return read_classes(target, predictions, args.labels, args.pos_label)
     read = read_classes(target, [], args.labels, args.pos_label)
     return Classes(read.columns + numbers(predictions), read.labels, read.pos_label)

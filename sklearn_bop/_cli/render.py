@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sklearn_bop import Audit
-from sklearn_bop._cli.console import printable
+from sklearn_bop._text import printable
 
 if TYPE_CHECKING:
     from sklearn_bop import SamplePlan
@@ -95,7 +95,7 @@ def _cell(value: object) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         return "" if isinstance(value, float) and math.isnan(value) else str(value)
-    text = printable(value)
+    text = printable(value, keep_invisible=True)
     # Guarding the guard keeps "=a" and "'=a" distinct.
     risky = text.lstrip().startswith(("=", "+", "-", "@", "'")) or text == _MISSING
     text = f"'{text}" if risky else text

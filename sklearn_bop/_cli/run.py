@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except Exception:
         # Python would exit with 1, which a release gate takes for a verdict.
-        traceback.print_exc()
+        console.write(traceback.format_exc())
         console.error("This is a fault in sklearn-bop. Please report the lines above.")
         return 3
 

@@ -13,6 +13,26 @@ _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|key|index|uuid|mrn|no|nr)([^a-z]|$))|[a-z]I[dD]$"
 )
 _ENOUGH_ROWS = 20
+# What pandas, Dask and R call an index that had no name.
+_INDEX = re.compile(
+    r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|\.\.\.1"
+)
+# These could be a feature's names too.
+_PERHAPS_INDEX = re.compile(r"index|level_0|X(\.\d+)?|rownames?|row\.names")
+
+
+def is_index(column: Column) -> bool:
+    """Tell whether pandas or R wrote a column to number the rows."""
+    table = column.table
+    if column.name in table.index or _INDEX.fullmatch(column.name):
+        return True
+    if not _PERHAPS_INDEX.fullmatch(column.name) or column.dtype.is_nested():
+        return False
+    numbers = text_of(column).cast(pl.UInt64, strict=False).drop_nulls()
+    n_different, largest = table.compute(numbers.n_unique(), numbers.max())
+    # A sample keeps its rows' numbers, but a measurement called X has gaps too.
+    dense = column.name[0] != "X" or largest == table.n_rows
+    return n_different == table.n_rows and dense
 
 
 def warn_of_repeated_people(table: Table) -> list[str]:

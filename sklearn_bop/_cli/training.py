@@ -11,28 +11,32 @@ import polars as pl
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from sklearn_bop import Audit, PersonalizationAuditor
-from sklearn_bop._cli import console, metrics, suspects
+from sklearn_bop._cli import console, limits, suspects
 from sklearn_bop._cli.columns.attributes import read_attributes
 from sklearn_bop._cli.columns.classes import Classes, read_classes
-from sklearn_bop._cli.columns.features import read_feature
+from sklearn_bop._cli.columns.features import least_width, read_feature
 from sklearn_bop._cli.columns.numbers import read_numbers
-from sklearn_bop._cli.console import counted, listed, quoted
+from sklearn_bop._cli.console import listed, quoted
 from sklearn_bop._cli.errors import InputError, library_errors
 from sklearn_bop._cli.files.names import (
     check_one_role_each,
     find,
     find_all,
     fold,
+    is_among,
     names_a_person,
 )
-from sklearn_bop._cli.files.records import check_cells
 from sklearn_bop._cli.files.table import Column, Table
 from sklearn_bop._cli.models import MAX_CATEGORIES, make_model
+from sklearn_bop._data.codes import factorize
+from sklearn_bop._data.columns import as_column
+from sklearn_bop._tally.metrics import METRICS
+from sklearn_bop._text import count
 
 
 def train_and_audit(table: Table, args: Namespace) -> Audit:
     """Fit both models on the columns that the flags select, and audit them."""
-    regression = args.metric in metrics.OF_QUANTITIES
+    regression = METRICS[args.metric].prediction == "number"
     target, groups, features = _choose_columns(table, args)
     table = _load(table, [target, *groups, *features])
     alone = table.split()
@@ -44,25 +48,22 @@ def train_and_audit(table: Table, args: Namespace) -> Audit:
         if regression:
             remedy = f"{args.metric} needs one: correct it, or use another --metric."
             outcome = read_numbers(target, remedy=remedy, required=True)
-            read = Classes([outcome], None, None)
+            read = Classes([outcome.cast(pl.Float64)], None, None)
         else:
             read = read_classes(target, [], args.labels, args.pos_label)
         y = _evaluate(table, read.columns[0])
         _check_target(y, args)
         attributes = read_attributes(groups, args.bins)
         X = {n: _evaluate(table, value) for n, value in attributes.values.items()}
+        unbinned = [name for name in X if name not in attributes.bins]
+        width = len(attributes.bins) + sum(X[name].n_unique() for name in unbinned)
+        _check_size(table.n_rows, width, features, args.categorical)
         numbers, categories = _read_features(features, args.categorical, y)
         caveats = suspects.warn_of_repeated_people(table)
         for feature, attribute in product((numbers | categories).items(), X.items()):
             suspects.warn_of_restated_attribute(*feature, *attribute)
-    unbinned = [name for name in X if name not in attributes.bins]
-    check_cells(
-        table.n_rows,
-        len(attributes.bins)
-        + len(numbers)
-        + sum(X[name].n_unique() for name in unbinned)
-        + sum(min(each.n_unique(), MAX_CATEGORIES) for each in categories.values()),
-    )
+    widths = {n: min(s.n_unique(), MAX_CATEGORIES) for n, s in categories.items()}
+    limits.check_cells(table.n_rows, width + len(numbers) + sum(widths.values()))
 
     name = args.model or ("linear" if regression else "logistic")
     seed = args.seed or 0
@@ -104,6 +105,18 @@ def _choose_columns(
         chosen = [
             Column(table, k, name) for k, name in table.names.items() if k not in taken
         ]
+        indexes = [
+            column
+            for column in chosen
+            if suspects.is_index(column) and not is_among(column.name, args.categorical)
+        ]
+        if indexes:
+            console.note(
+                f"Left out, as an index that pandas or R wrote: "
+                f"{listed(column.name for column in indexes)}. To train on it, list it "
+                "in --features."
+            )
+        chosen = [column for column in chosen if column not in indexes]
     keys = {column.key for column in chosen}
     for name in args.categorical:
         if find(table, name).key not in keys:
@@ -117,11 +130,11 @@ def _choose_columns(
 
 def _load(table: Table, columns: list[Column]) -> Table:
     """Read a Parquet file's columns once, rather than once for each check."""
-    if table.lines is not None:
+    if not table.on_disk:
         return table
     keys = {column.key for column in columns}
     names = {k: n for k, n in table.names.items() if k in keys or names_a_person(n)}
-    check_cells(table.n_rows, len(names))
+    limits.check_cells(table.n_rows, len(names))
     return replace(
         table, frame=table.frame.select(*names).collect().lazy(), names=names
     )
@@ -129,7 +142,19 @@ def _load(table: Table, columns: list[Column]) -> Table:
 
 def _evaluate(table: Table, values: pl.Expr) -> pl.Series:
     # Not under the user's name, which Polars could take for a pattern, like "^a$".
-    return table.frame.select(values=values).collect().to_series()
+    frame = table.frame.select(values=values).cast({pl.Enum: pl.String})
+    return frame.collect().to_series()
+
+
+def _check_size(
+    n_rows: int, width: int, features: list[Column], codes: list[str]
+) -> None:
+    """Refuse too many cells from the first rows alone, before converting the rest."""
+    if n_rows * (width + MAX_CATEGORIES * len(features)) <= limits.CELLS:
+        return
+    for column in features:
+        width += min(least_width(column, is_among(column.name, codes)), MAX_CATEGORIES)
+        limits.check_cells(n_rows, width)
 
 
 def _check_target(y: pl.Series, args: Namespace) -> None:
@@ -139,7 +164,7 @@ def _check_target(y: pl.Series, args: Namespace) -> None:
             f"Column {name} holds {quoted(y[0])} in every row, so there is nothing to "
             "learn. Check --target."
         )
-    if args.metric in metrics.OF_QUANTITIES:
+    if METRICS[args.metric].prediction == "number":
         return
     if y.dtype.is_float():
         raise InputError(
@@ -195,7 +220,10 @@ def _read_features(
 
 
 def _to_pandas(values: pl.Series) -> pd.Series:
-    """Convert without pyarrow, and without turning codes or booleans into floats."""
+    """Convert without turning codes or booleans into floats, or rounding a time."""
+    if values.dtype.is_temporal() or values.dtype.is_decimal():
+        codes, distinct = factorize(as_column(values, values.name), values.name)
+        return pd.Series(pd.Series(distinct, dtype=object).array[codes], dtype=object)
     if values.dtype.is_float() or not (values.dtype == pl.String or values.has_nulls()):
         return pd.Series(values.to_numpy(writable=True))
     return pd.Series(values.to_list(), dtype=object)
@@ -211,14 +239,15 @@ def _fit_and_audit(
 ) -> Audit:
     y, n_rows = _to_pandas(target).to_numpy(), len(target)
     counts = sorted(target.unique_counts())
-    stratify = args.metric not in metrics.OF_QUANTITIES and counts[0] >= (args.cv or 2)
+    has_classes = METRICS[args.metric].prediction != "number"
+    stratify = has_classes and counts[0] >= (args.cv or 2)
     settings = {"epsilon": args.epsilon, "alpha": args.alpha}
 
     if args.cv:
         if args.cv > n_rows:
             raise InputError(
                 f"--cv {args.cv} needs a row for each fold, but the file has "
-                f"{counted(n_rows, 'row')}. Use fewer folds."
+                f"{count(n_rows, 'row')}. Use fewer folds."
             )
         folds = StratifiedKFold if stratify else KFold
         auditor.set_params(cv=folds(args.cv, shuffle=True, random_state=seed))
@@ -234,7 +263,7 @@ def _fit_and_audit(
     fewest = min(n_test, n_rows - n_test)
     if fewest < 2:
         raise InputError(
-            f"Holding out {share:g} of {counted(n_rows, 'row')} leaves "
+            f"Holding out {share:g} of {count(n_rows, 'row')} leaves "
             f"{n_rows - n_test} to train on and {n_test} to audit. Use more rows, or "
             "another --test-size."
         )

@@ -76,6 +76,8 @@ def save(tmp_path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         elif name.endswith(".parquet"):
             content.to_parquet(path, index=False)
+        elif name.endswith(".feather"):
+            content.to_feather(path)
         elif name.endswith(".xlsx"):
             content.to_excel(path, index=False)
         else:

@@ -1,8 +1,10 @@
 import datetime
 import decimal
+import re
 import zipfile
 
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -28,7 +30,9 @@ def workbook(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("name", ["a.tsv", "a.xlsx", "a.parquet", "a [1].parquet"])
+@pytest.mark.parametrize(
+    "name", ["a.tsv", "a.xlsx", "a.parquet", "a [1].parquet", "a [1].feather"]
+)
 def test_every_file_type_gives_the_same_audit(name, scored, save, audit):
     scored.loc[:5, ["group", "age"]] = None
     flags, groups = ("--bins", "age=40"), "group,age"
@@ -36,7 +40,7 @@ def test_every_file_type_gives_the_same_audit(name, scored, save, audit):
     assert audit(save(scored, name), *flags, groups=groups).json == expected
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.feather"])
 def test_every_file_type_trains_the_same_models(name, people, save, train):
     people["seen"] = [datetime.date(2024, 1 + i % 12, 1 + i % 28) for i in range(400)]
     people["smoker"] = people["age"] % 2 == 0
@@ -93,7 +97,8 @@ def test_damaged_files(scored, save, audit, tmp_path):
         assert message in audit(cut).error
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.csv", "y")
-    assert "unpack it" in audit("a.zip").error
+        archive.writestr("b.csv", "y")
+    assert "holds 2 files. Unpack it" in audit("a.zip").error
 
 
 @pytest.mark.parametrize(
@@ -164,3 +169,77 @@ def test_bad_parquet_columns(change, message, tmp_path, audit):
     columns = {"group": ["a", "b"], "y": [0, 1], "old": [0, 1], "new": [0, 1]} | change
     pl.DataFrame(columns).write_parquet(tmp_path / "a.parquet")
     assert message in audit("a.parquet").error
+
+
+def test_a_formula_needs_its_value_only_where_it_is_used(workbook, audit, train):
+    rows = [[None, *HEADER, "x"], [None, "a", 1, 1, 0, "=1+1"]]
+    assert audit(workbook(Other=[["=1"]], Data=rows)).sizes == {("a",): 1}
+    assert "Cell F2 in column 'x' holds a formula" in train(workbook(Data=rows)).error
+    assert "nothing to learn" in train(workbook(Data=rows), "--ignore", "x").error
+    rows.append([None, "=B2", "=C2", "=D2", "=E2"])
+    assert "Cell B3 in column 'group'" in audit(workbook(Data=rows)).error
+
+
+@pytest.mark.parametrize(
+    ("saved", "group"),
+    [
+        (' t="str"><f>A2</f><v>b</v>', "b"),
+        (' t="str"><f>A2</f><v></v>', None),
+        ('><f t="shared" si="0"/><v>7</v>', "7"),
+        ("><f>A2</f><v>0</v>", "refused"),  # XlsxWriter's placeholder
+    ],
+)
+def test_saved_values_of_formulas(saved, group, workbook, audit):
+    path = workbook(Data=[HEADER, ["a", 1, 1, 0], ["=A2", 1, 1, 0]])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile("new.xlsx", "w") as new:
+        for name in old.namelist():
+            text = old.read(name).decode()
+            new.writestr(name, re.sub("><f>A2</f><v ?(/>|></v>)", saved, text))
+    if group == "refused":
+        assert "formula" in audit("new.xlsx").error
+    else:
+        assert audit("new.xlsx").sizes == {("a",): 1, (group,): 1}
+
+
+PENDING = pytest.mark.xfail(reason="the library rounds these values")
+INSTANTS = pd.to_datetime(["2021-11-07 05:30", "2021-11-07 06:30"], utc=True)
+TYPED = {
+    "repeated hour": INSTANTS.tz_convert("America/New_York"),
+    "half-hour offset": pd.to_datetime(
+        ["2024-01-01 01:00+05:30", "2024-01-01 02:00+05:30"]
+    ),
+    "nanoseconds": pd.to_datetime([1, 2], unit="ns"),
+    "durations": pd.to_timedelta([1, 2], unit="D"),
+    "long integers": [2**53, 2**53 + 1],
+    "long decimals": [decimal.Decimal(2**53), decimal.Decimal(2**53 + 1)],
+    "intervals": pd.cut([20, 70], [0, 50, 100]).astype("interval[int64, right]"),
+    "periods": pd.period_range("2024-01", periods=2, freq="M"),
+    "categories": pd.Categorical(["a", None]),
+}
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
+@pytest.mark.parametrize("kind", TYPED)
+def test_typed_groups_are_the_library_s(
+    kind, name, scored, save, audit, train, request
+):
+    if kind in ("repeated hour", "nanoseconds"):
+        request.applymarker(PENDING)
+    scored["group"] = pd.Series(TYPED[kind]).take([0, 1, 1] * 40).array
+    table = audit_predictions(
+        "y", "old", "new", group_features="group", data=scored
+    ).by_group
+    expected = dict(zip(table["group"], table["n"], strict=True))
+    assert sorted(expected.values()) == [40, 80]
+    assert audit(save(scored, name)).sizes == expected
+    if name == "a.parquet":
+        assert train(name).sizes.keys() == expected.keys()
+
+
+@PENDING
+def test_float32_on_an_edge_belongs_to_the_band_above(scored, save, audit, train):
+    scored["group"] = pd.Series([20, 24.9, -9.9] * 40, dtype="float32")
+    flags = save(scored, "a.parquet"), "--bins", "group=24.9", "--missing", "-9.9"
+    expected = {("< 24.9",): 40, (">= 24.9",): 40, (None,): 40}
+    assert audit(*flags).sizes == expected
+    assert train(*flags).sizes.keys() == expected.keys()

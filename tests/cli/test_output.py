@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -156,9 +157,9 @@ def test_an_ascii_terminal(form, expected, scored, save, monkeypatch):
     [
         ({"a": (40, 0)}, 0, 0, "certified"),
         ({"a": (20, 20)}, 1, 0, "neither shown nor ruled out"),
-        ({"a": (40, 0), "b": (0, 40)}, 1, 1, "refuted, by group='b'"),
+        ({"a": (40, 0), "b": (0, 40)}, 1, 1, "refuted, by b"),
         ({"a": (40, 0), "b": (1, 1)}, 0, 0, "certified"),
-        ({"a": (40, 0), "b": (0, 15)}, 1, 1, "excludes group='b'"),
+        ({"a": (40, 0), "b": (0, 15)}, 1, 1, "excludes b,"),
     ],
 )
 def test_require(groups, certified, not_refuted, reason, save, audit):
@@ -184,8 +185,30 @@ def test_a_closed_pipe_does_not_change_the_gate(save):
     os.close(writer)
     assert done.returncode == 1
     assert done.stderr.splitlines() == [
-        "--require certified is not met: the verdict is refuted, by group='a'."
+        "--require certified is not met: the verdict is refuted, by a."
     ]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("redirect", ["2>&-", "2>/dev/full"])
+@pytest.mark.parametrize(("target", "status"), [("y", 0), ("absent", 2)])
+def test_a_broken_standard_error_keeps_the_status(redirect, target, status, save):
+    flags = "--groups group --blind old --personalized new --require certified"
+    command = [sys.executable, "-m", "sklearn_bop", "audit", save(outcomes(a=(40, 0)))]
+    command += ["--target", target, *flags.split()]
+    shell = ["sh", "-c", f'exec "$@" {redirect}', "sh"]
+    done = subprocess.run([*shell, *command], stdout=subprocess.PIPE)
+    assert (done.returncode, bool(done.stdout)) == (status, status == 0)
+
+
+def test_termination_leaves_no_draft(tmp_path):
+    code = (
+        "import os, pathlib, signal; from sklearn_bop._cli.output import Destination;"
+        "os.fsync = lambda _: signal.raise_signal(signal.SIGTERM);"
+        f"Destination('text', pathlib.Path({str(tmp_path / 'a.txt')!r})).write('all')"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGTERM
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"a.txt": "all\n"}
 
 
 @pytest.mark.parametrize(
@@ -199,7 +222,9 @@ def test_a_crash_is_never_taken_for_a_verdict(fault, status, run, monkeypatch):
     assert run("demo").status == status
 
 
-@pytest.mark.parametrize("module", ["pandas", "polars", "python_calamine"])
+@pytest.mark.parametrize(
+    "module", ["charset_normalizer", "pandas", "polars", "pyarrow", "python_calamine"]
+)
 def test_a_missing_extra_is_named(module, train, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     assert "sklearn-bop[cli]" in train("a.csv").error

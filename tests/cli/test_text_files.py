@@ -25,7 +25,6 @@ SAVED_AS = {
     "pipes": lambda t: t.replace(",", "|"),
     "bom": lambda t: t.encode("utf-8-sig"),
     "utf-16": lambda t: t.encode("utf-16"),
-    "utf-16 without a mark": lambda t: t.encode("utf-16-be"),
     "utf-32": lambda t: t.encode("utf-32"),
     "windows-1252": lambda t: t.encode("cp1252"),
     "gzip": lambda t: gzip.compress(t.encode()),
@@ -90,8 +89,11 @@ def test_files_as_people_save_them_give_the_library_result(form, scored, save, a
         ('[{"y": 1}]', "not a table"),
         (b"\xd0\xcf\x11\xe0rest", ".xls"),
         (gzip.compress(HEADER.encode(), mtime=0)[:-9], "Cannot read"),
-        ((HEADER + "é,1,1,1\n").encode() + b"\xe9,1,1,1\n", "line 3 is in another"),
-        (HEADER.encode() + b"\x81,1,1,1\n", "Line 2 is not valid"),
+        (
+            (HEADER + "é,1,1,1\n").encode() + b"\xe9,1,1,1\n",
+            "'é' in line 3, and elsewhere 'Ã©'",
+        ),
+        (HEADER.encode() + b"\x81,1,1,1\n", "not UTF-8 or Windows-1252 text"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(content, message, save, audit):
@@ -109,6 +111,25 @@ def test_encoding_flag(save, audit):
     assert audit(path, "--encoding", "cp1251").sizes == {("Москва",): 1}
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_mark_needs_its_name(encoding, save, audit):
+    path = save(f"{HEADER}Zürich,1,1,1\n".encode(encoding))
+    assert encoding in audit(path).error
+    assert audit(path, "--encoding", encoding).sizes == {("Zürich",): 1}
+
+
+def test_a_wrong_encoding_flag_gives_the_line(save, audit):
+    path = save(HEADER.encode() + b"\x81,1,1,1\n")
+    assert "Line 2 is not valid" in audit(path, "--encoding", "cp1252").error
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["é", "ÅÄÖ", "±", "€5", "½ µg", "Ñ"])
+def test_short_names_that_look_like_noise_are_decoded(name, encoding, save, audit):
+    path = save(f"{HEADER}{name},1,1,1\n".encode(encoding))
+    assert audit(path).sizes == {(name,): 1}
+
+
 def test_quotes_are_text_in_a_tsv_that_does_not_quote(save, audit):
     path = save('group\ty\told\tnew\n"Big" town\t1\t1\t1\nb\t0\t0\t0\n')
     assert audit(path).sizes == {('"Big" town',): 1, ("b",): 1}
@@ -117,6 +138,59 @@ def test_quotes_are_text_in_a_tsv_that_does_not_quote(save, audit):
 def test_average_can_be_a_group(save, audit):
     path = save(HEADER + "Good,1,1,1\nAverage,0,0,0\nAverage,1,0,1\n")
     assert audit(path).sizes == {("Good",): 1, ("Average",): 2}
+
+
+@pytest.mark.parametrize(
+    ("last", "is_summary"),
+    [
+        ("Average,12,11,9", False),
+        ("Total,12,11,9", False),
+        ("Average,20,19.67,20.3", True),
+        ("Mean:,20,20,20", True),
+        ("Average,12,,9", True),
+        ("Total,60,59,61", True),
+        ("TOTAL,70,69,71", True),
+    ],
+)
+def test_a_summary_is_told_from_a_group_by_its_numbers(last, is_summary, save, audit):
+    path = save(f"{HEADER}a,10,9,8\na,20,20,22\nb,30,30,31\n{last}\n")
+    result = audit(path, "--metric", "squared_error")
+    if is_summary:
+        assert "Line 5 starts with" in result.error
+    else:
+        assert result.sizes == {("a",): 2, ("b",): 1, (last.split(",")[0],): 1}
+
+
+def test_a_summary_is_seen_in_a_column_that_is_not_audited(save, audit):
+    path = save(f"no,name,{HEADER}1,x,a,1,1,1\n2,z,a,0,1,0\n,Total,,1,2,1\n")
+    assert "Line 4 starts with 'total'" in audit(path).error
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a,1,1", "Line 70002 is cut short"),
+        ("a,1,1,1,1", "Line 70002 does not fit"),
+        ('"a,1,1,1', "quote in line 70002"),
+        ("a,1,1,", "'new' is empty in line 70002"),
+        ('\n"a\nb",1,1,1\na,1,1,', "'new' is empty in line 70005"),
+    ],
+)
+def test_a_bad_row_in_a_later_block_gives_its_line(row, message, save, audit):
+    rows = "a long name,1,1,1\n" * 70_000
+    assert message in audit(save(f"{HEADER}{rows}{row}\nb,0,0,0\n")).error
+
+
+def test_a_cell_may_be_longer_than_a_block(save, audit):
+    path = save(f"note,{HEADER}{'x' * 3_000_000},a,1,1,1\n,b,0,0,0\n")
+    assert audit(path).sizes == {("a",): 1, ("b",): 1}
+
+
+@pytest.mark.parametrize(("separator", "quote"), [(",", '"'), ("\t", '"'), ("\t", "")])
+def test_r_writes_no_header_for_its_row_names(separator, quote, save, audit):
+    text = "'y','old','new','group'\n'1',1,0,1,'a'\n'2',0,0,1,'b'\n"
+    path = save(text.replace(",", separator).replace("'", quote))
+    assert audit(path).sizes == {("a",): 1, ("b",): 1}
 
 
 def test_repeated_names_are_one_column_only_if_identical(save, audit):

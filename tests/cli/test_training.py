@@ -175,6 +175,43 @@ def test_row_ids_get_a_warning_and_measurements_do_not(
     assert err.count("row id") == 1
 
 
+INDEXED = {
+    "pandas": lambda d: d.to_csv("a"),
+    "two levels": lambda d: d.set_index([d.index // 7, d.index]).to_csv("a"),
+    "saved twice": lambda d: d.reset_index(names="Unnamed: 0").to_csv("a"),
+    "reset": lambda d: d.reset_index().to_csv("a", index=False),
+    "R, saved twice": lambda d: d.assign(X=range(1, 401)).to_csv("a", index=False),
+    "R's write.table": lambda d: d.to_csv("a", sep="\t", index_label=False),
+    "workbook": lambda d: d.to_excel("a.xlsx"),
+    "parquet": lambda d: d.to_parquet("a"),
+    "named": lambda d: d.rename_axis("case").to_parquet("a"),
+}
+
+
+@pytest.mark.parametrize("form", INDEXED)
+def test_an_index_is_left_out_with_a_note(form, people, save, train):
+    people.index = people["y"].argsort().argsort().to_numpy()  # It gives y away.
+    INDEXED[form](people)
+    result = train("a.xlsx" if form == "workbook" else "a")
+    assert "Left out, as an index" in result.err
+    assert result.json == train(save(people)).json
+
+
+def test_a_feature_is_not_an_index_for_its_name_alone(people, save, train):
+    people = people.assign(X=np.arange(400) * 3, index=people["age"] // 2)
+    assert "as numbers: 'age', 'index', 'x', 'X'." in train(save(people)).err
+    path = save(people.to_csv())
+    assert "as numbers: 'column 1'." in train(path, "--features", "column 1").err
+
+
+def test_too_many_cells_are_refused_before_conversion(people, save, train, monkeypatch):
+    monkeypatch.setattr("sklearn_bop._cli.limits.CELLS", 400 * 7)
+    assert train(save(people)).status == 0
+    monkeypatch.setattr("sklearn_bop._cli.training.read_feature", None)
+    people["town"] = [f"town {i % 50}" for i in range(400)]
+    assert "limit of 2,800 cells" in train(save(people)).error
+
+
 def test_a_restated_attribute_gets_a_warning(people, save, train):
     people["years"] = people["age"] // 5 * 5
     people["band"] = np.where(people["years"] < 40, "young", "old")

@@ -41,7 +41,12 @@ def read_attributes(
             empty = not table.compute(value.count())[0]
         else:
             found = find_categories(column, limits.GROUPS, _FEWER)
-            value = found.as_values(group_values(found))
+            kind = column.dtype
+            if kind.is_temporal() or kind.is_decimal() or kind.is_integer():
+                # In its own type, so that the library names the groups as it would.
+                value = pl.when(~found.holding([None])).then(column.cells)
+            else:
+                value = found.as_values(group_values(found))
             bands.append(value)
             sizes.append(len(found.texts))
             empty = not found.present

@@ -9,10 +9,12 @@ from decimal import Decimal
 
 import polars as pl
 
+from sklearn_bop._cli.columns.numbers import as_text
 from sklearn_bop._cli.console import listed, note, quoted, warn
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.names import clean
 from sklearn_bop._cli.files.table import Column, Table
+from sklearn_bop._text import first_few
 
 Value = str | int | float | bool
 
@@ -54,6 +56,11 @@ class Categories:
         new = pl.Series([None if text is None else values[text] for text in self.texts])
         if new.dtype == pl.Null:
             new = new.cast(pl.String)
+        if self.cells.dtype == pl.Enum:  # Codes stay small.
+            kind = pl.Enum(sorted(set(map(str, values.values()))))
+            new = new.cast(kind) if new.dtype == pl.String else new
+            new = new.shrink_dtype() if new.dtype.is_integer() else new
+            return pl.lit(new).gather(self.column.cells.to_physical())
         if new.dtype.is_integer() and self.cells.dtype.is_integer():
             if new.to_list() == self.cells.to_list():
                 return self.column.cells.cast(new.dtype)
@@ -77,19 +84,36 @@ def find_categories(
         f"different values. {remedy}"
     )
     # An estimate first, since an exact count would hold every value in memory.
-    if limit and table.n_rows > 2 * limit:
+    if limit and table.n_rows > 2 * limit and column.dtype != pl.Enum:
         rough = column.cells.hash().approx_n_unique()
         if table.compute(rough)[0] > 2 * limit:
             raise too_many
     found = table.frame.group_by(column.key).len().sort(column.key)
     cells, counts = found.collect(engine="streaming").get_columns()
     missing = {"", *table.request.missing}
-    missing |= {f"{text}.0" for text in missing if re.fullmatch(r"-?\d+", text)}
-    texts = [clean(cell or "") for cell in cells.cast(pl.String)]
+    zeros = "0" * (getattr(cells.dtype, "scale", None) or 1)
+    missing |= {f"{text}.{zeros}" for text in missing if re.fullmatch(r"-?\d+", text)}
+    written = pl.select(as_text(pl.lit(cells), cells.dtype)).to_series()
+    texts = [clean(cell or "") for cell in written]
     if limit and len(set(texts) - missing) > limit:
         raise too_many
     kept = [None if text in missing else text for text in texts]
-    return Categories(column, cells, kept, counts.to_list())
+    categories = Categories(column, cells, kept, counts.to_list())
+    if limit:
+        _check_one_encoding(categories)
+    return categories
+
+
+def _check_one_encoding(found: Categories) -> None:
+    """Refuse "Zürich" beside "ZÃ¼rich", which joined exports leave."""
+    present = found.present
+    for text in sorted(text for text in present if not text.isascii()):
+        if (garbled := clean(text.encode().decode("cp1252", "replace"))) in present:
+            raise InputError(
+                f"{found.column.describe(found.holding([text]))}, and elsewhere "
+                f"{quoted(garbled)}, which is the same in another encoding. Save the "
+                "whole file as UTF-8."
+            )
 
 
 def as_number(text: str, table: Table) -> int | float | None:
@@ -133,11 +157,10 @@ def look_alikes(values: Iterable[Value]) -> list[list[str]]:
 def warn_of_look_alikes(column: Column, values: Iterable[Value], kind: str) -> None:
     """Name the values that were probably meant to be one."""
     if alike := look_alikes(values):
-        more = f"; and {len(alike) - 5:,} more" if len(alike) > 5 else ""
         warn(
             f"Column {quoted(column.name)} has values that differ only in case, "
-            f"spacing or punctuation: {'; '.join(map(listed, alike[:5]))}{more}. They "
-            f"count as different {kind}. If they are the same, spell them alike."
+            f"spacing or punctuation: {'; '.join(first_few(map(listed, alike), 5))}. "
+            f"They count as different {kind}. If they are the same, spell them alike."
         )
 
 

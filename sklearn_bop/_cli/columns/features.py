@@ -8,7 +8,7 @@ from sklearn_bop._cli.columns.categories import (
     warn_of_look_alikes,
 )
 from sklearn_bop._cli.columns.dates import read_dates
-from sklearn_bop._cli.columns.numbers import parse, read_numbers, text_of
+from sklearn_bop._cli.columns.numbers import has_numbers, parse, read_numbers, text_of
 from sklearn_bop._cli.console import warn
 from sklearn_bop._cli.files.table import Column
 
@@ -19,13 +19,12 @@ _REMEDY = (
 
 def read_feature(column: Column, categorical: bool) -> tuple[str, pl.Expr]:
     """Decide whether a column holds "numbers", "dates" or "categories", and read it."""
-    if not categorical:
-        if column.dtype.is_numeric() or _holds_numbers(column):
-            return "numbers", read_numbers(column, remedy=_REMEDY, required=False)
-        if column.dtype == pl.String:
-            dates = read_dates(column, remedy=_REMEDY)
-            if dates is not None:
-                return "dates", dates
+    if not (categorical or column.dtype.is_nested()):
+        if has_numbers(column) or _holds_numbers(column):
+            numbers = read_numbers(column, remedy=_REMEDY, required=False)
+            return "numbers", numbers.cast(pl.Float64)
+        if (dates := read_dates(column, remedy=_REMEDY)) is not None:
+            return "dates", dates
     found = find_categories(column)
     values = interpret(found.present, column.table)
     if not all(isinstance(value, bool) for value in values.values()):
@@ -34,10 +33,19 @@ def read_feature(column: Column, categorical: bool) -> tuple[str, pl.Expr]:
     return "categories", found.as_values({text: str(v) for text, v in values.items()})
 
 
+def least_width(column: Column, categorical: bool) -> int:
+    """Count, from its first rows, the fewest columns that a feature is encoded as."""
+    if column.dtype.is_nested():
+        return 0
+    head = column.table.frame.head(2000).select(text_of(column)).collect()
+    texts = head.to_series().drop_nulls()
+    words = (~texts.str.contains(r"^\W*\d|\d{4}$")).sum() > len(texts) / 2
+    n_values = texts.n_unique()
+    return n_values if n_values > 1 and (categorical or words) else int(n_values > 1)
+
+
 def _holds_numbers(column: Column) -> bool:
     """Tell numbers with a few bad cells from categories such as 0, 1, 2 and "3+"."""
-    if column.dtype != pl.String:
-        return False
     text = text_of(column)
     filled, plain, codes = column.table.compute(
         text.count(),

@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from sklearn_bop._cli.console import counted, note, quoted
+from sklearn_bop._cli.console import note, quoted
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.names import BLANKS
 from sklearn_bop._cli.files.table import Column, Table
+from sklearn_bop._text import count
 
 NO_VALUE = frozenset(
     {"na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none", "\\n", "?", "-", "."}
@@ -27,9 +28,22 @@ _LARGEST = 1e100  # Squares, and sums of squares, must stay finite.
 _CURRENCY = "[$€£¥₹]"
 
 
+def as_text(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Write cells of any type as text; a duration is its number of seconds."""
+    if isinstance(dtype, pl.Duration):
+        per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[dtype.time_unit]
+        cells = cells.to_physical() / per_second
+    return cells.cast(pl.String)
+
+
+def has_numbers(column: Column) -> bool:
+    """Tell whether the file itself types a column as numbers."""
+    return column.dtype.is_numeric() or column.dtype == pl.Duration
+
+
 def text_of(column: Column) -> pl.Expr:
     """Strip the cells, and make null those that stand for a missing number."""
-    text = column.cells.cast(pl.String).str.strip_chars(BLANKS)
+    text = as_text(column.cells, column.dtype).str.strip_chars(BLANKS)
     absent = text.is_in(["", *column.table.request.missing])
     return pl.when(~(absent | text.str.to_lowercase().is_in(list(NO_VALUE)))).then(text)
 
@@ -60,17 +74,19 @@ def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
             f"Column {quoted(column.name)} holds lists or records, not numbers. Save "
             "each of their items as a column of its own."
         )
-    if column.dtype == pl.String:
-        values = _from_text(column, remedy)
+    # Widening a float32 would move it off a bin's edge: 24.9 becomes 24.8999996.
+    precision = pl.Float32 if column.dtype == pl.Float32 else pl.Float64
+    if column.dtype == pl.Duration:
+        values = as_text(column.cells, column.dtype).cast(precision)
+    elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        values = column.cells.cast(precision)
     else:
-        values = column.cells.cast(pl.Float64)
-    codes = pl.Series(table.request.missing, dtype=pl.String).cast(
-        pl.Float64, strict=False
-    )
-    if codes.count():
-        values = pl.when(~values.is_in(codes.drop_nulls().to_list())).then(values)
+        values = _from_text(column, remedy)
+    codes = pl.Series(table.request.missing, dtype=pl.String)
+    if len(codes := codes.cast(precision, strict=False).drop_nulls()):
+        values = pl.when(~values.is_in(codes.implode())).then(values)
 
-    huge = values.abs() > _LARGEST
+    huge = values.cast(pl.Float64).abs() > _LARGEST
     n_huge, absent = table.compute(huge.sum(), values.null_count())
     if n_huge:
         raise InputError(
@@ -93,14 +109,14 @@ def _from_text(column: Column, remedy: str) -> pl.Expr:
     table, text = column.table, text_of(column)
     plain = text.cast(pl.Float64, strict=False)
     written, filled, n_plain, n_points = table.compute(
-        (column.cells.str.strip_chars(BLANKS) != "").sum(),
+        (as_text(column.cells, column.dtype).str.strip_chars(BLANKS) != "").sum(),
         text.count(),
         plain.is_not_nan().sum(),
         text.str.contains(".", literal=True).sum(),
     )
     if written > filled:
         note(
-            f"Column {quoted(column.name)}: {counted(written - filled, 'cell')} with "
+            f"Column {quoted(column.name)}: {count(written - filled, 'cell')} with "
             "a marker such as NA read as missing."
         )
     european = table.separator == ";" or table.request.decimal == "comma"
@@ -161,8 +177,9 @@ def _decimal_mark(column: Column, text: pl.Expr) -> str:
 
 def _clear_marks(table: Table) -> set[str]:
     """Find the marks that some number in the first rows can only use for decimals."""
-    head = table.frame.head(1000).select(pl.col(pl.String)).collect()
-    cells = pl.concat(head.get_columns()).str.strip_chars(BLANKS)
+    head = table.frame.head(1000).cast({pl.Enum: pl.String})
+    head = head.select(pl.col(pl.String))
+    cells = pl.concat(head.collect().get_columns()).str.strip_chars(BLANKS)
     return {
         name
         for name, mark in (("point", r"\."), ("comma", ","))

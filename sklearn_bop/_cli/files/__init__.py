@@ -1,1 +1,1 @@
-"""Turn a CSV, TSV, Parquet or xlsx file into a table of cells, losing no row."""
+"""Turn files into a table of cells, losing no row."""

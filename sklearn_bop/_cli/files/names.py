@@ -9,7 +9,6 @@ from difflib import get_close_matches
 
 import polars as pl
 
-from sklearn_bop._cli import limits
 from sklearn_bop._cli.console import listed, note, quoted
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.table import Column, Table
@@ -43,13 +42,9 @@ def names_a_person(name: str) -> bool:
     return _PERSON_ID.fullmatch(fold(name)) is not None
 
 
-def check_width(n_columns: int) -> None:
-    """Refuse a table with too many columns."""
-    if n_columns > limits.COLUMNS:
-        raise InputError(
-            f"The file has {n_columns:,} columns, and the limit is "
-            f"{limits.COLUMNS:,}. Save only the columns that the audit needs."
-        )
+def is_among(cell: str, names: Iterable[str]) -> bool:
+    """Tell whether one of some names on the command line can mean a header cell."""
+    return any(fold(cell) in (fold(name), stem(name)) for name in names)
 
 
 def unknown_column(name: str, header: Iterable[str]) -> InputError:

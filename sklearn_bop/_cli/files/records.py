@@ -1,27 +1,34 @@
-"""Find the header among the rows of a text file or a sheet, and collect the rest."""
+"""Find the header of a text file or a sheet, and check the rows around it."""
 
-from array import array
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 import polars as pl
 
 from sklearn_bop._cli import limits
-from sklearn_bop._cli.console import counted, listed, note, quoted
+from sklearn_bop._cli.console import listed, note, quoted
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files import names
 from sklearn_bop._cli.files.names import BLANKS, clean, fold, stem
 from sklearn_bop._cli.files.table import Request, Table
+from sklearn_bop._text import count
 
 Record = tuple[int, list[str]]
 """The number of a line, and its cells."""
 
 HEADER_WITHIN = 100
-_BATCH = 500  # Rows. Larger batches keep the garbage collector busy.
-_SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
-_SUMMARIES |= {"summe", "gesamt", "totale"}
+_MEANS = {"average", "mean"}
+_SUMS = {
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "totale",
+}
 
 
 @dataclass(frozen=True)
@@ -36,22 +43,24 @@ class Header:
     @property
     def fit(self) -> tuple[int, int]:
         """A score by which to choose among separators or sheets."""
-        return -len(self.absent), _n_filled(self.cells)
+        return -len(self.absent), len(filled(self.cells))
 
 
-def _n_filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip(BLANKS)) for cell in cells)
+def filled(cells: Iterable[str]) -> list[str]:
+    """Keep the cells that are not blank."""
+    return [cell for cell in cells if cell.strip(BLANKS)]
 
 
-def _not_blank(records: Iterable[Record]) -> Iterator[Record]:
+def not_blank(records: Iterable[Record]) -> Iterator[Record]:
+    """Keep the rows that are not blank."""
     return (record for record in records if "".join(record[1]).strip(BLANKS))
 
 
 def find_header(records: Iterable[Record], request: Request) -> Header | None:
     """Pick the first row that has the requested names, or else the likeliest row."""
     best, above = None, list[Record]()
-    for line, cells in islice(_not_blank(records), HEADER_WITHIN):
-        names.check_width(len(cells))
+    for line, cells in islice(not_blank(records), HEADER_WITHIN):
+        limits.check_width(len(cells))
         present = set(map(fold, cells))
         absent = [n for n in request.names if present.isdisjoint([fold(n), stem(n)])]
         header = Header(line, [clean(cell) for cell in cells], above.copy(), absent)
@@ -64,143 +73,113 @@ def find_header(records: Iterable[Record], request: Request) -> Header | None:
     return best
 
 
-def collect(
-    header: Header,
-    records: Iterable[Record],
-    request: Request,
-    unit: str,
-    separator: str | None = None,
-) -> Table:
-    """Make a table of the rows below the header."""
+def accept_header(header: Header, request: Request, unit: str) -> None:
+    """Check that the header has the columns, and that only titles are above it."""
     if header.absent:
         raise names.unknown_column(header.absent[0], header.cells)
-    wanted = {form(name) for name in request.names for form in (fold, stem)}
-    asked = [i for i, name in enumerate(header.cells) if fold(name) in wanted]
-    kept = [
-        i
-        for i, name in enumerate(header.cells)
-        if request.every_column or i in asked or names.names_a_person(name)
-    ]
-    _check_above(header, asked, unit)
-
-    below = _not_blank(record for record in records if record[0] > header.line)
-    rows = _without_summaries(_of_one_width(below, header, unit), unit)
-    lines, batches = array("q"), []
-    while batch := list(islice(rows, _BATCH)):
-        lines.extend(line for line, _ in batch)
-        check_cells(len(lines), len(kept))
-        cells = {f"c{i}": [row[i] for _, row in batch] for i in kept}
-        batches.append(pl.DataFrame(cells, schema=dict.fromkeys(cells, pl.String)))
-    if not lines:
-        raise InputError(f"The file has a header in {unit} {header.line}, but no rows.")
-    frame = pl.concat(batches, rechunk=True)
-    _check_no_second_header(frame, header, asked, lines, unit)
-
-    titles = {
-        f"c{i}": header.cells[i] or f"column {i + 1}"
-        for i in kept
-        if header.cells[i] or (frame[f"c{i}"].str.strip_chars(BLANKS) != "").any()
-    }
-    return Table(frame.lazy(), titles, len(lines), request, lines, unit, separator)
-
-
-def check_cells(n_rows: int, n_columns: int) -> None:
-    """Refuse to hold too many cells in memory."""
-    if n_rows * n_columns > limits.CELLS:
-        raise InputError(
-            f"{n_rows:,} rows of {n_columns:,} columns pass the limit of "
-            f"{limits.CELLS:,} cells in memory. Use fewer rows or columns. Only "
-            "predictions saved as Parquet, with a metric other than roc_auc, have "
-            "no such limit."
-        )
-
-
-def _check_above(header: Header, asked: list[int], unit: str) -> None:
+    asked = _asked(header, request)
     for line, cells in header.above:
         if (
             len(cells) >= len(header.cells)
             and all(clean(cells[i]) for i in asked)
-            and _n_filled(cells) > max(2, len(header.cells) / 2)
+            and len(filled(cells)) > max(2, len(header.cells) / 2)
         ):
             raise InputError(
                 f"The header is in {unit} {header.line}, but {unit} {line} above it "
                 "looks like data or a second header. Move it below, or delete it."
             )
     if header.above:
-        starts = (
-            next(filter(None, map(clean, cells)), "") for _, cells in header.above
-        )
+        starts = (clean(filled(cells)[0]) for _, cells in header.above)
         note(
-            f"Skipped {counted(len(header.above), unit)} above the header in {unit} "
+            f"Skipped {count(len(header.above), unit)} above the header in {unit} "
             f"{header.line}: {listed(starts, 3)}."
         )
 
 
-def _of_one_width(
-    rows: Iterable[Record], header: Header, unit: str
-) -> Iterator[Record]:
-    """Check each row's length. A separator may end the header, or every row."""
-    width = len(header.cells)
-    named = max(i for i, name in enumerate(header.cells, 1) if name)
-    first_line, expected = 0, width
-    for line, cells in rows:
-        if not first_line and len(cells) >= named:
-            first_line, expected = line, len(cells)
-        if len(cells) != expected or (expected > width and _n_filled(cells[width:])):
-            if len(cells) < named:
-                problem, other = "is cut short", f"the header has {named}"
-                remedy = "Complete or delete it."
-            else:
-                problem = "does not fit the table"
-                other = f"the header has {width}"
-                if len(cells) != expected != width:
-                    other = f"{unit} {first_line} has {expected}"
-                remedy = "Put double quotes around a value that holds the separator."
-            raise InputError(
-                f"{unit.capitalize()} {line} {problem}: it has "
-                f"{counted(len(cells), 'cell')}, starting with {quoted(cells[0])}, "
-                f"and {other}. {remedy}"
-            )
-        yield line, cells if expected >= width else cells + [""] * (width - expected)
-
-
-def _without_summaries(rows: Iterable[Record], unit: str) -> Iterator[Record]:
-    """Pass the rows on, and refuse a row of totals at their end."""
-
-    def label(cells: list[str]) -> str:
-        return (cells[0] or next(filter(None, cells))).strip(" :").lower()
-
-    seen: Counter[str] = Counter()
-    last: deque[Record] = deque(maxlen=3)
-    for record in rows:
-        if (word := label(record[1])) in _SUMMARIES:
-            seen[word] += 1
-        last.append(record)
-        yield record
-    for line, cells in last:
-        # "Average" in many rows is a value, such as a credit rating.
-        if seen[label(cells)] == 1:
-            raise InputError(
-                f"{unit.capitalize()} {line} starts with {quoted(label(cells))}, so it "
-                "looks like a summary of the rows above. Delete it."
-            )
-
-
-def _check_no_second_header(
-    frame: pl.DataFrame,
+def make_table(
     header: Header,
-    asked: list[int],
     lines: Sequence[int],
+    last_rows: Iterable[Sequence[str]],
+    read: Callable[[list[str]], pl.DataFrame],
+    request: Request,
     unit: str,
-) -> None:
-    repeats = pl.all_horizontal(
-        pl.col(f"c{i}").str.strip_chars(BLANKS).str.to_lowercase()
-        == header.cells[i].lower()
-        for i in asked
-    )
-    rows = frame.select(repeats.arg_true()).to_series()
-    if len(rows):
+) -> Table:
+    """Have `read` fetch the columns that are needed, by the keys c0, c1 and so on."""
+    titles = {
+        f"c{i}": name
+        for i, name in enumerate(header.cells)
+        if request.training
+        or names.is_among(name, request.names)
+        or names.names_a_person(name)
+    }
+    labels = {
+        (f"c{cells.index(first)}", first.strip(" :").lower())
+        for cells in last_rows
+        for first in filled(cells[: len(header.cells)])[:1]
+        if first.strip(" :").lower() in _MEANS | _SUMS
+    }
+    limits.check_cells(len(lines), len(titles))
+    frame = read(list(dict.fromkeys([*titles, *dict(labels)])))
+
+    def locate(row: int) -> str:
+        return f"{unit} {header.line if row < 0 else lines[row]}"
+
+    asked = {f"c{i}": header.cells[i] for i in _asked(header, request)}
+    repeats = pl.all_horizontal(_holds(frame[key], name) for key, name in asked.items())
+    if repeated := frame.select(repeats.arg_true()).to_series().head(1).to_list():
         raise InputError(
-            f"The header is repeated in {unit} {lines[rows[0]]}, as when files are "
+            f"The header is repeated in {locate(repeated[0])}, as when files are "
             f"joined. Delete that {unit}."
         )
+    for key, word in sorted(labels):
+        rows = frame.select(_holds(frame[key], word).arg_true()).to_series()
+        others = frame.select(each for each in asked if each != key)
+        if len(rows) == 1 and _is_summary(others, rows[0], word):
+            raise InputError(
+                f"{locate(rows[0]).capitalize()} starts with {quoted(word)}, so it "
+                "looks like a summary of the rows above. Delete it."
+            )
+    found = {
+        key: name or f"column {int(key[1:]) + 1}"
+        for key, name in titles.items()
+        if name or filled(frame[key].unique())
+    }
+    # pandas and R leave the header of an index empty.
+    unnamed = takewhile(lambda name: not name, header.cells)
+    index = frozenset(f"column {i}" for i, _ in enumerate(unnamed, 1))
+    kept = frame.select(*titles).lazy()
+    return Table(kept, found, len(lines), request, locate, index=index)
+
+
+def _asked(header: Header, request: Request) -> list[int]:
+    cells = enumerate(header.cells)
+    return [i for i, name in cells if names.is_among(name, request.names)]
+
+
+def _holds(cells: pl.Series, word: str) -> pl.Expr:
+    """Mark the cells that are `word`, whatever their case and outer blanks."""
+    coded = isinstance(cells.dtype, pl.Enum)
+    texts = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else cells
+    ends = BLANKS + ":"
+    same = texts.str.strip_chars(ends).str.to_lowercase() == word.strip(ends).lower()
+    if coded:
+        return pl.col(cells.name).is_in(texts.filter(same).to_list())
+    return pl.lit(same)
+
+
+def _is_summary(columns: pl.DataFrame, row: int, word: str) -> bool:
+    """Tell a row of totals or means from a row of a group called "Average"."""
+    n_usual = 0
+    for cells in columns.head(row + 1).cast(pl.String):
+        if not filled([cells[row]]):
+            return True
+        numbers = cells.str.replace(",", ".").str.strip_chars(BLANKS)
+        numbers = numbers.cast(pl.Float64, strict=False)
+        value, above = numbers[row], numbers.head(row).drop_nulls().to_numpy()
+        if value is None or not len(above):
+            n_usual += cells[row] in cells.head(row)
+        elif word in _MEANS:
+            n_usual += abs(value - above.mean()) > 0.1 * above.std()
+        else:
+            n_usual += above.min() <= value <= above.max() and value != above.sum()
+    return n_usual <= columns.width / 2

@@ -1,102 +1,107 @@
 """Open a file, and pick its reader by its content rather than its extension."""
 
+import bz2
 import gzip
 import io
+import lzma
+import re
+import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import polars as pl
+import pyarrow as pa
 
-from sklearn_bop._cli import console, limits
+from sklearn_bop._cli import limits
 from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.delimited import read_delimited
-from sklearn_bop._cli.files.names import settle_repeats
-from sklearn_bop._cli.files.parquet import scan_parquet
+from sklearn_bop._cli.files.columnar import columnar_format, scan_columnar
+from sklearn_bop._cli.files.delimited import read_delimited, to_utf8
 from sklearn_bop._cli.files.table import Request, Table
-from sklearn_bop._cli.files.workbook import read_workbook
+from sklearn_bop._cli.files.workbook import is_workbook, read_workbook
 
-_PARQUET, _ZIP, _GZIP, _OLD_OFFICE = (
-    b"PAR1",
-    b"PK\3\4",
-    b"\x1f\x8b",
-    b"\xd0\xcf\x11\xe0",
-)
-
-
-@contextmanager
-def open_table(name: str, request: Request) -> Iterator[Table]:
-    """Read a file. Parquet is read as it is used, so it can fail inside the block."""
-    path = Path(name).absolute()
-    try:
-        with console.progress("Reading the file"):
-            source = _load(path)
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(
-            f"Cannot read {name!r}: {reason}. Name one CSV, TSV, Parquet or xlsx file."
-        ) from error
-    if isinstance(source, bytes) and not source.startswith(_PARQUET):
-        with console.progress("Reading the rows"):
-            table = _read(source, request)
-        del source
-        yield settle_repeats(table)
-        return
-    _refuse_flags("Parquet", encoding=request.encoding, sheet=request.sheet)
-    try:
-        yield settle_repeats(scan_parquet(source, request))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        remedy = "Export it again."
-        if "utf8" in reason:
-            remedy = "Leave out columns of binary data, or save them as text."
-        raise InputError(
-            f"Cannot read {name!r} as Parquet: {reason}. {remedy}"
-        ) from error
+_ZIP = b"PK\3\4"
+_COMPRESSED: dict[bytes, Callable[[io.BytesIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+    rb"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),
+}
+_NOT_READ = {
+    "an old .xls workbook, or one with a password": rb"\xd0\xcf\x11\xe0",
+    "JSON": rb'(\xef\xbb\xbf)?\s*(\[?\s*\{\s*"|\[\s*\[)',
+    "XML or HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)",
+    "a PDF": rb"%PDF",
+    "an SQLite or DuckDB database": rb"(?s)SQLite format 3|.{8}DUCK.{1,4}\0\0",
+    "in the ORC or Avro format": rb"ORC[\0-\x08\n\x11]|Obj\x01",
+    "an Arrow stream or Feather version 1": rb"\xff{4}|FEA1\0",
+    "in Stata's format": rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01",
+    "in SPSS's format": rb"\$FL[23]",
+    "in SAS's format": rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}",
+    "in R's own format": rb"(RD[XA]\d\n)?X\n\0\0",
+    "a pickle, or in the HDF5 or NumPy format": rb"\x80[\x02-\x05]|\x89HDF|\x93NUMPY",
+    "a tar, 7z or rar archive": rb"(?s).{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a",
+}
 
 
-def _load(path: Path) -> Path | bytes:
-    """Return the path of a Parquet file, or the content of any other."""
+def read_file(path: Path, request: Request) -> Table | None:
+    """Read a file, or return None if it holds nothing, not even a header."""
     with path.open("rb") as file:
         if path.is_file():
-            if file.read(4) == _PARQUET:
-                return path
-            _check_size(path.stat().st_size)
+            if kind := columnar_format(file.read(6)):
+                _refuse_flags(kind, encoding=request.encoding, sheet=request.sheet)
+                return scan_columnar(path.absolute(), kind, request)
+            limits.check_bytes(path.stat().st_size)
             file.seek(0)
-        data = _read_within_limit(file)
-    if data.startswith(_GZIP):
-        return _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)))
-    return data
-
-
-def _read_within_limit(file: io.BufferedIOBase) -> bytes:
-    content = io.BytesIO()
-    while chunk := file.read(1 << 24):
-        content.write(chunk)
-        _check_size(content.tell())
-    return content.getvalue()
-
-
-def _check_size(size: int) -> None:
-    if size > limits.TEXT_BYTES:
-        raise InputError(
-            f"The file is larger than the limit of {limits.TEXT_BYTES:,} bytes. Save "
-            "it as Parquet, which has no such limit."
-        )
-
-
-def _read(data: bytes, request: Request) -> Table:
-    if data.startswith(_OLD_OFFICE):
-        raise InputError(
-            "The file is an old .xls workbook, or has a password. Save it as xlsx or "
-            "CSV, without a password."
-        )
+        data = _unpack(_read_within_limit(file))
+    if kind := columnar_format(data):
+        _refuse_flags(kind, encoding=request.encoding, sheet=request.sheet)
+        return scan_columnar(data, kind, request)
     if data.startswith(_ZIP):
         _refuse_flags("xlsx", encoding=request.encoding)
         return read_workbook(data, request)
+    for kind, start in _NOT_READ.items():
+        if re.match(start, data):
+            raise InputError(
+                f"The file is {kind}, not a table that the command reads. Save it as "
+                "CSV, TSV, Parquet, Feather or xlsx."
+            )
     _refuse_flags("text", sheet=request.sheet)
+    data = to_utf8(data, request.encoding)
     return read_delimited(data, request)
+
+
+def _unpack(data: bytes) -> bytes:
+    try:
+        for start, opener in _COMPRESSED.items():
+            if re.match(start, data):
+                return _read_within_limit(opener(io.BytesIO(data)))
+        if not data.startswith(_ZIP):
+            return data
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        if is_workbook(archive):
+            return data
+        # Folders and hidden files aside, such as those that macOS adds.
+        names = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|$)", n)]
+        if len(names) != 1:
+            raise InputError(
+                f"The zip archive holds {len(names):,} files. Unpack it, and name the "
+                "table or the folder of its parts."
+            )
+        return _read_within_limit(archive.open(names[0]))
+    except zipfile.BadZipFile as error:
+        raise OSError(f"not a readable xlsx or zip file ({error})") from error
+    except (EOFError, RuntimeError, lzma.LZMAError, zlib.error) as error:
+        raise OSError(error) from error
+
+
+def _read_within_limit(file: Any) -> bytes:
+    content = io.BytesIO()
+    while chunk := file.read(1 << 22):
+        content.write(chunk)
+        limits.check_bytes(content.tell())
+    return content.getvalue()
 
 
 def _refuse_flags(kind: str, **flags: str | None) -> None:

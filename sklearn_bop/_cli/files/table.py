@@ -1,11 +1,12 @@
 """A file's cells, and where in the file each came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from sklearn_bop._cli.console import counted, quoted
+from sklearn_bop._cli.console import quoted
+from sklearn_bop._text import count
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,9 @@ class Request:
 
     names: Sequence[str]
     """Columns that must exist. They tell the header from a title above it."""
-    every_column: bool = False
+    training: bool = False
+    features: Sequence[str] = ()
+    ignored: Sequence[str] = ()
     missing: Sequence[str] = ()
     decimal: str | None = None
     encoding: str | None = None
@@ -23,17 +26,19 @@ class Request:
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of text, numbers or booleans, not yet interpreted."""
+    """Columns as the file holds them, not yet interpreted."""
 
     frame: pl.LazyFrame
     names: dict[str, str]
     """The header cell of each column of `frame`, whose own names are just keys."""
     n_rows: int
     request: Request
-    lines: Sequence[int] | None = None
-    """The line of each row. None for Parquet, whose rows stay on disk."""
-    unit: str = "row"
+    locate: Callable[[int], str]
+    """Says where a row is, as in "line 12"."""
+    on_disk: bool = False
     separator: str | None = None
+    index: frozenset[str] = frozenset()
+    """The names of the columns that their writer marked as an index."""
     whole: "Table | None" = None
     """The table that this one was split from."""
 
@@ -65,7 +70,7 @@ class Column:
 
     @property
     def dtype(self) -> pl.DataType:
-        """The type of the cells, which is text unless the file is Parquet."""
+        """The type of the cells. Text with few different values is an Enum."""
         return self.table.frame.collect_schema()[self.key]
 
     def describe(self, bad: pl.Expr) -> str:
@@ -73,9 +78,8 @@ class Column:
         table = self.table
         rows = table.frame.with_row_index("row").filter(bad).select("row", self.key)
         row, value = rows.head(1).collect(engine="streaming").row(0)
-        (count,) = table.compute(bad.sum())
-        line = row + 1 if table.lines is None else table.lines[row]
+        (n_bad,) = table.compute(bad.sum())
         empty = value is None or not str(value).strip()
         content = "is empty" if empty else f"holds {quoted(value)}"
-        more = f" (and {counted(count - 1, 'more cell')})" if count > 1 else ""
-        return f"Column {quoted(self.name)} {content} in {table.unit} {line}{more}"
+        more = f" (and {count(n_bad - 1, 'more cell')})" if n_bad > 1 else ""
+        return f"Column {quoted(self.name)} {content} in {table.locate(row)}{more}"

@@ -1,64 +1,77 @@
 """Read a sheet of an xlsx workbook."""
 
 import io
+import posixpath
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import Any
+from xml.etree.ElementTree import XML
 
+import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from sklearn_bop._cli import limits
 from sklearn_bop._cli.console import listed, note, quoted
 from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.names import fold
-from sklearn_bop._cli.files.records import Record, collect, find_header
+from sklearn_bop._cli.files.names import fold, is_among
+from sklearn_bop._cli.files.records import (
+    Record,
+    accept_header,
+    find_header,
+    make_table,
+    not_blank,
+)
 from sklearn_bop._cli.files.table import Request, Table
 
 _EXTENT = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+# A cell with a formula and no value. If it is typed as text, its value is "".
+_UNSAVED = (
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*>\s*<f\b[^>]*(?:/>|>[^<]*</f>)\s*'
+    rb"(?:<v ?/>|<v></v>%b)?\s*</c>"
+)
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def read_workbook(data: bytes, request: Request) -> Table:
+def is_workbook(archive: zipfile.ZipFile) -> bool:
+    """Tell a workbook from any other zip archive."""
+    return any(n.startswith(("xl/", "content.xml")) for n in archive.namelist())
+
+
+def read_workbook(data: bytes, request: Request) -> Table | None:
     """Read the sheet that has the requested columns."""
     try:
-        _check_size(data)
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        _check_size(archive)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-            return _read(book, request)
+            return _read(book, archive, request)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"The file is not a readable xlsx workbook ({error}). If it is a zip "
-            "archive, unpack it; otherwise save it again as xlsx or CSV."
+            f"The file is not a readable xlsx workbook ({error}). Save it again as "
+            "xlsx or CSV."
         ) from error
 
 
-def _check_size(data: bytes) -> None:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        parts = archive.infolist()
-        if (size := sum(part.file_size for part in parts)) > limits.TEXT_BYTES:
+def _check_size(archive: zipfile.ZipFile) -> None:
+    limits.check_bytes(sum(part.file_size for part in archive.infolist()))
+    for name in archive.namelist():
+        extent = _EXTENT.search(archive.open(name).read(4096))
+        if extent and _number(extent[1]) * int(extent[2]) > limits.SHEET_CELLS:
             raise InputError(
-                f"The workbook unpacks to {size:,} bytes, and the limit is "
-                f"{limits.TEXT_BYTES:,}. Save the table as Parquet or CSV."
+                f"A sheet extends to cell {extent[1].decode()}{int(extent[2])}, past "
+                f"the limit of {limits.SHEET_CELLS:,} cells. Delete stray cells, or "
+                "save the table as CSV."
             )
-        for part in parts:
-            if not part.filename.startswith("xl/worksheets/"):
-                continue
-            with archive.open(part) as sheet:
-                extent = _EXTENT.search(sheet.read(4096))
-            if extent is None:
-                continue
-            letters, n_rows = extent[1], int(extent[2])
-            width = sum((c - 64) * 26**i for i, c in enumerate(reversed(letters)))
-            if width * n_rows > limits.SHEET_CELLS:
-                raise InputError(
-                    f"A sheet extends to cell {letters.decode()}{n_rows}, past the "
-                    f"limit of {limits.SHEET_CELLS:,} cells. Delete stray cells, or "
-                    "save the table as CSV."
-                )
 
 
-def _read(book: CalamineWorkbook, request: Request) -> Table:
+def _number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**i for i, letter in enumerate(reversed(letters)))
+
+
+def _read(
+    book: CalamineWorkbook, archive: zipfile.ZipFile, request: Request
+) -> Table | None:
     titles = book.sheet_names
     if request.sheet is not None:
         titles = [title for title in titles if fold(title) == fold(request.sheet)]
@@ -73,7 +86,7 @@ def _read(book: CalamineWorkbook, request: Request) -> Table:
         if header := find_header(_records(sheet, request), request):
             found[title] = sheet, header
     if not found:
-        raise InputError("The sheet has no header and no rows. Export it again.")
+        return None
     matching = [title for title, (_, header) in found.items() if not header.absent]
     if len(matching) > 1:
         raise InputError(
@@ -84,7 +97,46 @@ def _read(book: CalamineWorkbook, request: Request) -> Table:
     sheet, header = found[title]
     if matching and len(book.sheet_names) > 1:
         note(f"Reading the sheet {quoted(title)}.")
-    return collect(header, _records(sheet, request, header.line), request, "row")
+    accept_header(header, request, "row")
+    left = (sheet.start or (0, 0))[1]
+    for letters, row in _unsaved_formulas(archive, title):
+        name = dict(enumerate(header.cells, left + 1)).get(_number(letters))
+        if int(row) > header.line and name is not None and _is_used(name, request):
+            raise InputError(
+                f"Cell {letters.decode()}{int(row)} in column {quoted(name)} holds a "
+                "formula whose value was not saved. Open the workbook in a "
+                "spreadsheet, recalculate it, and save it again."
+            )
+    rows = not_blank(_records(sheet, request, header.line))
+    schema = {"row": pl.Int64} | {f"c{i}": pl.String for i in range(len(header.cells))}
+    below = ([row, *cells] for row, cells in rows if row > header.line)
+    frame = pl.DataFrame(below, schema, orient="row")
+    last_rows = frame.drop("row").tail(3).rows()
+    lines = frame["row"].to_list()
+    return make_table(header, lines, last_rows, frame.select, request, "row")
+
+
+def _is_used(name: str, request: Request) -> bool:
+    if request.training and not request.features:
+        return not is_among(name, request.ignored)
+    return is_among(name, [*request.names, *request.features])
+
+
+def _unsaved_formulas(
+    archive: zipfile.ZipFile, title: str
+) -> list[tuple[bytes, bytes]]:
+    """List the cells of formulas that a program wrote and no spreadsheet computed."""
+    if "xl/workbook.xml" not in archive.namelist():
+        return []
+    book = archive.read("xl/workbook.xml")
+    sheet = next(e for e in XML(book).iterfind(".//{*}sheet") if e.get("name") == title)
+    link = next(value for key, value in sheet.items() if key.endswith("}id"))
+    links = XML(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    xml = archive.read(posixpath.join("/xl", target)[1:])
+    # XlsxWriter stores 0, and asks the spreadsheet to compute everything on loading.
+    zero = rb"|<v>0</v>" if b'fullCalcOnLoad="1"' in book else b""
+    return re.findall(_UNSAVED % zero, xml) if b"<f" in xml else []
 
 
 def _records(

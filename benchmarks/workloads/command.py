@@ -1,0 +1,69 @@
+"""The command on a large CSV, against the script that a user would write instead."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+import polars as pl
+from numpy.testing import assert_allclose
+
+from workloads.measuring import at_most, size
+
+# Appended to each side. On Linux, getrusage would report the parent's peak if higher.
+PEAK = """
+import pathlib, resource
+status = pathlib.Path("/proc/self/status")
+if status.exists():
+    print(1024 * int(status.read_text().partition("VmHWM:")[2].split()[0]))
+else:
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+COMMAND = """
+import sys
+from sklearn_bop._cli import main
+flags = "--target y --groups sex,region --blind old --personalized new --format json"
+assert main(["audit", sys.argv[1], *flags.split()]) == 0
+"""
+SCRIPT = """
+import sys, polars as pl
+right = lambda name: (pl.col(name) == pl.col("y")).mean()
+rows = pl.read_csv(sys.argv[1])
+print(rows.group_by("sex", "region").agg(g=right("new") - right("old"))["g"].min())
+"""
+
+
+def _run(code, path):
+    start = perf_counter()
+    command = [sys.executable, "-c", code + PEAK, path]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    answer, _, peak = output.rstrip().rpartition(b"\n")
+    return json.loads(answer), perf_counter() - start, int(peak)
+
+
+def against_a_polars_script(settings):
+    rng, n = np.random.default_rng(0), 3_000_000
+    y = rng.integers(2, size=n)
+    regions = pl.Series([f"region {i}" for i in range(10)])
+    columns = {
+        "sex": pl.Series(["female", "male"]).gather(rng.integers(2, size=n)),
+        "region": regions.gather(rng.integers(10, size=n)),
+        "y": y,
+        "old": np.where(rng.random(n) < 0.7, y, 1 - y),
+        "new": np.where(rng.random(n) < 0.75, y, 1 - y),
+    }
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "predictions.csv"
+        pl.DataFrame(columns).write_csv(path)
+        runs = [(_run(COMMAND, path), _run(SCRIPT, path)) for _ in range(5)]
+    sides = list(zip(*runs, strict=True))
+    (audit, *_), (bop, *_) = runs[0]
+    assert_allclose(audit["bop"], bop, rtol=1e-9)
+    times, peaks = ([median(run[i] for run in side) for side in sides] for i in (1, 2))
+    peer = "A Polars script that reads and groups it"
+    yield at_most("The command on a CSV of 3M predictions", peer, times, 3)
+    yield at_most("Its peak memory", "The script's", peaks, 1, size)

@@ -1,0 +1,103 @@
+"""Open a Parquet file, leaving its rows on disk if Polars can read them, or Feather."""
+
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from sklearn_bop._cli import limits
+from sklearn_bop._cli.errors import InputError
+from sklearn_bop._cli.files.names import clean, is_among, unknown_column
+from sklearn_bop._cli.files.table import Request, Table
+
+
+def columnar_format(start: bytes) -> str | None:
+    """Name the format of a file that starts so, if it is one of the two."""
+    if start.startswith(b"PAR1"):
+        return "Parquet"
+    return "Feather" if start.startswith(b"ARROW1") else None
+
+
+def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
+    """Describe the file as a lazy table, with each column in its own type."""
+    from pyarrow import feather, parquet
+
+    file = pa.BufferReader(source) if isinstance(source, bytes) else str(source)
+    try:
+        if kind == "Parquet":
+            schema = parquet.read_schema(file)
+        else:
+            schema = pa.ipc.open_file(file).schema
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"Cannot read the file as {kind}: {error} Export it again."
+        ) from error
+    limits.check_width(len(schema))
+    if kind == "Parquet" and not any(map(_needs_pandas, schema)):
+        frame = pl.scan_parquet(source, glob=False)
+    else:
+        if any(map(_needs_pandas, schema)):
+            import_module("pandas.core.arrays.arrow.extension_types")
+        read = (
+            parquet.ParquetFile(file).read
+            if kind == "Parquet"
+            else partial(feather.read_table, file)
+        )
+        used = [
+            n for n in schema.names if request.training or is_among(n, request.names)
+        ]
+        limits.check_cells(read(schema.names[:1]).num_rows, len(used))
+        if absent := [
+            n for n in request.names if not any(is_among(u, [n]) for u in used)
+        ]:
+            raise unknown_column(absent[0], schema.names)
+        loaded = read(used)
+        frame = pl.LazyFrame(
+            {name: _from_arrow(loaded, name, request) for name in used}
+        )
+    types = frame.collect_schema()
+    # Renamed first, because Polars reads a name like "^a$" or "*" as a pattern.
+    keys = {name: f"c{i}" for i, name in enumerate(types)}
+    frame = frame.rename(keys).select(
+        _plain(pl.col(keys[name]), dtype) for name, dtype in types.items()
+    )
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    return Table(
+        frame,
+        {keys[name]: clean(name) or f"column {i}" for i, name in enumerate(types, 1)},
+        frame.select(pl.len()).collect().item(),
+        request,
+        lambda row: f"row {row + 1}",
+        on_disk=True,
+        index=frozenset(clean(name) for name in index if isinstance(name, str)),
+    )
+
+
+def _needs_pandas(field: pa.Field) -> bool:
+    """Tell intervals, periods and offsets such as +05:30, which Polars cannot name."""
+    zone = getattr(field.type, "tz", None) or ""
+    return "pandas." in f"{field.type}{field.metadata}" or zone[-3:] in (":30", ":45")
+
+
+def _from_arrow(table: pa.Table, name: str, request: Request) -> pl.Series:
+    if not _needs_pandas(table.field(name)):
+        cells = table[name]
+        # Polars refuses the code that pandas writes for a missing category.
+        coded = pa.types.is_dictionary(cells.type)
+        return pl.Series(cells.cast(cells.type.value_type) if coded else cells)
+    cells = table[name].to_pandas()
+    if cells.dtype.name.startswith("period") and not is_among(name, request.names):
+        return pl.Series(cells.array.asi8).set(pl.Series(cells.isna().values), None)
+    codes, values = cells.factorize()
+    texts = [str(value) for value in values]
+    return pl.Series([*texts, None], dtype=pl.String).gather(codes)
+
+
+def _plain(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    if dtype.is_float():
+        return cells.fill_nan(None)
+    if dtype.is_numeric() or dtype.is_temporal() or dtype.is_nested():
+        return cells
+    return cells if dtype == pl.Boolean else cells.cast(pl.String)
