@@ -50,7 +50,7 @@ class NetBenefit:
         odds = threshold / (1 - threshold)
         self.values = np.array([-1, 1, -odds, odds, 0])
         self.caps = [
-            (columns, gammaincinv(limit + 1, 1e-8) / n)
+            (columns, gammaincinv(limit + 1, 1e-10) / n)
             for columns, limit in ((4, most), (2, rare))
             if limit < n
         ]

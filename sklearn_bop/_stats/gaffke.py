@@ -183,7 +183,8 @@ def _solve(weights: Floats, gains: Floats, alpha: Floats) -> Floats:
         inside = np.where(
             place < 0, worst + width * expit(place), best - width * expit(-place)
         )
-        return np.clip(inside, np.nextafter(worst, best), np.nextafter(best, worst))
+        ends = np.nextafter(worst, best), np.nextafter(best, worst)
+        return np.asarray(np.clip(inside, *ends))
 
     rows, attempts = np.arange(len(place)), 0
     while len(rows):

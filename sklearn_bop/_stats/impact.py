@@ -109,14 +109,16 @@ def max_harm_of_moments(
     if total < 2:
         return np.inf
     # Rows outside a set count as 0, so moments about 0 are those that no set exceeds.
-    spread = (second + size * gain**2).sum()
+    spreads = second + size * gain**2
+    spread = spreads.sum()
     if spread == 0:
         return 0.0
     adverse = np.minimum(third + 3 * gain * second + size * gain**3, 0).sum()
     worst_set = Estimates(
         gain=np.minimum(size * gain, 0).sum() / total,
         error=np.sqrt(spread / (total * (total - 1))),
-        df=total - 1,
+        # Satterthwaite's: a few rows can hold all the variance, when the rest are ties.
+        df=min(1 / ((spreads / spread) ** 2 / size).sum(), total - 1),
         skew=adverse / spread**1.5,
     )
     return max(-float(worst_set.lower_bound(alpha)), 0.0)

@@ -118,6 +118,12 @@ def test_moments_widen_only_for_a_long_tail_of_losses():
     assert impact.max_harm_of_moments(*moments([-rows]), 0.05) > 1.05 * plain
 
 
+def test_tied_groups_lend_no_degrees_of_freedom():
+    rows = np.array([-2.0, -1, 1, 2])
+    bound = impact.max_harm_of_moments(*moments([rows, np.zeros(996)]), 0.05)
+    assert bound == pytest.approx(stats.t.ppf(0.95, 4) * np.sqrt(10 / (1000 * 999)))
+
+
 def test_moments_of_degenerate_groups():
     assert impact.max_harm_of_moments([500, 0], [0, np.nan], [0, 0], [0, 0], 0.05) == 0
     assert impact.max_harm_of_moments([1], [2.0], [0], [0], 0.05) == np.inf
