@@ -14,6 +14,25 @@ from sklearn_bop._version import __version__
 
 AUDIT_FORMATS = ("text", "markdown", "html", "json", "csv")
 PLAN_FORMATS = ("text", "json", "csv")
+FLAGS = {
+    "y_true": "--target",
+    "y_blind": "--blind",
+    "y_personalized": "--personalized",
+    "group_features": "--groups",
+    "group_bins": "--bins",
+    "metric": "--metric",
+    "labels": "--labels",
+    "pos_label": "--pos-label",
+    "epsilon": "--epsilon",
+    "alpha": "--alpha",
+    "min_group_size": "--min-group-size",
+    "cv": "--cv",
+    "gain": "--gain",
+    "n_groups": "--n-groups",
+    "disagreement": "--disagreement",
+    "power": "--power",
+}
+"""The flag for each of the library's arguments, by which its messages call them."""
 _TRAINING = ("model", "features", "ignore", "categorical", "test_size", "cv", "seed")
 
 _DEMO_EXAMPLES = """\

@@ -5,8 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from sklearn_bop import Audit
+from sklearn_bop._arguments import as_flags
 from sklearn_bop._cli import console, gate, limits
-from sklearn_bop._cli.arguments import AUDIT_FORMATS, PLAN_FORMATS
+from sklearn_bop._cli.arguments import AUDIT_FORMATS, FLAGS, PLAN_FORMATS
 from sklearn_bop._cli.errors import InputError, library_errors
 from sklearn_bop._cli.output import destinations
 from sklearn_bop._cli.paths import find_files
@@ -21,16 +22,12 @@ def run(args: Namespace) -> int:
         return 0
     files = find_files(getattr(args, "files", ()))
     wanted = destinations(args, AUDIT_FORMATS, files)
-    audit = _demo() if args.command == "demo" else _audit(files, args)
+    with as_flags(FLAGS):
+        audit = _demo() if args.command == "demo" else _audit(files, args)
     with console.progress("Writing the report"):
         reports = [render_audit(audit, each.format) for each in wanted]
     for destination, report in zip(wanted, reports, strict=True):
         destination.write(report)
-    if any("plan_sample_size(" in report for report in reports):
-        console.note(
-            "To plan a larger sample, save this audit with --output audit.json, then "
-            "run 'sklearn-bop plan audit.json' with the --gain that you expect."
-        )
     requirement = getattr(args, "require", None)
     return 0 if requirement is None or gate.meets(audit, requirement) else 1
 
@@ -98,7 +95,7 @@ def _plan(args: Namespace) -> None:
     inputs = [] if args.file is None else [Path(args.file)]
     (destination,) = destinations(args, PLAN_FORMATS, inputs)
     audit = None if args.file is None else _load_audit(args.file)
-    with console.progress("Planning"), library_errors():
+    with console.progress("Planning"), library_errors(), as_flags(FLAGS):
         plan = plan_sample_size(
             audit,
             gain=args.gain,

@@ -5,12 +5,14 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sklearn_bop import Audit
+from sklearn_bop._arguments import as_flags
+from sklearn_bop._cli.arguments import FLAGS
 from sklearn_bop._text import printable
 
 if TYPE_CHECKING:
@@ -26,13 +28,19 @@ _CONDITIONS = (
 
 def render_audit(audit: Audit, form: str) -> str:
     """Write an audit as text, Markdown, HTML, JSON or CSV."""
-    if form != "csv":
-        methods = {
-            "markdown": audit.to_markdown,
-            "html": audit.to_html,
-            "json": audit.to_json,
-        }
-        return methods.get(form, audit.__str__)()
+    if form == "json":  # Read by programs, so the same as the library's.
+        return audit.to_json()
+    writers: dict[str, Callable[[Audit], str]] = {
+        "text": str,
+        "markdown": Audit.to_markdown,
+        "html": Audit.to_html,
+        "csv": _audit_csv,
+    }
+    with as_flags(FLAGS):
+        return writers[form](audit)
+
+
+def _audit_csv(audit: Audit) -> str:
     columns = {name: list(values) for name, values in audit.by_group.items()}
     groups = columns.pop("group")
     # On every row, so that a filtered copy still says what its statuses mean.
@@ -51,7 +59,8 @@ def render_audit(audit: Audit, form: str) -> str:
 def render_plan(plan: "SamplePlan", form: str, audit: Audit | None) -> str:
     """Write a plan as text, JSON or CSV."""
     if form == "text":
-        return str(plan)
+        with as_flags(FLAGS):
+            return str(plan)
     attributes = audit.attributes if audit is not None else ("group",)
     groups = [g if isinstance(g, tuple) else (g,) for g in plan.group]
     names = ("n", "disagreement", "n_required")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sklearn_bop._cli import console
 from sklearn_bop._cli.arguments import parse
-from sklearn_bop._cli.errors import InputError, in_flags
+from sklearn_bop._cli.errors import InputError, one_line
 from sklearn_bop._warnings import AuditWarning
 
 
@@ -45,7 +45,7 @@ def _show_warnings_once() -> None:
     seen = set()
 
     def show(message: Warning | str, *args: object, **kwargs: object) -> None:
-        text = in_flags(str(message))
+        text = one_line(message)
         if text not in seen:
             seen.add(text)
             console.warn(text)

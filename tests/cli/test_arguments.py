@@ -1,11 +1,11 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
 from sklearn_bop import __version__
-from sklearn_bop._cli.arguments import parse
-from sklearn_bop._cli.errors import in_flags
+from sklearn_bop._cli.arguments import FLAGS, parse
 
 TRAIN = "audit a.csv --target y --groups g"
 SCORED = f"{TRAIN} --blind b --personalized p"
@@ -78,18 +78,12 @@ def test_values_can_be_negative_and_lists_can_be_repeated():
     assert (args.labels, args.epsilon, args.groups) == (["-1", "1"], -0.02, ["g", "h"])
 
 
-@pytest.mark.parametrize(
-    ("message", "reworded"),
-    [
-        ("Pass it as pos_label.", "Pass it as --pos-label."),
-        ("min_group_size=9 is too high", "--min-group-size 9 is too high"),
-        ("metric='brier' on y_blind", "--metric brier on --blind"),
-        ("group_bins['age'] puts", "--bins for 'age' puts"),
-        ("gain must exceed epsilon", "--gain must exceed --epsilon"),
-        ("List every class in labels.", "List every class in --labels."),
-        ("the model's 'alpha' isn't \"y_true's\"", None),
-        ("They are not labels, and no gain.", None),
-    ],
-)
-def test_library_messages_name_flags_and_keep_values(message, reworded):
-    assert in_flags(message) == (reworded or message)
+def test_the_library_s_messages_name_only_flags_that_exist(run):
+    helps = run("audit", "--help").out + run("plan", "--help").out
+    assert set(FLAGS.values()) <= set(re.findall(r"--[a-z-]+", helps))
+
+
+def test_messages_name_flags_and_keep_values(scored, save, audit):
+    path = save(scored.assign(y=["alpha", "y_true"] * 60))
+    error = audit(path, "--metric", "brier", "--pos-label", "epsilon").error
+    assert re.search("--pos-label '?epsilon.*'alpha', 'y_true'", error)

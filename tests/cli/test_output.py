@@ -12,7 +12,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sklearn_bop import plan_sample_size
+from sklearn_bop._arguments import as_flags
 from sklearn_bop._cli import main
+from sklearn_bop._cli.arguments import FLAGS
 
 HOSTILE = [
     "a|b",
@@ -58,11 +60,12 @@ def test_the_extension_picks_the_format(extension, form, scored, save, audit):
 def test_formats_are_the_library_reports(scored, save, audit):
     path = save(scored)
     stored = audit(path).audit
-    reports = {
-        "text": str(stored),
-        "markdown": stored.to_markdown(),
-        "html": stored.to_html(),
-    }
+    with as_flags(FLAGS):
+        reports = {
+            "text": str(stored),
+            "markdown": stored.to_markdown(),
+            "html": stored.to_html(),
+        }
     for form, report in reports.items():
         assert audit(path, form=form).out.rstrip() == report.rstrip()
 
@@ -233,15 +236,17 @@ def test_a_missing_extra_is_named(module, train, monkeypatch):
 def test_demo_prints_text_and_writes_html(run):
     result = run("demo", "--html", "build/demo.html")
     stored = run("demo", "--format", "json").audit
-    assert result.out.rstrip() == str(stored).rstrip()
-    assert (
-        Path("build/demo.html").read_text("utf-8").rstrip() == stored.to_html().rstrip()
-    )
+    with as_flags(FLAGS):
+        text, page = str(stored), stored.to_html()
+    assert result.out.rstrip() == text.rstrip()
+    assert Path("build/demo.html").read_text("utf-8").rstrip() == page.rstrip()
     assert (stored.verdict, stored.attributes) == ("refuted", ("sex", "age_group"))
 
 
 def test_an_inconclusive_report_points_to_the_plan_command(save, audit):
-    assert "sklearn-bop plan" in audit(save(outcomes(a=(5, 5))), form="text").err
+    report = audit(save(outcomes(a=(5, 5))), form="text").out
+    assert "sklearn-bop plan audit.json --gain" in report
+    assert "plan_sample_size" not in report
     assert audit(save(outcomes(a=(40, 0))), form="text").err == ""
 
 
@@ -256,7 +261,10 @@ def test_plan_from_numbers(run):
     }
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     plan = plan_sample_size(**options)
-    assert run("plan", *flags).out.rstrip() == str(plan).rstrip()
+    with as_flags(FLAGS):
+        text = str(plan)
+    assert run("plan", *flags).out.rstrip() == text.rstrip()
+    assert "--epsilon -0.01" in text
     assert run("plan", *flags, "--format", "json").json["n_required"] == list(
         plan.n_required
     )
