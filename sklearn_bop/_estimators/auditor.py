@@ -37,7 +37,7 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.targets import choose_metric, training_target
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._text import quote
-from sklearn_bop._twins.diagnostics import copied_attributes, ignored_attributes
+from sklearn_bop._twins.diagnostics import diagnose
 from sklearn_bop._twins.frozen import check_models, frozen_twins
 from sklearn_bop._twins.inspection import is_search
 from sklearn_bop._twins.responses import respond, response_method
@@ -49,10 +49,6 @@ _CLUSTERS = (
     "fit was given groups=, which suggests several rows per person or unit. "
     "The guarantee needs independent rows, and grouped folds do not restore it: audit "
     "one row per unit."
-)
-_SEPARATE = (
-    "The blind model was supplied separately, so the gains include every difference "
-    "between the two models, not only the attributes."
 )
 
 
@@ -218,7 +214,7 @@ class PersonalizationAuditor(TwinEstimator):
             )
         else:
             twins = self._train(X, y, record, groups, metric, params)
-        notes = self._diagnose(twins, X, layout)
+        found = diagnose(twins, X, layout, self.blind_estimator is not None)
 
         self.blind_estimator_ = twins.blind
         self.personalized_estimator_ = twins.personalized
@@ -226,7 +222,8 @@ class PersonalizationAuditor(TwinEstimator):
         self.groups_ = list(keys)
         if classes is not None:
             self.classes_ = classes
-        self._record = replace(record, notes=notes)
+        self._ignoring = found.ignoring
+        self._record = replace(record, notes=found.notes)
         return self
 
     def _check_settings(self, params: Mapping[str, Any]) -> bool:
@@ -288,6 +285,7 @@ class PersonalizationAuditor(TwinEstimator):
             X,
             record.layout,
             groups,
+            y=y,
             blind_estimator=self.blind_estimator,
             group_encoding=self.group_encoding,
             blinding=self.blinding,
@@ -313,19 +311,6 @@ class PersonalizationAuditor(TwinEstimator):
             )
             self._out_of_fold_settings = self.metric, self.pos_label
         return twins
-
-    def _diagnose(self, twins: Twins, X: Any, layout: Layout) -> tuple[str, ...]:
-        """Warn of twins that are not what they seem, and return all their caveats."""
-        separate = self.blind_estimator is not None
-        self._ignoring = ignored_attributes(
-            twins.blind, twins.personalized, X, layout, separate
-        )
-        doubts = list(
-            filter(None, [self._ignoring, copied_attributes(X, layout, twins.blind)])
-        )
-        for doubt in doubts:
-            warn(doubt)
-        return (*doubts, *twins.notes, *([_SEPARATE] if separate else []))
 
     def _wrapped(self) -> Any:
         return self.estimator

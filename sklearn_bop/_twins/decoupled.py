@@ -13,9 +13,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn_bop._data.values import Key
 from sklearn_bop._pickles import Stored
 from sklearn_bop._text import count
+from sklearn_bop._twins.fitting import Untrained
 from sklearn_bop._twins.responses import assemble, probabilities
-from sklearn_bop._twins.tables import Layout, Positions, take_row_params, take_rows
-from sklearn_bop._twins.views import twin
+from sklearn_bop._twins.tables import Layout, Positions, take_rows
 
 
 def _all_have(method: str) -> Callable[[Any], bool]:
@@ -36,11 +36,12 @@ def _all_have(method: str) -> Callable[[Any], bool]:
 class DecoupledModel(Stored, BaseEstimator):
     """Fit a clone of `estimator` to each group's rows, as `view` shows them.
 
-    `fallback` serves a group that is new or has one class. Freeze it if it is fitted.
+    `fallback` serves a group that is new or has one class. Freeze it if it is fitted;
+    by default it is a clone that is fitted to all the rows.
     """
 
     def __init__(
-        self, estimator: Any, view: Any, layout: Layout, fallback: Any
+        self, estimator: Any, view: Any, layout: Layout, fallback: Any = None
     ) -> None:
         self.estimator = estimator
         self.view = view
@@ -50,13 +51,16 @@ class DecoupledModel(Stored, BaseEstimator):
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Fit each group's model, with its rows of `params`, and the fallback."""
         y, groups, models = np.asarray(y), [], []
+        untrained = Untrained(self.view, self.estimator, params)
+        if self.fallback is None:
+            self.fallback_ = untrained.fit(X, y, np.arange(len(y)))
+        else:
+            self.fallback_ = clone(self.fallback).fit(X, y)
         for key, rows in self._rows_by_group(X):
             if is_classifier(self.estimator) and len(np.unique(y[rows])) < 2:
                 continue
-            part, own = take_rows(X, rows), take_row_params(params, len(y), rows)
             try:
-                view, model = clone(self.view).fit(part), clone(self.estimator)
-                model.fit(view.transform(part), y[rows], **own)
+                models.append(untrained.fit(X, y, rows))
             except ValueError as error:
                 raise ValueError(
                     f"group_encoding='decoupled' could not fit the group {key!r} on "
@@ -64,8 +68,6 @@ class DecoupledModel(Stored, BaseEstimator):
                     f"encoding. The estimator said: {error}"
                 ) from error
             groups.append(key)
-            models.append(twin(view, model))
-        self.fallback_ = clone(self.fallback).fit(X, y)
         self.groups_, self.models_ = groups, models
         return self
 

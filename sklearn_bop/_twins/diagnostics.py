@@ -1,74 +1,119 @@
 """Look for signs that the twins are not what the audit takes them for."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
-from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._arguments import advice
+from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import column_names
-from sklearn_bop._data.groups import attribute_name, group_rows
+from sklearn_bop._data.groups import attribute_name
 from sklearn_bop._text import quote
+from sklearn_bop._twins.inspection import is_search, walk
+from sklearn_bop._twins.pipelines import leading_branches
+from sklearn_bop._twins.proxies import Proxies
 from sklearn_bop._twins.responses import finest_response, same_response
 from sklearn_bop._twins.tables import (
     Layout,
-    is_frame,
+    Positions,
     native_column,
     read_column,
     replace_columns,
     spread_rows,
     take_rows,
 )
+from sklearn_bop._twins.training import Twins
+from sklearn_bop._twins.views import HoldConstant, SelectColumns
+from sklearn_bop._warnings import warn
 
-_SAMPLE = 256
+# Most models respond on the first few rows; only the others pay for a long search.
+_FEW, _SOME, _MANY = 128, 2048, 50_000
 _VALUES_TRIED = 20
-# A match on fewer rows than this could be chance.
-_EVIDENCE = 8
+_SEPARATE = (
+    "The blind model was supplied separately, so the gains include every difference "
+    "between the two models, not only the attributes."
+)
 
 
-def responds_to(model: Any, X: Any, position: int) -> bool:
-    """Tell whether the model's output changes with the column at `position`."""
+@dataclass(frozen=True)
+class Diagnosis:
+    """What the training rows show about the twins.
+
+    Attributes
+    ----------
+    ignoring : str or None
+        A warning, if the personalized model ignores the hidden attributes.
+    notes : tuple of str
+        Every caveat about the twins, that one included.
+    predictability : dict
+        For each hidden attribute, the AUC with which the blind twin's columns predict
+        it. An attribute is left out if there are too few rows to tell.
+    """
+
+    ignoring: str | None
+    notes: tuple[str, ...]
+    predictability: dict[str, float]
+
+
+def diagnose(twins: Twins, X: Any, hidden: Layout, separate: bool) -> Diagnosis:
+    """Check fitted twins on their rows, and warn of what would mislead an audit.
+
+    `separate` says that the user supplied the blind model.
+    """
+    ignoring = _ignored_attributes(twins, X, hidden)
+    proxies = Proxies(X, hidden, _columns_read(twins.blind, X, hidden))
+    copies = proxies.near_copies()
+    unread = [i for i in copies if responds_to(twins.blind, X, i) is False]
+    read = {i: names for i, names in copies.items() if i not in unread}
+    doubts = list(filter(None, [ignoring, _describe_copies(read, X)]))
+    for doubt in doubts:
+        warn(doubt)
+    notes = [*doubts, *twins.notes, *([_SEPARATE] if separate else [])]
+    return Diagnosis(ignoring, tuple(notes), proxies.predictability(without=unread))
+
+
+def responds_to(model: Any, X: Any, position: int) -> bool | None:
+    """Tell whether the model's output changes with the column at `position`.
+
+    Return None if it changes from call to call anyway.
+    """
     column = native_column(X, position)
-    codes, _ = factorize(read_column(X, position), "X")
-    examples = np.unique(codes, return_index=True)[1]
-    rows = spread_rows(len(codes), 8 * _SAMPLE)
-    sample = take_rows(X, rows)
-    usual = finest_response(model, sample)
-    # A shuffle reaches every common value; the rest reach rare ones.
-    trials = [
-        np.random.default_rng(0).permutation(rows),
-        np.resize(examples, len(rows)),
-    ]
-    tried = examples[spread_rows(len(examples), _VALUES_TRIED)]
-    for source in [*trials, *(np.full(len(rows), row) for row in tried)]:
-        changed = replace_columns(sample, {position: take_rows(column, source)})
-        if not same_response(usual, finest_response(model, changed)):
-            return True
+    for rows, sources in _trials(X, position):
+        sample = take_rows(X, rows)
+        usual = finest_response(model, sample)
+        for source in sources:
+            changed = replace_columns(sample, {position: take_rows(column, source)})
+            if not same_response(usual, finest_response(model, changed)):
+                again = (finest_response(model, sample) for _ in range(2))
+                return all(same_response(usual, output) for output in again) or None
     return False
 
 
-def ignored_attributes(
-    blind: Any, personalized: Any, X: Any, layout: Layout, separate: bool
-) -> str | None:
-    """Describe a personalized model that ignores the attributes, if this is one.
+def _trials(X: Any, position: int) -> Iterator[tuple[Positions, list[Positions]]]:
+    """Yield rows to predict, and the rows whose values to try in them."""
+    shuffle = np.random.default_rng(0).permutation
+    rows = spread_rows(X.shape[0], _FEW)
+    yield rows, [shuffle(rows)]
+    # A shuffle reaches every common value; the rest reach rare ones.
+    codes, _ = factorize(read_column(X, position), "X")
+    examples = np.unique(codes, return_index=True)[1]
+    tried = examples[spread_rows(len(examples), _VALUES_TRIED)]
+    rows = spread_rows(len(codes), _SOME)
+    sources = [shuffle(rows), np.resize(examples, len(rows))]
+    yield rows, [*sources, *(np.full(len(rows), row) for row in tried)]
+    if len(codes) > _SOME:
+        rows = spread_rows(len(codes), _MANY)
+        yield rows, [shuffle(rows)]
 
-    Clones that differ must be reading them; `separate` models may differ otherwise.
-    """
-    identical = all(
-        same_response(
-            finest_response(blind, table), finest_response(personalized, table)
-        )
-        for table in (take_rows(X, spread_rows(X.shape[0], _SAMPLE)), X)
-    )
-    if not identical and not separate:
+
+def _ignored_attributes(twins: Twins, X: Any, hidden: Layout) -> str | None:
+    """Describe a personalized model that ignores the attributes, if this is one."""
+    models, names = (twins.blind, twins.personalized), quote(hidden.attributes)
+    if any(responds_to(models[1], X, i) is not False for i in hidden.positions):
         return None
-    # Two different models can both memorize their training rows.
-    if any(responds_to(personalized, X, position) for position in layout.positions):
-        return None
-    names = quote(layout.attributes)
-    if identical:
+    if same_response(*(finest_response(model, X) for model in models)):
         return (
             "Both models gave identical scores on every row in fit: the estimator is "
             f"ignoring the attributes {names}. Check that its preprocessing passes "
@@ -81,104 +126,35 @@ def ignored_attributes(
     )
 
 
-def _matrix(X: Any, positions: list[int]) -> NDArray[np.float64]:
-    """Return columns as numbers, with codes for text and zeros for anything else."""
-    out = np.zeros((X.shape[0], len(positions)))
-    if not is_frame(X) and X.dtype.kind in "biuf":
-        out[:] = X[:, positions].toarray() if sparse.issparse(X) else X[:, positions]
-        return np.nan_to_num(out, nan=-1e30)
-    for i, position in enumerate(positions):
-        column = read_column(X, position)
-        try:
-            try:
-                out[:, i] = to_numbers(column, "X")
-            except ValueError:
-                out[:, i] = factorize(column, "X")[0]
-        except TypeError:
-            continue
-    return np.nan_to_num(out, nan=-1e30)
+def _columns_read(blind: Any, X: Any, hidden: Layout) -> list[int]:
+    """List the columns that can reach the blind model, as far as its settings show."""
+    view, columns = blind[0], hidden.others(X)
+    if isinstance(view, SelectColumns):
+        columns, X = list(view.positions), view.transform(take_rows(X, np.arange(1)))
+    elif isinstance(view, HoldConstant):
+        columns = list(range(X.shape[1]))
+    else:
+        return columns
+    # A search may switch any branch on.
+    searched = any(map(is_search, walk(blind[-1])))
+    if not searched and (branches := leading_branches(blind[-1], X)):
+        columns = [columns[i] for branch in branches for i in branch.columns]
+    return sorted(set(columns).difference(hidden.positions))
 
 
-def _fixing(values: NDArray[np.float64], attributes: list[Any]) -> NDArray[np.bool_]:
-    """Flag the columns whose value gives an attribute away, as age does an age band."""
-    flags = np.zeros(values.shape[1], dtype=bool)
-    ordered = np.sort(values, axis=0)
-    repeated = ordered[1:] == ordered[:-1]
-    # With few rows for each value, a column can fix anything by chance.
-    few = np.flatnonzero(10 * (len(values) - repeated.sum(axis=0)) <= len(values))
-    order, repeated = np.argsort(values[:, few], axis=0), repeated[:, few]
-    for codes in attributes:
-        along = codes[order]
-        fixed = ~(repeated & (along[1:] != along[:-1])).any(axis=0)
-        unusual = repeated & (along[1:] != np.bincount(codes).argmax())
-        flags[few] |= fixed & (unusual.sum(axis=0) >= _EVIDENCE)
-    return flags
-
-
-def _determined(X: Any, layout: Layout, others: list[int]) -> NDArray[np.bool_]:
-    """Flag the columns that the attributes fix on these rows, or that fix one."""
-    values, columns = _matrix(X, others), layout.columns(X)
-    flags = np.zeros(len(others), dtype=bool)
-    groupings = [group_rows({name: column}, {}) for name, column in columns.items()]
-    for groups in [*groupings, group_rows(columns, layout.bins)]:
-        first = np.unique(groups.codes, return_index=True)[1]
-        fits = np.flatnonzero((values == values[first[groups.codes]]).all(axis=0))
-        repeats = np.delete(values[:, fits], first, axis=0)
-        for i, column in zip(fits, repeats.T, strict=True):
-            counts = np.unique(column, return_counts=True)[1]
-            flags[i] |= len(column) - counts.max(initial=0) >= _EVIDENCE
-    binned = [
-        group_rows({name: column}, layout.bins) for name, column in columns.items()
-    ]
-    flags |= _fixing(values, [groups.codes for groups in binned])
-    if len(values) >= _EVIDENCE:
-        # A continuous attribute hardly repeats, but a rescaled copy is collinear.
-        both = np.clip(
-            np.hstack([_matrix(X, list(layout.positions)), values]), -1e30, 1e30
-        )
-        both -= both.mean(axis=0)
-        norms = np.linalg.norm(both, axis=0)
-        both /= np.where(norms > 0, norms, 1)
-        own, rest = np.split(both, [len(layout.positions)], axis=1)
-        varied = [len(groups.keys) >= _EVIDENCE for groups in groupings]
-        flags |= (np.abs(own[:, varied].T @ rest) > 1 - 1e-10).any(axis=0)
-    return flags
-
-
-def _copies(X: Any, layout: Layout) -> Iterator[int]:
-    others = layout.others(X)
-    for count in (4 * _SAMPLE, 64 * _SAMPLE):
-        if not others:
-            return
-        sample = take_rows(X, spread_rows(X.shape[0], count))
-        if sparse.issparse(sample):
-            filled = np.asarray((sample != 0).sum(axis=0)).ravel()
-            others = [i for i in others if filled[i] >= _EVIDENCE]
-        chunks = [others[i : i + 1000] for i in range(0, len(others), 1000)]
-        others = [
-            position
-            for chunk in chunks
-            for position, flag in zip(
-                chunk, _determined(sample, layout, chunk), strict=True
-            )
-            if flag
-        ]
-    yield from others
-
-
-def copied_attributes(X: Any, layout: Layout, blind: Any) -> str | None:
-    """Describe the columns through which the blind twin sees the attributes, if any."""
-    names = column_names(X)
-    found = [
-        attribute_name(names and names[i], i)
-        for i in _copies(X, layout)
-        if responds_to(blind, X, i)
-    ]
-    if not found:
+def _describe_copies(copies: dict[int, list[str]], X: Any) -> str | None:
+    if not copies:
         return None
+    names = column_names(X)
+    columns = [attribute_name(names and names[i], i) for i in copies]
+    attributes = dict.fromkeys(name for found in copies.values() for name in found)
+    remedy = advice(
+        python="Remove such a column, or hide it too as one of group_features, and "
+        "keep preprocessing inside the auditor.",
+        command="Leave such a column out with --ignore.",
+    )
     return (
-        f"The blind model is not fully blind: it reads {quote(found)}, which "
-        f"duplicates or complements the attributes {quote(layout.attributes)}. Remove "
-        "such a column or add it to group_features, and keep preprocessing inside the "
-        "auditor."
+        f"The blind model is not fully blind: it reads {quote(columns)}, which "
+        f"duplicates or nearly gives away some or all of {quote(attributes)}, so the "
+        f"gains can understate what the attributes add. {remedy}"
     )

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_bop._data.columns import column_names, find_column
 from sklearn_bop._text import quote
 from sklearn_bop._twins.diagnostics import responds_to
-from sklearn_bop._twins.inspection import is_estimator, walk
+from sklearn_bop._twins.inspection import is_estimator
+from sklearn_bop._twins.pipelines import refuse_frozen_steps
 from sklearn_bop._twins.tables import Layout
 from sklearn_bop._twins.training import Twins
 from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns, twin
@@ -40,13 +41,10 @@ def check_models(estimator: Any, blind_estimator: Any) -> None:
             )
         if isinstance(model, FrozenEstimator):
             check_is_fitted(model.estimator, msg=_UNFITTED.format(argument))
-        if any(isinstance(p, FrozenEstimator) and p is not model for p in walk(model)):
-            raise ValueError(
-                f"{argument} has a FrozenEstimator nested inside it, which cannot be "
-                "retrained without the attributes. Freeze each whole model, or nothing."
-            )
     frozen = [k for k, model in models.items() if isinstance(model, FrozenEstimator)]
     if len(frozen) == 1:
+        for argument, model in models.items():
+            refuse_frozen_steps(model, argument)
         raise ValueError(
             f"Only {frozen[0]} is frozen. To audit trained models, wrap both estimator "
             "and blind_estimator in FrozenEstimator; to train them, wrap neither."
@@ -60,9 +58,12 @@ def check_models(estimator: Any, blind_estimator: Any) -> None:
 
 def _named_columns(model: Any, X: Any, argument: str) -> list[int] | None:
     """Find the columns that the model was trained on, if it knows their names."""
-    names, wanted = column_names(X), list(getattr(model, "feature_names_in_", []))
-    # LightGBM makes names up for an array, and rewrites white space in real ones.
-    if wanted == [f"Column_{i}" for i in range(len(wanted))]:
+    known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", []))
+    names, wanted = column_names(X), list(known)
+    # LightGBM and CatBoost make names up for an array. The first rewrites white space.
+    if any(
+        wanted == [f"{stem}{i}" for i in range(len(wanted))] for stem in ("Column_", "")
+    ):
         return None
     if names is None or not all(isinstance(name, str) for name in names):
         raise ValueError(
@@ -76,7 +77,9 @@ def _named_columns(model: Any, X: Any, argument: str) -> list[int] | None:
 
 
 def _check_width(model: Any, width: int, argument: str) -> None:
-    expected = getattr(model, "n_features_in_", width)
+    # A CatBoost model that was saved and loaded reports 0 features.
+    expected = getattr(model, "n_features_in_", 0)
+    expected = expected or len(getattr(model, "feature_names_", [])) or width
     if expected != width:
         raise ValueError(
             f"The frozen {argument} takes {expected} columns, but would get {width}. "
@@ -88,7 +91,10 @@ def _check_width(model: Any, width: int, argument: str) -> None:
 def frozen_twins(
     model: Any, blind: Any, X: Any, layout: Layout, blinding: str
 ) -> Twins:
-    """Give each trained model its own columns of `X`, and check that one is blind."""
+    """Give each trained model its own columns of `X`, and check that one is blind.
+
+    `layout` holds the attributes that it must not read.
+    """
     one, other = (
         np.asarray(getattr(m, "classes_", [])).tolist() for m in (model, blind)
     )

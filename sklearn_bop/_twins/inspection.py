@@ -26,7 +26,7 @@ _TREES = """
     GradientBoostingRegressor HistGradientBoostingClassifier
     HistGradientBoostingRegressor RandomForestClassifier RandomForestRegressor
     LGBMClassifier LGBMRegressor XGBClassifier XGBRegressor XGBRFClassifier
-    XGBRFRegressor
+    XGBRFRegressor CatBoostClassifier CatBoostRegressor
 """
 _OTHER_MODELS = """
     ARDRegression BayesianRidge BernoulliNB CategoricalNB ComplementNB DummyClassifier
@@ -66,13 +66,15 @@ _COLUMNWISE = """
     StandardScaler VarianceThreshold
 """
 _KNOWN = frozenset((_TREES + _OTHER_MODELS + _TRANSFORMERS + _COMPOSITES).split())
-_LIBRARIES = ("sklearn", "lightgbm", "xgboost")
+_CATBOOST = ("CatBoostClassifier", "CatBoostRegressor")
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 # Settings that point at columns even when their value is one number or string.
 _ABOUT_COLUMNS = re.compile(
     r"^categorical_|^cat_(feature|column)|monoton(e|ic)_(cst|constraint)|^mc$|"
     r"interaction_con|feature_(contri|penalty|types|weights|name$)|^f[cps]$|forced|"
-    r"_column$|by_feature|^cegb_penalty_feature"
+    r"_column$|by_feature|^cegb_penalty_feature|"
+    r"^(text|embedding|ignored)_features|_penalties$|^per_f|^input_borders"
 )
 _METRICS_OF_COLUMNS = ("precomputed", "haversine")
 # Settings that may hold a list, a dict or a function, and are not about columns.
@@ -80,11 +82,12 @@ _NOT_ABOUT_COLUMNS = """
     Cs alphas callbacks class_prior class_weight cv degree early_stopping error_score
     eval_metric feature_range hidden_layer_sizes l1_ratio l1_ratios memory objective
     priors quantile_range refit score_func scoring transform_input transformer_weights
-    weights
+    weights class_names class_weights custom_loss custom_metric
 """
-_HARMLESS_FIT_PARAMS = """
-    base_margin callbacks eval_metric groups init_score sample_weight verbose
-"""
+# Trees that draw some of the columns also draw the constant ones.
+_SAMPLING = re.compile(
+    r"^(max_features|rsm|colsample_by.*|(sub_)?feature(_fraction.*)?)$"
+)
 
 
 def is_estimator(value: Any) -> bool:
@@ -115,7 +118,15 @@ def walk(value: Any) -> Iterator[Any]:
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """Clone, and give each `random_state` that is None a seed derived from `seed`."""
-    copy, seeds = clone(estimator, safe=False), np.random.default_rng(seed)
+    try:
+        copy, seeds = clone(estimator, safe=False), np.random.default_rng(seed)
+    except RuntimeError as error:
+        if any(_is_known(part, _CATBOOST) for part in walk(estimator)):
+            error.add_note(
+                "CatBoost copies a list or a dict among its settings, which clone "
+                "refuses. Pass a tuple, such as cat_features=('sex', 'race')."
+            )
+        raise
     for part in list(walk(copy)):
         if not is_estimator(part):
             unseeded = getattr(part, "random_state", 0) is None
@@ -174,9 +185,21 @@ def _is_known(estimator: Any, names: Any = _KNOWN) -> bool:
     return kind.__name__ in names and kind.__module__.partition(".")[0] in _LIBRARIES
 
 
-def is_tree_model(estimator: Any) -> bool:
-    """Tell whether the estimator is known to ignore a constant column."""
-    return _is_known(estimator, _TREES.split())
+def ignores_constants(estimator: Any, options: Mapping[str, list[Any]]) -> bool:
+    """Tell whether a constant column is known to leave the estimator as it is.
+
+    `options` holds the values that a search may give its parameters.
+    """
+    if not _is_known(estimator, _TREES.split()):
+        return False
+    return all(
+        # A whole max_features counts columns.
+        value is None
+        or (value == 1 and (name != "max_features" or type(value) is float))
+        for name, own in {**options, **estimator.get_params(deep=False)}.items()
+        if _SAMPLING.match(name)
+        for value in options.get(name, [own])
+    )
 
 
 def is_columnwise(step: Any) -> bool:
@@ -230,27 +253,3 @@ def is_plain_setting(name: str, value: Any) -> bool:
         return value not in _METRICS_OF_COLUMNS
     scalar = isinstance(value, Number | np.bool_ | np.random.RandomState | type)
     return scalar or name in _NOT_ABOUT_COLUMNS.split()
-
-
-def _is_listed(name: str) -> bool:
-    return name.rpartition("__")[2] in _HARMLESS_FIT_PARAMS.split()
-
-
-def is_weight(name: str, value: Any, n_rows: int) -> bool:
-    """Tell whether a fit parameter weights the rows, perhaps under an alias."""
-    if value is None or name.endswith("sample_weight"):
-        return value is not None
-    if _is_listed(name) or _ABOUT_COLUMNS.search(name) or name.endswith("_val"):
-        return False
-    if isinstance(value, list):
-        return len(value) == n_rows and isinstance(value[0], Number)
-    return getattr(value, "shape", None) == (n_rows,)
-
-
-def column_params(params: Mapping[str, Any], n_rows: int) -> list[str]:
-    """List the fit parameters that may point at columns, or hold more rows of `X`."""
-    return [
-        name
-        for name, value in params.items()
-        if not (value is None or _is_listed(name) or is_weight(name, value, n_rows))
-    ]

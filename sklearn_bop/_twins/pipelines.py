@@ -13,18 +13,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_bop._data.columns import column_names
 from sklearn_bop._twins.inspection import (
     GRIDS,
     grid_options,
+    ignores_constants,
     is_columnwise,
     is_composite,
     is_estimator,
     is_plain,
     is_plain_setting,
-    is_tree_model,
     walk,
 )
 from sklearn_bop._twins.views import DropConstantColumns
@@ -46,14 +48,46 @@ def remove_constants(
     return _rewrite(model, _Place(attributes, X, {}, column_params))
 
 
-def selects_by_position(model: Any, X: Any, attributes: Sequence[int]) -> bool:
-    """Tell whether a leading ColumnTransformer picks an attribute by its position."""
+def leading_branches(model: Any, X: Any) -> "list[Branch] | None":
+    """List the branches of the ColumnTransformer that gets `X` itself, if one does."""
     while type(model) is Pipeline or hasattr(model, "estimator"):
         model = model.steps[0][1] if type(model) is Pipeline else model.estimator
-    branches = _read_branches(model, X) if type(model) is ColumnTransformer else None
-    return any(
-        b.by_position and set(b.columns) & set(attributes) for b in branches or []
-    )
+    return _read_branches(model, X) if type(model) is ColumnTransformer else None
+
+
+def refuse_frozen_steps(
+    model: Any, argument: str, X: Any = None, attributes: Sequence[int] = ()
+) -> None:
+    """Refuse a nested FrozenEstimator, unless its branch takes none of `attributes`."""
+    branches = None if X is None else leading_branches(model, X)
+    clean = [
+        b.transformer for b in branches or [] if set(b.columns).isdisjoint(attributes)
+    ]
+    frozen = [
+        sum(isinstance(p, FrozenEstimator) for p in walk(parts))
+        for parts in (model, clean)
+    ]
+    if frozen[0] > frozen[1] and not isinstance(model, FrozenEstimator):
+        raise ValueError(
+            f"{argument} has a FrozenEstimator nested inside it, which cannot be "
+            "retrained without the attributes. Freeze each whole model, or only a "
+            "branch of a leading ColumnTransformer that takes no attribute."
+        )
+
+
+def drop_held_categories(model: Any, X: Any, held: Mapping[int, Any]) -> None:
+    """Have each ``OneHotEncoder(drop=[...])`` drop the `held` value of an attribute.
+
+    The category that it names may not occur, now that the column has only one.
+    """
+    whole = Branch("", model, list(range(X.shape[1])))
+    for _, part, columns, _ in leading_branches(model, X) or [whole]:
+        for step in walk(part):
+            if type(step) is not OneHotEncoder or not isinstance(step.categories, str):
+                continue
+            if np.ndim(step.drop) == 1 and len(step.drop) == len(columns):
+                pairs = zip(columns, step.drop, strict=True)
+                step.drop = [held.get(i, category) for i, category in pairs]
 
 
 class _Constants(IntEnum):
@@ -112,7 +146,7 @@ class _Place:
 
 def _rewrite(model: Any, place: _Place) -> bool:
     if not is_composite(model):
-        return is_tree_model(model)
+        return ignores_constants(model, place.options)
     if isinstance(model, Pipeline):
         return _rewrite_pipeline(model, place)
     settings = model.get_params(deep=False)
@@ -133,7 +167,11 @@ def _rewrite(model: Any, place: _Place) -> bool:
         if is_estimator(candidate)
     ]
     if settings.get("passthrough"):
-        safe.append(is_tree_model(settings["final_estimator"]))
+        safe.append(
+            ignores_constants(
+                settings["final_estimator"], place.inside("final_estimator").options
+            )
+        )
     return bool(safe) and all(safe)
 
 
@@ -196,7 +234,7 @@ def _follow_step(step: Any, place: _Place, movable: bool) -> _Constants:
     return max([_Constants.APART, *(_follow_steps([p], unknown, False) for p in parts)])
 
 
-class _Branch(NamedTuple):
+class Branch(NamedTuple):
     """A transformer, and the positions of the columns that it gets."""
 
     name: str
@@ -223,7 +261,7 @@ def _positions(spec: Any, X: Any) -> tuple[list[int], bool]:
 
 def _read_branches(
     transformer: Any, X: Any, searched: Collection[str] = ()
-) -> list[_Branch] | None:
+) -> list[Branch] | None:
     """List the branches that pass something on, with the remainder last.
 
     A search may replace the `searched` ones, so they count even if they now drop.
@@ -231,14 +269,14 @@ def _read_branches(
     """
     try:
         branches = [
-            _Branch(name, part, *_positions(spec, X))
+            Branch(name, part, *_positions(spec, X))
             for name, part, spec in transformer.transformers
         ]
     except (ValueError, IndexError, TypeError):
         return None
     taken = {column for branch in branches for column in branch.columns}
     rest = [i for i in range(X.shape[1]) if i not in taken]
-    branches.append(_Branch("remainder", transformer.remainder, rest))
+    branches.append(Branch("remainder", transformer.remainder, rest))
     return [
         branch
         for branch in branches
@@ -248,7 +286,7 @@ def _read_branches(
 
 
 def _narrow_branches(
-    transformer: Any, branches: list[_Branch], attributes: Collection[int]
+    transformer: Any, branches: list[Branch], attributes: Collection[int]
 ) -> bool:
     """Take the attributes out of every branch, in place, if that shifts no setting."""
     narrowed = {

@@ -44,6 +44,8 @@ def respond(model: Any, X: Any, metric: Metric, classes: Any) -> NDArray[Any]:
     method = response_method(model, metric)
     if method != "predict_proba":
         output = np.asarray(getattr(model, method)(X))
+        if method == "decision_function" and model.classes_[-1] != classes[-1]:
+            output = -output
         return output[:, 0] if output.shape[1:] == (1,) else output
     output = probabilities(model, X, classes)
     return output[:, -1] if metric.prediction == "score" else output

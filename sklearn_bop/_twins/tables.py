@@ -1,6 +1,6 @@
 """Find the attributes in `X`, and rebuild parts of it in the same container."""
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._data.bins import Bins, resolve_bins
+from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import (
     Column,
     check_distinct,
@@ -67,6 +69,33 @@ class Layout(Stored):
         return cls(
             positions, attributes, resolve_bins(group_bins, attributes, positions)
         )
+
+    def only(self, names: Collection[str]) -> "Layout":
+        """Keep these attributes, in their present order."""
+        pairs = zip(self.positions, self.attributes, strict=True)
+        kept = {position: name for position, name in pairs if name in names}
+        bins = {name: edges for name, edges in self.bins.items() if name in names}
+        return Layout(tuple(kept), tuple(kept.values()), bins)
+
+    def hiding(self, blind_to: Any, X: Any) -> "Layout":
+        """Keep the attributes that `blind_to` gives by name or position, or all."""
+        if blind_to is None:
+            return self
+        single = isinstance(blind_to, str) or not isinstance(blind_to, Iterable)
+        names, name = [], argument("blind_to")
+        for one in [blind_to] if single else blind_to:
+            known: Sequence[Any] = self.attributes
+            if is_position(one):
+                known, one = self.positions, one + X.shape[1] if one < 0 else one
+            at = find_column(known, one, name, argument("group_features"))
+            names.append(self.attributes[at])
+        if not names:
+            raise ValueError(
+                f"{name} is empty, so the two models would be the same. Name the "
+                "attributes to hide, or leave it out to hide them all."
+            )
+        check_distinct(names, name)
+        return self.only(names)
 
     def columns(self, X: Any) -> dict[str, Column]:
         """Return the attributes by name."""
@@ -145,6 +174,13 @@ def is_frame(X: Any) -> bool:
     return not (isinstance(X, np.ndarray) or sparse.issparse(X))
 
 
+def container(X: Any) -> str:
+    """Name the kind of table: "numpy", "sparse", or the frame's library."""
+    if is_frame(X):
+        return str(nw.from_native(X, allow_series=True).implementation)
+    return "sparse" if sparse.issparse(X) else "numpy"
+
+
 def as_table(X: Any) -> Any:
     """Leave a frame as it is; make anything else a 2-D array or sparse matrix."""
     if isinstance(X, list | tuple):
@@ -185,21 +221,6 @@ def take_rows(X: Any, rows: Positions) -> Any:
     return np.asarray(X)[rows]
 
 
-def take_row_params(
-    params: Mapping[str, Any], n_rows: int, rows: Positions
-) -> dict[str, Any]:
-    """Select rows of those fit parameters that have an entry per row."""
-
-    def per_row(name: str, value: Any) -> bool:
-        if name.endswith("_val") or isinstance(value, str | Mapping):
-            return False
-        if hasattr(value, "shape"):
-            return tuple(value.shape[:1]) == (n_rows,)
-        return isinstance(value, Sized) and len(value) == n_rows
-
-    return {k: take_rows(v, rows) if per_row(k, v) else v for k, v in params.items()}
-
-
 def take_columns(X: Any, positions: Sequence[int]) -> Any:
     """Select columns by position."""
     if is_frame(X):
@@ -218,6 +239,31 @@ def read_column(X: Any, position: int) -> Column:
     """Return a column in the form that a tally reads."""
     column = native_column(X, position)
     return nw.from_native(column, series_only=True) if is_frame(X) else column  # type: ignore[no-any-return]
+
+
+def as_numbers(X: Any, positions: Sequence[int]) -> NDArray[np.float64]:
+    """Copy columns as floats, with NaN for a gap.
+
+    Text is numbered from its commonest value down, and what occurs once is pooled.
+    Cells that are neither, such as lists, become 0.
+    """
+    out = np.zeros((X.shape[0], len(positions)), order="F")
+    if not is_frame(X) and X.dtype.kind in "biuf":
+        part = X[:, list(positions)]
+        out[:] = part.toarray() if sparse.issparse(X) else part
+        return out
+    for i, position in enumerate(positions):
+        column = read_column(X, position)
+        with suppress(TypeError):
+            try:
+                to_numbers(column[:1], "X")  # text fails fast
+                out[:, i] = to_numbers(column, "X")
+            except ValueError:
+                codes, values = factorize(column, "X")
+                counts = np.bincount(codes, minlength=len(values))
+                order = np.lexsort((list(map(str, values)), -counts))
+                out[:, i] = np.where(counts > 1, np.argsort(order), len(counts))[codes]
+    return out
 
 
 def pack_cell(cell: Any) -> Any:

@@ -1,46 +1,45 @@
 """Decide what each twin sees of `X`, and train it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from sklearn_bop._data.columns import column_names
-from sklearn_bop._data.groups import Groups, attribute_name
-from sklearn_bop._text import quote
+from sklearn_bop._data.groups import Groups
 from sklearn_bop._twins.decoupled import DecoupledModel
+from sklearn_bop._twins.fitting import Untrained
 from sklearn_bop._twins.inspection import (
     accepts_nan,
-    column_params,
     encodes_text,
     is_plain,
-    is_weight,
     seeded_clone,
     walk,
 )
-from sklearn_bop._twins.pipelines import remove_constants, selects_by_position
-from sklearn_bop._twins.tables import (
-    Layout,
-    Positions,
-    measurements,
-    native_column,
-    spread_rows,
-    take_row_params,
-    take_rows,
+from sklearn_bop._twins.parameters import (
+    Params,
+    Role,
+    parameter_notes,
+    raw_validation,
+    translate_validation,
+    with_role,
 )
+from sklearn_bop._twins.pipelines import (
+    leading_branches,
+    refuse_frozen_steps,
+    remove_constants,
+)
+from sklearn_bop._twins.tables import Layout, Positions, as_table, measurements
 from sklearn_bop._twins.views import (
     AllColumns,
     EncodeAttributes,
     HoldConstant,
     SelectColumns,
-    twin,
 )
 from sklearn_bop._warnings import warn
 
@@ -52,54 +51,28 @@ _HELD_CONSTANT = (
     "steps are known to be unaffected by that. If one is, the gains are overstated. To "
     "rule this out, pass a blind_estimator with blinding='drop'."
 )
+_POINTING: tuple[Role, ...] = ("columns", "start", "unknown")
 _BLINDED = {"drop": "removed from X", "constant": "held constant in X"}
 _POSITIONS = (
     "blind_estimator selects an attribute by position, so it may be reading the wrong "
     "columns. Pass blinding='drop' if its positions count X without the attributes, or "
     "blinding='constant' if they count all of X."
 )
-_WEIGHTS = (
-    "Sample weights were used to train the models, but the audit counts every row once."
-)
 
 
 @dataclass(frozen=True)
 class Twins:
-    """Two fitted models that take the same `X`, and caveats about them."""
+    """Two fitted models that take the same `X`, and caveats about them.
+
+    `validation` holds the pairs (X, y), beside the training rows, that steered them.
+    """
 
     blind: Any
     personalized: Any
     group_encoding: str
     blinding: str
     notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class _Untrained:
-    """A view, a model, and the parameters of the model's `fit`.
-
-    `context` is added to any error in training, since the user never wrote that call.
-    """
-
-    view: Any
-    model: Any
-    params: Mapping[str, Any]
-    context: str = ""
-
-    def fit(self, X: Any, y: NDArray[Any], rows: Positions | None) -> Any:
-        params = self.params
-        if rows is not None:
-            params = take_row_params(params, len(y), rows)
-            X, y = take_rows(X, rows), y[rows]
-        view, model = clone(self.view).fit(X), clone(self.model)
-        table = view.transform(X)
-        try:
-            model.fit(table, y, **params)
-        except Exception as error:
-            if note := self.context or _text_hint(table):
-                error.add_note(note)
-            raise
-        return twin(view, model)
+    validation: tuple[tuple[Any, Any], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,11 +84,12 @@ class TwinTrainer:
     """
 
     layout: Layout
-    blind: _Untrained
-    personalized: _Untrained
+    blind: Untrained
+    personalized: Untrained
     group_encoding: str
     blinding: str
     notes: tuple[str, ...]
+    validation: tuple[tuple[Any, Any], ...]
 
     def fit(
         self,
@@ -133,9 +107,8 @@ class TwinTrainer:
             personalized, blind = Parallel(n_jobs=n_jobs)(
                 delayed(one.fit)(X, y, rows) for one in (self.personalized, self.blind)
             )
-        return Twins(
-            blind, personalized, self.group_encoding, self.blinding, self.notes
-        )
+        settings = self.group_encoding, self.blinding, self.notes, self.validation
+        return Twins(blind, personalized, *settings)
 
     def fit_personalized(
         self, X: Any, y: NDArray[Any], blind: Any, rows: Positions | None = None
@@ -146,7 +119,7 @@ class TwinTrainer:
             model = DecoupledModel(
                 own.model, own.view, self.layout, FrozenEstimator(blind)
             )
-            own = _Untrained(AllColumns(), model, own.params)
+            own = Untrained(AllColumns(), model, own.params)
         return own.fit(X, y, rows)
 
 
@@ -156,74 +129,115 @@ def make_trainer(
     layout: Layout,
     groups: Groups,
     *,
+    y: NDArray[Any],
+    hidden: Layout | None = None,
     blind_estimator: Any,
     group_encoding: str,
     blinding: str,
-    params: Mapping[str, Any],
-    blind_params: Mapping[str, Any],
+    params: Params,
+    blind_params: Params,
     seed: int,
 ) -> TwinTrainer:
-    """Resolve the auditor's settings of the same names, for tables like `X`.
+    """Resolve the auditor's settings of the same names, for these rows.
 
-    `params` and `blind_params` go to the two models' `fit`.
+    The blind twin cannot see `hidden`, by default all of `layout`, and sees the other
+    attributes as the personalized one does. `params` and `blind_params` go to `fit`.
     """
-    separate, n = blind_estimator is not None, X.shape[0]
+    separate, hidden = blind_estimator is not None, hidden or layout
+    refuse_frozen_steps(estimator, "estimator", X, hidden.positions)
+    refuse_frozen_steps(blind_estimator, "blind_estimator", X, hidden.positions)
     source = blind_estimator if separate else estimator
-    pointing = column_params(params, n)
-    plain, encoding = is_plain(estimator) and not pointing, group_encoding
-    if not plain and encoding in ("onehot", "intersectional"):
-        raise _column_aware(
-            f"group_encoding={encoding!r}", pointing, "Encode them in it"
-        )
-    if not plain and blinding == "drop" and not separate:
-        raise _column_aware("blinding='drop'", pointing, "Pass a blind_estimator")
-    notes = []
+    own = Untrained(AllColumns(), seeded_clone(estimator, seed), params)
+    other = Untrained(AllColumns(), seeded_clone(source, seed), blind_params)
+    notes = parameter_notes((estimator, params), (source, blind_params))
     if blinding == "auto":
-        can_drop = is_plain(source) and not column_params(blind_params, n)
-        blinding = "drop" if can_drop else "constant"
-        if separate and selects_by_position(source, X, layout.positions):
+        blinding = "constant" if _column_aware(other) else "drop"
+        branches = leading_branches(source, X) if separate else None
+        picked = {i for b in branches or [] if b.by_position for i in b.columns}
+        if picked.intersection(hidden.positions):
             notes.append(_POSITIONS)
             warn(_POSITIONS)
-    blind, safe = _hide(seeded_clone(source, seed), blind_params, blinding, layout, X)
-    model = seeded_clone(estimator, seed)
-    if encoding == "decoupled":
-        personalized, _ = _hide(
-            model, params, blinding if plain else "constant", layout, X
-        )
-    elif (
-        encoding == "passthrough"
-        or not plain
-        or (encoding == "auto" and encodes_text(model))
-    ):
-        encoding, personalized = "passthrough", _Untrained(AllColumns(), model, params)
+    elif blinding == "drop" and not separate:
+        _check_movable(_column_aware(own), "blinding='drop'", "Pass a blind_estimator")
+
+    if group_encoding == "decoupled":
+        encoding, how = "decoupled", "constant" if _column_aware(own) else blinding
+        personalized = _validating(_hide(own, how, layout, X)[0], own, X, y)
     else:
-        encoding, view = _encoder(encoding, model, layout, groups)
-        personalized = _Untrained(view, model, params)
+        encoding, view = _encoder(group_encoding, own, layout, groups)
+        personalized = replace(own, view=view)
+    blind, safe = _blind_twin(
+        other, own, blinding, group_encoding, layout, hidden, X, y
+    )
     if not safe:
-        notes.append(_HELD_CONSTANT)
-    if any(is_weight(*item, n) for item in [*params.items(), *blind_params.items()]):
-        notes.append(_WEIGHTS)
-    return TwinTrainer(layout, blind, personalized, encoding, blinding, tuple(notes))
-
-
-def _column_aware(setting: str, pointing: list[str], remedy: str) -> ValueError:
-    cause = f"the fit parameter {pointing[0]!r}" if pointing else "the estimator"
-    return ValueError(
-        f"{setting} moves the attributes' columns, but {cause} is column-aware: it may "
-        f"pick columns by name or position. {remedy}, or use 'auto'."
+        notes.insert(0, _HELD_CONSTANT)
+    sets = chain.from_iterable(raw_validation(estimator, params).values())
+    validation = tuple(
+        (as_table(rows), labels) for rows, labels in sets if labels is not None
+    )
+    return TwinTrainer(
+        layout, blind, personalized, encoding, blinding, tuple(notes), validation
     )
 
 
+def _column_aware(one: Untrained) -> str:
+    """Name what may pick columns by name or position, if anything may."""
+    if names := with_role(one.model, one.params, *_POINTING):
+        return f"the fit parameter {names[0]!r}"
+    return "" if is_plain(one.model) else "the estimator"
+
+
+def _check_movable(cause: str, setting: str, remedy: str) -> None:
+    if cause:
+        raise ValueError(
+            f"{setting} moves the attributes' columns, but {cause} is column-aware: it "
+            f"may pick columns by name or position. {remedy}, or use 'auto'."
+        )
+
+
+def _blind_twin(
+    given: Untrained,
+    own: Untrained,
+    blinding: str,
+    encoding: str,
+    layout: Layout,
+    hidden: Layout,
+    X: Any,
+    y: Any,
+) -> tuple[Untrained, bool]:
+    """Hide some attributes as `_hide` does, and encode the others."""
+    shown = layout.only(set(layout.attributes) - set(hidden.attributes))
+    blind, safe = _hide(
+        given, blinding, layout if encoding == "decoupled" else hidden, X
+    )
+    blind = _validating(blind, own, X, y)
+    if not shown.attributes:
+        return blind, safe
+    groups, view = shown.groups(X), blind.view
+    if encoding == "decoupled":
+        # Each model sees no attribute, so the hidden ones may as well be constant.
+        model = DecoupledModel(blind.model, view, shown)
+        return replace(blind, view=HoldConstant(hidden.positions), model=model), safe
+    if blinding == "drop":
+        shown = replace(
+            shown, positions=tuple(map(view.positions.index, shown.positions))
+        )
+    _, encoder = _encoder(encoding, given, shown, groups)
+    if isinstance(encoder, EncodeAttributes) and (encoder.one_hot or encoder.fill):
+        view = Pipeline([("hide", view), ("encode", encoder)])
+    return replace(blind, view=view), safe
+
+
 def _hide(
-    model: Any, params: Mapping[str, Any], blinding: str, layout: Layout, X: Any
-) -> tuple[_Untrained, bool]:
-    """Hide the attributes from `model`, and say if that is known to cost it nothing."""
-    others, n = layout.others(X), X.shape[0]
+    given: Untrained, blinding: str, hidden: Layout, X: Any
+) -> tuple[Untrained, bool]:
+    """Hide attributes from a model, and say if that is known to cost it nothing."""
+    model, params, others = clone(given.model), given.params, hidden.others(X)
     if not others:
         dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
-        given = [value for name, value in params.items() if is_weight(name, value, n)]
-        weights = {"sample_weight": given[-1]} if given else {}
-        return _Untrained(SelectColumns([]), dummy, weights), True
+        names = with_role(model, params, "weight")
+        weights = {"sample_weight": params[names[-1]]} if names else {}
+        return Untrained(SelectColumns([]), dummy, weights), True
     context = (
         f"This happened in training the blind twin, with the attributes "
         f"{_BLINDED[blinding]}. If the estimator cannot work so, pass a "
@@ -231,14 +245,36 @@ def _hide(
         "blinding='drop'."
     )
     if blinding == "drop":
-        return _Untrained(SelectColumns(others), model, params, context), True
-    safe = remove_constants(model, X, layout.positions, column_params(params, n))
-    return _Untrained(HoldConstant(layout.positions), model, params, context), safe
+        return Untrained(SelectColumns(others), model, params, context), True
+    pointing = with_role(model, params, *_POINTING)
+    safe = remove_constants(model, X, hidden.positions, pointing)
+    return Untrained(HoldConstant(hidden.positions), model, params, context), safe
+
+
+def _validating(one: Untrained, own: Untrained, X: Any, y: Any) -> Untrained:
+    """Convert the validation sets that were made for `own`, the user's model."""
+    made_for_own = all(
+        one.params[name] is own.params.get(name)
+        for name in with_role(one.model, one.params, "validation")
+    )
+    if not made_for_own:
+        return one
+    params = translate_validation(one.params, own.model, one.view, one.model, X, y)
+    return replace(one, params=params)
 
 
 def _encoder(
-    encoding: str, model: Any, layout: Layout, groups: Groups
-) -> tuple[str, EncodeAttributes]:
+    encoding: str, one: Untrained, layout: Layout, groups: Groups
+) -> tuple[str, AllColumns]:
+    """Resolve `group_encoding`, and return it with the view that does it."""
+    model, cause = one.model, _column_aware(one)
+    validation = with_role(model, one.params, "validation")
+    if encoding in ("onehot", "intersectional"):
+        for name in set(validation).difference(raw_validation(model, one.params)):
+            cause = f"the fit parameter {name!r}"
+        _check_movable(cause, f"group_encoding={encoding!r}", "Encode them in it")
+    elif encoding == "passthrough" or cause or validation or encodes_text(model):
+        return "passthrough", AllColumns()
     names = layout.attributes
     fill: list[str] = []
     if encoding == "intersectional":
@@ -259,23 +295,3 @@ def _encoder(
     # A full set of indicators sums to 1, which makes QDA's covariances singular.
     qda = any(type(p).__name__ == "QuadraticDiscriminantAnalysis" for p in walk(model))
     return encoding, EncodeAttributes(layout, one_hot, fill, qda)
-
-
-def _text_hint(table: Any) -> str:
-    if sparse.issparse(table):
-        return ""
-    names = column_names(table)
-    sample = take_rows(table, spread_rows(table.shape[0], 64))
-    text = [
-        attribute_name(names and names[i], i)
-        for i in range(table.shape[1])
-        if any(isinstance(cell, str) for cell in np.asarray(native_column(sample, i)))
-    ]
-    if not text:
-        return ""
-    return (
-        f"The estimator got text in {quote(text)}. The auditor encodes only "
-        "attributes, and only for an estimator whose settings and fit parameters point "
-        "at no column. If the text is the cause, encode it in a Pipeline inside the "
-        "auditor."
-    )

@@ -16,6 +16,7 @@ from sklearn_bop._pickles import Stored
 from sklearn_bop._twins.tables import (
     Layout,
     check_table,
+    container,
     is_frame,
     native_column,
     pack_cell,
@@ -31,9 +32,13 @@ from sklearn_bop._twins.tables import (
 class AllColumns(Stored, BaseEstimator):
     """Check the columns of `X`, and pass it on."""
 
+    _container = ""
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Record the columns."""
-        self._learn(check_table(self, X, reset=True))
+        X = check_table(self, X, reset=True)
+        self._container = container(X)
+        self._learn(X)
         return self
 
     def transform(self, X: Any) -> Any:

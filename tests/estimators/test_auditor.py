@@ -175,7 +175,7 @@ def test_bins_make_groups_and_the_model_sees_the_number(auditor, train, test):
     for table in (X, X.assign(x0=np.arange(1500) % 90)):
         with pytest.warns(AuditWarning, match="looks continuous"):
             auditor(group_features="x0").fit(table, train[1])
-    gaps = X.assign(x0=X.x0.where(X.x1 > 0))
+    gaps = X.assign(x0=X.x0.where(X.index % 2 == 0))
     assert (None,) in clone(fitted).fit(gaps, train[1]).groups_
 
 

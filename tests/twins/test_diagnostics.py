@@ -41,7 +41,7 @@ def test_warns_of_the_other_half_of_an_earlier_one_hot_step(auditor, train):
 def test_is_silent_on_proxies_constants_and_copies_left_out(auditor, train, test):
     def widened(X):
         male = (X.sex == "male").to_numpy()
-        return X.assign(proxy=male ^ (np.arange(len(X)) < 10), one=1, rare=X.x0 > 3)
+        return X.assign(proxy=male ^ (np.arange(len(X)) < 100), one=1, rare=X.x0 > 3)
 
     fitted = auditor().fit(widened(train[0]), train[1])
     assert fitted.audit(widened(test[0]), test[1]).caveats == ()
@@ -73,6 +73,7 @@ def test_warns_of_an_attribute_that_is_spelt_differently(auditor, train, test):
 
 def test_warns_of_an_earlier_step_that_spreads_an_attribute(auditor, train, test):
     spread = FunctionTransformer(lambda X: X.assign(both=X.x0 * (X.sex == "male")))
-    model = make_pipeline(spread, auditor()).fit(*train)
+    with pytest.warns(AuditWarning, match="reads 'both'"):
+        model = make_pipeline(spread, auditor()).fit(*train)
     with pytest.warns(AuditWarning, match="carries 'sex' into other columns"):
-        assert "not blind" in audit_estimator(model, *test).caveats[0]
+        assert "not blind" in audit_estimator(model, *test).caveats[1]
