@@ -24,7 +24,7 @@ Mask = NDArray[np.bool_]
 MIN_CLUSTERS = 2
 MIN_CLUSTERS_FOR_LOSSES = 10
 # Disagreements that are assumed to have gone unseen, and to fill their clusters.
-_UNSEEN = 1.0
+_UNSEEN = 1.5
 # The margin for skew that a sample of few, or unequal, clusters does not show.
 _UNSEEN_SKEW = 1.5
 # The melded p-value has too few digits below this level to be mapped to another.
@@ -113,7 +113,8 @@ def pvalue_above(
     """Return each group's p-value for the claim that its gain exceeds `epsilon`.
 
     `rates` has a row per group: the weighted share of its rows with each gain in
-    `values`. Those are all the gains a row could have: one list, or one for each group.
+    `values`. Those are all the gains a row could have. Balanced accuracy has a list
+    for each group, which holds the factors by which its classes' shares are multiplied.
     """
     judged, p = spread.judged, np.ones(len(rates))
     if not judged.any():
@@ -170,19 +171,15 @@ def max_harm(
     """
     values = np.asarray(values, dtype=np.float64)
     parts = shares[:, None] * rates
-    if values.ndim == 1 and whole.plain.all():
+    if whole.plain.all():
         counts = parts * whole.n
         if _is_right_or_wrong(values):
             wins, losses = counts @ (values > 0), counts @ (values < 0)
             return impact.max_harm_of_counts(whole.n, wins, losses, alpha)
         return impact.max_harm_of_values(counts, values, alpha)
-    if values.ndim == 1:
-        pooled, gains = parts.sum(axis=0), values
-    else:
-        pooled, gains = parts[shares > 0].ravel(), values[shares > 0].ravel()
-    widest = _widened(whole, envelope)
-    margin = pooled @ gains - lower_bound(widest, pooled[None], gains, alpha)[0]
-    observed = _average_harm(shares, (rates * values).sum(axis=1))
+    widest, pooled = _widened(whole, envelope), parts.sum(axis=0)
+    margin = pooled @ values - lower_bound(widest, pooled[None], values, alpha)[0]
+    observed = _average_harm(shares, rates @ values)
     added = _average_harm(shares, lower_bound(spread, rates, values, alpha))
     return min(observed + float(margin), added)
 
@@ -257,9 +254,12 @@ def _trusted_size(spread: Spread, rates: Floats, values: Floats) -> Floats:
     second, third = ((rates * deviations**power).sum(axis=1) for power in (2, 3))
     # Few disagreements say little about how they bunch. Each one seen counts for the
     # observed row size, and each unseen one for that of a typical row's whole cluster.
-    seen = spread.kish * _ratio(second, (values**2).max(axis=-1))
+    largest = np.abs(values).max(axis=-1)
+    seen = spread.kish * _ratio(second, largest**2)
     observed = 1 / spread.effective_size
-    bunched = np.maximum(spread.h3 / spread.h2, observed)
+    # A class's factor is in both the shares and the values, and must count once.
+    typical = spread.h3 / spread.h2 / (largest if values.ndim == 2 else 1)
+    bunched = np.maximum(typical, observed)
     size = (seen + _UNSEEN) / (seen * observed + _UNSEEN * bunched)
     # The counts allow for the skew of equal rows, but not for heavy rows that lose.
     allowed = np.minimum(_ratio(third, second**1.5 * np.sqrt(spread.kish)), 0)

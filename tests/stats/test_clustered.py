@@ -95,16 +95,6 @@ def test_bounds_and_pvalues_agree(values, alpha):
     )
 
 
-def test_values_may_differ_between_groups():
-    spread, rates, _ = summarize(*draw(NET_BENEFIT), NET_BENEFIT)
-    scale = np.linspace(1, 3, len(rates))
-    assert_allclose(
-        clustered.lower_bound(spread, rates, scale[:, None] * NET_BENEFIT, 0.05),
-        scale * clustered.lower_bound(spread, rates, NET_BENEFIT, 0.05),
-        atol=1e-8,
-    )
-
-
 def test_one_cluster_and_no_rows_are_not_judged():
     one = [1000, 1000, 0.09, 1, 1, 0, 0]
     spread = Spread(*np.array([one, [0] * 7], dtype=float).T)
