@@ -34,9 +34,9 @@ class PlaceboResult:
     >>> from sklearn_bop.datasets import make_personalization
     >>> auditor = PersonalizationAuditor(
     ...     LogisticRegression(), group_features=["sex", "age_group"], n_placebos=19
-    ... ).fit(*make_personalization(4000, random_state=0))  # doctest: +SKIP
+    ... ).fit(*make_personalization(4000, random_state=0))
     >>> X, y = make_personalization(4000, random_state=1)
-    >>> auditor.audit(X, y).placebo  # doctest: +SKIP
+    >>> auditor.audit(X, y).placebo
     PlaceboResult(n_placebos=19, pvalue=1.0, refutation_pvalue=0.05)
     """
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,115 +12,67 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._audit import Audit
+from sklearn_bop._audit.audit import warn_of_hidden_harm
 from sklearn_bop._audit.predictions import audit_tally
-from sklearn_bop._audit.provenance import Provenance, Source
+from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._audit.question import Question
-from sklearn_bop._data.columns import Column, as_column
+from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.groups import Groups
-from sklearn_bop._data.rows import Prediction, Rows
-from sklearn_bop._data.values import Key, folded, value_order
-from sklearn_bop._estimators.seen import SeenRows
-from sklearn_bop._estimators.targets import audit_labels, check_pair, choose_metric
+from sklearn_bop._data.values import Key
+from sklearn_bop._estimators.judging import DecisionRule, Judge, Sample
+from sklearn_bop._estimators.placebos import explaining_placebos, too_few_placebos
+from sklearn_bop._estimators.record import UNCLUSTERED, FitRecord, fingerprint_of_state
+from sklearn_bop._estimators.targets import check_pair
 from sklearn_bop._pickles import Stored
-from sklearn_bop._tally.memory import tally_rows
-from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
-from sklearn_bop._twins.responses import assemble, respond
-from sklearn_bop._twins.tables import Layout, check_table, take_rows
+from sklearn_bop._twins.responses import assemble
+from sklearn_bop._twins.tables import check_table, take_rows
 from sklearn_bop._warnings import warn
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """A tally of two twins' results, before any question is put to it."""
+class Request:
+    """The arguments of an audit, but for `X` and `y`.
 
-    tally: Tally
-    provenance: Provenance
-    min_group_size: int
+    A `metric` or `min_group_size` of None is the auditor's. `placebos` is False where
+    the result would not show them.
+    """
 
-    def audit(
-        self,
-        epsilon: float = 0.0,
-        alpha: float = 0.05,
-        min_group_size: int | None = None,
-    ) -> Audit:
-        """Put the question."""
-        size = self.min_group_size if min_group_size is None else min_group_size
-        question = Question(epsilon=epsilon, alpha=alpha, min_group_size=size)
-        return audit_tally(self.tally, self.provenance, question)
+    question: Question
+    metric: Any = None
+    sample_weight: Any = None
+    clusters: Any = None
+    min_group_size: int | None = None
+    placebos: bool = False
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the rows have weights or clusters."""
+        return self.sample_weight is not None or self.clusters is not None
 
 
 @dataclass(frozen=True)
-class FitRecord(Stored):
-    """What an audit needs to know about `fit`.
+class Evaluation:
+    """A tally of two twins' results, and the question to put to it."""
 
-    `frozen` models were trained elsewhere, on rows that nothing here has seen.
-    """
+    tally: Tally
+    provenance: Provenance
+    question: Question
 
-    layout: Layout
-    groups: list[Key]
-    measurements: list[str]
-    classes: Any
-    frozen: bool
-    seen: tuple[SeenRows, ...]
-    notes: tuple[str, ...]
+    def audit(self) -> Audit:
+        """Put the question."""
+        provenance, gains = self.provenance, self.tally.placebo_gains
+        if gains is not None and (
+            note := too_few_placebos(gains.shape[1], self.question.alpha)
+        ):
+            provenance = provenance.noting(note)
+        return audit_tally(self.tally, provenance, self.question)
 
-    def source(self, X: Any, y: Column) -> Source:
-        """Tell held-out rows from training rows, and warn of the latter."""
-        if not any(rows.recur_in(X, y) for rows in self.seen):
-            return "predictions" if self.frozen else "held_out"
-        warn(
-            "Some or all of these are training rows, on which a model looks better "
-            "than it is, so the verdict has no guarantee. Audit held-out rows, or set "
-            "cv and call audit() without arguments."
-        )
-        return "training_rows"
-
-    def new_groups(self, groups: Groups) -> tuple[str, ...]:
-        """Return a caveat if `fit` did not see some groups; warn of a respelling."""
-        new = set(groups.keys).difference(self.groups)
-        if not new or self.frozen:
-            return ()
-        for i, name in enumerate(groups.attributes):
-            known = {key[i] for key in self.groups}
-            spellings = {folded(value): value for value in known}
-            for value in sorted({key[i] for key in new} - known, key=value_order):
-                if folded(value) in spellings:
-                    warn(
-                        f"The attribute {name!r} holds {value!r}, but fit saw "
-                        f"{spellings[folded(value)]!r}. The models take it for a new "
-                        "value. Spell the values as in fit."
-                    )
-        return (
-            "Some of these groups were not among the training rows, so the "
-            "personalized model had no chance to learn them.",
-        )
-
-    def tally(
-        self,
-        y: Column,
-        blind: NDArray[Any],
-        personalized: NDArray[Any],
-        groups: Groups,
-        metric: Metric,
-        pos_label: Any,
-    ) -> Tally:
-        """Sum the twins' responses per group, listing every group that `fit` saw."""
-        labels = audit_labels(y, self.classes, metric)
-        if metric.prediction == "score":
-            # The responses score the last class, and AUC is the same for either one.
-            pos_label = self.classes[-1]
-        elif metric.rows == "all":
-            pos_label = None
-        rows = Rows(
-            y,
-            Prediction.read(blind, "The blind model's output"),
-            Prediction.read(personalized, "The personalized model's output"),
-            groups,
-        )
-        tally = tally_rows(rows, Scoring(metric, labels, pos_label))
-        return tally.including(self.groups)
+    def announce(self) -> Audit:
+        """Put the question for a reader, and warn of what they must not overlook."""
+        if UNCLUSTERED in self.provenance.notes:
+            warn(UNCLUSTERED)
+        return warn_of_hidden_harm(self.audit())
 
 
 class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
@@ -155,33 +106,58 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return check_table(self, X, reset=False)
 
-    def _evaluate(self, X: Any, y: Any, metric: Any = None) -> Evaluation:
+    def _rule(self) -> DecisionRule:
+        auditor = self._fitted_auditor()
+        return DecisionRule(self._record.classes, auditor.pos_label, auditor.threshold)
+
+    def _evaluate(self, X: Any, y: Any, request: Request) -> Evaluation:
+        """Tally the rows as `request` asks."""
+        check_is_fitted(self)
+        auditor = self._fitted_auditor()
+        size = request.min_group_size
+        size = auditor.min_group_size if size is None else size
+        question = replace(request.question, min_group_size=size)
+        if request.metric is None:
+            request = replace(request, metric=auditor.metric)
+        if auditor._ignoring:
+            warn(auditor._ignoring)
+        tally, provenance = self._compare(X, y, request)
+        if question.sequential:
+            twins = auditor.blind_estimator_[-1], auditor.personalized_estimator_[-1]
+            digest = self._record.fingerprint or fingerprint_of_state(twins)
+            provenance = replace(provenance, models=(digest,) if digest else ())
+        return Evaluation(tally, provenance, question)
+
+    def _compare(self, X: Any, y: Any, request: Request) -> tuple[Tally, Provenance]:
         """Compare what is served on these rows with the blind twin's output."""
         X, truth, record = self._check(X), as_column(y, "y"), self._record
         check_pair(X, y, len(truth))
-        auditor = self._fitted_auditor()
-        if auditor._ignoring:
-            warn(auditor._ignoring)
-        wanted = auditor.metric if metric is None else metric
-        chosen = choose_metric(wanted, record.classes, auditor.pos_label)
-        ask = partial(respond, metric=chosen, classes=record.classes)
+        auditor, judge = self._fitted_auditor(), Judge.of(request.metric, self._rule())
+        request.question.check_applies(judge.metric, request.sampled)
         groups = record.layout.groups(X)
-        blind, own = ask(auditor.blind_estimator_, X), auditor.personalized_estimator_
-        if self._fallback(groups.keys):
+        sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
+        blind = judge.ask(auditor.blind_estimator_, X)
+
+        def served(model: Any) -> NDArray[Any]:
+            if not self._fallback(groups.keys):
+                return judge.ask(model, X)
             flags = self._personalized_rows(groups)
             parts = [(np.flatnonzero(~flags), blind[~flags])]
             if len(rows := np.flatnonzero(flags)):
-                parts.append((rows, ask(own, take_rows(X, rows))))
-            served = assemble(parts)
-        else:
-            served = ask(own, X)
-        tally = record.tally(truth, blind, served, groups, chosen, auditor.pos_label)
-        source, notes = (
-            record.source(X, truth),
-            record.notes + record.new_groups(groups),
-        )
-        provenance = Provenance(source, notes, self._fallback(tally.groups))
-        return Evaluation(tally, provenance, auditor.min_group_size)
+                parts.append((rows, judge.ask(model, take_rows(X, rows))))
+            return assemble(parts)
+
+        tally = judge.tally(sample, blind, served(auditor.personalized_estimator_))
+        if request.placebos and auditor._placebos:
+            with explaining_placebos():
+                gains = [
+                    judge.gains(sample, blind, served(p)) for p in auditor._placebos
+                ]
+            tally = replace(tally, placebo_gains=np.column_stack(gains))
+        tally = tally.including(record.groups)
+        source, notes = record.source(X, truth), record.new_groups(groups)
+        provenance = record.provenance(source, (), tally.design).noting(*notes)
+        return tally, replace(provenance, fallback=self._fallback(tally.groups))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_record")
@@ -197,6 +173,8 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         tags.regressor_tags = deepcopy(inner.regressor_tags)
         if tags.classifier_tags is not None:
             tags.classifier_tags.multi_label = False
+            if getattr(self, "threshold", None) is not None and self.pos_label is None:
+                tags.classifier_tags.multi_class = False
         tags.target_tags.positive_only = inner.target_tags.positive_only
         tags.input_tags.sparse = inner.input_tags.sparse
         tags.input_tags.allow_nan = inner.input_tags.allow_nan

@@ -1,19 +1,19 @@
-"""Predict each row with twins that were trained without it."""
+"""Split the rows into folds, and check that they suit an audit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import check_cv
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
+from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import seeded_clone
-from sklearn_bop._twins.responses import assemble
-from sklearn_bop._twins.tables import Positions, take_rows
-from sklearn_bop._twins.training import TwinTrainer
+from sklearn_bop._twins.tables import Positions
 from sklearn_bop._warnings import warn
 
 Fold = tuple[Positions, Positions]
@@ -26,8 +26,16 @@ def split_rows(
     classifier: bool,
     params: Mapping[str, Any],
     seed: int,
+    clusters: Codes | None,
 ) -> list[Fold]:
-    """Return folds that test each row exactly once, never on its own training."""
+    """Return folds that test each row exactly once, never on its own training.
+
+    `clusters` stay whole in a number of folds, and go to a splitter that takes groups.
+    """
+    if clusters is not None:
+        cv = GroupKFold(int(cv)) if isinstance(cv, Integral) else cv
+        if get_routing_for_object(cv).consumes("split", ["groups"]):
+            params = {"groups": clusters, **params}
     everything = np.arange(len(y))
     cv = seeded_clone(cv, seed) if hasattr(cv, "get_n_splits") else cv
     splitter = check_cv(cv, y, classifier=classifier)
@@ -68,24 +76,18 @@ def warn_of_unlearned_groups(folds: list[Fold], groups: Groups) -> tuple[str, ..
     return (note,)
 
 
-def predict_out_of_fold(
-    trainer: TwinTrainer,
-    X: Any,
-    y: NDArray[Any],
-    folds: list[Fold],
-    ask: Callable[[Any, Any], NDArray[Any]],
-    n_jobs: int | None,
-) -> list[NDArray[Any]]:
-    """Return ``ask(model, rows)`` for all rows: the blind twin's, then the other's."""
-    results = Parallel(n_jobs=n_jobs)(
-        delayed(_predict_fold)(trainer, X, y, fold, ask) for fold in folds
+def warn_of_split_clusters(
+    folds: list[Fold], clusters: Codes | None
+) -> tuple[str, ...]:
+    """Warn if some fold trains and tests on one cluster; return the caveat."""
+    if clusters is None or not any(
+        np.isin(clusters[test], clusters[train]).any() for train, test in folds
+    ):
+        return ()
+    note = (
+        "cv puts rows of one cluster on both sides of a split, so the models were "
+        "tested on people or units that they had seen, and the verdict has no "
+        "guarantee. Use GroupKFold or StratifiedGroupKFold."
     )
-    return [assemble(parts) for parts in zip(*results, strict=True)]
-
-
-def _predict_fold(
-    trainer: TwinTrainer, X: Any, y: NDArray[Any], fold: Fold, ask: Callable[..., Any]
-) -> list[tuple[Positions, NDArray[Any]]]:
-    train, test = fold
-    twins, held_out = trainer.fit(X, y, train), take_rows(X, test)
-    return [(test, ask(model, held_out)) for model in (twins.blind, twins.personalized)]
+    warn(note)
+    return (note,)

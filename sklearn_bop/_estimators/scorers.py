@@ -1,18 +1,20 @@
 """Score and audit an auditor, wherever it sits in a fitted model."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.audit import warn_of_hidden_harm
-from sklearn_bop._audit.question import check_alpha
+from sklearn_bop._audit.question import Question, check_alpha
 from sklearn_bop._data.columns import check_aligned, column_names
-from sklearn_bop._estimators.base import Evaluation, TwinEstimator
+from sklearn_bop._data.sampling import sampling_columns
+from sklearn_bop._estimators.base import Evaluation, Request, TwinEstimator
 from sklearn_bop._pickles import Stored
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._twins.diagnostics import responds_to
@@ -42,18 +44,19 @@ def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
     )
 
 
-def _evaluate(estimator: Any, X: Any, y: Any, metric: Any = None) -> Evaluation:
+def _evaluate(estimator: Any, X: Any, y: Any, request: Request) -> Evaluation:
     steps, auditor = _unwrap(estimator)
     if steps:
         # A step may return an array, and lose the index that shows a mix-up.
-        check_aligned({"X": X, "y": y})
+        sampling = sampling_columns(request.sample_weight, request.clusters)
+        check_aligned({"X": X, "y": y} | sampling)
     for step in steps:
         X = step.transform(X)
-    evaluation: Evaluation = auditor._evaluate(X, y, metric)
+    evaluation: Evaluation = auditor._evaluate(X, y, request)
     return evaluation
 
 
-def _leaks(estimator: Any, X: Any, attributes: Sequence[str]) -> list[str]:
+def _leaks(estimator: Any, X: Any) -> list[str]:
     """Describe the attributes that reach the blind twin through an earlier step."""
     steps, auditor = _unwrap(estimator)
     names = column_names(X) if steps else None
@@ -64,13 +67,23 @@ def _leaks(estimator: Any, X: Any, attributes: Sequence[str]) -> list[str]:
     return [
         f"The blind model is not blind: a step before the auditor carries {name!r} "
         "into other columns. Move the preprocessing inside the auditor."
-        for name in attributes
+        for name in auditor._record.hidden.attributes
         if name in names and responds_to(whole, X, names.index(name))
     ]
 
 
 def audit_estimator(
-    estimator: Any, X: Any, y: Any, *, epsilon: float = 0.0, alpha: float = 0.05
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    epsilon: float = 0.0,
+    alpha: float = 0.05,
+    metric: str | Callable[[Any, Any], Any] | None = None,
+    margin: float | None = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    sequential: bool = False,
 ) -> Audit:
     """Audit a fitted model that holds an auditor.
 
@@ -81,11 +94,15 @@ def audit_estimator(
         in one, or a fitted search around one. Groups that a selective model serves
         with the blind twin are listed as excluded.
     X, y : array-like
-        Independent rows that played no part in training or model selection.
+        Rows that played no part in training or model selection.
     epsilon : float, default=0.0
         The gain that every group must exceed.
     alpha : float, default=0.05
         The largest allowed chance of each wrong verdict.
+    metric : str or callable, optional
+        By default, the auditor's.
+    margin, sample_weight, clusters, sequential : optional
+        As in `audit_predictions`.
 
     Returns
     -------
@@ -101,13 +118,17 @@ def audit_estimator(
     >>> auditor = PersonalizationAuditor(
     ...     LogisticRegression(), group_features=["sex", "age_group"]
     ... )
-    >>> search = GridSearchCV(auditor, {"estimator__C": [0.1, 1]}, cv=2)
+    >>> search = GridSearchCV(auditor, {"group_encoding": ["onehot"]}, cv=2)
     >>> search = search.fit(*make_personalization(random_state=0))
     >>> audit_estimator(search, *make_personalization(random_state=1)).verdict
     'refuted'
     """
-    audit = warn_of_hidden_harm(_evaluate(estimator, X, y).audit(epsilon, alpha))
-    leaks = _leaks(estimator, X, audit.attributes)
+    question = Question(
+        epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
+    )
+    request = Request(question, metric, sample_weight, clusters, placebos=True)
+    audit = _evaluate(estimator, X, y, request).announce()
+    leaks = _leaks(estimator, X)
     for leak in leaks:
         warn(leak)
     return audit.with_caveats(*leaks)
@@ -138,16 +159,54 @@ class BopScorer(Stored):
     metric: Any = None
     min_group_size: int | None = None
     alpha: float = 0.05
+    _requests: tuple[tuple[str, Any], ...] = field(
+        default=(), compare=False, repr=False
+    )
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> float:
         """Return the statistic on these rows."""
-        evaluation = _evaluate(estimator, X, y, self.metric)
+        question, size = Question(alpha=self.alpha), self.min_group_size
+        request = Request(question, self.metric, sample_weight, clusters, size)
+        evaluation = _evaluate(estimator, X, y, request)
         if evaluation.provenance.fallback.issuperset(evaluation.tally.groups):
             return 0.0  # a selective model that personalizes nobody is the blind one
-        audit = evaluation.audit(0.0, self.alpha, self.min_group_size)
+        audit = evaluation.audit()
         if self.statistic == "estimate":
             return audit.bop
         return audit.bop_interval[self.statistic == "high"]
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Have metadata routing bring `sample_weight` or `clusters`, under any alias.
+
+        As in scikit-learn, this changes the scorer itself, so call it on one of your
+        own from `make_bop_scorer`.
+        """
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs metadata routing. Enable it with "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        for name in requests:
+            check_option(name, "A scorer's request", ("sample_weight", "clusters"))
+        merged = tuple((dict(self._requests) | requests).items())
+        replace(self, _requests=merged).get_metadata_routing()  # checks the aliases
+        vars(self)["_requests"] = merged
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """Return what `set_score_request` asked for; by default, nothing."""
+        routing = MetadataRequest(owner=type(self).__name__)
+        for name, alias in self._requests:
+            routing.score.add_request(param=name, alias=alias)
+        return routing
 
     def _accept_sample_weight(self) -> bool:
         # Searches ask this of each scorer in a dict when they are given weights.
@@ -181,6 +240,7 @@ def make_bop_scorer(
     -------
     callable
         A scorer ``(estimator, X, y)``, for any model that `audit_estimator` takes.
+        Its `set_score_request` asks for `sample_weight` or `clusters`.
 
     Examples
     --------

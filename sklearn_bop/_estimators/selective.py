@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from itertools import compress
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,18 +20,19 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_bop._arguments import check_option
-from sklearn_bop._audit.question import check_alpha, check_epsilon
+from sklearn_bop._arguments import check_count, check_option
+from sklearn_bop._audit.question import Question
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import as_column, check_aligned
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
-from sklearn_bop._estimators.base import TwinEstimator
+from sklearn_bop._estimators.base import Request, TwinEstimator
+from sklearn_bop._estimators.disclosure import disclose
+from sklearn_bop._estimators.placebos import too_few_placebos
 from sklearn_bop._estimators.seen import SeenRows
-from sklearn_bop._pickles import Stored
-from sklearn_bop._text import align, quote
+from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import accepts_nan
-from sklearn_bop._twins.responses import assemble
+from sklearn_bop._twins.responses import assemble, probabilities
 from sklearn_bop._twins.tables import as_table, check_table, take_rows
 from sklearn_bop._warnings import warn
 
@@ -51,7 +53,8 @@ def _twins_have_proba(self: Any) -> bool:
 class SelectivePersonalizer(TwinEstimator):
     """Serve the personalized model to the groups that pass an audit.
 
-    Everyone else, groups unseen in `fit` included, is served the blind model.
+    Everyone else, groups unseen in `fit` included, is served the blind model. If the
+    auditor has placebos, a group passes only with a gain that is beyond theirs.
 
     Parameters
     ----------
@@ -103,6 +106,8 @@ class SelectivePersonalizer(TwinEstimator):
     'certified'
     """
 
+    __metadata_request__fit: ClassVar = {"clusters": True, "audit_weight": True}
+
     def __init__(
         self,
         auditor: Any,
@@ -129,7 +134,15 @@ class SelectivePersonalizer(TwinEstimator):
             )
         return auditor, not (frozen or isinstance(auditor.estimator, FrozenEstimator))
 
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        clusters: Any = None,
+        audit_weight: Any = None,
+        **params: Any,
+    ) -> Self:
         """Decide which groups are served the personalized model.
 
         Parameters
@@ -138,8 +151,14 @@ class SelectivePersonalizer(TwinEstimator):
             The features. For trained models, rows that they have not seen.
         y : array-like of shape (n_samples,)
             The target.
+        clusters : array-like or data frame, optional
+            The person or unit of each row. The audit allows for them, and a number of
+            folds keeps each one whole.
+        audit_weight : array-like of shape (n_samples,), optional
+            Sampling weights for the audit.
         **params : dict
-            For the auditor's `fit`.
+            For the auditor's `fit`, where `sample_weight` trains the models. If those
+            are trained already, it is another name for `audit_weight`.
 
         Returns
         -------
@@ -148,36 +167,51 @@ class SelectivePersonalizer(TwinEstimator):
         """
         self._forget_fit()
         check_option(self.rule, "rule", _PASSING)
-        question = {
-            "epsilon": check_epsilon(self.epsilon),
-            "alpha": check_alpha(self.alpha),
-        }
+        question = Question(epsilon=self.epsilon, alpha=self.alpha)
+        request = Request(question, placebos=True)
         auditor, trains = self._unwrapped()
+        n_placebos = check_count(auditor.n_placebos, "n_placebos", 0)
+        if n_placebos and (lack := too_few_placebos(n_placebos, question.alpha)):
+            raise ValueError(f"{lack} With fewer, no group could be personalized.")
         X = as_table(X)
         if trains:
-            auditor = self._train(auditor, X, y, params)
-            audit, record = auditor.audit(**question), auditor._record
+            own = {"clusters": clusters, "audit_weight": audit_weight}
+            auditor = self._train(auditor, X, y, params, own)
+            audit, record = (
+                auditor._evaluate(None, None, request).announce(),
+                auditor._record,
+            )
         else:
+            if audit_weight is None:
+                audit_weight = params.pop("sample_weight", None)
             self._refuse_training_arguments(params)
             if auditor is self.auditor:
                 auditor = clone(auditor).fit(X, y)
-            audit, record = auditor.audit(X, y, **question), auditor._record
+            request = replace(request, sample_weight=audit_weight, clusters=clusters)
+            audit, record = auditor._evaluate(X, y, request).announce(), auditor._record
             # The rows that chose the groups would flatter a later audit too.
             deciding = SeenRows.of(X, as_column(y, "y"))
             record = replace(record, seen=(*record.seen, deciding))
         check_table(self, X, reset=True)
         table = audit.by_group
-        statuses = zip(table["group"], table["status"], strict=True)
-        passed = [key for key, status in statuses if status in _PASSING[self.rule]]
+        passes = np.isin(table["status"], _PASSING[self.rule])
+        if audit.placebo is not None:
+            passes &= table["beyond_placebo"] & (table["gain"] > 0)
         self.auditor_, self.audit_ = auditor, audit
+        passed = compress(table["group"], passes)
         self.personalized_groups_ = sorted(passed, key=key_order)
         if record.classes is not None:
-            self.classes_ = record.classes
+            self.classes_ = auditor.classes_
         self._record = replace(record, groups=list(table["group"]))
         return self
 
     def _train(
-        self, auditor: PersonalizationAuditor, X: Any, y: Any, params: dict[str, Any]
+        self,
+        auditor: PersonalizationAuditor,
+        X: Any,
+        y: Any,
+        params: dict[str, Any],
+        own: dict[str, Any],
     ) -> PersonalizationAuditor:
         if self.cv is None:
             raise ValueError(
@@ -192,7 +226,7 @@ class SelectivePersonalizer(TwinEstimator):
         if get_config()["enable_metadata_routing"]:
             process_routing(self, "fit", **params)  # refuses what nothing asked for
         fresh: PersonalizationAuditor = clone(auditor).set_params(cv=self.cv)
-        return fresh.fit(X, y, **params)
+        return fresh.fit(X, y, **own, **params)
 
     def _refuse_training_arguments(self, params: dict[str, Any]) -> None:
         default = self.cv is None or (type(self.cv) is int and self.cv == _DEFAULT_CV)
@@ -235,12 +269,14 @@ class SelectivePersonalizer(TwinEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row of `X` with the model that its group is served."""
-        return self._serve(X, lambda model, rows: model.predict(rows))
+        return self._serve(X, lambda model, rows: self._rule().predict(model, rows))
 
     @available_if(_twins_have_proba)
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Return each row's class probabilities, from the model it is served."""
-        return self._serve(X, lambda model, rows: model.predict_proba(rows))
+        return self._serve(
+            X, lambda model, rows: probabilities(model, rows, self.classes_)
+        )
 
     def served_by(self, X: Any) -> NDArray[np.str_]:
         """Return "personalized" or "blind" for each row of `X`."""
@@ -261,21 +297,11 @@ class SelectivePersonalizer(TwinEstimator):
         -------
         dict
             The columns `group`, `n`, `gain`, `gain_low`, `gain_high` and `status` of
-            `audit_`, with `served` and a plain `answer`. It prints as a table.
+            `audit_`, with `served` and a plain `answer`. It prints as a table, with
+            the audit's metric and caveats.
         """
         check_is_fitted(self)
-        audit, columns = self.audit_, self.audit_.by_group
-        kept = "group", "n", "gain", "gain_low", "gain_high", "status"
-        table = DisclosureTable({name: columns[name] for name in kept})
-        fallback = self._fallback(list(columns["group"]))
-        served = [
-            "blind" if k in fallback else "personalized" for k in columns["group"]
-        ]
-        answers = [_answer(status, audit.epsilon) for status in columns["status"]]
-        table["served"] = np.array(served, dtype=object)
-        table["answer"] = np.array(answers, dtype=object)
-        table.labels, table.approximate = audit.group_labels, audit.approximate
-        return table
+        return disclose(self.audit_, self.personalized_groups_)
 
     def get_metadata_routing(self) -> Any:
         """Route metadata to the auditor and the splitter."""
@@ -293,38 +319,3 @@ class SelectivePersonalizer(TwinEstimator):
         for kind in filter(None, (tags.classifier_tags, tags.regressor_tags)):
             kind.poor_score = True
         return tags
-
-
-class DisclosureTable(Stored, dict[str, Any]):
-    """A dict of equal-length columns that prints as questions and answers."""
-
-    labels: tuple[str, ...] = ()
-    approximate = False
-
-    def __repr__(self) -> str:
-        rows: list[tuple[str, ...]] = [
-            ("group", "rows", "model served", "does telling us this help you?")
-        ]
-        sizes = [f"{n:,}" for n in self["n"]]
-        rows += zip(self.labels, sizes, self["served"], self["answer"], strict=True)
-        lines = [align(rows, "<><<"), ""]
-        lines.append("Each answer is about a group's average, not about one person.")
-        if self.approximate:
-            lines.append("The answers are approximate.")
-        return "\n".join(lines)
-
-
-def _answer(status: str, epsilon: float) -> str:
-    """Say only what the status shows, which depends on the threshold's sign."""
-    size = f"{abs(epsilon):g}"
-    if status == "certified":
-        if epsilon < 0:
-            return f"It may not, but it costs less than {size}"
-        return f"Yes, by more than {size}" if epsilon else "Yes"
-    if status == "refuted":
-        return f"Not by as much as {size}" if epsilon > 0 else "No, it would harm you"
-    return {
-        "inconclusive": "We cannot tell",
-        "excluded": "We cannot tell: too few rows",
-        "no data": "We cannot tell: no data",
-    }[status]

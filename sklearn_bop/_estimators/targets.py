@@ -1,4 +1,4 @@
-"""Check `y`, and that the metric suits it."""
+"""Check `y`, in training and in an audit."""
 
 from typing import Any
 
@@ -7,19 +7,12 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sklearn_bop._arguments import argument
-from sklearn_bop._data.classes import (
-    check_binary,
-    check_pos_label,
-    missing_values,
-    positive_class,
-    refuse_classes,
-)
+from sklearn_bop._data.classes import missing_values
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import Column, as_column, check_aligned
 from sklearn_bop._data.numbers import check_finite
 from sklearn_bop._data.values import Value, canonical, value_order
-from sklearn_bop._tally.metrics import Metric, get_metric
+from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._text import quote
 from sklearn_bop._warnings import warn
 
@@ -52,31 +45,9 @@ def training_target(X: Any, y: Any, classifier: bool, owner: str) -> NDArray[Any
     return target
 
 
-def choose_metric(metric: Any, classes: Any, pos_label: Any) -> Metric:
-    """Resolve `metric` for a classifier's `classes`, or for a regressor if None."""
-    default = "squared_error" if classes is None else "accuracy"
-    chosen = get_metric(default if metric is None else metric)
-    if not chosen.custom and (chosen.prediction == "number") != (classes is None):
-        kind = "regressor" if classes is None else "classifier"
-        raise ValueError(
-            f"{argument('metric', chosen.name)} does not apply to a {kind}. Use "
-            f"{default!r}, or another metric for a {kind}."
-        )
-    if classes is None:
-        refuse_classes(chosen.name, None, pos_label)
-        return chosen
-    known = list(map(canonical, classes))
-    if chosen.rows != "all":
-        check_binary(known, chosen.name)
-        positive_class(known, pos_label, chosen.name)
-    elif pos_label is not None:
-        check_pos_label(pos_label, known)
-    if chosen.prediction == "score":
-        check_binary(known, chosen.name)
-    return chosen
-
-
-def audit_labels(y: Column, classes: Any, metric: Metric) -> list[Value] | None:
+def audit_labels(
+    y: Column, classes: Any, metric: Metric, *, quiet: bool = False
+) -> list[Value] | None:
     """Return the classes for an audit of `y`: those of `fit`, and any rare ones."""
     if classes is None:
         return None
@@ -92,5 +63,6 @@ def audit_labels(y: Column, classes: Any, metric: Metric) -> list[Value] | None:
         raise ValueError(
             f"{problem} Spell the labels as in fit, and train on every class."
         )
-    warn(f"{problem} Both models are wrong on those rows.")
+    if not quiet:
+        warn(f"{problem} Both models are wrong on those rows.")
     return known + unseen

@@ -1,4 +1,5 @@
 import pickle
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -198,8 +199,9 @@ def test_out_of_fold_equals_cross_val_predict(auditor, train, metric, method):
     assert audit.approximate
     assert "out of fold" in audit.caveats[0]
     assert pickle.loads(pickle.dumps(fitted)).bop_score() == audit.bop
-    with pytest.raises(ValueError, match="changed since fit"):
-        fitted.set_params(metric="log_loss").audit()
+    for setting in ({"metric": np.not_equal}, {"pos_label": 0}, {"threshold": 0.2}):
+        with pytest.raises(ValueError, match="changed since fit"):
+            copy(fitted).set_params(**setting).audit()
 
 
 def test_n_jobs_changes_nothing(auditor, train):
@@ -229,16 +231,15 @@ def test_weights_train_both_twins_but_not_the_audit(auditor, train, test):
 def test_metadata_routing(auditor, train):
     X, y = train
     params = {"sample_weight": np.where(y, 5.0, 1.0), "groups": np.arange(len(y)) // 5}
-    with pytest.warns(AuditWarning, match="independent rows"):
-        expected = auditor(cv=GroupKFold(2)).fit(X, y, **params)
+    expected = auditor(cv=GroupKFold(2)).fit(X, y, **params)
+    assert "n_clusters" in expected.audit().by_group
     with sklearn.config_context(enable_metadata_routing=True):
         undecided = LogisticRegression().set_fit_request(sample_weight=None)
         with pytest.raises(UnsetMetadataPassedError):
             auditor(undecided, cv=GroupKFold(2)).fit(X, y, **params)
         model = LogisticRegression().set_fit_request(sample_weight=True)
         model.set_score_request(sample_weight=True)
-        with pytest.warns(AuditWarning, match="independent rows"):
-            routed = auditor(model, cv=GroupKFold(2)).fit(X, y, **params)
+        routed = auditor(model, cv=GroupKFold(2)).fit(X, y, **params)
         score = routed.score(X, y, sample_weight=params["sample_weight"])
     assert routed.audit() == expected.audit()
     assert score == np.average(routed.predict(X) == y, weights=params["sample_weight"])

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_bop import audit_estimator, bop_scorer, make_bop_scorer
 
-GRID = {"estimator__C": [0.01, 1]}
+GRID = {"estimator__fit_intercept": [True, False]}
 
 
 def test_statistics_and_overrides(auditor, train, test):

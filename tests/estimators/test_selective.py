@@ -128,8 +128,8 @@ def test_routes_metadata(auditor, train):
     with sklearn.config_context(enable_metadata_routing=True):
         model = LogisticRegression().set_fit_request(sample_weight=True)
         selective = SelectivePersonalizer(auditor(model), cv=GroupKFold(2))
-        with pytest.warns(AuditWarning, match="independent rows"):
-            selective.fit(*train, **params)
+        selective.fit(*train, **params)
+    assert "n_clusters" in selective.audit_.by_group
     assert any("weights" in caveat for caveat in selective.audit_.caveats)
 
 
@@ -179,8 +179,8 @@ def test_errors(frozen, auditor):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             model.fit(*DECIDE)
-    with pytest.raises(ValueError, match="'sample_weight' would have no effect"):
-        SelectivePersonalizer(frozen).fit(*DECIDE, sample_weight=DECIDE[1])
+    with pytest.raises(ValueError, match="'groups' would have no effect"):
+        SelectivePersonalizer(frozen).fit(*DECIDE, groups=DECIDE[1])
     with pytest.warns(AuditWarning, match="is replaced"):
         SelectivePersonalizer(auditor(cv=3), cv=2).fit(*DECIDE)
 

@@ -1,0 +1,188 @@
+"""Ask models for what a metric reads, and tally their answers."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._data.classes import (
+    check_binary,
+    check_pos_label,
+    refuse_classes,
+)
+from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.columns import Column, check_aligned
+from sklearn_bop._data.decisions import check_threshold, reaches
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.rows import Prediction, Rows
+from sklearn_bop._data.sampling import read_sampling, sampling_columns
+from sklearn_bop._data.values import canonical
+from sklearn_bop._estimators.targets import audit_labels
+from sklearn_bop._tally.memory import tally_rows
+from sklearn_bop._tally.metrics import Metric, get_metric
+from sklearn_bop._tally.scoring import Scoring
+from sklearn_bop._tally.tally import Tally
+from sklearn_bop._text import quote
+from sklearn_bop._twins.responses import probabilities, respond, response_method
+
+
+class Sample(NamedTuple):
+    """All that is known of the audited rows, but for the models' answers."""
+
+    truth: Column
+    groups: Groups
+    weights: NDArray[np.float64] | None = None
+    clusters: Codes | None = None
+
+    @classmethod
+    def read(
+        cls, X: Any, y: Column, groups: Groups, sample_weight: Any, clusters: Any
+    ) -> "Sample":
+        """Check the weights and clusters of the rows of `X`."""
+        if sample_weight is None and clusters is None:
+            return cls(y, groups)
+        check_aligned({"X": X, "y": y} | sampling_columns(sample_weight, clusters))
+        return cls(y, groups, *read_sampling(sample_weight, clusters, len(y)))
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """How a model's output becomes a prediction. `classes` is None in regression."""
+
+    classes: Any
+    pos_label: Any
+    threshold: float | None
+
+    def check(self, *models: Any) -> None:
+        """Refuse a threshold that cannot apply to these models."""
+        if self.threshold is None:
+            return
+        if self.classes is None:
+            raise ValueError(
+                f"{argument('threshold')} turns probabilities into decisions, so it "
+                "does not apply to a regressor. Leave it out."
+            )
+        self.positive()
+        if not all(hasattr(model, "predict_proba") for model in models):
+            raise ValueError(
+                f"{argument('threshold')} needs predict_proba, which the estimator "
+                "lacks. Wrap it in CalibratedClassifierCV."
+            )
+
+    def positive(self) -> int:
+        """Return the position of the class whose probability meets the threshold."""
+        known, name = list(map(canonical, self.classes)), argument("threshold")
+        if self.pos_label is not None:
+            return known.index(check_pos_label(self.pos_label, known))
+        if set(known) in ({0, 1}, {-1, 1}, {1}):
+            return known.index(1)
+        only = "Only binary classification is supported. " if len(known) > 2 else ""
+        raise ValueError(
+            f"{only}{name} needs to know which class of {quote(known)} is the positive "
+            f"one. Pass it as {argument('pos_label')}."
+        )
+
+    def predict(self, model: Any, X: Any) -> Any:
+        """Predict; below a threshold, the likeliest of the other classes."""
+        if self.threshold is None:
+            return model.predict(X)
+        self.check(model)
+        chances, at = probabilities(model, X, self.classes), self.positive()
+        positive = reaches(chances[:, at], check_threshold(self.threshold))
+        others = np.where(np.arange(len(self.classes)) == at, -1, chances)
+        return self.classes[np.where(positive, at, others.argmax(axis=1))]
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A metric, and the rule by which the models under it decide."""
+
+    metric: Metric
+    rule: DecisionRule
+
+    @classmethod
+    def of(cls, metric: Any, rule: DecisionRule) -> "Judge":
+        """Resolve the value of `metric=`, and check that it suits the classes."""
+        regressor = rule.classes is None
+        default = "squared_error" if regressor else "accuracy"
+        chosen = get_metric(default if metric is None else metric)
+        if not chosen.custom and (chosen.prediction == "number") != regressor:
+            kind = "regressor" if regressor else "classifier"
+            raise ValueError(
+                f"{argument('metric', chosen.name)} does not apply to a {kind}. Use "
+                f"{default!r}, or another metric for a {kind}."
+            )
+        rule.check()
+        judge = cls(chosen, rule)
+        if regressor:
+            refuse_classes(chosen.name, None, rule.pos_label)
+            return judge
+        known = list(map(canonical, rule.classes))
+        if rule.pos_label is not None:
+            check_pos_label(rule.pos_label, known)
+        if chosen.prediction == "label":
+            judge.scoring(known).class_pair(known)
+        elif chosen.prediction == "score":
+            check_binary(known, chosen.name)
+        return judge
+
+    @property
+    def reads(self) -> str:
+        """Name the output that it asks for. Judges that agree can share answers."""
+        kind = self.metric.prediction
+        return kind if kind in ("probability", "score") else "prediction"
+
+    def check_models(self, *models: Any) -> None:
+        """Refuse models that lack the method that is needed."""
+        self.rule.check(*models)
+        for model in models:
+            response_method(model, self.metric)
+
+    def ask(self, model: Any, X: Any) -> NDArray[Any]:
+        """Return the model's answer for each row."""
+        if self.rule.threshold is not None and self.reads == "prediction":
+            return np.asarray(self.rule.predict(model, X))
+        return respond(model, X, self.metric, self.rule.classes)
+
+    def scoring(self, labels: Any) -> Scoring:
+        """Tell the tally how to read the answers."""
+        metric, rule = self.metric, self.rule
+        if metric.prediction == "label":
+            return Scoring(metric, labels, rule.pos_label, rule.threshold)
+        # The answers score the last class, and AUC is the same for either one.
+        last = rule.classes[-1] if metric.prediction == "score" else None
+        return Scoring(metric, labels, last)
+
+    def tally(
+        self, sample: Sample, blind: NDArray[Any], personalized: NDArray[Any]
+    ) -> Tally:
+        """Sum two models' answers per group."""
+        labels = audit_labels(sample.truth, self.rule.classes, self.metric)
+        return self._tally(sample, blind, personalized, self.scoring(labels))
+
+    def gains(
+        self, sample: Sample, blind: NDArray[Any], other: NDArray[Any]
+    ) -> NDArray[np.float64]:
+        """Return only the gain in each of the sample's groups, once `tally` has run."""
+        labels = audit_labels(sample.truth, self.rule.classes, self.metric, quiet=True)
+        # Clusters change no estimate.
+        alone = sample._replace(clusters=None)
+        return self._tally(alone, blind, other, self.scoring(labels)).scores[2]
+
+    def _tally(
+        self, sample: Sample, blind: Any, personalized: Any, scoring: Scoring
+    ) -> Tally:
+        if scoring.threshold is not None and blind.dtype.kind == "f":
+            # These are classes, but beside a threshold floats pass for probabilities.
+            blind, personalized = blind.astype(int), personalized.astype(int)
+        rows = Rows(
+            sample.truth,
+            Prediction.read(blind, "The blind model's output"),
+            Prediction.read(personalized, "The personalized model's output"),
+            sample.groups,
+            sample.weights,
+            sample.clusters,
+        )
+        return tally_rows(rows, scoring)

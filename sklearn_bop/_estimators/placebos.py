@@ -1,0 +1,114 @@
+"""Train the personalized model on shuffled attributes.
+
+If the attributes are noise, the real model must be exchangeable with these. So a
+placebo has the same seed and settings, and only the hidden attributes move, together.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.groups import group_rows
+from sklearn_bop._text import count
+from sklearn_bop._twins.parameters import change_validation, raw_validation, with_role
+from sklearn_bop._twins.tables import (
+    Layout,
+    Positions,
+    native_column,
+    replace_columns,
+    take_rows,
+)
+from sklearn_bop._twins.training import TwinTrainer
+
+
+def too_few_placebos(n_placebos: int, alpha: float) -> str | None:
+    """Say so if no result could be beyond this many placebos."""
+    if 1 / (n_placebos + 1) <= alpha:
+        return None
+    return (
+        f"With {count(n_placebos, 'placebo')}, no result can be beyond them at "
+        f"{argument('alpha', alpha)}. That needs at least "
+        f"{argument('n_placebos', math.ceil(1 / alpha) - 1)}."
+    )
+
+
+@contextmanager
+def explaining_placebos() -> Iterator[None]:
+    """Add to any error that it came from a model that the user never wrote."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(
+            "This happened in a placebo, which is trained with the attributes shuffled "
+            f"among the rows. {argument('n_placebos', 0)} leaves the check out."
+        )
+        raise
+
+
+def shuffle_attributes(
+    X: Any, hidden: Layout, clusters: Codes | None, rng: np.random.Generator
+) -> Any:
+    """Give each row the hidden attributes of another."""
+    if clusters is None:
+        donors = rng.permutation(X.shape[0])
+    else:
+        values = group_rows(hidden.columns(X), {}).codes
+        donors = _donors_by_cluster(values, clusters, rng)
+    columns = {i: take_rows(native_column(X, i), donors) for i in hidden.positions}
+    return replace_columns(X, columns)
+
+
+def _donors_by_cluster(
+    values: Codes, clusters: Codes, rng: np.random.Generator
+) -> Positions:
+    """Shuffle so that the attributes stay as alike within a cluster as they are."""
+    _, first, clusters, sizes = np.unique(
+        clusters, return_index=True, return_inverse=True, return_counts=True
+    )
+    if np.array_equal(values, values[first][clusters]):
+        return np.asarray(rng.permutation(first)[clusters])
+    # Clusters of one size swap their rows, in any order.
+    takers, givers = (
+        np.lexsort(
+            (
+                rng.random(len(values)),
+                rng.permutation(len(sizes))[clusters],
+                sizes[clusters],
+            )
+        )
+        for _ in range(2)
+    )
+    return np.asarray(givers[np.argsort(takers)])
+
+
+def placebo_trainer(
+    trainer: TwinTrainer, shuffled: Any, y: NDArray[Any]
+) -> TwinTrainer:
+    """Shuffle the training rows also where they serve as a validation set.
+
+    Other validation rows stay as they are, like the audited ones.
+    """
+    own = trainer.personalized
+    params, raw = own.params, raw_validation(own.model, own.params)
+
+    def follow(name: str, rows: Any, labels: Any) -> tuple[Any, Any]:
+        if not np.array_equal(np.ravel(labels), y):
+            return rows, labels
+        if name not in raw:
+            raise ValueError(
+                f"{name!r} holds the training rows after transformation, where their "
+                "attributes cannot be shuffled. Validate only on other rows."
+            )
+        return shuffled, labels
+
+    for name in with_role(own.model, params, "validation"):
+        params = change_validation(params, name, partial(follow, name))
+    return replace(trainer, personalized=replace(own, params=params))
