@@ -29,7 +29,7 @@ from sklearn_bop._twins.views import HoldConstant, SelectColumns
 from sklearn_bop._warnings import warn
 
 # Most models respond on the first few rows; only the others pay for a long search.
-_FEW, _SOME, _MANY = 128, 2048, 50_000
+_FEW, _SOME, _MANY = 128, 2048, 20_000
 _VALUES_TRIED = 20
 _SEPARATE = (
     "The blind model was supplied separately, so the gains include every difference "
@@ -65,7 +65,7 @@ def diagnose(twins: Twins, X: Any, hidden: Layout, separate: bool) -> Diagnosis:
     ignoring = _ignored_attributes(twins, X, hidden)
     proxies = Proxies(X, hidden, _columns_read(twins.blind, X, hidden))
     copies = proxies.near_copies()
-    unread = [i for i in copies if responds_to(twins.blind, X, i) is False]
+    unread = [i for i in copies if _ignores(twins.blind, X, i)]
     read = {i: names for i, names in copies.items() if i not in unread}
     doubts = list(filter(None, [ignoring, _describe_copies(read, X)]))
     for doubt in doubts:
@@ -74,44 +74,47 @@ def diagnose(twins: Twins, X: Any, hidden: Layout, separate: bool) -> Diagnosis:
     return Diagnosis(ignoring, tuple(notes), proxies.predictability(without=unread))
 
 
-def responds_to(model: Any, X: Any, position: int) -> bool | None:
-    """Tell whether the model's output changes with the column at `position`.
+def responds_to(model: Any, X: Any, position: int) -> bool:
+    """Tell whether the column at `position` is shown to change the model's output.
 
-    Return None if it changes from call to call anyway.
+    Nothing can be shown of a model that answers at random.
     """
+    if _ignores(model, X, position):
+        return False
+    sample = take_rows(X, spread_rows(X.shape[0], _SOME))
+    first, *again = (finest_response(model, sample) for _ in range(3))
+    return all(same_response(first, output) for output in again)
+
+
+def _ignores(model: Any, X: Any, position: int) -> bool:
+    """Tell whether rows get the same output with other rows' values at `position`."""
     column = native_column(X, position)
-    for rows, sources in _trials(X, position):
-        sample = take_rows(X, rows)
-        usual = finest_response(model, sample)
-        for source in sources:
-            changed = replace_columns(sample, {position: take_rows(column, source)})
-            if not same_response(usual, finest_response(model, changed)):
-                again = (finest_response(model, sample) for _ in range(2))
-                return all(same_response(usual, output) for output in again) or None
-    return False
+    for rows, donors in _trials(X, position):
+        values = take_rows(column, np.r_[rows, donors])
+        both = replace_columns(take_rows(X, np.r_[rows, rows]), {position: values})
+        if not same_response(*np.split(finest_response(model, both), 2)):
+            return False
+    return True
 
 
-def _trials(X: Any, position: int) -> Iterator[tuple[Positions, list[Positions]]]:
-    """Yield rows to predict, and the rows whose values to try in them."""
-    shuffle = np.random.default_rng(0).permutation
-    rows = spread_rows(X.shape[0], _FEW)
-    yield rows, [shuffle(rows)]
+def _trials(X: Any, position: int) -> Iterator[tuple[Positions, Positions]]:
+    """Yield rows to predict, each with a row whose value to try in it."""
+    for size in (_FEW, _MANY):
+        rows = spread_rows(X.shape[0], size)
+        yield rows, np.random.default_rng(0).permutation(rows)
     # A shuffle reaches every common value; the rest reach rare ones.
     codes, _ = factorize(read_column(X, position), "X")
     examples = np.unique(codes, return_index=True)[1]
-    tried = examples[spread_rows(len(examples), _VALUES_TRIED)]
     rows = spread_rows(len(codes), _SOME)
-    sources = [shuffle(rows), np.resize(examples, len(rows))]
-    yield rows, [*sources, *(np.full(len(rows), row) for row in tried)]
-    if len(codes) > _SOME:
-        rows = spread_rows(len(codes), _MANY)
-        yield rows, [shuffle(rows)]
+    yield rows, np.resize(examples, len(rows))
+    for donor in examples[spread_rows(len(examples), _VALUES_TRIED)]:
+        yield rows, np.full(len(rows), donor)
 
 
 def _ignored_attributes(twins: Twins, X: Any, hidden: Layout) -> str | None:
     """Describe a personalized model that ignores the attributes, if this is one."""
     models, names = (twins.blind, twins.personalized), quote(hidden.attributes)
-    if any(responds_to(models[1], X, i) is not False for i in hidden.positions):
+    if not all(_ignores(twins.personalized, X, i) for i in hidden.positions):
         return None
     if same_response(*(finest_response(model, X) for model in models)):
         return (

@@ -4,15 +4,14 @@ Every column is cut into bins by rank, with a bin for gaps, so that numbers, tex
 patterns of missing values are all treated alike.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.codes import Codes, compress, factorize
 from sklearn_bop._twins.tables import Layout, as_numbers, spread_rows, take_rows
 
 # The sample has about this many cells, within these numbers of rows.
@@ -35,22 +34,22 @@ class Proxies:
             X = X.tocsc()
             filled = np.diff(X.indptr) >= _EVIDENCE
             positions = [i for i in positions if filled[i]]
-        self.X, self.hidden, self.positions = X, hidden, np.array(positions, dtype=int)
-        self.ranks = _ranks(X, positions)
-        self.bins = _cut(self.ranks, min(_FINE, X.shape[0] // _EVIDENCE + 1))
-        self.levels = {n: self._levels(hidden.only([n])) for n in hidden.attributes}
-        self.strength = {n: _dependence(self.bins, c) for n, c in self.levels.items()}
+        self.positions, self.ranks = np.array(positions, int), _ranks(X, positions)
+        groups, self.X, self.hidden = hidden.groups(X), X, hidden
+        self.groups, self.levels = _pool(groups.codes), {}
+        for name, values in zip(
+            hidden.attributes, zip(*groups.keys, strict=True), strict=True
+        ):
+            codes = factorize(np.array(values, dtype=object), name)[0][groups.codes]
+            if codes.max() > len(codes) / (2 * _EVIDENCE) and name not in hidden.bins:
+                codes = self._quantiles(name)
+            self.levels[name] = _pool(codes)
 
-    def _levels(self, layout: Layout) -> Codes:
-        """Return each row's group, with the rare ones pooled."""
-        codes = layout.groups(self.X).codes
-        if len(layout.positions) == 1 and codes.max() > len(codes) / (2 * _EVIDENCE):
-            codes = _cut(_ranks(self.X, layout.positions), _COARSE)[0].astype(np.intp)
-        for pool in (np.argmin, np.argmax):
-            counts = np.bincount(codes)
-            rare = counts < max(_EVIDENCE, len(codes) / 200)
-            codes = np.where(rare[codes], pool(counts), codes)
-        return np.unique(codes, return_inverse=True)[1]
+    def _quantiles(self, name: str) -> Codes:
+        ranks = _ranks(self.X, self.hidden.only([name]).positions)
+        return _cut(ranks, min(_FINE, len(ranks[0]) // (2 * _EVIDENCE) + 1))[0].astype(
+            np.intp
+        )
 
     def near_copies(self) -> dict[int, list[str]]:
         """Find the columns that alone tell some groups from all the others.
@@ -58,33 +57,50 @@ class Proxies:
         Return the attributes that each one gives away.
         """
         found: dict[int, list[str]] = {}
-        for name, strength in self.strength.items():
+        bins = _cut(self.ranks, min(_FINE, len(self.groups) // _EVIDENCE + 1))
+        for name, codes in self.levels.items():
+            flags = _splits_groups(bins, codes)
             if name in self.hidden.bins:
-                unbinned = replace(self.hidden.only([name]), bins={})
-                finer = _dependence(self.bins, self._levels(unbinned))
-                strength = np.maximum(strength, finer)
-            for position in self.positions[strength >= _NEAR_COPY].tolist():
+                # The number's own bands, cut at other edges, split none of the groups.
+                shared, used = _inertia(bins, _pool(self._quantiles(name)))
+                flags |= (used > 0) & (shared >= _NEAR_COPY**2 * used)
+            for position in self.positions[flags].tolist():
                 found.setdefault(position, []).append(name)
         if len(self.levels) > 1:
-            jointly = _dependence(self.bins, self._levels(self.hidden))
-            for position in self.positions[jointly >= _NEAR_COPY].tolist():
+            for position in self.positions[_splits_groups(bins, self.groups)].tolist():
                 found.setdefault(position, list(self.levels))
         return dict(sorted(found.items()))
 
     def predictability(self, without: Collection[int]) -> dict[str, float]:
         """Return each attribute's AUC, from the columns together; 0.5 is chance."""
-        usable, scores = np.flatnonzero(~np.isin(self.positions, list(without))), {}
+        usable = _cut(self.ranks[~np.isin(self.positions, list(without))], _COARSE)
+        order = np.random.default_rng(0).permutation(len(self.groups))
+        usable, scores = usable[:, order], {}
         for name, codes in self.levels.items():
+            bins, codes = usable, codes[order]
+            if len(bins) > _COLUMNS_COMBINED:
+                # The rows that choose the columns would flatter them.
+                n = len(codes) // 4
+                shared, used = _inertia(bins[:, :n], codes[:n])
+                best = np.argsort(used * codes.max() - n * shared, kind="stable")
+                bins, codes = bins[best[:_COLUMNS_COMBINED], n:], codes[n:]
             counts = np.bincount(codes)
             levels = np.argsort(-counts)[: 1 if len(counts) == 2 else _LEVELS_PREDICTED]
             rarer = np.minimum(counts, len(codes) - counts)[levels]
             if len(levels := levels[rarer >= 3 * _EVIDENCE]):
-                best = usable[np.argsort(-self.strength[name][usable], kind="stable")]
-                bins = _cut(self.ranks[best[:_COLUMNS_COMBINED]], _COARSE)
                 each = [_cross_validated_auc(bins, codes == level) for level in levels]
                 auc = np.average(each, weights=counts[levels])
                 scores[name] = round(max(0.5, float(auc)), 3)
         return scores
+
+
+def _pool(codes: Codes) -> Codes:
+    """Pool the rare groups; if they are still rare together, with the largest."""
+    for target in (np.argmin, np.argmax):
+        counts = np.bincount(codes)
+        rare = counts < max(_EVIDENCE, len(codes) / 200)
+        codes = np.where(rare[codes], target(counts), codes)
+    return compress(codes, codes.max() + 1)[0]
 
 
 def _ranks(X: Any, positions: Sequence[int]) -> NDArray[np.float32]:
@@ -115,28 +131,39 @@ def _cut(ranks: NDArray[np.float32], n_bins: int) -> NDArray[np.uint8]:
     return (ranks * n_bins).astype(np.uint8)
 
 
-def _dependence(bins: NDArray[np.uint8], codes: Codes) -> NDArray[np.float64]:
-    """Return each column's maximal correlation with the groups (Hirschfeld's).
-
-    It is 1 if some of the column's values occur in some groups, and those groups have
-    no others: so for a copy, a coarser or finer coding, or gaps in just one group.
-    """
+def _residuals(bins: NDArray[np.uint8], codes: Codes) -> Iterator[NDArray[np.float64]]:
+    """Yield tables of bins by groups, scaled as in correspondence analysis."""
     width, sizes = int(bins.max(initial=0)) + 1, np.bincount(codes)
-    out = np.zeros(len(bins))
-    for start in range(0, len(bins), 64):
-        part = bins[start : start + 64]
+    for part in np.array_split(bins, len(bins) // 64 + 1):
         cells = (part + width * np.arange(len(part))[:, None]) * len(sizes) + codes
         table = np.bincount(cells.ravel(), minlength=len(part) * width * len(sizes))
         table = table.reshape(len(part), width, len(sizes))
         totals = table.sum(axis=2, keepdims=True)
         excess = table - totals * (sizes / len(codes))
-        scaled = excess / np.sqrt(np.maximum(totals, 1) * sizes)
+        yield excess / np.sqrt(np.maximum(totals * sizes, 1))
+
+
+def _splits_groups(bins: NDArray[np.uint8], codes: Codes) -> NDArray[np.bool_]:
+    """Flag the columns whose maximal correlation with the groups is nearly 1.
+
+    It is 1 if some of a column's values occur in some groups, and those groups have
+    no others: so for a copy, a coarser or finer coding, or gaps in just one group.
+    """
+    flags = []
+    for tables in _residuals(bins, codes):
         # The norm bounds the largest singular value, and mostly saves finding it.
-        found = np.sqrt((scaled**2).sum(axis=(1, 2)))
-        high = np.flatnonzero(found >= _NEAR_COPY)
-        found[high] = np.linalg.svd(scaled[high], compute_uv=False)[:, 0]
-        out[start : start + 64] = found
-    return out
+        high = (tables**2).sum(axis=(1, 2)) >= _NEAR_COPY**2
+        high[high] = np.linalg.svd(tables[high], compute_uv=False)[:, 0] >= _NEAR_COPY
+        flags.append(high)
+    return np.concatenate(flags)
+
+
+def _inertia(
+    bins: NDArray[np.uint8], codes: Codes
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return each column's chi-squared per row, and what it is if the groups fix it."""
+    shared = [(tables**2).sum(axis=(1, 2)) for tables in _residuals(bins, codes)]
+    return np.concatenate(shared), np.count_nonzero(np.diff(np.sort(bins)), axis=1)
 
 
 def _cross_validated_auc(bins: NDArray[np.uint8], target: NDArray[np.bool_]) -> float:
@@ -147,8 +174,7 @@ def _cross_validated_auc(bins: NDArray[np.uint8], target: NDArray[np.bool_]) -> 
     if not len(bins):
         return 0.5
     # Dealing out the rows in order of the target gives each third its share.
-    shuffled = np.random.default_rng(0).permutation(len(target))
-    order = shuffled[np.argsort(target[shuffled], kind="stable")]
+    order = np.argsort(target, kind="stable")
     cells = bins + (_COARSE + 1) * np.arange(len(bins))[:, None]
     thirds = [(cells[:, order[i::3]], target[order[i::3]]) for i in range(3)]
     size, mean, total = len(bins) * (_COARSE + 1), target.mean(), 0.0
