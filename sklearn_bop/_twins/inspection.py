@@ -26,7 +26,7 @@ _TREES = """
     GradientBoostingRegressor HistGradientBoostingClassifier
     HistGradientBoostingRegressor RandomForestClassifier RandomForestRegressor
     LGBMClassifier LGBMRegressor XGBClassifier XGBRegressor XGBRFClassifier
-    XGBRFRegressor CatBoostClassifier CatBoostRegressor
+    XGBRFRegressor
 """
 _OTHER_MODELS = """
     ARDRegression BayesianRidge BernoulliNB CategoricalNB ComplementNB DummyClassifier
@@ -40,7 +40,7 @@ _OTHER_MODELS = """
     PoissonRegressor QuadraticDiscriminantAnalysis QuantileRegressor
     RadiusNeighborsClassifier RadiusNeighborsRegressor Ridge RidgeCV RidgeClassifier
     RidgeClassifierCV SGDClassifier SGDRegressor SVC SVR TheilSenRegressor
-    TweedieRegressor
+    TweedieRegressor CatBoostClassifier CatBoostRegressor
 """
 _TRANSFORMERS = """
     Binarizer FactorAnalysis FastICA FunctionTransformer GaussianRandomProjection
@@ -85,9 +85,7 @@ _NOT_ABOUT_COLUMNS = """
     weights class_names class_weights custom_loss custom_metric
 """
 # Trees that draw some of the columns also draw the constant ones.
-_SAMPLING = re.compile(
-    r"^(max_features|rsm|colsample_by.*|(sub_)?feature(_fraction.*)?)$"
-)
+_SAMPLING = re.compile(r"^(max_features|colsample_by.*|(sub_)?feature(_fraction.*)?)$")
 
 
 def is_estimator(value: Any) -> bool:

@@ -7,12 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
 from sklearn_bop._text import count, quote
-from sklearn_bop._twins.inspection import is_estimator, walk
+from sklearn_bop._twins.inspection import is_estimator
 from sklearn_bop._twins.tables import (
     Positions,
     as_numbers,
@@ -87,14 +88,16 @@ def with_role(model: Any, params: Params, *roles: Role) -> list[str]:
 def _meaning(model: Any, name: str) -> str:
     """Return a parameter's own name, without a step's prefix or a routing alias."""
     own = name.rpartition("__")[2]
-    if own not in _ROLES:
-        for part in walk(model):
-            if hasattr(part, "set_fit_request"):
-                request = getattr(get_routing_for_object(part), "fit", None)
-                for meant, alias in getattr(request, "requests", {}).items():
-                    if alias == name:
-                        return str(meant)
-    return own
+    if own in _ROLES or not get_config()["enable_metadata_routing"]:
+        return own
+    return _aliases(get_routing_for_object(model)).get(name, own)
+
+
+def _aliases(routing: Any) -> dict[Any, str]:
+    if isinstance(routing, MetadataRouter):
+        return {k: v for _, to in routing for k, v in _aliases(to.router).items()}
+    methods = routing.fit, routing.transform, routing.score, routing.split
+    return {alias: name for one in methods for name, alias in one.requests.items()}
 
 
 def parameter_notes(*fits: tuple[Any, Params]) -> list[str]:
@@ -177,6 +180,12 @@ def raw_validation(model: Any, params: Params) -> dict[str, list[tuple[Any, Any]
     names = with_role(model, params, "validation")
     found = {n: _sets(params, n) for n in names if not _steps_before(model, n)}
     return {name: sets for name, sets in found.items() if sets}
+
+
+def pointing_params(model: Any, params: Params) -> list[str]:
+    """List the parameters that may point at columns, which must then stay in place."""
+    opaque = [n for n in with_role(model, params, "validation") if not _sets(params, n)]
+    return with_role(model, params, "columns", "start", "unknown") + opaque
 
 
 def translate_validation(

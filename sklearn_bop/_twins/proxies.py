@@ -175,6 +175,8 @@ def _cross_validated_auc(bins: NDArray[np.uint8], target: NDArray[np.bool_]) -> 
         return 0.5
     # Dealing out the rows in order of the target gives each third its share.
     order = np.argsort(target, kind="stable")
+    # Quartiles show a weak trend that finer bins would lose in noise.
+    bins = np.vstack([bins, bins // (_COARSE // 4)])
     cells = bins + (_COARSE + 1) * np.arange(len(bins))[:, None]
     thirds = [(cells[:, order[i::3]], target[order[i::3]]) for i in range(3)]
     size, mean, total = len(bins) * (_COARSE + 1), target.mean(), 0.0

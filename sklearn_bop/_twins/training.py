@@ -23,8 +23,8 @@ from sklearn_bop._twins.inspection import (
 )
 from sklearn_bop._twins.parameters import (
     Params,
-    Role,
     parameter_notes,
+    pointing_params,
     raw_validation,
     translate_validation,
     with_role,
@@ -51,7 +51,6 @@ _HELD_CONSTANT = (
     "steps are known to be unaffected by that. If one is, the gains are overstated. To "
     "rule this out, pass a blind_estimator with blinding='drop'."
 )
-_POINTING: tuple[Role, ...] = ("columns", "start", "unknown")
 _BLINDED = {"drop": "removed from X", "constant": "held constant in X"}
 _POSITIONS = (
     "blind_estimator selects an attribute by position, so it may be reading the wrong "
@@ -182,7 +181,7 @@ def make_trainer(
 
 def _column_aware(one: Untrained) -> str:
     """Name what may pick columns by name or position, if anything may."""
-    if names := with_role(one.model, one.params, *_POINTING):
+    if names := pointing_params(one.model, one.params):
         return f"the fit parameter {names[0]!r}"
     return "" if is_plain(one.model) else "the estimator"
 
@@ -246,7 +245,7 @@ def _hide(
     )
     if blinding == "drop":
         return Untrained(SelectColumns(others), model, params, context), True
-    pointing = with_role(model, params, *_POINTING)
+    pointing = pointing_params(model, params)
     safe = remove_constants(model, X, hidden.positions, pointing)
     return Untrained(HoldConstant(hidden.positions), model, params, context), safe
 

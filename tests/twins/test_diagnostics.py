@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import RFE
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -23,6 +24,14 @@ def test_warns_of_a_column_that_gives_an_attribute_away(auditor, train, test, co
         fitted = auditor().fit(train[0].assign(copy=copy), train[1])
     audit = fitted.audit(test[0].assign(copy=copy), test[1])
     assert "not fully blind" in audit.caveats[0]
+
+
+def test_warns_of_a_selector_that_never_picks_the_attribute(auditor, train):
+    # With two more columns to halve, RFE keeps one more real feature.
+    X = train[0].iloc[:, 2:].assign(coin=np.where(np.arange(1500) % 2, "head", "tail"))
+    y = X.x0 + X.x1 + X.x2 > 0
+    with pytest.warns(AuditWarning, match="no benefit of personalization"):
+        auditor(RFE(LogisticRegression()), ["coin"]).fit(X, y)
 
 
 def test_warns_of_a_rescaled_measurement(auditor, train):
