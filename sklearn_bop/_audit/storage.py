@@ -49,7 +49,7 @@ def write_document(
     columns = findings.columns()
     for name in [k for k in columns if k not in ("group", "n", "wins", "losses")]:
         for record, value in zip(state["groups"], columns[name].tolist(), strict=True):
-            record[name] = _finite(value)
+            record[name] = finite(value)
     worst = findings.worst
     key = None if worst is None else findings.tally.groups[worst]
     results = {
@@ -62,7 +62,7 @@ def write_document(
         "caveats": caveats,
     }
     versions = {k: state[k] for k in ("format_version", "sklearn_bop_version")}
-    results = _finite(results) | {"worst_group": key and list(map(_write_value, key))}
+    results = finite(results) | {"worst_group": key and list(map(_write_value, key))}
     return json.dumps(versions | results | state, indent=2, allow_nan=False)
 
 
@@ -70,7 +70,7 @@ def write_tally(tally: Tally, provenance: Provenance) -> dict[str, Any]:
     """Return a tally and its provenance as plain data."""
     per_group = {name: _write_sums(sums) for name, sums in tally.parts().items()}
     if tally.placebo_gains is not None:
-        per_group["placebo_gains"] = _finite(tally.placebo_gains.tolist())
+        per_group["placebo_gains"] = finite(tally.placebo_gains.tolist())
     design: dict[str, Any] | None = None
     if tally.sampling is not None:
         design = dict(vars(tally.design))
@@ -95,7 +95,7 @@ def write_tally(tally: Tally, provenance: Provenance) -> dict[str, Any]:
         "predictability": dict(provenance.predictability),
         "models": list(provenance.models),
         "batches": dict(provenance.batches),
-        "unpooled_overall": _finite(tally.unpooled_overall),
+        "unpooled_overall": finite(tally.unpooled_overall),
         "groups": [
             {
                 "group": list(map(_write_value, key)),
@@ -120,12 +120,12 @@ def _write_value(value: Value) -> Any:
     return value
 
 
-def _finite(result: Any) -> Any:
+def finite(result: Any) -> Any:
     """Write null for each number that is unknown or unbounded."""
     if isinstance(result, dict):
-        return {name: _finite(value) for name, value in result.items()}
+        return {name: finite(value) for name, value in result.items()}
     if isinstance(result, list | tuple):
-        return list(map(_finite, result))
+        return list(map(finite, result))
     return None if isinstance(result, float) and not math.isfinite(result) else result
 
 

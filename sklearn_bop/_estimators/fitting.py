@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.parallel import delayed
 
 from sklearn_bop._arguments import argument, check_count, check_option
 from sklearn_bop._audit.provenance import Provenance
@@ -66,9 +67,9 @@ class TwinFitter(TwinEstimator):
     _out_of_fold_others: Sequence[dict[str, Any]] = ()
 
     def _fit(
-        self, X: Any, y: Any, params: Mapping[str, Any], personalized: Any = None
+        self, X: Any, y: Any, params: Mapping[str, Any], trained: Any = None
     ) -> Self:
-        """Fit with all of `fit`'s keywords; `personalized` may be fitted already."""
+        """Fit with all of `fit`'s keywords; both twins may be `trained` already."""
         self._forget_fit()
         params = _given(params)
         frozen, X = self._check_settings(params), as_table(X)
@@ -106,7 +107,7 @@ class TwinFitter(TwinEstimator):
             seed = check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
             record = replace(record, seed=int(seed))
             training = self._prepare(X, y, groups, record, judge, params)
-            twins = training.twins(personalized)
+            twins = training.twins(trained)
             judge.check_models(twins.blind, twins.personalized)
             self._placebos = training.placebos(twins.blind, int(self.n_placebos))
             if training.folds:
@@ -152,6 +153,16 @@ class TwinFitter(TwinEstimator):
         else:
             self._placebos = training.placebos(twins[0], n_placebos, progress)
         return self
+
+    def _blind_task(
+        self, hidden: Sequence[str], X: Any, y: Any, params: Mapping[str, Any]
+    ) -> Any:
+        """Return a task that trains the blind twin that `blind_to=hidden` gives."""
+        record = replace(self._record, compared=tuple(hidden))
+        y = training_target(X, y, is_classifier(self), type(self).__name__)
+        judge, groups = Judge.of(self.metric, self._rule()), record.layout.groups(X)
+        trainer = self._prepare(X, y, groups, record, judge, _given(params)).trainer
+        return delayed(trainer.blind.fit)(X, y)
 
     def _check_settings(self, params: Mapping[str, Any]) -> bool:
         """Check what does not depend on the data, and tell if the models are frozen."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from sklearn_bop._estimators.folds import Fold
@@ -21,6 +23,7 @@ from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.responses import assemble
 from sklearn_bop._twins.tables import Layout, take_rows
 from sklearn_bop._twins.training import Twins, TwinTrainer
+from sklearn_bop._twins.views import twin
 
 # Told how many placebos are done, and how many there are.
 Progress = Callable[[int, int], None]
@@ -54,20 +57,19 @@ class Training:
                     found.append(other)
         return found
 
-    def twins(self, personalized: Any = None) -> Twins:
-        """Train the twins on all rows; only the blind one, if the other is given."""
+    def twins(self, trained: tuple[Any, Any] | None = None) -> Twins:
+        """Train the twins on all rows, or take a blind and a personalized one."""
         trainer = self.trainer
-        # A decoupled model falls back on its own blind twin.
-        if personalized is None or trainer.group_encoding == "decoupled":
+        if trained is None:
             return trainer.fit(self.X, self.y, n_jobs=self.n_jobs)
-        return Twins(
-            trainer.blind.fit(self.X, self.y),
-            personalized,
-            trainer.group_encoding,
-            trainer.blinding,
-            trainer.notes,
-            trainer.validation,
-        )
+        blind, personalized = trained
+        if trainer.group_encoding == "decoupled":
+            # It must fall back on this blind twin, not the one it was trained with.
+            model = copy(personalized[-1])
+            model.fallback = model.fallback_ = FrozenEstimator(blind)
+            personalized = twin(personalized[0], model)
+        settings = trainer.group_encoding, trainer.blinding, trainer.notes
+        return Twins(blind, personalized, *settings, trainer.validation)
 
     def placebos(
         self, blind: Any, n_placebos: int, progress: Progress | None = None
