@@ -87,17 +87,16 @@ def warn_of_leak(name: str, feature: pl.Series, target: pl.Series) -> None:
         )
 
 
-def warn_of_restated_attribute(
+def warn_of_coarser_attribute(
     name: str, feature: pl.Series, other: str, attribute: pl.Series
 ) -> None:
-    """Warn when either column fixes the other, as age does age_group."""
-    sizes = feature.n_unique(), attribute.n_unique()
+    """Warn of bands of an attribute. The auditor finds copies and finer columns."""
+    n_values = attribute.n_unique()
     # With few rows for each value, one column can fix another by chance.
-    if min(sizes) < 2 or max(sizes) * 10 > len(feature):
+    if not 2 <= feature.n_unique() < n_values <= len(feature) / 10:
         return
-    if pl.DataFrame({"a": feature, "b": attribute}).n_unique() == max(sizes):
+    if pl.DataFrame({"a": feature, "b": attribute}).n_unique() == n_values:
         warn(
-            f"Column {quoted(name)} restates the attribute "
-            f"{quoted(other)}, so a model that reads it is not blind. Leave "
-            "it out with --ignore."
+            f"Column {quoted(name)} restates the attribute {quoted(other)}, so a model "
+            "that reads it is not blind. Leave it out with --ignore."
         )

@@ -61,7 +61,7 @@ def train_and_audit(table: Table, args: Namespace) -> Audit:
         numbers, categories = _read_features(features, args.categorical, y)
         caveats = suspects.warn_of_repeated_people(table)
         for feature, attribute in product((numbers | categories).items(), X.items()):
-            suspects.warn_of_restated_attribute(*feature, *attribute)
+            suspects.warn_of_coarser_attribute(*feature, *attribute)
     widths = {n: min(s.n_unique(), MAX_CATEGORIES) for n, s in categories.items()}
     limits.check_cells(table.n_rows, width + len(numbers) + sum(widths.values()))
 

@@ -118,7 +118,7 @@ class TestParts:
         [
             ("y,old,new\n1,1,1\n1,,1\n", "'old' is empty in line 3 of '{}'"),
             ("y,old,new\n1,1\n", "In '{}': Line 2 is cut short"),
-            ("y,old,new,group\n1,1,1,\n1,1,,\n", "'new' is empty in line 3 of '{}'"),
+            ("y,old,new,id\n1,1,1,7\n", "they differ in 'id'"),
             ("y;old;new\n1;1;1\n", "'{}' are not parts of one table"),
         ],
     )
@@ -126,6 +126,10 @@ class TestParts:
         path = Path("out/group=a/part-1.csv")
         path.write_text(text)
         assert message.format(path) in audit("out").error
+
+    def test_a_column_in_the_file_comes_before_its_folder(self, audit):
+        Path("out/group=a/part-0.csv").write_text("Group,y,old,new\nz,1,1,1\n")
+        assert audit("out/group=a").sizes == {("z",): 1}
 
     def test_a_part_is_never_overwritten(self, audit):
         result = audit("out", "--output", "out/group=a/part-0.csv")

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import numpy as np
@@ -216,10 +217,12 @@ def test_a_restated_attribute_gets_a_warning(people, save, train):
     people["years"] = people["age"] // 5 * 5
     people["band"] = np.where(people["years"] < 40, "young", "old")
     path = save(people.drop(columns="age"))
-    for attribute, feature in [("band", "years"), ("years", "band")]:
-        err = train(path, groups=attribute).err
-        assert f"'{feature}' restates the attribute '{attribute}'" in err
-        assert err.count("restates") == 1
+    err = train(path, groups="band").err
+    assert re.search("reads 'years', which .* 'band'.*--ignore", err)
+    assert err.count("blind model") + err.count("restates") == 1
+    err = train(path, groups="years").err
+    assert "'band' restates the attribute 'years'" in err
+    assert err.count("restates") == 1
 
 
 def test_a_copy_of_the_target_gets_a_warning(people, save, train):

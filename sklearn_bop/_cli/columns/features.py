@@ -39,7 +39,8 @@ def least_width(column: Column, categorical: bool) -> int:
         return 0
     head = column.table.frame.head(2000).select(text_of(column)).collect()
     texts = head.to_series().drop_nulls()
-    words = (~texts.str.contains(r"^\W*\d|\d{4}$")).sum() > len(texts) / 2
+    # Too many words for a column of numbers, or of dates such as "May 5, 2024".
+    words = (~texts.str.contains(r"^\W*\d|\d, \d{4}")).sum() > len(texts) / 2
     n_values = texts.n_unique()
     return n_values if n_values > 1 and (categorical or words) else int(n_values > 1)
 

@@ -1,5 +1,6 @@
 """Open a Parquet file, leaving its rows on disk if Polars can read them, or Feather."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from sklearn_bop._cli import limits
 from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.names import clean, is_among, unknown_column
+from sklearn_bop._cli.files.names import clean, is_among, is_needed, unknown_column
 from sklearn_bop._cli.files.table import Request, Table
 
 
@@ -27,9 +28,11 @@ def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
     file = pa.BufferReader(source) if isinstance(source, bytes) else str(source)
     try:
         if kind == "Parquet":
-            schema = parquet.read_schema(file)
+            reader = parquet.ParquetFile(file)
+            schema, read = reader.schema_arrow, reader.read
         else:
             schema = pa.ipc.open_file(file).schema
+            read = partial(feather.read_table, file)
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"Cannot read the file as {kind}: {error} Export it again."
@@ -38,25 +41,7 @@ def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
     if kind == "Parquet" and not any(map(_needs_pandas, schema)):
         frame = pl.scan_parquet(source, glob=False)
     else:
-        if any(map(_needs_pandas, schema)):
-            import_module("pandas.core.arrays.arrow.extension_types")
-        read = (
-            parquet.ParquetFile(file).read
-            if kind == "Parquet"
-            else partial(feather.read_table, file)
-        )
-        used = [
-            n for n in schema.names if request.training or is_among(n, request.names)
-        ]
-        limits.check_cells(read(schema.names[:1]).num_rows, len(used))
-        if absent := [
-            n for n in request.names if not any(is_among(u, [n]) for u in used)
-        ]:
-            raise unknown_column(absent[0], schema.names)
-        loaded = read(used)
-        frame = pl.LazyFrame(
-            {name: _from_arrow(loaded, name, request) for name in used}
-        )
+        frame = _load(read, schema, request)
     types = frame.collect_schema()
     # Renamed first, because Polars reads a name like "^a$" or "*" as a pattern.
     keys = {name: f"c{i}" for i, name in enumerate(types)}
@@ -73,6 +58,21 @@ def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
         on_disk=True,
         index=frozenset(clean(name) for name in index if isinstance(name, str)),
     )
+
+
+def _load(
+    read: Callable[..., pa.Table], schema: pa.Schema, ask: Request
+) -> pl.LazyFrame:
+    """Have PyArrow read the columns that may be needed."""
+    if any(map(_needs_pandas, schema)):
+        import_module("pandas.core.arrays.arrow.extension_types")
+    for name in ask.names:
+        if not any(is_among(cell, [name]) for cell in schema.names):
+            raise unknown_column(name, schema.names)
+    needed = [name for name in schema.names if is_needed(name, ask)]
+    limits.check_cells(read(columns=schema.names[:1]).num_rows, len(needed))
+    table = read(columns=needed)
+    return pl.LazyFrame({name: _from_arrow(table, name, ask) for name in needed})
 
 
 def _needs_pandas(field: pa.Field) -> bool:

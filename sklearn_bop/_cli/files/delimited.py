@@ -11,6 +11,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import polars as pl
@@ -57,7 +58,6 @@ def to_utf8(data: bytes, encoding: str | None) -> bytes:
                 "garbled, give --encoding."
             )
         data = data if match.encoding == "utf_8" else str(match).encode()
-        del match
     else:
         try:
             data = data.decode(encoding).encode()
@@ -117,6 +117,12 @@ class _Text:
         """Drop the lines above `line`."""
         above = islice(io.BytesIO(self.data), line - self.first_line)
         return replace(self, data=self.data[sum(map(len, above)) :], first_line=line)
+
+    def last_rows(self) -> list[list[str]]:
+        """Split the last three rows, where a summary would be."""
+        end = self.data[-(1 << 16) :].decode(errors="ignore").rstrip().split("\n")[-10:]
+        rows = replace(self, data="\n".join(end).encode()).records()
+        return [cells for _, cells in rows][-3:]
 
     def tidied(self) -> tuple["_Text", bool]:
         """Empty the blank rows, and drop the spaces around quoted cells.
@@ -178,10 +184,8 @@ def _read(text: _Text, header: Header, request: Request) -> Table:
     named = max(i for i, name in enumerate(header.cells, 1) if name)
     # A separator may end the header, or every row.
     width = max(named, len(head[0][1])) if head else named
-    header_width, header = (
-        len(header.cells),
-        replace(header, cells=header.cells[:width]),
-    )
+    header_width = len(header.cells)
+    header = replace(header, cells=header.cells[:width])
     spare = [f"c{i}" for i in range(header_width, width)]
 
     def checked_lines() -> Sequence[int]:
@@ -193,30 +197,19 @@ def _read(text: _Text, header: Header, request: Request) -> Table:
         return lines
 
     def read(keys: list[str]) -> pl.DataFrame:
+        parse = partial(_parse, text, head, width, keys + spare)
         try:
-            frame = _parse(
-                text, head, width, keys + spare, block=4096 * max(width, 256)
-            )
+            frame = parse(block=4096 * max(width, 256))
         except pa.ArrowInvalid:  # A row does not fit the table, or else the block.
             checked_lines()
-            frame = _parse(text, head, width, keys + spare, block=len(text.data))
+            frame = parse(block=len(text.data))
         if any(filled(frame[key].unique()) for key in spare):
             checked_lines()
         return frame
 
-    n_lines = text.data.count(b"\n") - text.data.endswith(b"\n")
-    lines = range(header.line + 1, header.line + 1 + n_lines)
-    last = b"\n".join(text.data[-(1 << 16) :].rstrip().split(b"\n")[-10:])
-    tail = replace(text, data=last.decode(errors="ignore").encode()).records()
-    last_rows = [cells for _, cells in tail][-3:]
-    table = make_table(
-        header,
-        lines if row_per_line else checked_lines(),
-        last_rows,
-        read,
-        request,
-        "line",
-    )
+    end = header.line + text.data.count(b"\n") - text.data.endswith(b"\n")
+    lines = range(header.line + 1, end + 1) if row_per_line else checked_lines()
+    table = make_table(header, lines, text.last_rows(), read, request, "line")
     return replace(table, separator=text.separator)
 
 

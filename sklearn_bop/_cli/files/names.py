@@ -11,7 +11,7 @@ import polars as pl
 
 from sklearn_bop._cli.console import listed, note, quoted
 from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.table import Column, Table
+from sklearn_bop._cli.files.table import Column, Request, Table
 
 BLANKS = " \t\r\n\x00\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _COPY_NUMBER = re.compile(r"#\d+$")
@@ -45,6 +45,12 @@ def names_a_person(name: str) -> bool:
 def is_among(cell: str, names: Iterable[str]) -> bool:
     """Tell whether one of some names on the command line can mean a header cell."""
     return any(fold(cell) in (fold(name), stem(name)) for name in names)
+
+
+def is_needed(cell: str, request: Request) -> bool:
+    """Tell whether the column under a header cell has to be read."""
+    asked = is_among(cell, [*request.names, *request.optional])
+    return request.training or asked or names_a_person(cell)
 
 
 def unknown_column(name: str, header: Iterable[str]) -> InputError:

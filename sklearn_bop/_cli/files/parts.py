@@ -63,14 +63,14 @@ def _read_part(path: Path, request: Request) -> Table | None:
     values = {unquote(name): unquote(value) for name, value in folders}
     inside = [name for name in request.names if fold(name) not in map(fold, values)]
     try:
-        table = _read(path, replace(request, names=inside))
+        table = _read(path, replace(request, names=inside, optional=request.names))
     except InputError as error:
         raise InputError(f"In {str(path)!r}: {error}") from error
     if table is None or not table.n_rows:
         return None
     frame, names = table.frame, dict(table.names)
     for i, (name, value) in enumerate(values.items()):
-        if name not in table.names.values():
+        if fold(name) not in map(fold, table.names.values()):
             cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
             frame = frame.with_columns(pl.lit(cell, pl.String).alias(f"p{i}"))
             names[f"p{i}"] = name

@@ -105,13 +105,8 @@ def make_table(
     unit: str,
 ) -> Table:
     """Have `read` fetch the columns that are needed, by the keys c0, c1 and so on."""
-    titles = {
-        f"c{i}": name
-        for i, name in enumerate(header.cells)
-        if request.training
-        or names.is_among(name, request.names)
-        or names.names_a_person(name)
-    }
+    every = enumerate(header.cells)
+    titles = {f"c{i}": name for i, name in every if names.is_needed(name, request)}
     labels = {
         (f"c{cells.index(first)}", first.strip(" :").lower())
         for cells in last_rows
@@ -158,13 +153,10 @@ def _asked(header: Header, request: Request) -> list[int]:
 
 def _holds(cells: pl.Series, word: str) -> pl.Expr:
     """Mark the cells that are `word`, whatever their case and outer blanks."""
-    coded = isinstance(cells.dtype, pl.Enum)
-    texts = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else cells
+    texts = getattr(cells.dtype, "categories", cells)
     ends = BLANKS + ":"
     same = texts.str.strip_chars(ends).str.to_lowercase() == word.strip(ends).lower()
-    if coded:
-        return pl.col(cells.name).is_in(texts.filter(same).to_list())
-    return pl.lit(same)
+    return pl.col(cells.name).is_in(texts.filter(same).unique().to_list())
 
 
 def _is_summary(columns: pl.DataFrame, row: int, word: str) -> bool:

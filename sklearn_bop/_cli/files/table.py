@@ -15,6 +15,8 @@ class Request:
 
     names: Sequence[str]
     """Columns that must exist. They tell the header from a title above it."""
+    optional: Sequence[str] = ()
+    """Columns to read if they exist."""
     training: bool = False
     features: Sequence[str] = ()
     ignored: Sequence[str] = ()
