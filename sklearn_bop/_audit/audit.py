@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn_bop._audit import combining, storage
-from sklearn_bop._audit.caveats import hidden_harm, list_caveats
+from sklearn_bop._audit.alerts import hidden_harm
+from sklearn_bop._audit.caveats import list_caveats
 from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
 from sklearn_bop._audit.impact import Impact
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
@@ -310,8 +311,13 @@ class Audit:
         # sum() starts from 0.
         return self if type(other) is int and other == 0 else NotImplemented
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, title: str | None = None) -> str:
         """Return the report as a section that is ready to paste into a model card.
+
+        Parameters
+        ----------
+        title : str, optional
+            The heading; by default, "Personalization audit".
 
         Examples
         --------
@@ -323,10 +329,15 @@ class Audit:
         **CERTIFIED:** the only group gains from personalization, judged by accuracy.
         ...
         """
-        return render_markdown(summarize(self._findings, self._provenance))
+        return render_markdown(summarize(self._findings, self._provenance), title)
 
-    def to_html(self) -> str:
+    def to_html(self, title: str | None = None) -> str:
         """Return the report and its plot as one page that loads and runs nothing.
+
+        Parameters
+        ----------
+        title : str, optional
+            The heading; by default, "Personalization audit".
 
         Examples
         --------
@@ -335,7 +346,7 @@ class Audit:
         >>> "<title>Personalization audit: CERTIFIED</title>" in audit.to_html()
         True
         """
-        return render_page(summarize(self._findings, self._provenance))
+        return render_page(summarize(self._findings, self._provenance), title)
 
     def _repr_html_(self) -> str:
         return render_fragment(summarize(self._findings, self._provenance))

@@ -25,9 +25,9 @@ def add_to_model_card(
 ) -> Card:
     r"""Write an audit into a model card, in place of any earlier one.
 
-    A Hugging Face card also gets eval results: the verdict, the BoP, its bounds and
-    both models' overall performance. They need a model name, so a card that has none
-    is named "model". Nothing is saved or uploaded.
+    A Hugging Face card also gets eval results: the verdict, the BoP and its bounds,
+    both models' overall performance, and the impact. They need a model name, so a card
+    that has none is named "model". Nothing is saved or uploaded.
 
     Parameters
     ----------
@@ -154,20 +154,37 @@ def _results(summary: Summary) -> list[tuple[str, str, str | float]]:
     value, scope = verdict.stamp(summary).lower(), ""
     if not summary.included.all():
         scope = " among included groups"
-        value += (
-            f"; covers {summary.included.sum():,} of {len(summary.groups):,} groups"
-        )
-    if summary.harmed_excluded.any():
-        value += "; an excluded group would be refuted"
+        value += f"; covers {summary.included.sum():,} of {len(summary.n):,} groups"
+    warnings = "".join(f"; {alert.brief}" for alert in summary.alerts)
     question = f"Every group's gain in {summary.metric} exceeds {summary.epsilon:.15g}?"
     bop = f"Smallest gain in {summary.metric} (BoP){scope}"
     level = summary.level(summary.alpha)
     (low, high), (blind, personalized) = summary.bop_interval, summary.overall
-    return [
-        ("bop_verdict", question, value),
+    results: list[tuple[str, str, str | float]] = [
+        ("bop_verdict", question, value + warnings),
         ("bop", bop, float(summary.bop)),
         ("bop_low", f"{bop}, {level} lower bound", float(low)),
         ("bop_high", f"{bop}, {level} upper bound", float(high)),
         ("bop_blind", f"Blind {summary.metric}", float(blind)),
         ("bop_personalized", f"Personalized {summary.metric}", float(personalized)),
     ]
+    if impact := summary.impact:
+        gain, (low, high) = f"Overall gain in {summary.metric}", impact.gain_interval
+        results += [
+            ("bop_finding", "Finding on the average", impact.finding + warnings),
+            ("bop_gain", gain, float(impact.gain)),
+            ("bop_gain_low", f"{gain}, {level} lower bound", float(low)),
+            ("bop_gain_high", f"{gain}, {level} upper bound", float(high)),
+            (
+                "bop_max_harm",
+                f"Average harm, {level} upper bound",
+                float(impact.max_harm),
+            ),
+            (
+                "bop_max_benefit",
+                f"Average benefit, {level} upper bound",
+                float(impact.max_benefit),
+            ),
+            ("bop_margin", "Largest change taken not to matter", float(impact.margin)),
+        ]
+    return results

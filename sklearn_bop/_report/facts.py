@@ -1,13 +1,14 @@
-"""The main figures, the conditions of the guarantee, and the method."""
-
-from dataclasses import dataclass
+"""What a report says around its table, in the order in which every format says it."""
 
 import numpy as np
 
-from sklearn_bop._arguments import argument
-from sklearn_bop._report.summary import Summary
-from sklearn_bop._report.units import UNKNOWN, chance
-from sklearn_bop._text import count
+from sklearn_bop._arguments import advice, argument
+from sklearn_bop._report import verdict
+from sklearn_bop._report.labels import spell_apart
+from sklearn_bop._report.next_step import next_step
+from sklearn_bop._report.summary import Fact, Summary
+from sklearn_bop._report.units import UNKNOWN, at_least, chance, rate
+from sklearn_bop._text import count, first_few
 
 TITLE = "Personalization audit"
 CAVEATS = "Caveats and conditions"
@@ -19,95 +20,195 @@ SOURCES = {
     "out_of_fold": "predicted out of fold",
     "training_rows": "some or all used in training",
 }
+_MOST_ATTRIBUTES = 10
 
 
-@dataclass(frozen=True)
-class Fact:
-    """A statement under a short name, which may end in a line of code."""
-
-    name: str
-    text: str
-    code: str = ""
+def _listed(names: list[str]) -> str:
+    *most, last = first_few(names, _MOST_ATTRIBUTES)
+    return f"{', '.join(most)} and {last.removeprefix('and ')}" if most else last
 
 
-def definition(summary: Summary) -> str:
-    """Say what is compared, for a reader who knows nothing of the method."""
-    direction = "higher" if summary.higher_is_better else "lower"
-    unit = ", in percentage points," if summary.right_or_wrong else ""
-    return (
-        "The personalized model reads group attributes; the blind model does not. A "
-        f"group's gain is how much {direction}{unit} its {summary.metric} is with the "
-        "personalized model. The smallest gain is the benefit of personalization (BoP)."
+def _compared(summary: Summary) -> Fact:
+    hidden, attributes = (
+        list(spell_apart(summary.compared).values()),
+        summary.labels.attributes,
     )
-
-
-def _bop(summary: Summary) -> str:
-    if np.isnan(summary.bop):
-        return "unknown: no included group can be measured"
-    units, (low, high) = summary.units, summary.bop_interval
-    worst = np.flatnonzero(summary.included & ~np.isnan(summary.gain))[0]
-    interval = f"{summary.level(2 * summary.alpha)} interval"
-    if not summary.judged[summary.included].any():
-        interval = "no interval"
-    elif low == -np.inf:
-        interval += f" up to {units.high(high)}, with no lower end"
-    else:
-        interval += f" {units.low(low)} to {units.high(high)}"
-    estimate = units.named(units.gain(summary.bop))
-    if not summary.included.all():
-        estimate += " among included groups"
-    return f"{estimate}, on {count(summary.n[worst], 'row')} (BoP; {interval})"
-
-
-def figures(summary: Summary) -> list[Fact]:
-    """Return the BoP, both models' performance, and what was audited."""
-    blind, personalized = map(summary.units.score, summary.overall)
-    overall = f"{summary.metric} {blind} blind, {personalized} personalized"
-    if blind == UNKNOWN:
-        overall = f"{summary.metric} cannot be measured"
     row = "row" if summary.counted_rows == "all" else f"{summary.counted_rows} row"
-    attributes = ", ".join(summary.labels.attributes)
-    groups = f"{len(summary.groups):,}, by {attributes}"
+    row = f"weighted {row}" if summary.weighted else row
+    groups = count(len(summary.n), "group")
+    if hidden != attributes:
+        groups += f" by {_listed(attributes)}"
+    text = (
+        f"A personalized model that reads {_listed(hidden)}, against a blind one that "
+        f"does not, on {count(summary.n.sum(), row)} in {groups}, "
+        f"{SOURCES[summary.source]}."
+    )
+    if (threshold := summary.settings.get("threshold")) is not None:
+        text += f" Both say positive from a probability of {threshold:.12g}."
+    return Fact("Compared", text)
+
+
+def _interval(summary: Summary, low: float, high: float) -> str:
+    units, name = summary.units, f"{summary.level(2 * summary.alpha)} interval"
+    if low == -np.inf:
+        if high == np.inf:
+            return "no interval"
+        return f"{name} up to {units.high(high)}, with no lower end"
+    return f"{name} {units.low(low)} to {units.high(high)}"
+
+
+def _overall(summary: Summary) -> Fact:
+    units, metric = summary.units, summary.metric[0].upper() + summary.metric[1:]
+    blind, personalized = map(units.score, summary.overall)
+    if blind == UNKNOWN:
+        return Fact("Overall", f"{metric} cannot be measured.")
+    text = f"{metric} {blind} blind, {personalized} personalized"
+    if impact := summary.impact:
+        gain = units.named(units.gain(impact.gain))
+        text += f": a gain of {gain} ({_interval(summary, *impact.gain_interval)})"
+    changes = [
+        f"{errors.title} {rate(errors.overall[0])} to {rate(errors.overall[1])}"
+        for errors in summary.error_rates
+        if errors.title != summary.metric
+    ]
+    if changes:
+        text += f". {'; '.join(changes).capitalize()}"
+    return Fact("Overall", f"{text}.")
+
+
+def _cause(summary: Summary) -> list[Fact]:
+    """Say whether a gain or a loss is known to be due to the attributes."""
+    gaining, impact = summary.passing & (summary.epsilon >= 0), summary.impact
+    claims = {"gaining": gaining, "harmed": summary.harmed}
+    if summary.placebos is None:
+        overall = False
+        if impact and impact.finding != "negligible":
+            overall = impact.gain_interval[0] > 0 or impact.gain_interval[1] < 0
+        if not (overall or gaining.any() or summary.harmed.any()):
+            return []
+        trainer = advice(python="the auditor", command="the command")
+        text = (
+            "This is about these two fitted models, and a useless attribute can give "
+            f"such a result too: to check, have {trainer} train them with "
+            f"{argument('n_placebos', 19)}."
+        )
+        return [Fact("Cause", text)]
+    number = count(summary.placebos.gains.shape[1], "model")
+    parts = [
+        f"{(flags & summary.placebos.beyond).sum():,} of the "
+        f"{count(flags.sum(), f'{kind} group')}"
+        for kind, flags in claims.items()
+        if flags.any()
+    ]
+    text = f"As placebos, {number} were trained on shuffled attributes."
+    if parts:
+        text += f" The change is beyond theirs for {' and '.join(parts)}."
+    return [Fact("Cause", text)]
+
+
+def opening(summary: Summary) -> list[Fact]:
+    """Say what was compared, what is shown, what is not, and what to do."""
     return [
-        Fact("Smallest gain", _bop(summary)),
-        Fact("Overall", overall),
-        Fact("Data", f"{count(summary.n.sum(), row)}, {SOURCES[summary.source]}"),
-        Fact("Groups", groups),
+        _compared(summary),
+        *verdict.finding(summary),
+        _overall(summary),
+        *verdict.who(summary),
+        *_cause(summary),
+        next_step(summary),
     ]
 
 
-def conditions(summary: Summary) -> str:
-    """State the guarantee, and when it holds."""
+def _smallest_gain(summary: Summary) -> Fact:
+    if np.isnan(summary.bop):
+        return Fact("BoP", "Unknown: no included group can be measured.")
+    units = summary.units
+    worst = np.flatnonzero(summary.included & ~np.isnan(summary.gain))[0]
+    interval = _interval(summary, *summary.bop_interval)
+    if not summary.judged[summary.included].any():
+        interval = "no interval"
+    group = "group" if summary.included.all() else "included group"
+    where = f"on {count(summary.n[worst], 'row')}"
+    if summary.small[worst]:
+        where += ", too few to judge"
+    text = (
+        f"The benefit of personalization, the smallest gain of any {group}, is "
+        f"{units.named(units.gain(summary.bop))} {where} "
+        f"({interval})."
+    )
+    return Fact("BoP", text)
+
+
+def details(summary: Summary) -> list[Fact]:
+    """Return the figures that follow the table."""
+    found = [_smallest_gain(summary)]
+    if summary.predictability:
+        names = spell_apart(summary.predictability)
+        ranked = sorted(summary.predictability.items(), key=lambda item: -item[1])
+        scores = _listed([f"{names[name]} {score:.2f}" for name, score in ranked])
+        text = (
+            "How well the blind model's columns predict each attribute, as an AUC from "
+            f"0.5 (not at all) to 1 (fully): {scores}. What they reveal of an "
+            "attribute is open to both models, and is not counted as its gain."
+        )
+        found.append(Fact("Proxies", text))
+    return found
+
+
+def caveats(summary: Summary) -> list[str]:
+    """List the caveats, and then the guarantee and when it holds."""
     risk = chance(summary.alpha)
     if summary.approximate:
-        opening = f"A wrong verdict can be likelier than the nominal {risk}, even if"
+        guarantee = f"A wrong verdict can be likelier than the nominal {risk}, even if"
     else:
-        opening = (
-            f'The chance of a wrong "certified", and of a wrong "refuted", is at most '
-            f"{risk} if"
+        guarantee = (
+            'The chance of a wrong "certified", of a wrong "refuted", and that any one '
+            f"bound fails, is at most {risk} if"
         )
-    return (
-        f"{opening} {summary.conditions}. The verdict is about each included group's "
-        "average, not subgroups, individuals or absent groups."
-    )
+    return [
+        *summary.caveats,
+        f"{guarantee} {summary.conditions}. The verdict is about each included group's "
+        "average, not subgroups, individuals or absent groups.",
+    ]
+
+
+def _limit(summary: Summary) -> list[Fact]:
+    """Say what the minimax bound implies for groups of these sizes."""
+    if summary.minimax is None:
+        return []
+    separation, error = summary.minimax
+    size = summary.units.size(summary.units.exact(separation))
+    task = f"telling a BoP of 0 or less from one of {size} or more"
+    if error < 0.01:
+        text = f"At these group sizes, the minimax bound does not rule out {task}."
+    else:
+        text = (
+            f"At these group sizes, any test for {task} has, in the worst case, two "
+            f"error rates that add up to at least {at_least(error)}, where 1 is "
+            "guessing. This minimax bound is not the chance that a verdict is wrong."
+        )
+    return [Fact("Limit", text)]
 
 
 def method(summary: Summary) -> list[Fact]:
     """Return what a reviewer needs to repeat the audit."""
+    text = (
+        f"Each group is tested by {summary.method}. Certifying needs every included "
+        "group to pass. Refuting, and each group's status, allow for their number. The "
+        "estimated BoP tends to be too low, most of all with small groups."
+    )
     settings = ", ".join(argument(*setting) for setting in summary.settings.items())
-    return [
-        Fact(
-            "Method",
-            f"Each group is tested by {summary.method}. Certifying needs every "
-            "included group to pass; refuting is corrected for their number "
-            "(Bonferroni). A group's status is certified by Hochberg's procedure and "
-            "refuted by Holm's. The estimated BoP tends to be too low, most of all "
-            "with small groups.",
-        ),
-        Fact("Settings", "", settings),
-    ]
+    return [Fact("Method", text), *_limit(summary), Fact("Settings", "", code=settings)]
 
 
 def signature(summary: Summary) -> str:
     """Return the last line of a report."""
     return f"{SIGNATURE} {summary.version}."
+
+
+def check_title(title: str | None) -> str:
+    """Return the user's title, or else the usual one."""
+    if title is None:
+        return TITLE
+    if not isinstance(title, str) or not title.strip():
+        raise ValueError(f"{argument('title')} must be some text, but got {title!r}.")
+    return title.strip()

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from sklearn_bop._report import facts, reasons, verdict
-from sklearn_bop._report.facts import Fact
-from sklearn_bop._report.group_table import tabulate
-from sklearn_bop._report.summary import Summary
+from sklearn_bop._report import facts, verdict
+from sklearn_bop._report.group_table import Table, tables
+from sklearn_bop._report.summary import Fact, Summary
 from sklearn_bop._text import printable
 
-_ROWS = 50
+_ROWS = 25
 # Entities, because not every dialect honours a backslash before these.
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "|": "&#124;"}
 _MARKUP = re.compile(
@@ -26,7 +25,7 @@ _MARKUP = re.compile(
 def escape(text: str) -> str:
     """Keep `text` as text on one line, whatever it holds."""
     text = _MARKUP.sub(lambda m: _ENTITIES.get(m[0], "\\" + m[0]), printable(text))
-    return re.sub(r"^(\d+)([.)])", r"\1\\\2", text)  # a numbered list
+    return re.sub(r"^(\d+)([.)])(?!\S)", r"\1\\\2", text)  # a numbered list
 
 
 def _code(text: str) -> str:
@@ -35,47 +34,40 @@ def _code(text: str) -> str:
     return f"{fence}{text}{fence}"
 
 
+def _bullets(items: Sequence[str], indent: str = "") -> list[str]:
+    return [f"{indent}- {escape(item)}" for item in items]
+
+
 def _facts(found: Sequence[Fact]) -> str:
-    return "\n".join(
-        " ".join(
-            filter(None, [f"- **{f.name}:**", escape(f.text), f.code and _code(f.code)])
-        )
-        for f in found
-    )
+    lines = []
+    for fact in found:
+        parts = f"- **{fact.name}:**", escape(fact.text), fact.code and _code(fact.code)
+        lines += [" ".join(filter(None, parts)), *_bullets(fact.items, "  ")]
+    return "\n".join(lines)
 
 
-def _bullets(items: Sequence[str]) -> str:
-    return "\n".join(f"- {escape(item)}" for item in items)
-
-
-def _table(summary: Summary) -> list[str]:
-    table = tabulate(summary, _ROWS)
-    lines = [table.header, [":--" if s == "<" else "--:" for s in table.sides]]
-    for name, *numbers, status in table.rows:
-        status = f"**{escape(status)}**" if "refuted" in status else escape(status)
-        lines.append([escape(name), *numbers, status])
-    rows = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return [rows, *map(escape, table.notes)]
+def _grid(table: Table) -> str:
+    lines = [table.header, [":--" if side == "<" else "--:" for side in table.sides]]
+    for row, status in zip(table.rows, table.statuses, strict=True):
+        *cells, last = map(escape, row)
+        lines.append([*cells, f"**{last}**" if status == "refuted" else last])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def render_body(summary: Summary) -> str:
     """Write all but the heading. It has no headings, so it fits at any depth."""
     blocks = [f"**{verdict.stamp(summary)}:** {escape(verdict.headline(summary))}"]
-    for callout in verdict.callouts(summary):
-        text = escape(callout.text)
-        blocks.append(f"**Warning:** {text}" if callout.warning else text)
-        blocks.append(_bullets(callout.groups))
-    blocks += [escape(facts.definition(summary)), _facts(facts.figures(summary))]
-    blocks += _table(summary)
-    if found := reasons.reasons(summary) + reasons.limits(summary):
-        blocks += [f"**{reasons.HEADING}**", _facts(found)]
-    blocks.append(f"**{facts.CAVEATS}**")
-    blocks.append(_bullets([*summary.caveats, facts.conditions(summary)]))
+    blocks += [f"**Warning:** {escape(alert.text)}" for alert in summary.alerts]
+    blocks.append(_facts(facts.opening(summary)))
+    for table in tables(summary, _ROWS):
+        blocks += [_grid(table), escape(" ".join(table.notes))]
+    blocks.append(_facts(facts.details(summary)))
+    blocks += [f"**{facts.CAVEATS}**", "\n".join(_bullets(facts.caveats(summary)))]
     blocks += [f"**{facts.METHOD}**", _facts(facts.method(summary))]
     blocks.append(escape(facts.signature(summary)))
-    return "\n\n".join(filter(None, blocks))
+    return "\n\n".join(blocks)
 
 
-def render_markdown(summary: Summary) -> str:
+def render_markdown(summary: Summary, title: str | None = None) -> str:
     """Write a section that is ready to paste into a model card."""
-    return f"## {facts.TITLE}\n\n{render_body(summary)}\n"
+    return f"## {escape(facts.check_title(title))}\n\n{render_body(summary)}\n"

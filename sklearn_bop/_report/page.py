@@ -3,16 +3,16 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from sklearn_bop._report import facts, reasons, verdict
+from sklearn_bop._report import facts, verdict
 from sklearn_bop._report.chart import Chart
-from sklearn_bop._report.group_table import tabulate
+from sklearn_bop._report.group_table import tables
 from sklearn_bop._report.summary import Summary
 from sklearn_bop._text import count, printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_NAMED = 15
+_NAMED = 12
 _PAGE_ROWS = 1000
 _NOTEBOOK_ROWS = 200
 
@@ -28,7 +28,7 @@ def _templates() -> "Environment":
         # A notebook typesets what lies between two dollar signs in one run of text.
         return escape(printable(str(value))).replace("$", Markup("<span>$</span>"))
 
-    return Environment(
+    templates = Environment(
         loader=PackageLoader("sklearn_bop._report"),
         autoescape=True,
         finalize=as_text,
@@ -37,21 +37,23 @@ def _templates() -> "Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    templates.filters["printable"] = printable
+    return templates
 
 
-def _render(template: str, summary: Summary, rows: int) -> str:
+def _render(template: str, summary: Summary, rows: int, title: str | None) -> str:
     html = (
         _templates()
         .get_template(template)
         .render(
             summary=summary,
             facts=facts,
-            reasons=reasons,
+            title=facts.check_title(title),
             verdict=verdict,
             count=count,
             chart=Chart(summary, _NAMED),
-            table=tabulate(summary, _NAMED),
-            long_table=tabulate(summary, rows),
+            tables=tables(summary, _NAMED),
+            long_tables=tables(summary, rows),
         )
     )
     # ASCII reads the same whatever encoding the caller saves it in.
@@ -60,9 +62,9 @@ def _render(template: str, summary: Summary, rows: int) -> str:
 
 def render_fragment(summary: Summary) -> str:
     """Write the report for a place inside another page."""
-    return _render("notebook.html", summary, _NOTEBOOK_ROWS)
+    return _render("notebook.html", summary, _NOTEBOOK_ROWS, None)
 
 
-def render_page(summary: Summary) -> str:
+def render_page(summary: Summary, title: str | None = None) -> str:
     """Write a page that loads nothing and runs nothing."""
-    return _render("page.html", summary, _PAGE_ROWS)
+    return _render("page.html", summary, _PAGE_ROWS, title)

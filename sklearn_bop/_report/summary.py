@@ -3,17 +3,60 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._report.labels import Labels
-from sklearn_bop._report.units import Units, confidence
+from sklearn_bop._report.units import Units, confidence, percent
+from sklearn_bop._text import count
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
+
+# This only sorts undecided groups for the reader; no test depends on it.
+SMALL = 100
+
+
+class Fact(NamedTuple):
+    """A statement under a short name. A line of code, or a list, may follow it."""
+
+    name: str
+    text: str
+    items: Sequence[str] = ()
+    code: str = ""
+
+
+class Alert(NamedTuple):
+    """A caveat that stands beside the verdict.
+
+    A plot has room only for `brief`. A `remedy` comes before the usual advice, or in
+    its place if the alert `voids` it.
+    """
+
+    brief: str
+    text: str
+    remedy: str = ""
+    voids: bool = False
+
+
+class ErrorRate(NamedTuple):
+    """One of the two error rates of decisions: overall, and in each group."""
+
+    title: str
+    overall: tuple[float, float]
+    blind: Floats
+    personalized: Floats
+    rises: Flags
+
+
+class Placebos(NamedTuple):
+    """The gains of models trained on shuffled attributes, a column for each."""
+
+    gains: Floats
+    beyond: Flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,23 +65,28 @@ class Summary:
 
     Attributes
     ----------
-    metric, method : str
-        What a reader calls the metric, and how one group is tested.
-    counted_rows : {"all", "negative", "positive"}
-        The rows that the metric counts.
-    source : {"held_out", "predictions", "out_of_fold", "training_rows"}
-        Where the predictions came from.
-    settings : mapping
-        The arguments that set the question.
-    wins, losses : ndarray or None
-        None unless the metric is right-or-wrong.
-    passes : ndarray of bool
-        The groups whose own test, uncorrected, puts their gain above `epsilon`.
-    obstacles : ndarray of str
-        Why a large-sample method cannot judge a group: "rows", "class", "variance",
-        or else "".
+    impact : Impact or None
+        None unless the metric is a mean over rows.
     minimax : tuple or None
         A separation, and the least worst-case error of any test at it.
+    caveats : sequence of str
+        Those that are not among the `alerts`.
+    metric, method, conditions : str
+        What a reader calls the metric, how a group is tested, and what that assumes.
+    points : bool
+        Whether the metric is a share, so that gains are in percentage points.
+    counted_rows : {"all", "negative", "positive"}
+        The rows that the metric counts.
+    settings : mapping
+        The arguments that set the question.
+    compared : sequence of str
+        The attributes that only the personalized model reads.
+    harmed : ndarray of bool
+        The groups that are shown to lose, whatever their status.
+    rare_loss : ndarray of bool
+        The groups that are not refuted, yet are shown to lose on a rare class.
+    obstacles : ndarray of str
+        Why the method cannot judge a group: a key such as "rows", or else "".
     """
 
     verdict: str
@@ -46,25 +94,32 @@ class Summary:
     source: str
     epsilon: float
     alpha: float
+    sequential: bool
     bop: float
     bop_interval: tuple[float, float]
     overall: tuple[float, float]
+    impact: Any
     minimax: tuple[float, float] | None
+    alerts: Sequence[Alert]
     caveats: Sequence[str]
 
     metric: str
     higher_is_better: bool
+    points: bool
     counted_rows: str
-    max_gain: float
+    weighted: bool
     method: str
     conditions: str
     settings: Mapping[str, Any]
     version: str
+    compared: Sequence[str]
+    predictability: Mapping[str, float]
 
-    attributes: Sequence[str]
-    binned: Sequence[str]
-    groups: Sequence[tuple[Any, ...]]
+    labels: Labels
     n: NDArray[np.int64]
+    share: Floats
+    n_clusters: NDArray[np.int64] | None
+    n_effective: Floats | None
     blind: Floats
     personalized: Floats
     wins: NDArray[np.int64] | None
@@ -73,23 +128,16 @@ class Summary:
     low: Floats
     high: Floats
     status: NDArray[np.object_]
-    passes: Flags
     obstacles: NDArray[np.object_]
+    harmed: Flags
     harmed_excluded: Flags
+    rare_loss: Flags
+    error_rates: Sequence[ErrorRate]
+    placebos: Placebos | None
 
     def having(self, status: str) -> Flags:
         """Flag the groups with this status."""
         return np.asarray(self.status == status)
-
-    def level(self, alpha: float) -> str:
-        """Write a confidence level, such as "approximate 95%"."""
-        level = confidence(alpha)
-        return f"approximate {level}" if self.approximate else level
-
-    @property
-    def right_or_wrong(self) -> bool:
-        """Whether the metric is a share of rows, so that gains are in points."""
-        return self.wins is not None
 
     @cached_property
     def included(self) -> Flags:
@@ -97,21 +145,69 @@ class Summary:
         return ~self.having("excluded")
 
     @cached_property
+    def failing(self) -> Flags:
+        """The groups that are shown to lose, or to fall short of the threshold."""
+        return self.having("refuted") | self.harmed | self.harmed_excluded
+
+    @cached_property
+    def passing(self) -> Flags:
+        """The groups that are shown to exceed the threshold."""
+        if self.verdict == "certified":
+            return self.included
+        return self.having("certified")
+
+    @cached_property
     def judged(self) -> Flags:
         """The groups whose bounds say more than the metric's range does."""
         return np.asarray(~np.isnan(self.gain) & (self.obstacles == ""))
 
     @cached_property
-    def labels(self) -> Labels:
-        """The names of the groups."""
-        return Labels(self.attributes, self.groups, self.binned)
+    def sizeable(self) -> Flags:
+        """The groups whose size alone does not keep them from being judged."""
+        rows = self.n if self.n_effective is None else self.n_effective
+        enough = (rows >= SMALL) & (self.obstacles == "")
+        constant = (self.n >= SMALL) & (self.obstacles == "variance")
+        return np.asarray((enough | constant) & ~np.isnan(self.gain))
+
+    @cached_property
+    def small(self) -> Flags:
+        """The groups that are too small to judge: nothing is shown of them."""
+        return ~(self.sizeable | self.passing | self.failing | self.rare_loss)
 
     @cached_property
     def units(self) -> Units:
         """How to write this audit's numbers."""
-        if self.right_or_wrong:
+        if self.points:
             return Units.of_shares(self.epsilon)
-        sizes = np.abs([self.gain, self.low, self.high]).max(axis=0)[self.judged]
-        if not len(sizes):
-            sizes = np.abs(self.gain)
+        sizes = np.abs([self.gain, self.low, self.high]).max(axis=0)
+        telling = self.judged & ~self.small
+        sizes = sizes[telling] if telling.any() else np.abs(self.gain)
         return Units.of_values(self.epsilon, sizes)
+
+    def level(self, alpha: float) -> str:
+        """Write a confidence level, such as "approximate 95%"."""
+        level = confidence(alpha)
+        return f"approximate {level}" if self.approximate else level
+
+    def share_of(self, flags: Flags) -> str:
+        """Write "12% of the rows"."""
+        rows = "rows" if self.counted_rows == "all" else f"{self.counted_rows} rows"
+        rows = f"weighted {rows}" if self.weighted else rows
+        share = 1.0 if flags.all() else self.share[flags].sum()
+        return f"{percent(share)} of the {rows}"
+
+    def extent(self, flags: Flags) -> str:
+        """Write "3 groups (12% of the rows)"."""
+        return f"{count(flags.sum(), 'group')} ({self.share_of(flags)})"
+
+    def pooled(self, values: Floats, flags: Flags) -> float:
+        """Average a column over the rows of some groups, if that has a meaning."""
+        flags = flags & (self.share > 0)
+        if self.impact is None or not flags.any():
+            return np.nan
+        return float(np.average(values[flags], weights=self.share[flags]))
+
+    def largest(self, flags: Flags) -> Positions:
+        """List the flagged groups, those with most rows first."""
+        positions = np.flatnonzero(flags)
+        return positions[np.argsort(-self.share[positions], kind="stable")]

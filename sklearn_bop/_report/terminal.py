@@ -1,39 +1,52 @@
 """The report for a terminal."""
 
-from sklearn_bop._report import facts, reasons, verdict
-from sklearn_bop._report.group_table import tabulate
-from sklearn_bop._report.summary import Summary
+from collections.abc import Iterator, Sequence
+
+from sklearn_bop._report import facts, verdict
+from sklearn_bop._report.group_table import Table, tables
+from sklearn_bop._report.summary import Fact, Summary
 from sklearn_bop._text import align, bullets, fill
 
-_ROWS = 20
+_ROWS = 12
 _STACKED_ROWS = 5
+_INDENT = " " * 10
 
 
-def _table(summary: Summary) -> list[str]:
+def _facts(found: Sequence[Fact]) -> str:
+    lines = []
+    for fact in found:
+        lines.append(fill(fact.text, fact.name.ljust(len(_INDENT)), _INDENT, fact.code))
+        lines += [fill(item, f"{_INDENT}- ", f"{_INDENT}  ") for item in fact.items]
+    return "\n".join(lines)
+
+
+def _grid(table: Table) -> tuple[str, bool]:
+    """Lay out a table, and say whether each group fits on one line."""
+    for columns in table, table.without(["Blind", "Personalized"]):
+        grid = align([columns.header, *columns.rows], columns.sides)
+        if grid.count("\n") == len(table.rows):
+            return grid, True
+    return grid, False
+
+
+def _tables(summary: Summary) -> Iterator[str]:
+    found = tables(summary, _ROWS, counts=False)
     # Long names get lines of their own, and then a long table is cut further.
-    for limit in _ROWS, _STACKED_ROWS:
-        table = tabulate(summary, limit, counts=False)
-        grid = align([table.header, *table.rows], table.sides)
-        if len(summary.groups) <= _ROWS or grid.count("\n") == len(table.rows):
-            break
-    return [grid, "", *map(fill, table.notes)]
+    if len(summary.n) > _ROWS and not _grid(found[0])[1]:
+        found = tables(summary, _STACKED_ROWS, counts=False)
+    for table in found:
+        yield _grid(table)[0]
+        yield fill(" ".join(table.notes))
 
 
 def render_text(summary: Summary) -> str:
-    """Write the report in lines of 88 columns; the table may be a little wider."""
-    blocks = [[fill(f"{verdict.stamp(summary)}: {verdict.headline(summary)}")]]
-    for callout in verdict.callouts(summary):
-        text = f"WARNING: {callout.text}" if callout.warning else callout.text
-        blocks.append([fill(text), *(fill(g, "- ", "  ") for g in callout.groups)])
-    figures = facts.figures(summary)
-    indent = max(len(fact.name) for fact in figures) + 2
-    blocks.append([fill(f.text, f.name.ljust(indent), " " * indent) for f in figures])
-    blocks.append([fill(facts.definition(summary))])
-    blocks.append(_table(summary))
-    if found := reasons.reasons(summary):
-        lines = [fill(f"{f.name}: {f.text}", "- ", "  ", f.code) for f in found]
-        blocks.append([reasons.HEADING, *lines])
-    blocks.append(
-        [facts.CAVEATS, bullets([*summary.caveats, facts.conditions(summary)])]
-    )
-    return "\n\n".join("\n".join(block) for block in blocks)
+    """Write the report in lines of 88 columns; a table may be a little wider."""
+    blocks = [
+        fill(f"{verdict.stamp(summary)}: {verdict.headline(summary)}"),
+        *(fill(f"WARNING: {alert.text}") for alert in summary.alerts),
+        _facts(facts.opening(summary)),
+        *_tables(summary),
+        _facts(facts.details(summary)),
+        f"{facts.CAVEATS}\n{bullets(facts.caveats(summary))}",
+    ]
+    return "\n\n".join(blocks)

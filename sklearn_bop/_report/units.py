@@ -58,6 +58,26 @@ def at_least(value: float) -> str:
     return _trim(_round(_decimal(value), -2, ROUND_FLOOR))
 
 
+def percent(share: float) -> str:
+    """Write a share of the rows, never as none or all unless it is."""
+    if math.isnan(share):
+        return UNKNOWN
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1 - 1e-12:
+        return ">99.9%"
+    return (
+        f"{share:.1%}"
+        if 0 < share < 0.0995 or 0.99 < share <= 0.999
+        else f"{share:.0%}"
+    )
+
+
+def rate(value: float) -> str:
+    """Write an error rate."""
+    return Units.of_shares(0).score(value)
+
+
 @dataclass(frozen=True)
 class Units:
     """The scale of an audit's numbers.
@@ -121,6 +141,24 @@ class Units:
     def high(self, value: float) -> str:
         """Write an upper bound on a gain."""
         return self._show(value, ROUND_CEILING, (0, self.epsilon), "+")
+
+    def amounts(self, margin: float, *bounds: float) -> list[str]:
+        """Write a margin, then upper bounds that keep to their side of it.
+
+        Each gets two digits or more, and its unit. One that is not finite is "".
+        """
+
+        def write(value: float, rounding: str, marks: list[Decimal]) -> Decimal | None:
+            if not math.isfinite(value):
+                return None
+            exact = self._scaled(value)
+            return _round(exact, exact.adjusted() - 1, rounding, marks)
+
+        marks = [self._scaled(bound) for bound in bounds if math.isfinite(bound)]
+        shown = write(margin, ROUND_HALF_EVEN, marks)
+        marks = [] if shown is None else [shown]
+        numbers = [shown, *(write(bound, ROUND_CEILING, marks) for bound in bounds)]
+        return ["" if x is None else self.named(_trim(x)) for x in numbers]
 
     def exact(self, value: float) -> str:
         """Write a setting, less the noise of sums such as 0.1 + 0.2."""

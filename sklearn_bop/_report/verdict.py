@@ -1,22 +1,12 @@
-"""The verdict in plain words, and what a reader must see beside it."""
-
-from dataclasses import dataclass
+"""The verdict and the finding in plain words, and who gains and who is harmed."""
 
 import numpy as np
 
-from sklearn_bop._report.summary import Flags, Summary
+from sklearn_bop._report.summary import Fact, Flags, Summary
 from sklearn_bop._text import count, first_few
 
 _MOST_NAMED = 5
-
-
-@dataclass(frozen=True)
-class Callout:
-    """A sentence under the verdict, and the groups that it introduces."""
-
-    text: str
-    groups: tuple[str, ...] = ()
-    warning: bool = False
+_ROOM_FOR_NAMES = 110
 
 
 def stamp(summary: Summary) -> str:
@@ -29,7 +19,7 @@ def stamp(summary: Summary) -> str:
 
 def _threshold(summary: Summary) -> str:
     size = summary.units.size(summary.units.exact(summary.epsilon))
-    return f"{size} {'of' if summary.right_or_wrong else 'in'} {summary.metric}"
+    return f"{size} {'of' if summary.points else 'in'} {summary.metric}"
 
 
 def _passing(summary: Summary) -> str:
@@ -37,23 +27,28 @@ def _passing(summary: Summary) -> str:
         return f"gains from personalization, judged by {summary.metric}"
     if summary.epsilon > 0:
         return f"gains more than {_threshold(summary)} from personalization"
+    if summary.verdict == "certified":
+        return f"does not lose more than {_threshold(summary)} to personalization"
     return f"loses less than {_threshold(summary)} to personalization, if anything"
 
 
 def _failing(summary: Summary, number: int) -> str:
     s = "s" if number == 1 else ""
     if summary.epsilon == 0:
-        verb = "is" if number == 1 else "are"
-        return f"{verb} harmed by personalization, judged by {summary.metric}"
+        return f"{_be(number)} harmed by personalization, judged by {summary.metric}"
     if summary.epsilon > 0:
         return f"gain{s} less than {_threshold(summary)} from personalization"
     return f"lose{s} more than {_threshold(summary)} to personalization"
 
 
+def _be(number: int | np.integer) -> str:
+    return "is" if number == 1 else "are"
+
+
 def headline(summary: Summary) -> str:
-    """Return the sentence that follows the stamp, without its capital."""
+    """Return what follows the stamp, without its capital."""
     d = int(summary.included.sum())
-    excluded = len(summary.groups) - d
+    excluded = len(summary.n) - d
     group = "included group" if excluded else "group"
     subject = f"the only {group}" if d == 1 else f"each of the {count(d, group)}"
     if summary.verdict == "certified":
@@ -68,38 +63,141 @@ def headline(summary: Summary) -> str:
             subject = f"at least {subject}" if undecided else subject
         claim = f"{subject} {_failing(summary, refuted)}"
     if excluded:
-        verb = "is" if excluded == 1 else "are"
-        claim += f"; {count(excluded, 'other group')} {verb} excluded from the verdict"
+        others = count(excluded, "other group")
+        claim += f"; {others} {_be(excluded)} excluded from the verdict"
+    if summary.verdict == "certified" and summary.epsilon < 0:
+        claim += ". That limits the harm, and does not show that any group gains"
     return claim + "."
 
 
-def _describe(summary: Summary, flags: Flags) -> tuple[str, ...]:
-    units, positions = summary.units, np.flatnonzero(flags)
-    lines = []
+def finding_name(summary: Summary) -> str:
+    """Return the finding as words, such as "helps on average"."""
+    return str(summary.impact.finding).replace("_", " ")
+
+
+def _finding_reason(summary: Summary) -> str:
+    impact, units = summary.impact, summary.units
+    low, high = impact.gain_interval
+    if impact.finding == "negligible":
+        return f"by {summary.metric}, the benefit is within the margin"
+    if impact.finding == "harms_some":
+        return f"{summary.extent(summary.harmed)} {_be(summary.harmed.sum())} harmed"
+    if high < 0:
+        return f"the overall loss is at least {units.size(units.high(high))}"
+    if low <= 0:
+        return "no overall gain is shown, but a benefit that matters is not ruled out"
+    gain = f"the overall gain is at least {units.size(units.low(low))}"
+    if impact.finding == "helps_on_average":
+        return f"{gain}, and the harm is within the margin"
+    return f"{gain}, but the harm may exceed the margin"
+
+
+def finding(summary: Summary) -> list[Fact]:
+    """Say what the data show of the average, which the verdict is silent on."""
+    if (impact := summary.impact) is None:
+        return []
+    margin, *bounds = summary.units.amounts(
+        impact.margin, impact.max_harm, impact.max_benefit
+    )
+    harm, benefit = (f"at most {size}" if size else "unbounded" for size in bounds)
+    text = (
+        f"{finding_name(summary).capitalize()}: {_finding_reason(summary)}. Averaged "
+        f"over everyone, the harm to groups that lose is {harm}, and the benefit to "
+        f"groups that gain is {benefit}. The margin, the largest change taken not to "
+        f"matter, is {margin or 'unknown'}."
+    )
+    return [Fact("Finding", text)]
+
+
+def _changes(summary: Summary, flags: Flags) -> list[str]:
+    units, positions, lines = summary.units, np.flatnonzero(flags), []
     for i in positions[:_MOST_NAMED]:
         gain = summary.gain[i]
         change = f"{'lost' if gain < 0 else 'gained'} {units.size(units.gain(gain))}"
-        lines.append(f"{summary.labels[i]}: {change} on {count(summary.n[i], 'row')}")
-    return tuple(first_few(lines, _MOST_NAMED, len(positions)))
+        line = f"{summary.labels[i]}: {change} on {count(summary.n[i], 'row')}"
+        lines.append(line if summary.included[i] else f"{line} (excluded)")
+    return first_few(lines, _MOST_NAMED, len(positions))
 
 
-def callouts(summary: Summary) -> list[Callout]:
-    """Name the refuted groups, and warn of what the verdict alone would hide."""
-    found = []
-    if summary.source == "training_rows":
-        text = "Do not rely on this verdict: the models were trained on audited rows."
-        found.append(Callout(text, warning=True))
+def _shown(summary: Summary, flags: Flags, claim: str) -> str:
+    return f"{summary.extent(flags)} {_be(flags.sum())} shown {claim}"
+
+
+def _named(summary: Summary, flags: Flags) -> str:
+    """Name as many of the largest groups as make a short list, after a colon."""
+    for limit in range(_MOST_NAMED, 0, -1):
+        names = summary.labels.few(summary.largest(flags), limit)
+        if len(names) <= _ROOM_FOR_NAMES:
+            return f": {names}"
+    return ""
+
+
+def _harmed(summary: Summary) -> list[Fact]:
     # Falling short of a positive threshold is not harm.
-    fault = "short of the threshold" if summary.epsilon > 0 else "harmed"
-    if summary.verdict == "refuted":
-        groups = _describe(summary, summary.having("refuted"))
-        found.append(Callout(f"{fault.capitalize()}:", groups))
-    elif summary.epsilon <= summary.bop_interval[1] < 0:
-        loss = summary.units.size(summary.units.high(summary.bop_interval[1]))
-        text = f"The threshold allows a loss, and some group does lose {loss} or more."
-        found.append(Callout(text))
-    if summary.harmed_excluded.any():
-        groups = _describe(summary, summary.harmed_excluded)
-        text = f"Excluded from the verdict as too small, yet shown to be {fault}:"
-        found.append(Callout(text, groups, warning=True))
+    harmed = summary.harmed if summary.epsilon > 0 else summary.failing
+    found = []
+    if harmed.any():
+        text = f"{_shown(summary, harmed, 'to lose')}:"
+        found.append(Fact("Harmed", text, _changes(summary, harmed)))
+    if (short := summary.failing & ~harmed).any():
+        size = summary.units.size(summary.units.exact(summary.epsilon))
+        text = f"{_shown(summary, short, f'to gain less than {size}')}:"
+        found.append(Fact("Short", text, _changes(summary, short)))
     return found
+
+
+def _cleared(summary: Summary) -> list[Fact]:
+    if not (flags := summary.passing).any():
+        return []
+    size = summary.units.size(summary.units.exact(summary.epsilon))
+    name, claim = "Gaining", "to gain"
+    if summary.epsilon > 0:
+        claim = f"to gain more than {size}"
+    elif summary.epsilon < 0:
+        name, claim = "Limited", f"not to lose more than {size}"
+    return [Fact(name, f"{_shown(summary, flags, claim)}{_named(summary, flags)}.")]
+
+
+def _worst_case(summary: Summary) -> list[str]:
+    """Bound the loss of the larger groups. Picking them by size costs no alpha."""
+    large = summary.included & summary.sizeable & summary.judged
+    if summary.verdict != "inconclusive" or not large.any():
+        return []
+    low = float(summary.low[large].min())
+    size = summary.units.size(summary.units.low(low))
+    claim = f"each gains at least {size}" if low > 0 else f"none loses more than {size}"
+    return [f"Among all groups large enough to judge ({large.sum():,}), {claim}."]
+
+
+def _unknown(summary: Summary) -> list[Fact]:
+    """Give each group of which nothing is shown its first cause."""
+    left = ~(summary.passing | summary.failing)
+    if not left.any():
+        return []
+    text = f"These data do not decide on {summary.extent(left)}"
+    tied = summary.obstacles == "variance"
+    if summary.wins is not None and summary.losses is not None:
+        tied = summary.wins + summary.losses == 0
+    causes = {
+        "excluded": ~summary.included,
+        "with no data": summary.having("no data"),
+        "too small to judge": summary.small,
+        "with the same gain on every row": tied,
+        "too close to call": left,
+    }
+    parts, total = [], left.sum()
+    for cause, applies in causes.items():
+        if (flags := left & applies).any():
+            alone = flags.sum() == total
+            parts.append(cause if alone else f"{flags.sum():,} {cause}")
+        left = left & ~applies
+    return [
+        Fact(
+            "Unknown", " ".join([f"{text}: {', '.join(parts)}.", *_worst_case(summary)])
+        )
+    ]
+
+
+def who(summary: Summary) -> list[Fact]:
+    """Sort the groups into the harmed, those that pass, and the rest."""
+    return [*_harmed(summary), *_cleared(summary), *_unknown(summary)]

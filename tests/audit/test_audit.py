@@ -157,8 +157,8 @@ def test_adding_needs_the_same_settings(from_counts, setting):
 
 def test_a_tiny_group_does_not_drown_what_the_others_support(from_counts):
     text = " ".join(str(from_counts({"big": (1000, 50, 50), "one": (1, 0, 0)})).split())
-    assert "no group loses more than 95.0 points" in text
-    assert "no group of 100 rows or more loses more than 1.8 points" in text
+    assert "loses more than 95.0 points" not in text
+    assert "large enough to judge (1), none loses more than 1.8 points" in text
 
 
 def test_caveats_of_ones_own_reach_the_reports_and_the_json(from_counts):

@@ -37,24 +37,29 @@ def names(display):
 
 
 def title(display):
-    return display.ax_.get_title("left")
+    return " ".join(display.ax_.get_title("left").split())
 
 
-def test_draws_the_audits_numbers_worst_first():
+def test_draws_the_audits_numbers_harmed_first_and_then_by_size():
     audit = counted({"up": GAINS, "down": LOSES, "few": (20, 2, 1)}, epsilon=0.02)
     display, table = GainDisplay.from_audit(audit), audit.by_group
-    assert names(display) == ["down (n=200)", "few (n=20)", "up (n=200)"]
+    assert names(display) == [
+        "down (n=200, 48%)",
+        "up (n=200, 48%)",
+        "few (n=20, 4.8%)",
+    ]
     assert display.ax_.yaxis_inverted()
-    for i, status in enumerate(table["status"]):
+    for i, (status, rank) in enumerate(zip(table["status"], [1, 3, 2], strict=True)):
         gain, low, high = (100 * table[k][i] for k in ("gain", "gain_low", "gain_high"))
-        np.testing.assert_allclose(
-            display.points_[status].get_xydata(), [[gain, i + 1]]
-        )
+        np.testing.assert_allclose(display.points_[status].get_xydata(), [[gain, rank]])
         np.testing.assert_allclose(
             display.bars_[status].get_segments()[0][:, 0], [low, high]
         )
     assert list(display.threshold_line_.get_xdata()) == [2, 2]
-    assert title(display) == "Refuted: 1 group shown to be short of the threshold"
+    assert title(display) == (
+        "REFUTED: at least 1 of the 3 groups gains less than 2 points of accuracy from "
+        "personalization. Finding: harms some (+0.2 points overall)."
+    )
     assert "accuracy (percentage points)" in display.ax_.get_xlabel()
 
 
@@ -64,25 +69,51 @@ def test_statuses_differ_by_more_than_colour_and_exclusions_are_stated():
         display = GainDisplay.from_audit(counted(groups, min_group_size=50))
     points = display.points_.values()
     assert len({(p.get_marker(), p.get_mfc() == "white") for p in points}) == 4
-    assert title(display).splitlines() == [
-        "Refuted: 1 group shown to be harmed",
-        "The verdict covers 3 of 4 groups",
-        "WARNING: 1 excluded group would be refuted if included",
-    ]
+    assert title(display).startswith("REFUTED: at least 1 of the 3 included groups is")
+    assert "1 other group is excluded from the verdict" in title(display)
+    assert title(display).endswith(
+        "WARNING: 1 excluded group would be refuted if included."
+    )
+    assert names(display)[1] == "d (n=30, 4.8%): harmed"
 
 
 def test_a_cut_plot_keeps_refuted_groups_and_counts_the_rest():
     groups = {f"fluke {i}": (1, 0, 1) for i in range(30)} | {"x": LOSES, "y": LOSES}
     display = GainDisplay.from_audit(counted(groups | {"z": GAINS}), max_groups=1)
-    assert names(display) == ["x (n=200)"]
-    note = "Not named: 32 more groups (1 refuted, 30 inconclusive, 1 certified)"
+    assert names(display) == ["x (n=200, 32%)"]
+    note = "Not named: 32 groups (1 refuted, 30 inconclusive, 1 certified)"
     assert note in " ".join(display.ax_.get_xlabel().split())
 
 
-def test_a_cut_plot_keeps_the_group_that_blocks_a_certificate():
+def test_a_status_that_its_bar_does_not_suggest_is_explained():
     audit = counted({"barely": (100, 5, 0), "lucky": (1, 1, 0)})
-    assert names(GainDisplay.from_audit(audit, max_groups=1)) == ["lucky (n=1)"]
     assert "can differ from its bar" in GainDisplay.from_audit(audit).ax_.get_xlabel()
+
+
+@pytest.mark.parametrize("max_groups", [2, 20, None])
+def test_groups_too_small_to_judge_never_set_the_axis(max_groups):
+    large = {"a": (5000, 20, 70), "b": (5000, 70, 20)}
+    alone = GainDisplay.from_audit(counted(large))
+    audit = counted(large | {"x": (1, 1, 0), "y": (1, 0, 1), "z": (9, 0, 3)})
+    display = GainDisplay.from_audit(audit, max_groups=max_groups)
+    assert display.ax_.get_xlim() == pytest.approx(alone.ax_.get_xlim(), rel=0.1)
+
+
+def test_the_profile_draws_gain_against_share():
+    small = dict.fromkeys(range(50), (4, 1, 0))
+    display = GainDisplay.from_audit(counted(small | {"a": (400, 80, 0), "b": LOSES}))
+    ax = display.ax_
+    top, *_, bottom = ax.get_yticks(minor=True)
+    boxes = [c.get_paths()[0].get_extents() for c in ax.collections[:3]]
+    np.testing.assert_allclose(
+        [
+            [b.x0 + b.x1, (b.y0 - top) / (bottom - top), b.height / (bottom - top)]
+            for b in boxes
+        ],
+        [[-25, 0, 0.25], [20, 0.25, 0.5], [25, 0.75, 0.25]],
+        atol=1e-9,
+    )
+    assert "50 groups (25% of the rows) too small to judge" in ax.texts[-1].get_text()
 
 
 def test_all_of_ten_thousand_groups():
@@ -96,7 +127,7 @@ def test_all_of_ten_thousand_groups():
 @pytest.mark.parametrize(("n_groups", "n_attributes"), [(2, 1), (141, 8), (5, 40)])
 def test_long_names_fit_and_stay_apart(n_groups, n_attributes):
     shared = [f"Married-civ-spouse-{i}" for i in range(n_attributes - 1)]
-    groups = {(*shared, f"group {i}"): (3, 1, 0) for i in range(n_groups)}
+    groups = {(*shared, f"group {i}"): (100, 1, 0) for i in range(n_groups)}
     display = GainDisplay.from_audit(counted(groups))
     figure, ax = display.figure_, display.ax_
     figure.canvas.draw()
@@ -113,7 +144,7 @@ def test_hostile_names_stay_text():
     audit = counted(groups)
     display = GainDisplay.from_audit(audit)
     display.figure_.canvas.draw()
-    assert names(display) == [f"{label} (n=200)" for label in audit.group_labels]
+    assert names(display) == [f"{label} (n=200, 25%)" for label in audit.group_labels]
 
 
 def test_an_approximate_loss_with_an_unbounded_group():
@@ -128,7 +159,7 @@ def test_an_approximate_loss_with_an_unbounded_group():
         ax=ax,
     )
     assert display.ax_ is ax
-    assert title(display) == "Inconclusive (approximate)"
+    assert title(display).startswith("INCONCLUSIVE (approximate): these data cannot")
     assert ax.get_xlabel() == "Gain in mean absolute error; right is better"
     assert display.points_["certified"].get_xdata() == display.audit.bop
     assert tuple(display.bars_["inconclusive"].get_segments()[0][:, 0]) == ax.get_xlim()
@@ -153,7 +184,7 @@ def test_from_estimator():
     auditor = sklearn_bop.PersonalizationAuditor(
         LogisticRegression(), group_features=["sex", "age_group"]
     ).fit(X[:1000], y[:1000])
-    settings = {"epsilon": -0.01, "alpha": 0.1}
+    settings = {"epsilon": -0.01, "alpha": 0.1, "margin": 0.5, "metric": "brier"}
     display = GainDisplay.from_estimator(auditor, X[1000:], y[1000:], **settings)
     assert display.audit == auditor.audit(X[1000:], y[1000:], **settings)
     with pytest.warns(AuditWarning, match="train"):

@@ -91,6 +91,13 @@ def test_hub_card_survives_saving(refuted, tmp_path):
         "bop_high": refuted.bop_interval[1],
         "bop_blind": 0.875,
         "bop_personalized": 0.875,
+        "bop_finding": "harms_some",
+        "bop_gain": 0,
+        "bop_gain_low": refuted.impact.gain_interval[0],
+        "bop_gain_high": refuted.impact.gain_interval[1],
+        "bop_max_harm": refuted.impact.max_harm,
+        "bop_max_benefit": refuted.impact.max_benefit,
+        "bop_margin": pytest.approx(0.125 / 20),
     }
 
 
@@ -110,7 +117,7 @@ def test_twice_replaces_and_keeps_the_authors_work(
     card = reloaded(add_to_model_card(refuted, card), tmp_path)
     assert card.text == written(refuted).replace("\n", newline)
     assert (card.data.model_name, card.data.eval_results[0]) == ("triage", own)
-    assert len(card.data.eval_results) == 7
+    assert len(card.data.eval_results) == 14
     assert results(card)["bop_verdict"].metric_value == "refuted"
 
 
@@ -158,7 +165,8 @@ def test_metadata_carry_the_verdicts_qualifications(counted, tmp_path):
     found = results(reloaded(add_to_model_card(audit, hub_card()), tmp_path))
     assert found["bop_verdict"].metric_value == (
         "certified (approximate; on training rows, no guarantee); covers 1 of 2 "
-        "groups; an excluded group would be refuted"
+        "groups; audited on training rows, so there is no guarantee; 1 excluded "
+        "group would be refuted if included"
     )
     assert "approximate" in found["bop_low"].metric_name
     assert found["bop"].metric_args["approximate"] is True

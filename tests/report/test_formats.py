@@ -13,17 +13,74 @@ GROUPS = {"young": (1000, 200, 50), "old": (500, 20, 100), "rare": (3, 1, 0)}
 
 def test_printed_audit(counted):
     audit = counted(GROUPS, ["age"], source="held_out")
+    verdict, opening, table, *_ = str(audit).split("\n\n")
+    assert verdict == (
+        "REFUTED: at least 1 of the 3 groups is harmed by personalization, judged by "
+        "accuracy."
+    )
+    names = "Compared", "Finding", "Overall", "Harmed", "Gaining", "Unknown", "Cause"
+    assert re.findall(r"^\w+", opening, re.MULTILINE) == [*names, "Next"]
+    assert len(opening.splitlines()) <= 22
+    words = " ".join(str(audit).split())
+    assert (
+        "A personalized model that reads age, against a blind one that does not, on "
+        "1,503 rows in 3 groups, given as held out from training."
+    ) in words
+    assert "Accuracy 85.3% blind, 90.0% personalized: a gain of +4.7 points" in words
     low, high = (1000 * bound for bound in audit.bop_interval)
     interval = f"{math.floor(low) / 10} to {math.ceil(high) / 10}"
-    assert str(audit).split("\n\n")[:3] == [
-        "REFUTED: at least 1 of the 3 groups is harmed by personalization, judged by "
-        "accuracy.",
-        "Harmed:\n- old: lost 16.0 points on 500 rows",
-        f"Smallest gain  -16.0 points, on 500 rows (BoP; 90% interval {interval})\n"
-        "Overall        accuracy 85.3% blind, 90.0% personalized\n"
-        "Data           1,503 rows, given as held out from training\n"
-        "Groups         3, by age",
+    assert f"is -16.0 points on 500 rows (90% interval {interval})" in words
+    assert [line.split()[:3] for line in table.splitlines()] == [
+        ["Group", "Rows", "Share"],
+        ["old", "500", "33%"],
+        ["young", "1,000", "67%"],
+        ["rare", "3", "0.2%"],
     ]
+
+
+def test_the_groups_that_do_not_fit_are_summed_up(counted, parse_markdown):
+    large = {f"large {i}": (1000 + i, 60, 50) for i in range(27)}
+    small = {f"small {i}": (10, i % 4, 1) for i in range(100)}
+    rows = parse_markdown(counted(large | small).to_markdown()).rows
+    assert [row[0] for row in rows[1:-2]] == [f"large {i}" for i in range(26, 1, -1)]
+    assert [" ".join(row).split() for row in rows[-2:]] == [
+        [
+            "(2",
+            "other",
+            "groups)",
+            "2,001",
+            "7.1%",
+            "94.0%",
+            "95.0%",
+            "120",
+            "100",
+            "+1.0",
+        ],
+        [
+            "(100",
+            "small",
+            "groups)",
+            "1,000",
+            "3.5%",
+            "85.0%",
+            "90.0%",
+            "150",
+            "100",
+            "+5.0",
+            "too",
+            "small",
+        ],
+    ]
+
+
+def test_a_title_stays_text(counted, parse_markdown, parse_html):
+    audit, title = counted(GROUPS), "Q3 </title><b>*x* $1 & $2"
+    assert parse_markdown(audit.to_markdown(title)).text.startswith(f"{title} REFUTED")
+    html = audit.to_html(title=title)
+    assert "<title>Q3 &lt;/title&gt;&lt;b&gt;*x* $1 &amp; $2: REFUTED</title>" in html
+    assert parse_html(html).text.count(title) == 2
+    with pytest.raises(ValueError, match="title must be some text, but got 3"):
+        audit.to_html(title=3)
 
 
 def test_tables_agree_with_by_group(counted, parse_markdown, parse_html):
@@ -31,10 +88,12 @@ def test_tables_agree_with_by_group(counted, parse_markdown, parse_html):
     rows, expected = parse_markdown(audit.to_markdown()).rows, audit.by_group
     assert parse_html(audit.to_html()).rows == rows
     printed = [line.split() for line in str(audit).splitlines()]
-    for i, row in enumerate(rows[1:]):
-        assert row[:4] + row[6:] in printed
+    assert len(rows) == 4
+    for row in rows[1:]:
+        assert row[:5] + row[7:] in printed
         name, *cells, status = row
-        n, blind, personalized, wins, losses, gain, low, high = (
+        i = expected["group"].index((name,))
+        n, _, blind, personalized, wins, losses, gain, low, high = (
             float(re.sub("[,%]", "", cell)) for cell in cells
         )
         assert ((name,), status) == (expected["group"][i], expected["status"][i])
@@ -53,8 +112,9 @@ def test_adult_fits_a_terminal(counted, shared_file):
     lines = str(audit).splitlines()
     assert max(map(len, lines)) <= 88
     assert len(lines) <= 55
-    assert ", ".join(audit.worst_group) in lines
-    assert "Not shown: 136 more groups" in str(audit)
+    largest = audit.group_labels[audit.by_group["n"].argmax()]
+    assert largest in " ".join(str(audit).split())
+    assert "Not named: 136 groups" in " ".join(str(audit).split())
 
 
 def test_wide_characters_and_long_words_fit_a_terminal(counted):
@@ -123,6 +183,21 @@ def test_chart_draws_bounds_to_scale(counted, parse_html):
     assert len(shapes) == 2
 
 
+def test_chart_gives_each_group_the_height_of_its_share(counted, parse_html):
+    small = dict.fromkeys(range(50), (10, 1, 0))
+    page = parse_html(
+        counted(small | {"a": (1000, 200, 50), "b": (500, 20, 100)}).to_html()
+    )
+    blocks = [
+        [float(a[key][:-1]) for key in ("y", "height", "width")]
+        for _, a in page.elements
+        if a.get("class") == "bop-block"
+    ]
+    assert [block[:2] for block in blocks] == [[0, 25], [25, 50], [75, 25]]
+    widths = [16 * block[2] / blocks[0][2] for block in blocks]
+    assert widths == pytest.approx([16, 15, 10], abs=0.02)
+
+
 def test_chart_runs_an_unbounded_bar_off_both_ends(regression, parse_html):
     page = parse_html(regression({"big": 2000, "small": 5}).to_html())
     assert (0, 100) in _lines(page, "bop-bar")
@@ -137,7 +212,10 @@ def test_reports_stay_small_with_ten_thousand_groups(counted):
     assert len(audit.to_markdown().splitlines()) < 100
     assert len(audit._repr_html_()) < len(html) < 400_000
     assert "All 10,000 groups" in html
-    assert "Not shown: 9,000 more groups (9,000 inconclusive)" in html
+    assert "9,999 groups (99.6% of the rows) too small to judge" in html
+    large = counted({i: (200, i % 9, 2) for i in range(10_000)}).to_html()
+    assert len(large) < 400_000
+    assert "Not named: 9,000 groups (9,000 inconclusive)" in large
 
 
 def test_reports_need_no_optional_package():

@@ -44,9 +44,10 @@ def test_hostile_names_stay_text(counted, parse_markdown, parse_html, name):
         assert [t for t, _ in page.elements if t != "span"] == [
             t for t, _ in expected.elements
         ]
-        assert [row[0] for row in page.rows[1:]] == list(audit.group_labels)
+        few, harmed, missing = audit.group_labels
+        assert [row[0] for row in page.rows[1:]] == [harmed, few, missing]
         assert f"{label}: lost 50.0 points" in page.text
-    assert label in str(audit)
+    assert label in " ".join(str(audit).split())
     assert str(audit).replace("\n", "").isprintable()
 
 

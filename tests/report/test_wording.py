@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sklearn_bop import AuditWarning, audit_predictions, plan_sample_size
+from sklearn_bop import AuditWarning, audit_predictions
 from sklearn_bop._tally.metrics import METRICS
 
 GAINS, LOSES, LEVEL = (1000, 200, 50), (1000, 50, 200), (1000, 50, 50)
@@ -22,7 +22,7 @@ TINY, EMPTY = (3, 1, 0), (0, 0, 0)
             0.01,
             "CERTIFIED: the only group gains more than 1 point of accuracy",
         ),
-        ([LEVEL], -0.05, "CERTIFIED: the only group loses less than 5 points of"),
+        ([LEVEL], -0.05, "CERTIFIED: the only group does not lose more than 5 points"),
         ([LOSES], 0, "REFUTED: the only group is harmed"),
         ([LOSES, GAINS], 0, "REFUTED: 1 of the 2 groups is harmed"),
         ([LOSES, LOSES, TINY], 0, "REFUTED: at least 2 of the 3 groups are harmed"),
@@ -51,22 +51,31 @@ def test_the_refuted_group_is_named_rather_than_the_worst_fluke(counted):
     audit = counted({"fluke": (1, 0, 1), "old": LOSES})
     assert audit.worst_group == ("fluke",)
     assert (
-        str(audit).split("\n\n")[1] == "Harmed:\n- old: lost 15.0 points on 1,000 rows"
-    )
+        "Harmed    1 group (>99.9% of the rows) is shown to lose:\n"
+        "          - old: lost 15.0 points on 1,000 rows\nUnknown"
+    ) in str(audit)
 
 
 def test_missing_a_positive_threshold_is_not_called_harm(counted, read):
     text = read(counted({"a": GAINS}, epsilon=0.3))
-    assert "Short of the threshold:" in text
+    assert "is shown to gain less than 30 points:" in text
     assert "a: gained 15.0 points" in text
-    assert "harm" not in text.lower()
+    assert not re.search("harmed|harms|shown to lose", text.lower())
 
 
 def test_a_certificate_that_allows_harm_says_when_there_is_some(counted, read):
     harmed = counted({"a": LOSES}, epsilon=-0.3)
-    loss = re.search(r"some group does lose (\S+) points or more", read(harmed))[1]
-    assert 0 <= -100 * harmed.bop_interval[1] - float(loss) < 0.1
-    assert "does lose" not in read(counted({"a": LEVEL}, epsilon=-0.3))
+    warning = (
+        "A loss is shown for 1 group that the verdict, at epsilon=-0.3, does not "
+        "refute: a."
+    )
+    assert harmed.caveats == (warning,)
+    text = read(harmed)
+    assert text.index("CERTIFIED") < text.index(warning) < text.index("Compared")
+    assert "does not show that any group gains" in text
+    assert "a: lost 15.0 points" in text
+    assert "certified, harmed" in text
+    assert "loss is shown" not in read(counted({"a": LEVEL}, epsilon=-0.3))
 
 
 @pytest.mark.parametrize("how", [{"min_group_size": 10}, {"fallback": ["c"]}])
@@ -75,14 +84,14 @@ def test_a_certificate_says_that_it_covers_only_included_groups(counted, read, h
     text = read(audit)
     assert "CERTIFIED: each of the 2 included groups" in text
     assert "1 other group is excluded from the verdict" in text
-    assert "+15.0 points among included groups" in text
+    assert "the smallest gain of any included group, is +15.0 points" in text
     assert audit.caveats[0] in text
 
 
 def test_an_excluded_harmed_group_is_named_beside_the_verdict(counted, read):
     text = read(counted({"a": GAINS, "few": (30, 0, 25)}, min_group_size=50))
-    opening = text[: text.index("Smallest gain")]
-    assert re.search("CERTIFIED.*yet shown to be harmed.* few: lost 83.3", opening)
+    assert re.search("CERTIFIED.* would be refuted: few. (- )?Compared", text)
+    assert "few: lost 83.3 points on 30 rows (excluded)" in text
 
 
 @pytest.mark.parametrize(
@@ -103,7 +112,7 @@ def test_source_and_guarantee(counted, read, source, stamp, rows):
     text = read(audit)
     assert audit.source == source
     assert stamp in text
-    assert f"1,000 rows, {rows}" in text
+    assert f"1,000 rows in 1 group, {rows}" in text
     assert "rows are independent" in text
     assert ("is at most 5%" in text) is not audit.approximate
     assert ("approximate 90% interval" in text) is audit.approximate
@@ -113,17 +122,17 @@ def test_source_and_guarantee(counted, read, source, stamp, rows):
 def test_each_group_in_the_way_of_a_certificate_gets_one_cause(counted, read):
     groups = {"fine": GAINS, "tiny": TINY, "level": LEVEL, "gone": EMPTY}
     text = read(counted(groups | {"same": (500, 0, 0)}))
-    assert "1 group that cannot be measured (gone)" in text
-    assert "1 group with fewer than 100 rows (tiny)" in text
-    assert "1 group where both models are right on the same rows (same)" in text
-    assert "1 group whose gain may be above or below 0 points (level)" in text
-    assert "no limit on what 1 group may lose" in text
-    assert "no other group loses more than" in text
+    assert (
+        "do not decide on 4 groups (60% of the rows): 1 with no data, 1 too small to "
+        "judge, 1 with the same gain on every row, 1 too close to call."
+    ) in text
+    assert "1 group (40% of the rows) is shown to gain: fine." in text
+    assert "Among all groups large enough to judge (3), none loses more than" in text
 
 
 @pytest.mark.parametrize(
     ("group", "epsilon", "claim", "sign"),
-    [(LEVEL, 0, "no group loses more than", -1), (GAINS, 0.15, "gains at least", 1)],
+    [(LEVEL, 0, "none loses more than", -1), (GAINS, 0.15, "gains at least", 1)],
 )
 def test_what_the_data_support_errs_on_the_safe_side(
     counted, read, group, epsilon, claim, sign
@@ -131,13 +140,6 @@ def test_what_the_data_support_errs_on_the_safe_side(
     audit = counted({"a": group}, epsilon=epsilon)
     shown = sign * float(re.search(rf"{claim} (\S+) points", read(audit))[1])
     assert 0 <= 100 * audit.bop_interval[0] - shown < 0.1
-
-
-@pytest.mark.parametrize("epsilon", [-0.02, 0, 0.1, 0.97])
-def test_the_suggested_plan_runs(counted, epsilon):
-    audit = counted({"a": (2, 2, 0)}, epsilon=epsilon)
-    gain = re.search(r"plan_sample_size\(audit, gain=(\S+)\)", str(audit))[1]
-    assert plan_sample_size(audit, gain=float(gain)).n_required[0] > 2
 
 
 def test_minimax_bound_is_shown_only_where_it_applies(counted, regression):
@@ -154,7 +156,8 @@ def test_a_loss_is_not_in_points_and_lower_is_better(regression, read):
     text = read(regression({"big": 2000, "small": 5}))
     assert "INCONCLUSIVE (approximate)" in text
     assert "how much lower its mean squared error is" in text
-    assert "1 group with too few rows for the method (small)" in text
+    assert "1 group (0.2% of the rows): too small to judge" in text
+    assert "That holds for 1 group (small)" in text
     assert "with no lower end" in text
     assert not re.search(r"point|plan_sample_size|\binf\b|\bnan\b|Wins", text)
 
@@ -162,7 +165,7 @@ def test_a_loss_is_not_in_points_and_lower_is_better(regression, read):
 @pytest.mark.parametrize("scale", [1e-12, 1e-3, 1e3, 1e12])
 def test_losses_keep_their_digits_at_any_scale(regression, parse_markdown, scale):
     audit = regression({"a": 2000}, scale)
-    cells = parse_markdown(audit.to_markdown()).rows[1][2:-1]
+    cells = parse_markdown(audit.to_markdown()).rows[1][3:-1]
     names = "blind", "personalized", "gain", "gain_low", "gain_high"
     shown = [float(cell.replace(",", "")) for cell in cells]
     np.testing.assert_allclose(shown, [audit.by_group[k][0] for k in names], rtol=0.01)
@@ -178,7 +181,7 @@ def test_a_rate_counts_its_own_rows(read):
         metric="false_positive_rate",
     )
     text = read(audit)
-    assert "false positive rate 50.0% blind, 25.0% personalized" in text
+    assert "False positive rate 50.0% blind, 25.0% personalized" in text
     assert "4 negative rows" in text
     assert "how much lower" in text
     assert audit.caveats[0] in text
@@ -197,7 +200,8 @@ def test_nothing_measurable(read, metric):
         )
     text = read(audit)
     assert "no included group can be measured" in text
-    assert "no limit on what a group may lose" in text
+    assert "do not decide on 2 groups" in text
+    assert "none loses" not in text
     assert not re.search(r"\b(nan|inf)\b", text, re.IGNORECASE)
 
 
@@ -206,7 +210,7 @@ def test_a_new_metric_needs_no_change_to_the_reports(monkeypatch, read):
     monkeypatch.setitem(METRICS, "hits", new)
     rows = [1] * 9, [0] * 9, [1] * 9
     text = read(audit_predictions(*rows, group_features=["a"] * 9, metric="hits"))
-    assert "hit rate 0.0% blind, 100.0% personalized" in text
+    assert "Hit rate 0.0% blind, 100.0% personalized" in text
     assert "accuracy" not in text
 
 
@@ -220,16 +224,16 @@ def test_a_status_that_its_bounds_do_not_suggest_is_explained(counted, read):
 
 def test_a_cut_table_prefers_refuted_groups_to_worse_flukes(counted, parse_markdown):
     audit = counted(dict.fromkeys(range(100), (1, 0, 1)) | {"old": LOSES})
-    assert parse_markdown(audit.to_markdown()).rows[-1][::9] == ["g=old", "refuted"]
+    assert parse_markdown(audit.to_markdown()).rows[1][::10] == ["g=old", "refuted"]
     assert re.search(r"^g=old .* refuted$", str(audit), re.MULTILINE)
 
 
 def test_a_cut_table_counts_the_refuted_groups_that_it_hides(counted, read):
     groups = dict.fromkeys(range(60), LOSES) | {"few": (40, 0, 40), "fine": GAINS}
     text = read(counted(groups, min_group_size=50))
-    hidden = re.search(r"Not shown: (\d+) more groups \((\d+) refuted, (.*?)\)", text)
+    hidden = re.search(r"Not named: (\d+) groups \((\d+) refuted, (.*?)\)", text)
     assert int(hidden[1]) == int(hidden[2]) + 2
     assert (
         hidden[3] == "1 certified, 1 excluded, of which 1 would be refuted if included"
     )
-    assert "and 55 more" in text
+    assert "and 56 more" in text

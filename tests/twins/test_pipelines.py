@@ -43,7 +43,8 @@ def picking(columns, transformer="passthrough"):
     ],
 )
 def test_steps_that_may_feel_the_constants_get_a_caveat(auditor, model):
-    assert "held constant" in auditor(model, [0, 1]).fit(*TRAIN).audit(*TEST).caveats[0]
+    caveats = auditor(model, [0, 1]).fit(*TRAIN).audit(*TEST).caveats
+    assert "held constant" in caveats[-1]
 
 
 def test_a_target_encoder_adds_no_noise_and_is_seeded(auditor, train, test):

@@ -1,0 +1,125 @@
+"""What to do next, given the verdict, the finding and the alerts."""
+
+import math
+
+from sklearn_bop._arguments import advice, argument
+from sklearn_bop._report.summary import Fact, Summary
+from sklearn_bop._text import count
+
+# Where the data suggest no gain, a plan is for this many points at most.
+_PLANNED_GAIN = 0.05
+
+
+def _selectively(whom: str) -> str:
+    tool = advice(
+        python="SelectivePersonalizer", command="the library's SelectivePersonalizer"
+    )
+    return f"{tool} serves it only to groups {whom}"
+
+
+def _plausible_gain(summary: Summary) -> float | None:
+    """Pick a gain above the threshold that every group may yet have."""
+    if summary.impact is None:
+        return None
+    ceiling = min(summary.bop_interval[1], summary.impact.gain_interval[1])
+    room, step = ceiling - summary.epsilon, summary.impact.gain - summary.epsilon
+    if not 0 < room < math.inf:
+        return None
+    if not 0 < step < room:
+        step = min(room / 2, _PLANNED_GAIN) if summary.points else room / 2
+    digit = 10.0 ** math.floor(math.log10(step))
+    return float(f"{summary.epsilon + max(step // digit, 1) * digit:.12g}")
+
+
+def _more_rows(summary: Summary, opening: str) -> Fact:
+    if summary.sequential:
+        how = advice(python="with +", command=f"with {argument('previous')}")
+        return Fact("Next", f"{opening} Audit another batch and add it {how}.")
+    text = f"{opening} Audit more rows, all of them fresh."
+    gain = _plausible_gain(summary)
+    # A plan is for a verdict, and counts independent rows.
+    if (
+        gain is None
+        or summary.verdict != "inconclusive"
+        or summary.n_effective is not None
+        or summary.wins is None
+    ):
+        return Fact("Next", text)
+    size = summary.units.named(summary.units.exact(gain))
+    code = advice(
+        python=f"plan_sample_size(audit, gain={gain:.12g})",
+        command=f"sklearn-bop plan audit.json --gain={gain:.12g}",
+    )
+    save = advice(python="", command=", save with --output audit.json and run")
+    text += f" For the number needed if every group truly gains {size}{save}:"
+    return Fact("Next", text, code=code)
+
+
+def _advise(summary: Summary) -> str | None:
+    """Say which model the data support, if they support either."""
+    impact, gaining = summary.impact, summary.passing & (summary.epsilon >= 0)
+    finding = impact.finding if impact else None
+    if finding == "negligible":
+        text = (
+            "Use the blind model: the attributes add too little to this one to matter."
+        )
+        if (winners := summary.passing & (summary.low > impact.margin)).any():
+            text += (
+                f" But first weigh the {count(winners.sum(), 'small group')} shown to "
+                "gain more than the margin: "
+                f"{summary.labels.few(summary.largest(winners))}."
+            )
+        return text
+    if impact and impact.gain_interval[1] < 0:
+        return "Use the blind model, or mend the personalized one: it is worse overall."
+    if summary.harmed.any() or (summary.epsilon <= 0 and summary.failing.any()):
+        return (
+            "Do not serve this personalized model to the harmed groups. Mend it, or "
+            f"personalize selectively: {_selectively('shown to gain')}."
+        )
+    if summary.verdict == "refuted":
+        return (
+            "The gain that you require is out of this model's reach for some groups. "
+            f"Mend it, or personalize selectively: {_selectively('that pass')}."
+        )
+    if gaining.all():
+        return "The data support the personalized model for every group."
+    if finding == "helps_on_average":
+        text = "The data support the personalized model on average"
+        if summary.passing.all():
+            return f"{text}. A group may still lose, up to the limit that you set."
+        return (
+            f"{text}, but do not vouch for {summary.share_of(~summary.passing)}, and "
+            "an average can hide a small group's loss. If that matters, "
+            f"{_selectively('that pass')}."
+        )
+    if summary.verdict == "certified" and summary.epsilon >= 0:
+        return (
+            "The data support the personalized model for the included groups only, "
+            f"which hold {summary.share_of(gaining)}."
+        )
+    return None
+
+
+def _usual_step(summary: Summary) -> Fact:
+    if text := _advise(summary):
+        return Fact("Next", text)
+    if summary.verdict == "certified":
+        return _more_rows(
+            summary, "A limit on harm is no reason to use the attributes."
+        )
+    return _more_rows(summary, "Neither model is shown to be the one to use.")
+
+
+def next_step(summary: Summary) -> Fact:
+    """Return the advice that fits the case."""
+    remedies = [alert for alert in summary.alerts if alert.remedy]
+    if voiding := [alert for alert in remedies if alert.voids]:
+        return Fact("Next", voiding[0].remedy)
+    step = _usual_step(summary)
+    if not remedies:
+        return step
+    usual = step.text[0].lower() + step.text[1:]
+    return step._replace(
+        text=f"{remedies[0].remedy} By {summary.metric} alone, {usual}"
+    )
