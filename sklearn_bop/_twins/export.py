@@ -60,6 +60,7 @@ def _restore(view: HoldConstant, present: list[int], wanted: list[int]) -> list[
     cells, names = view.cells_, view._column_names
     kind = view._container or container(cells[view.positions[0]])
     order = (slice(None), [[*cells, *present].index(i) for i in wanted])
+    add: list[Any]
     if kind == "sparse":
         add = [partial(add_dummy_feature, value=c[0]) for c in reversed(cells.values())]
         return [
@@ -126,7 +127,7 @@ def _encode(view: EncodeAttributes) -> list[Any]:
         text = any(isinstance(cell, str) for cell in row)
         return [columns.fit(np.array([row], dtype=object if text else float))]
     example = nw.from_dict(
-        {n: [c] for n, c in zip(names, row, strict=True)}, backend=kind
+        {n: [c] for n, c in zip(names, row, strict=True)}, backend=import_module(kind)
     ).to_native()
     made = column_names(columns.set_output(transform=kind).fit_transform(example))
     renaming = dict(

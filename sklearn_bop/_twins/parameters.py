@@ -139,8 +139,9 @@ def _sets(params: Params, name: str) -> list[tuple[Any, Any]] | None:
     value, (prefix, joint, own) = params[name], name.rpartition("__")
     if own in _LABELS:
         labels = params.get(prefix + joint + _LABELS[own])
-        several = isinstance(value, tuple) and isinstance(labels, tuple)
-        sets = list(zip(value, labels, strict=False)) if several else [(value, labels)]
+        sets = [(value, labels)]
+        if isinstance(value, tuple) and isinstance(labels, tuple):
+            sets = list(zip(value, labels, strict=False))
     else:
         sets = value if isinstance(value, list) else [value]
     pairs = all(isinstance(one, tuple | list) and len(one) == 2 for one in sets)

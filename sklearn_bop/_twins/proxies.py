@@ -47,9 +47,8 @@ class Proxies:
 
     def _quantiles(self, name: str) -> Codes:
         ranks = _ranks(self.X, self.hidden.only([name]).positions)
-        return _cut(ranks, min(_FINE, len(ranks[0]) // (2 * _EVIDENCE) + 1))[0].astype(
-            np.intp
-        )
+        n_bins = min(_FINE, ranks.size // (2 * _EVIDENCE) + 1)
+        return _cut(ranks, n_bins).ravel().astype(np.intp)
 
     def near_copies(self) -> dict[int, list[str]]:
         """Find the columns that alone tell some groups from all the others.

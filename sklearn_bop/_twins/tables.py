@@ -261,7 +261,7 @@ def as_numbers(X: Any, positions: Sequence[int]) -> NDArray[np.float64]:
             except ValueError:
                 codes, values = factorize(column, "X")
                 counts = np.bincount(codes, minlength=len(values))
-                order = np.lexsort((list(map(str, values)), -counts))
+                order = np.lexsort((np.array(list(map(str, values))), -counts))
                 out[:, i] = np.where(counts > 1, np.argsort(order), len(counts))[codes]
     return out
 

@@ -63,9 +63,8 @@ def check_export(blind, hidden, X, standalone=True):
 
 
 def encoding(columns):
-    encode = make_column_transformer(
-        (OneHotEncoder(), columns), remainder="passthrough"
-    )
+    one_hot = OneHotEncoder(sparse_output=False)
+    encode = make_column_transformer((one_hot, columns), remainder="passthrough")
     return make_pipeline(encode, LR)
 
 
