@@ -31,9 +31,10 @@ assert main(["audit", sys.argv[1], *flags.split()]) == 0
 """
 SCRIPT = """
 import sys, polars as pl
-right = lambda name: (pl.col(name) == pl.col("y")).mean()
-rows = pl.read_csv(sys.argv[1])
-print(rows.group_by("sex", "region").agg(g=right("new") - right("old"))["g"].min())
+old, new = (pl.col(name) == pl.col("y") for name in ("old", "new"))
+groups = pl.read_csv(sys.argv[1]).group_by("sex", "region")
+sums = groups.agg(n=pl.len(), wins=(new & ~old).sum(), losses=(old & ~new).sum())
+print(min((wins - losses) / n for *_, n, wins, losses in sums.rows()))
 """
 
 

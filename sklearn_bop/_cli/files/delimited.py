@@ -236,7 +236,7 @@ def _parse(
     }
     coded = {key for key in keys if len(set(sample.get(key, ()))) * 4 <= len(head)}
     codes = pa.dictionary(pa.int32(), pa.string())
-    table = pyarrow.csv.read_csv(
+    batches = pyarrow.csv.open_csv(
         pa.BufferReader(pa.py_buffer(text.data).slice(start)),
         pyarrow.csv.ReadOptions(
             column_names=[f"c{i}" for i in range(width)], block_size=block
@@ -252,15 +252,18 @@ def _parse(
         ),
         memory_pool=pa.system_memory_pool(),
     )
-    return pl.DataFrame({key: _series(table[key]) for key in keys})
-
-
-def _series(cells: pa.ChunkedArray) -> pl.Series:
-    if cells.type == pa.string():
-        return pl.Series(cells)
-    chunks = [(pl.Series(c.dictionary), pl.Series(c.indices)) for c in cells.chunks]
-    kind = pl.Enum(pl.concat(texts for texts, _ in chunks).unique().sort())
-    return pl.concat(texts.cast(kind).gather(codes) for texts, codes in chunks)
+    texts: dict[str, list[pl.Series]] = {key: [] for key in keys}
+    rows: dict[str, list[pl.Series]] = {key: [] for key in coded}
+    for batch in batches:
+        for key, cells in zip(keys, batch.columns, strict=True):
+            texts[key].append(pl.Series(cells.dictionary if key in coded else cells))
+            if key in coded:
+                rows[key].append(pl.Series(cells.indices).shrink_dtype())
+    for key in coded:
+        kind = pl.Enum(pl.concat(texts[key]).unique().sort())
+        pairs = zip(texts[key], rows.pop(key), strict=True)
+        texts[key] = [values.cast(kind).gather(each) for values, each in pairs]
+    return pl.DataFrame({key: pl.concat(texts[key]) for key in keys})
 
 
 def _misfit(
