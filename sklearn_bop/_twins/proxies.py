@@ -36,19 +36,27 @@ class Proxies:
             positions = [i for i in positions if filled[i]]
         self.positions, self.ranks = np.array(positions, int), _ranks(X, positions)
         groups, self.X, self.hidden = hidden.groups(X), X, hidden
-        self.groups, self.levels = _pool(groups.codes), {}
+        self.groups, self.levels = groups.codes, {}
         for name, values in zip(
             hidden.attributes, zip(*groups.keys, strict=True), strict=True
         ):
             codes = factorize(np.array(values, dtype=object), name)[0][groups.codes]
-            if codes.max() > len(codes) / (2 * _EVIDENCE) and name not in hidden.bins:
+            if _common(codes).mean() < 0.5 and name not in hidden.bins:
                 codes = self._quantiles(name)
-            self.levels[name] = _pool(codes)
+            self.levels[name] = codes
 
     def _quantiles(self, name: str) -> Codes:
         ranks = _ranks(self.X, self.hidden.only([name]).positions)
         n_bins = min(_FINE, ranks.size // (2 * _EVIDENCE) + 1)
         return _cut(ranks, n_bins).ravel().astype(np.intp)
+
+    def _binned(self, codes: Codes) -> tuple[NDArray[np.uint8], Codes]:
+        """Return the columns' bins and the groups, without the rows of rare groups."""
+        rows = _common(codes)
+        if not rows.any():
+            rows, codes = ~rows, np.zeros_like(codes)
+        bins = _cut(self.ranks[:, rows], min(_FINE, rows.sum() // _EVIDENCE + 1))
+        return bins, compress(codes[rows], codes.max() + 1)[0]
 
     def near_copies(self) -> dict[int, list[str]]:
         """Find the columns that alone tell some groups from all the others.
@@ -56,17 +64,17 @@ class Proxies:
         Return the attributes that each one gives away.
         """
         found: dict[int, list[str]] = {}
-        bins = _cut(self.ranks, min(_FINE, len(self.groups) // _EVIDENCE + 1))
         for name, codes in self.levels.items():
-            flags = _splits_groups(bins, codes)
+            flags = _splits_groups(*self._binned(codes))
             if name in self.hidden.bins:
                 # The number's own bands, cut at other edges, split none of the groups.
-                shared, used = _inertia(bins, _pool(self._quantiles(name)))
+                shared, used = _inertia(*self._binned(self._quantiles(name)))
                 flags |= (used > 0) & (shared >= _NEAR_COPY**2 * used)
             for position in self.positions[flags].tolist():
                 found.setdefault(position, []).append(name)
         if len(self.levels) > 1:
-            for position in self.positions[_splits_groups(bins, self.groups)].tolist():
+            flags = _splits_groups(*self._binned(self.groups))
+            for position in self.positions[flags].tolist():
                 found.setdefault(position, list(self.levels))
         return dict(sorted(found.items()))
 
@@ -81,7 +89,9 @@ class Proxies:
                 # The rows that choose the columns would flatter them.
                 n = len(codes) // 4
                 shared, used = _inertia(bins[:, :n], codes[:n])
-                best = np.argsort(used * codes.max() - n * shared, kind="stable")
+                best = np.argsort(
+                    used * (len(np.unique(codes[:n])) - 1) - n * shared, kind="stable"
+                )
                 bins, codes = bins[best[:_COLUMNS_COMBINED], n:], codes[n:]
             counts = np.bincount(codes)
             levels = np.argsort(-counts)[: 1 if len(counts) == 2 else _LEVELS_PREDICTED]
@@ -93,13 +103,9 @@ class Proxies:
         return scores
 
 
-def _pool(codes: Codes) -> Codes:
-    """Pool the rare groups; if they are still rare together, with the largest."""
-    for target in (np.argmin, np.argmax):
-        counts = np.bincount(codes)
-        rare = counts < max(_EVIDENCE, len(codes) / 200)
-        codes = np.where(rare[codes], target(counts), codes)
-    return compress(codes, codes.max() + 1)[0]
+def _common(codes: Codes) -> NDArray[np.bool_]:
+    """Flag the rows of groups that are large enough to show a pattern and matter."""
+    return np.bincount(codes)[codes] >= max(_EVIDENCE, len(codes) / 200)
 
 
 def _ranks(X: Any, positions: Sequence[int]) -> NDArray[np.float32]:

@@ -37,6 +37,14 @@ def test_names_a_near_copy(auditor, copy):
         auditor(model, ["g"]).fit(X.assign(other=copy), X.u + X.g > 1)
 
 
+@pytest.mark.parametrize("n", [150, 200, 400, 5000])
+@pytest.mark.parametrize("width", [1, 5])
+def test_bands_of_an_attribute_with_many_small_groups_are_a_copy(n, width):
+    age = np.random.default_rng(0).integers(18, 80, size=n) // width * width
+    X = pd.DataFrame({"age": age, "band": np.where(age < 40, "young", "old")})
+    assert proxies(X, ["age"]).near_copies() == {1: ["age"]}
+
+
 def test_other_bands_of_a_binned_number_are_a_copy():
     X = pd.DataFrame({"age": np.random.default_rng(0).integers(18, 80, size=2000)})
     X["band"] = np.where(X.age < 60, "young", "old")
