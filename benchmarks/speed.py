@@ -12,7 +12,16 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from workloads import audits, command, estimators, plans, scale, tallies
+from workloads import (
+    audits,
+    command,
+    estimators,
+    metrics,
+    plans,
+    sampling,
+    scale,
+    tallies,
+)
 from workloads.measuring import Settings
 
 ROWS = {
@@ -30,6 +39,13 @@ ROWS = {
     "groups": scale.with_more_groups,
     "attributes": scale.with_twenty_attributes,
     "parquet": scale.from_parquet,
+    "weights": sampling.with_weights,
+    "clusters": sampling.with_clusters,
+    "clustered-parquet": sampling.clusters_from_parquet,
+    "auc": metrics.by_auc,
+    "classes": metrics.with_more_classes,
+    "subsets": metrics.of_subsets,
+    "impact": metrics.of_impact,
     "command": command.against_a_polars_script,
 }
 PACKAGES = ["numpy", "scipy", "scikit-learn", "narwhals"]

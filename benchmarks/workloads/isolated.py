@@ -32,7 +32,7 @@ def score_arrays(n):
     return score(), median(seconds(score) for _ in range(5))
 
 
-def audit_parquet(engine, path):
+def audit_parquet(engine, path, clusters=None):
     from sklearn_bop import audit_predictions
 
     if engine == "Polars":
@@ -44,7 +44,9 @@ def audit_parquet(engine, path):
 
         data = duckdb.read_parquet(path)
     start = perf_counter()
-    audit = audit_predictions(*OUTCOMES, group_features=ATTRIBUTES, data=data)
+    audit = audit_predictions(
+        *OUTCOMES, group_features=ATTRIBUTES, data=data, clusters=clusters
+    )
     return audit.bop, int(audit.by_group["n"].sum()), perf_counter() - start, _peak()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._data.codes import Codes, to_numbers
+from sklearn_bop._data.codes import Codes, precision, rounded, to_numbers
 from sklearn_bop._data.columns import Column, find_column, is_position
 from sklearn_bop._data.values import Value, canonical
 
@@ -66,6 +66,6 @@ def binned_argument(name: str) -> str:
 def cut(column: Column, edges: Sequence[float], name: str) -> tuple[Codes, list[Value]]:
     """Return each row's index into the names of the bands, and those names."""
     numbers = to_numbers(column, binned_argument(name))
-    codes = np.searchsorted(edges, numbers, side="right")
+    codes = np.searchsorted(rounded(edges, precision(column)), numbers, side="right")
     codes[np.isnan(numbers)] = len(edges) + 1
     return codes, band_names(edges)

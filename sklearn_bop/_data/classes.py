@@ -156,7 +156,11 @@ def class_columns(
             f"{argument('labels')} in the order of the columns."
         )
     check_distinct(names or [], source)
-    given = [_named_class(name, classes) for name in names or []]
+    # The class 1 may be called 1, "1" or "1.0".
+    numbers = [value for value in classes if not isinstance(value, str)]
+    called: dict[Value, Value] = {f"{v}{end}": v for v in numbers for end in ("", ".0")}
+    called |= {value: value for value in classes}
+    given = [called.get(canonical(name)) for name in names or []]
     if set(given) != set(classes):
         return list(range(count))
     order = [given.index(value) for value in classes]
@@ -168,17 +172,6 @@ def class_columns(
             "follow the names."
         )
     return order
-
-
-def _named_class(name: Any, classes: list[Value]) -> Value:
-    """Return the class that a column is named after, as 1 is by 1, "1" and "1.0"."""
-    name = canonical(name)
-    if name in classes or not isinstance(name, str):
-        return name  # type: ignore[no-any-return]
-    for value in classes:
-        if not isinstance(value, str) and name in (str(value), f"{value}.0"):
-            return value
-    return None
 
 
 def refuse_classes(metric: str, labels: Any, pos_label: Any) -> None:

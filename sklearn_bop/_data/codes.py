@@ -1,5 +1,7 @@
 """Turn a column into integer codes or into numbers."""
 
+import datetime
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -9,12 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._data.columns import Column
-from sklearn_bop._data.values import Value, canonical
+from sklearn_bop._data.values import Value, canonical, time_text
 
 Codes = NDArray[np.intp]
 
 # With fewer, a Python dictionary is done before an engine has planned its work.
 _MANY_ROWS = 1000
+# As NumPy, pandas, Polars and Arrow call them.
+_NARROW: dict[str, type[np.floating[Any]]] = {
+    "float32": np.float32,
+    "float": np.float32,
+    "float16": np.float16,
+    "halffloat": np.float16,
+}
 
 
 def factorize(column: Column, argument: str) -> tuple[Codes, list[Value]]:
@@ -31,6 +40,20 @@ def factorize(column: Column, argument: str) -> tuple[Codes, list[Value]]:
     if len(index) < len(values):
         codes = np.array([index[value] for value in values], dtype=np.intp)[codes]
     return codes, list(index)
+
+
+def stable_order(codes: Codes, size: int) -> Codes:
+    """Sort by code. NumPy sorts narrow integers by radix, in linear time."""
+    return np.argsort(codes.astype(np.min_scalar_type(size)), kind="stable")
+
+
+def whole_numbers(column: Column) -> Codes | None:
+    """Return a column that holds integers and no gaps, or else None."""
+    if isinstance(column, nw.Series):
+        if not (column.dtype.is_integer() and _fits_numpy(column)):
+            return None
+        column = column.to_numpy()
+    return column.astype(np.intp, copy=False) if column.dtype.kind in "iu" else None
 
 
 def compress(codes: NDArray[Any], span: int) -> tuple[Codes, NDArray[Any]]:
@@ -74,13 +97,33 @@ def _factorize_series(series: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
         native = series.to_native()
         if isinstance(native.dtype, np.dtype) and native.dtype.kind in "biu":
             return _factorize(native.to_numpy())
+        stored = getattr(native.dtype, "pyarrow_dtype", None)
+        if hasattr(stored, "index_type") or hasattr(stored, "extension_name"):
+            # pandas misnumbers an Arrow dictionary's nulls, and refuses an extension.
+            return _factorize_series(
+                nw.from_native(native.array.__arrow_array__(), series_only=True)
+            )
         # narwhals has no factorize, and pandas' own is far the fastest way.
         codes, values = native.factorize()
         if codes.min(initial=0) == 0:
             return codes, values.tolist()
         return np.where(codes < 0, len(values), codes), [*values.tolist(), None]
+    native = series.to_native()
+    if series.implementation.is_polars() and "'pandas." in str(native.dtype):
+        # Intervals and periods, which only pandas can name.
+        return _factorize_series(nw.from_native(native.to_pandas(), series_only=True))
+    if series.implementation.is_pyarrow():
+        if hasattr(native.type, "index_type"):
+            decoded = native.cast(native.type.value_type)
+            return _factorize_series(nw.from_native(decoded, series_only=True))
+        if getattr(native.type, "extension_name", "").startswith("pandas."):
+            return _factorize_series(
+                nw.from_native(native.to_pandas(), series_only=True)
+            )
     if _fits_numpy(series):
         return _factorize(series.to_numpy())
+    if series.dtype in (nw.Datetime, nw.Duration):
+        return _factorize_times(series)
     if is_text(series) and len(series) - series.null_count() >= _MANY_ROWS:
         return _factorize_text(series.cast(nw.String))
     return _factorize_objects(series.to_list())
@@ -97,17 +140,41 @@ def _factorize_text(text: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
     return codes.to_numpy().astype(np.intp, copy=False), values
 
 
+def _factorize_times(times: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
+    """Go by the stored integers: Python's times lose nanoseconds, and merge hours."""
+    missing = times.is_null().to_numpy()
+    ticks = times.cast(nw.Int64).fill_null(0).to_numpy()
+    ticks = np.where(missing, np.iinfo(np.int64).min, ticks)
+    distinct, first, codes = np.unique(ticks, return_index=True, return_inverse=True)
+    examples = times[first]
+    rest = np.zeros_like(distinct)
+    if getattr(times.dtype, "time_unit", None) == "ns":
+        rest = np.where(missing[first], 0, distinct % 1000)
+        excess = nw.new_series("rest", rest, backend=times.implementation)
+        examples = (examples.cast(nw.Int64) - excess).cast(times.dtype)
+    return codes, list(map(time_text, examples.to_list(), rest.tolist()))
+
+
 def _factorize_objects(cells: list[Any]) -> tuple[Codes, list[Any]]:
-    index = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
-    return np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)), list(index)
+    keys, distinct = cells, dict.fromkeys(cells)
+    if any(map(_has_zone, distinct)):
+        # Within one zone, Python takes the hour that repeats each autumn for the same.
+        keys = [c.astimezone(datetime.UTC) if _has_zone(c) else c for c in cells]
+        distinct = dict(zip(reversed(keys), reversed(cells), strict=True))
+        cells = list(distinct.values())
+    else:
+        cells = list(distinct)
+    index = {key: i for i, key in enumerate(distinct)}
+    return np.fromiter(map(index.__getitem__, keys), np.intp, len(keys)), cells
+
+
+def _has_zone(cell: Any) -> bool:
+    return isinstance(cell, datetime.datetime) and cell.tzinfo is not None
 
 
 def is_text(series: "nw.Series[Any]") -> bool:
-    """Tell whether a Polars or Arrow column holds text, perhaps as categories."""
-    if series.dtype not in (nw.Categorical, nw.Enum):
-        return series.dtype == nw.String
-    # Arrow's categories can be of any type.
-    return all(isinstance(cell, str) for cell in series.drop_nulls().head(1).to_list())
+    """Tell whether a Polars column, or a decoded one of Arrow, holds text."""
+    return series.dtype in (nw.String, nw.Categorical, nw.Enum)
 
 
 def _fits_numpy(series: "nw.Series[Any]") -> bool:
@@ -117,6 +184,29 @@ def _fits_numpy(series: "nw.Series[Any]") -> bool:
         return False
     whole = dtype.is_integer() or dtype == nw.Boolean
     return dtype.is_float() or (whole and not series.null_count())
+
+
+def precision(column: Column) -> type[np.floating[Any]]:
+    """Return the type to which a number is rounded, to be compared with this column.
+
+    A float32 24.9 lies a little below the float64 one, and must still reach that edge.
+    """
+    if isinstance(column, nw.Series):
+        kind = str(getattr(native := column.to_native(), "dtype", None) or native.type)
+        kind = kind.lower().removesuffix("[pyarrow]")
+    elif column.dtype.kind == "O":
+        kind = next(
+            (t.__name__ for t in set(map(type, column)) if t in _NARROW.values()), ""
+        )
+    else:
+        kind = column.dtype.name
+    return _NARROW.get(kind, np.float64)
+
+
+def rounded(numbers: Sequence[float], kind: type[np.floating[Any]]) -> list[float]:
+    """Round edges or thresholds to a column's `precision`."""
+    with np.errstate(over="ignore"):
+        return [float(kind(number)) for number in numbers]
 
 
 def not_a_number(argument: str, value: Any) -> ValueError:

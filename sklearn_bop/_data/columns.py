@@ -1,6 +1,7 @@
 """Find columns in any container, and check that they line up."""
 
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from itertools import combinations
@@ -98,13 +99,13 @@ def find_column(names: Sequence[Any], wanted: Any, argument: str, place: str) ->
             f"{argument} must name a column of {place}, but got a "
             f"{type(wanted).__name__}. Pass the column's name."
         )
-    found = [position for position, name in enumerate(names) if name == wanted]
-    if len(found) == 1:
-        return found[0]
+    found = names.count(wanted)
+    if found == 1:
+        return names.index(wanted)
     if found:
         raise ValueError(
             f"{argument} names {wanted!r}, which is ambiguous: {place} has "
-            f"{len(found)} columns of that name. Rename or remove all but one."
+            f"{found} columns of that name. Rename or remove all but one."
         )
     spellings = list(map(folded, names))
     close = get_close_matches(folded(wanted), spellings)
@@ -117,7 +118,7 @@ def find_column(names: Sequence[Any], wanted: Any, argument: str, place: str) ->
 
 def check_distinct(names: Sequence[Any], argument: str) -> None:
     """Refuse a list that names a column twice."""
-    repeated = [name for i, name in enumerate(names) if name in names[:i]]
+    repeated = [name for name, times in Counter(names).items() if times > 1]
     if repeated:
         raise ValueError(
             f"{argument} has the column {repeated[0]!r} more than once. Give each "

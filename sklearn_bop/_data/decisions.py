@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument, check_number
+from sklearn_bop._data.codes import precision, rounded, to_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.values import Value
 
@@ -22,10 +23,10 @@ def check_threshold(threshold: Any) -> float:
     return float(threshold)
 
 
-def reaches(probabilities: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
-    """Decide in the column's own precision, so that a float32 0.7 reaches 0.7."""
-    own = probabilities.dtype.type if probabilities.dtype.kind == "f" else np.float64
-    return np.asarray(probabilities >= own(threshold))
+def reaches(probabilities: Column, threshold: float) -> NDArray[np.bool_]:
+    """Flag the positive rows, comparing in the column's own precision."""
+    (threshold,) = rounded([threshold], precision(probabilities))
+    return to_numbers(probabilities, "A probability") >= threshold
 
 
 def holds_fractions(column: Column) -> bool:

@@ -41,7 +41,8 @@ class Prediction:
 class Rows:
     """Rows in memory, with the sampling weights and clusters' codes if there are any.
 
-    Without those, `repeats` may say how many identical decisions each row stands for.
+    Without clusters, `repeats` may say how many identical decisions each row stands
+    for. `weights[k]` then holds the sum of their weights' k-th powers, up to 3.
     """
 
     truth: Column

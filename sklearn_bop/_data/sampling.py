@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
-from sklearn_bop._data.codes import Codes, compress, factorize, to_numbers
+from sklearn_bop._data.codes import (
+    Codes,
+    compress,
+    factorize,
+    to_numbers,
+    whole_numbers,
+)
 from sklearn_bop._data.columns import Column, as_column, check_same_length
 from sklearn_bop._data.groups import read_columns
 from sklearn_bop._text import count
@@ -88,14 +94,23 @@ def _read_weights(column: Column) -> NDArray[np.float64]:
 
 
 def _read_clusters(columns: list[Column]) -> Codes:
-    codes, size = np.zeros(0, dtype=np.intp), 0
-    for column in columns:
-        own, values = factorize(column, argument("clusters"))
-        if None in values:
-            raise missing_clusters(_locate(own == values.index(None)))
-        if size:
-            codes, used = compress(codes * len(values) + own, size * len(values))
-            size = len(used)
-        else:
-            codes, size = own, len(values)
+    codes = _cluster_codes(columns[0])
+    for column in columns[1:]:
+        own = _cluster_codes(column)
+        span = int(own.max()) + 1
+        codes = compress(codes * span + own, (int(codes.max()) + 1) * span)[0]
+    return codes
+
+
+def _cluster_codes(column: Column) -> Codes:
+    """Give each cluster a code below the number of rows; some may go unused."""
+    # There can be millions, so integers are not turned into Python's values.
+    if (numbers := whole_numbers(column)) is not None:
+        low, high = int(numbers.min()), int(numbers.max())
+        if high - low < len(numbers):
+            return numbers - low if low else numbers
+        return np.unique(numbers, return_inverse=True)[1]
+    codes, values = factorize(column, argument("clusters"))
+    if None in values:
+        raise missing_clusters(_locate(codes == values.index(None)))
     return codes

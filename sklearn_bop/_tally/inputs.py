@@ -76,9 +76,10 @@ def _read(inputs: Inputs, group_bins: Any, scoring: Scoring) -> Rows:
     check_same_length(columns)
     check_aligned(columns)
     weights, clusters = read_sampling(inputs.sample_weight, inputs.clusters, len(truth))
-    repeats = None
     labelled = scoring.metric.prediction == "label" and scoring.threshold is None
-    if labelled and not (bins or inputs.sampled):
-        truth, models, attributes, repeats = distinct_rows(truth, models, attributes)
-    groups = group_rows(attributes, bins)
-    return Rows(truth, models[0], models[1], groups, weights, clusters, repeats)
+    distinct = None
+    if labelled and not bins and clusters is None:
+        distinct = distinct_rows(truth, models, attributes, weights)
+    return distinct or Rows(
+        truth, models[0], models[1], group_rows(attributes, bins), weights, clusters
+    )

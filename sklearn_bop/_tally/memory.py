@@ -13,7 +13,7 @@ from sklearn_bop._data.columns import Column, as_column
 from sklearn_bop._data.decisions import check_not_decisions, holds_fractions, reaches
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value, value_order
-from sklearn_bop._tally.auc import rank_sums
+from sklearn_bop._tally.auc import overall_auc, rank_sums
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import GAIN, Counts, Floats, Moments, Sums
 from sklearn_bop._tally.tally import Tally
@@ -89,9 +89,7 @@ def _decide(
     elif positive != 1:
         found = np.unique(probabilities[0])[:3].tolist()
         check_not_decisions(found, classes, positive, model.argument)
-    own = np.asarray(model.columns[position])
-    exact = own if own.dtype.kind == "f" else to_numbers(model.columns[position], "")
-    return reaches(exact, scoring.threshold)
+    return reaches(model.columns[position], scoring.threshold)
 
 
 def _of_probabilities(rows: Rows, scoring: Scoring) -> Tally:
@@ -125,13 +123,12 @@ def _of_scores(rows: Rows, scoring: Scoring) -> Tally:
             position = _order(model, classes, scoring)[classes.index(positive)]
         scores.append(_finite(model.columns[position], model.argument))
     flag, codes = _is_class(truth, classes, positive), rows.groups.codes
-    whole = rank_sums(np.zeros_like(codes), 1, flag, *scores).scores(True)
     return _tally(
         rows,
         scoring,
         rank_sums(codes, len(rows.groups.keys), flag, *scores),
         pos_label=positive,
-        unpooled_overall=(float(whole[0][0]), float(whole[1][0])),
+        unpooled_overall=tuple(overall_auc(flag, score) for score in scores),
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.scoring import ClassPair
 from sklearn_bop._tally.sums import Counts, Moments
@@ -32,8 +33,11 @@ def coarsened(tally: Tally, positions: Sequence[int]) -> Tally:
         )
     attributes = tuple(tally.attributes[i] for i in positions)
     bins = {name: tally.bins[name] for name in attributes if name in tally.bins}
-    groups = [tuple(key[i] for i in positions) for key in tally.groups]
-    return replace(tally, attributes=attributes, bins=bins).pooled(groups)
+    codes = group_rows({str(i): tally.attribute_codes[i] for i in positions}, {}).codes
+    examples = np.empty(codes.max() + 1, dtype=np.intp)
+    examples[codes[::-1]] = np.arange(len(codes))[::-1]
+    keys = [tuple(tally.groups[at][i] for i in positions) for at in examples]
+    return replace(tally, attributes=attributes, bins=bins).pooled_into(keys, codes)
 
 
 def merged(one: Tally, other: Tally) -> Tally:

@@ -99,8 +99,14 @@ def _odds(threshold: float) -> float:
     return threshold / (1 - threshold)
 
 
+def total(terms: Sequence[Any]) -> Any:
+    """Add arrays or expressions as a tree: a long chain overflows an engine's stack."""
+    half = len(terms) // 2
+    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
+
+
 def _log_loss(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
-    given: Any = sum(y * p for y, p in zip(truth, probabilities, strict=True))
+    given = total([y * p for y, p in zip(truth, probabilities, strict=True)])
     given = given.clip(_EPS, 1 - _EPS)
     if hasattr(given, "log"):
         return -1 * given.log()
@@ -110,9 +116,9 @@ def _log_loss(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
 
 
 def _brier(truth: Sequence[Any], probabilities: Sequence[Any]) -> Any:
-    total = sum((y - p) ** 2 for y, p in zip(truth, probabilities, strict=True))
+    score = total([(y - p) ** 2 for y, p in zip(truth, probabilities, strict=True)])
     # As in scikit-learn, the binary score runs from 0 to 1.
-    return total / 2 if len(truth) == 2 else total
+    return score / 2 if len(truth) == 2 else score
 
 
 def _squared_error(truth: Any, prediction: Any) -> Any:

@@ -11,14 +11,18 @@ import numpy as np
 
 from sklearn_bop._data.codes import is_text
 from sklearn_bop._data.columns import Column
-from sklearn_bop._data.rows import Prediction
-from sklearn_bop._tally.sums import Integers
+from sklearn_bop._data.groups import group_rows
+from sklearn_bop._data.rows import Prediction, Rows
+from sklearn_bop._tally.sums import Floats
 
 
 def distinct_rows(
-    truth: Column, models: list[Prediction], attributes: dict[str, Column]
-) -> tuple[Column, list[Prediction], dict[str, Column], Integers | None]:
-    """Return the distinct rows and their counts, or all rows if that would not pay."""
+    truth: Column,
+    models: list[Prediction],
+    attributes: dict[str, Column],
+    weights: Floats | None,
+) -> Rows | None:
+    """Return the distinct rows with their counts, or None if that would not pay."""
     columns = [truth, *(model.single() for model in models), *attributes.values()]
     series = {
         f"c{i}": column
@@ -28,12 +32,20 @@ def distinct_rows(
         and (is_text(column) or column.dtype.is_numeric() or column.dtype == nw.Boolean)
     }
     if len(series) < len(columns) or not any(map(is_text, series.values())):
-        return truth, models, attributes, None
-    table = nw.from_dict(series).lazy().group_by(*series).agg(nw.len()).collect()
+        return None
+    sums, given = [nw.len()], dict(series)
+    if weights is not None:
+        given["w"] = nw.new_series("w", weights, backend=series["c0"].implementation)
+        w = nw.col("w")
+        powers = (w > 0), w, w * w, w * w * w
+        sums += [power.sum().alias(f"w{k}") for k, power in enumerate(powers)]
+    table = nw.from_dict(given).lazy().group_by(*series).agg(sums).collect()
     found = (table.get_column(name) for name in table.columns)
-    return (
-        next(found),
-        [replace(model, columns=[next(found)]) for model in models],
-        {name: next(found) for name in attributes},
-        next(found).to_numpy().astype(np.int64),
+    truth = next(found)
+    blind, personalized = (replace(model, columns=[next(found)]) for model in models)
+    groups = group_rows({name: next(found) for name in attributes}, {})
+    repeats, *summed = (column.to_numpy() for column in found)
+    weights = np.array(summed, dtype=np.float64) if summed else None
+    return Rows(
+        truth, blind, personalized, groups, weights, None, repeats.astype(np.int64)
     )

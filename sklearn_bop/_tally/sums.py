@@ -26,6 +26,9 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any], empty: float = np.nan) -> Flo
 
 def add_up(codes: Codes, values: NDArray[Any], size: int) -> NDArray[Any]:
     """Sum per group. Integers stay exact."""
+    if values.ndim == 2 and 0 < values.shape[1] < len(values):
+        # NumPy is far quicker one column at a time.
+        return np.column_stack([add_up(codes, column, size) for column in values.T])
     if values.dtype.kind == "f" and values.ndim == 1:
         return np.bincount(codes, values, size).astype(np.float64, copy=False)
     total = np.zeros((size, *values.shape[1:]), dtype=np.result_type(values, np.int64))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._data.bins import Bins
-from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.sampling import Design, Sampling
@@ -88,7 +88,7 @@ class Tally:
         c = self.by_class or self.sums
         assert isinstance(c, Counts)
         totals = c.n, c.blind_errors, c.wins - c.losses, c.wins + c.losses
-        columns = (1.0 * total.reshape(len(c.n), -1) for total in totals)
+        columns = (total.reshape(len(c.n), -1).astype(np.float64) for total in totals)
         return Strata(self.metric, costs, *columns)
 
     @cached_property
@@ -123,7 +123,7 @@ class Tally:
     @cached_property
     def whole(self) -> "Tally":
         """All rows as one group."""
-        whole = self.pooled([()] * len(self.groups))
+        whole = self.pooled_into([()], np.zeros(len(self.groups), dtype=np.intp))
         if self.design.overlap is None:
             return whole
         design = replace(self.design, overlap=None)
@@ -152,6 +152,12 @@ class Tally:
             for metric in rates
         )
 
+    @cached_property
+    def attribute_codes(self) -> list[Codes]:
+        """For each attribute, a code of each group's value."""
+        columns = (np.array(c, dtype=object) for c in zip(*self.groups, strict=True))
+        return [factorize(column, "An attribute")[0] for column in columns]
+
     def parts(self) -> dict[str, Any]:
         """Return each kind of sums that is kept, by the name of its field."""
         names = "sums", "by_class", "sampling"
@@ -177,7 +183,10 @@ class Tally:
     def pooled(self, groups: Sequence[Key]) -> "Tally":
         """Rename the groups, and merge those that then share a name."""
         keys = list(dict.fromkeys(groups))
-        at = _positions(groups, keys)
+        return self.pooled_into(keys, _positions(groups, keys))
+
+    def pooled_into(self, keys: list[Key], at: Codes) -> "Tally":
+        """Merge the groups, given each one's position among the new `keys`."""
         parts = {name: s.pooled(at, len(keys)) for name, s in self.parts().items()}
         return replace(self, groups=keys, placebo_gains=None, **parts)
 

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._data.codes import Codes, compress
+from sklearn_bop._data.codes import Codes, compress, stable_order
+from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._tally.sampling import (
     ClusterSums,
     Design,
     PowerSum,
     Sampling,
+    monomials,
     products,
 )
 from sklearn_bop._tally.sums import BLIND_ERROR, GAIN, Floats, add_up
+
+_BLOCK = 4096
 
 
 def weigh_decisions(
@@ -31,15 +35,23 @@ def weigh_decisions(
     def by_cell(k: int) -> NDArray[Any]:
         if rows.weights is None and k:
             return by_cell(0)
-        weights = None if rows.weights is None else _power(rows.weights, k)
+        weights = rows.weights
+        if weights is not None:
+            weights = _power(weights, k) if rows.repeats is None else weights[k]
         totals = np.bincount(cells, weights, np.prod(shape))
         return totals.reshape(shape).astype(np.float64)
 
-    def per_row() -> tuple[Any, Floats]:
-        return cells // len(GAIN) % len(costs), GAIN[cells % len(GAIN)]
+    def by_part(parts: Codes, size: int) -> list[Floats]:
+        width = len(costs) * len(GAIN)
+        own = parts * width + (cells & (width - 1))
+        totals = np.bincount(own, rows.weights, size * width).reshape(
+            size, -1, len(GAIN)
+        )
+        sums = totals @ np.column_stack([np.ones(len(GAIN)), GAIN])
+        return list(np.ascontiguousarray(sums.reshape(size, -1).T))
 
     blind = by_cell(1) @ BLIND_ERROR
-    return _gather(rows, lambda k, j: by_cell(k) @ GAIN**j, blind, per_row, costs)
+    return _gather(rows, lambda k, j: by_cell(k) @ GAIN**j, blind, by_part, costs)
 
 
 def weigh_losses(
@@ -56,14 +68,17 @@ def weigh_losses(
         terms = _power(weights, k) * _power(gain, j) if j else _power(weights, k)
         return add_up(codes, terms, size)[:, None]
 
+    def by_part(parts: Codes, size: int) -> list[Floats]:
+        return [add_up(parts, terms, size) for terms in (weights, weights * gain)]
+
     losses = add_up(codes, weights * blind, size)[:, None]
-    return _gather(rows, total, losses, lambda: (0, gain), np.ones(1))
+    return _gather(rows, total, losses, by_part, np.ones(1))
 
 
 def _power(values: Floats, k: int) -> Floats:
     # NumPy's general power is many times slower than a product.
     if k == 0:
-        return 1.0 * (values > 0)
+        return (values > 0).astype(np.float64)
     return values if k == 1 else values * _power(values, k - 1)
 
 
@@ -71,38 +86,52 @@ def _gather(
     rows: Rows,
     total: PowerSum,
     blind: Floats,
-    per_row: Callable[[], tuple[Any, Floats]],
+    by_part: Callable[[Codes, int], list[Floats]],
     costs: Floats,
 ) -> tuple[Sampling, Design]:
-    """Add the sums over clusters, for which `per_row` gives strata and gains."""
+    """Add the sums over clusters. `by_part` sums rows into the entries of a vector."""
     weighted = rows.weights is not None
     if rows.clusters is None:
         return Sampling.of(total, blind, None), Design(weighted)
-    size, n_strata = blind.shape
     n_clusters = int(rows.clusters.max()) + 1
-    # A part is the rows of one cluster in one group.
-    parts, used = compress(rows.clusters * size + rows.groups.codes, n_clusters * size)
-    cluster, group = np.divmod(used, size)
-    strata, gain = per_row()
-    cells, length = parts * n_strata + strata, len(used) * n_strata
-    weight = np.bincount(cells, rows.weights, length).astype(np.float64)
-    gains = np.bincount(cells, gain * rows.weights if weighted else gain, length)
-    vector = [v[c::n_strata] for c in range(n_strata) for v in (weight, gains)]
-    sampling = Sampling.of(total, blind, _sum_clusters(vector, group, size))
+    parts, cluster, group = _parts(rows.clusters, n_clusters, rows.groups)
+    vector = by_part(parts, len(cluster))
+    sampling = Sampling.of(total, blind, _sum_clusters(vector, group, len(blind)))
 
     whole = [add_up(cluster, entry, n_clusters) for entry in vector]
-    gains = gains.reshape(-1, n_strata) @ costs
+    gains = sum(cost * entry for cost, entry in zip(costs, vector[1::2], strict=True))
     sides = [add_up(cluster, np.maximum(s * gains, 0), n_clusters) for s in (1, -1)]
     together = _sum_clusters(whole, np.zeros(n_clusters, dtype=np.intp), 1)
     envelope = float((np.maximum(*sides) ** 2).sum())
     return sampling, Design.of(weighted, sampling, together, envelope)
 
 
+def _parts(
+    clusters: Codes, n_clusters: int, groups: Groups
+) -> tuple[Codes, Codes, Codes]:
+    """Split clusters by group. Return each row's part, and each part's two codes."""
+    size = len(groups.keys)
+    # Most rows lie in their cluster's usual group, so only the others need sorting.
+    codes = groups.codes.astype(np.min_scalar_type(size))
+    home = np.zeros(n_clusters, dtype=codes.dtype)
+    home[clusters] = codes
+    away = np.flatnonzero(home[clusters] != codes)
+    further, used = compress(clusters[away] * size + codes[away], n_clusters * size)
+    parts = clusters.copy()
+    parts[away] = n_clusters + further
+    return parts, np.r_[:n_clusters, used // size], np.r_[home, used % size]
+
+
 def _sum_clusters(vector: list[Floats], groups: Codes, size: int) -> ClusterSums:
-    present = [weight > 0 for weight in vector[::2]]
-    in_any, *by_stratum = (
-        np.bincount(groups[flags], minlength=size).astype(np.int64)
-        for flags in [np.any(present, axis=0), *present]
-    )
-    powers = [add_up(groups, term, size) for term in products(vector)]
-    return ClusterSums(in_any, np.column_stack(by_stratum), np.column_stack(powers))
+    totals = np.zeros((size, 1 + len(vector) // 2 + len(monomials(len(vector) // 2))))
+    order = stable_order(groups, size)
+    # A block of clusters at a time, so that their many products stay in the cache.
+    for start in range(0, len(order), _BLOCK):
+        block = order[start : start + _BLOCK]
+        own, entries = groups[block], [entry[block] for entry in vector]
+        firsts = np.flatnonzero(np.diff(own, prepend=-1))
+        present = [weight > 0 for weight in entries[::2]]
+        terms = np.array([np.any(present, axis=0), *present, *products(entries)])
+        totals[own[firsts]] += np.add.reduceat(terms, firsts, axis=1).T
+    counts = totals[:, : 1 + len(vector) // 2].astype(np.int64)
+    return ClusterSums(counts[:, 0], counts[:, 1:], totals[:, counts.shape[1] :])

@@ -75,12 +75,22 @@ def test_too_few_rows_bound_nothing():
     assert json.loads(audit.to_json())["impact"]["max_benefit"] is None
 
 
+def test_a_few_rows_that_differ_bound_nothing_among_ties():
+    y, blind, own = np.random.default_rng(0).normal(size=(3, 1000))
+    few = np.arange(1000) < 5
+    audit = audit_predictions(
+        y, blind, np.where(few, own, blind), group_features=few, metric="squared_error"
+    )
+    assert audit.impact.max_harm == np.inf
+
+
 def test_identical_probabilities_are_negligible_given_enough_rows():
     y, risk = np.random.default_rng(0).random((2, 1000))
     audit = audit_predictions(
         y > 0.5, risk, risk, group_features=[0] * 1000, metric="brier"
     )
-    assert audit.impact.max_benefit == pytest.approx(stats.beta.ppf(0.95, 1, 1000))
+    # So large a share of the rows could differ without showing in the sample.
+    assert stats.beta.ppf(0.95, 1, 1000) <= audit.impact.max_benefit < 0.01
     assert audit.impact.finding == "negligible"
 
 

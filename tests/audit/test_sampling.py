@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, brier_score_loss
 
@@ -150,6 +151,16 @@ def test_refusals(settings, message):
     rows = ROWS.assign(zero=0, gaps=ROWS.site.mask(ROWS.index.isin([5, 9])))
     with pytest.raises(ValueError, match=message):
         audit(rows, **settings)
+
+
+@pytest.mark.parametrize("sampling", [{}, {"clusters": "site"}])
+def test_polars_counts_identical_rows_to_the_same_result(sampling):
+    rows = ROWS.assign(b=1 * (ROWS.b > 0.4), p=1 * (ROWS.p > 0.4), g=ROWS.g.astype(str))
+    found, expected = (
+        audit(data, threshold=None, sample_weight="w", **sampling)
+        for data in (pl.from_pandas(rows), rows)
+    )
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
 
 
 def test_weights_in_another_order_are_refused():

@@ -201,7 +201,6 @@ def test_saved_values_of_formulas(saved, group, workbook, audit):
         assert audit("new.xlsx").sizes == {("a",): 1, (group,): 1}
 
 
-PENDING = pytest.mark.xfail(reason="the library rounds these values")
 INSTANTS = pd.to_datetime(["2021-11-07 05:30", "2021-11-07 06:30"], utc=True)
 TYPED = {
     "repeated hour": INSTANTS.tz_convert("America/New_York"),
@@ -220,11 +219,7 @@ TYPED = {
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
 @pytest.mark.parametrize("kind", TYPED)
-def test_typed_groups_are_the_library_s(
-    kind, name, scored, save, audit, train, request
-):
-    if kind in ("repeated hour", "nanoseconds"):
-        request.applymarker(PENDING)
+def test_typed_groups_are_the_library_s(kind, name, scored, save, audit, train):
     scored["group"] = pd.Series(TYPED[kind]).take([0, 1, 1] * 40).array
     table = audit_predictions(
         "y", "old", "new", group_features="group", data=scored
@@ -236,7 +231,6 @@ def test_typed_groups_are_the_library_s(
         assert train(name).sizes.keys() == expected.keys()
 
 
-@PENDING
 def test_float32_on_an_edge_belongs_to_the_band_above(scored, save, audit, train):
     scored["group"] = pd.Series([20, 24.9, -9.9] * 40, dtype="float32")
     flags = save(scored, "a.parquet"), "--bins", "group=24.9", "--missing", "-9.9"

@@ -97,3 +97,12 @@ def test_a_lazy_frame_outside_data(lazy):
     frame = lazy(pa.table(LABELS))
     with pytest.raises(TypeError, match="group_features is a lazy frame"):
         audit_predictions([0, 1], [0, 1], [0, 1], group_features=frame)
+
+
+def test_an_old_narwhals_beside_a_new_duckdb_gets_a_hint(tally, monkeypatch):
+    import duckdb
+
+    versions = {"duckdb": "2.0.1", "narwhals": "2.9.0"}
+    monkeypatch.setattr("sklearn_bop._tally.lazy.engines.version", versions.get)
+    with pytest.raises(ImportError, match=r"2\.9\.0 is installed.*upgrade narwhals"):
+        tally(duckdb.sql("SELECT 1 AS y, 1 AS b, 1 AS p, 1 AS g"))

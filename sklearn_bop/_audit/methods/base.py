@@ -81,7 +81,7 @@ class Method(ABC):
     def bounds(self, alpha: float, lower: bool) -> Floats:
         """Bound the gain from one side."""
         sign = 1 if lower else -1
-        bounds = np.maximum(self._bounds(sign, alpha), -self.tally.max_gain)
+        bounds: Floats = np.maximum(self._bounds(sign, alpha), -self.tally.max_gain)
         return sign * bounds + 0.0  # no negative zero
 
     def max_harm(self, alpha: float, sign: int) -> float:

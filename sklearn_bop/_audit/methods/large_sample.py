@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._audit.methods.base import Flags, Method
-from sklearn_bop._stats import impact
+from sklearn_bop._stats import impact, sequential
 from sklearn_bop._stats.approximate import (
     MIN_RARER_CLASS,
     MIN_ROWS,
@@ -33,7 +33,7 @@ class PairedT(Method):
     def _estimates(self) -> Estimates:
         s = self.tally.sums
         assert isinstance(s, Moments)
-        df = s.n - 1.0
+        df = s.n.astype(np.float64) - 1
         error = np.sqrt(ratio(s.squares, s.n * df, 0))
         return Estimates(s.gain, error, df, ratio(s.cubes, s.squares**1.5, 0))
 
@@ -78,15 +78,18 @@ class PairedT(Method):
         return bounds
 
     def _max_harm(self, sign: int, alpha: float) -> float:
-        s, whole = self.tally.sums, self.tally.whole
+        s, limit = self.tally.sums, self.tally.max_gain
         assert isinstance(s, Moments)
-        if not (s.gain.any() or s.squares.any()):
-            # No row tells the models apart, which bounds the share of rows that would.
-            return float(self.tally.max_gain * -np.expm1(np.log(alpha) / s.n.sum()))
-        if PairedT(whole).obstacles[0]:
-            return np.inf
         gain, cubes = sign * s.gain, sign * s.cubes
-        return impact.max_harm_of_moments(s.n, gain, s.squares, cubes, alpha)
+        # Groups in which the models agree add nothing to the sample behind the margin.
+        differ = ((s.gain != 0) | (s.squares > 0)).tolist()
+        two = self.tally.pooled([(flag,) for flag in differ])
+        if any(differ) and not PairedT(two).obstacles[two.groups.index((True,))]:
+            return impact.max_harm_of_moments(s.n, gain, s.squares, cubes, alpha)
+        if limit == np.inf:
+            return limit
+        # A known range gives a bound at any size, though a wider one.
+        return sequential.Moments(s.n, gain, s.squares, limit).max_harm(alpha)
 
 
 class DeLong(PairedT):

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any, Protocol
 
@@ -37,6 +39,17 @@ class Frame(Protocol):
         """Run the query. This is the only way in which rows leave the engine."""
 
 
+def _check_versions() -> None:
+    """Explain a pair of releases that would fail deep inside a query."""
+    duckdb, narwhals = version("duckdb"), version("narwhals")
+    major, minor = map(int, narwhals.split(".")[:2])
+    if int(duckdb.partition(".")[0]) >= 2 and (major, minor) < (2, 28):
+        raise ImportError(
+            f"DuckDB {duckdb} needs narwhals 2.28 or later, but {narwhals} is "
+            "installed. Run: pip install --upgrade narwhals"
+        )
+
+
 @dataclass(frozen=True)
 class PlannedFrame:
     """A `Frame` in an engine that plans whole queries: Polars, DuckDB or Spark."""
@@ -52,6 +65,7 @@ class PlannedFrame:
         """
         if is_duckdb_relation(native):
             listed = (f'#{i + 1} AS "{name}"' for name, i in positions.items())
+            _check_versions()
             rows = nw.from_native(native.project(", ".join(listed)))
         else:
             if hasattr(native, "toDF"):
@@ -68,7 +82,7 @@ class PlannedFrame:
             )
         )
 
-    @property
+    @cached_property
     def schema(self) -> Mapping[str, Any]:
         """The narwhals type of each column."""
         return self.rows.collect_schema()

@@ -5,6 +5,8 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
+from sklearn_bop._tally.metrics import total
+
 
 def as_count(flag: nw.Expr) -> nw.Expr:
     """Turn a flag into 0 or 1, wide enough to be summed. Null counts as 0."""
@@ -14,12 +16,6 @@ def as_count(flag: nw.Expr) -> nw.Expr:
 def is_missing(number: nw.Expr) -> nw.Expr:
     """Flag both null and NaN in a column of floats."""
     return number.is_null() | number.is_nan().fill_null(False)
-
-
-def total(terms: Sequence[nw.Expr]) -> nw.Expr:
-    """Add expressions as a balanced tree: a long chain overflows an engine's stack."""
-    half = len(terms) // 2
-    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
 
 
 def recode(column: nw.Expr, codes: Sequence[tuple[Any, int]]) -> nw.Expr:
@@ -33,11 +29,12 @@ def recode(column: nw.Expr, codes: Sequence[tuple[Any, int]]) -> nw.Expr:
         if values := [value for value, code in codes if code >> bit & 1]:
             flag = column == values[0] if len(values) == 1 else column.is_in(values)
             terms.append(as_count(flag) * 2**bit)
-    return total(terms)
+    code: nw.Expr = total(terms)
+    return code
 
 
 def band(number: nw.Expr, edges: Sequence[float]) -> nw.Expr:
     """Count the edges at or below a number; one more than all of them if missing."""
     missing = as_count(is_missing(number))
-    passed = total([as_count(number >= edge) for edge in edges])
+    passed: nw.Expr = total([as_count(number >= edge) for edge in edges])
     return passed * (1 - missing) + missing * (len(edges) + 1)

@@ -10,18 +10,19 @@ import numpy as np
 from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.bins import Bins, binned_argument
+from sklearn_bop._data.codes import rounded
 from sklearn_bop._data.columns import Column, check_one_column, unwrapped
 from sklearn_bop._data.decisions import check_not_decisions
 from sklearn_bop._data.selection import Selection
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.lazy import moments
 from sklearn_bop._tally.lazy.engines import Frame, PlannedFrame
-from sklearn_bop._tally.lazy.expressions import band, total
+from sklearn_bop._tally.lazy.expressions import band
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
 from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.lazy.weighing import Weighing
-from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._tally.metrics import Metric, total
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts, Moments
 from sklearn_bop._tally.tally import Tally
@@ -47,7 +48,9 @@ def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -
     frame = _pick(data, positions)
     for name, edges in bins.items():
         number = read_numbers(frame, keys[name], binned_argument(name))
-        frame = frame.with_columns({keys[name]: band(number, edges)})
+        frame = frame.with_columns(
+            {keys[name]: band(number, _rounded(edges, frame, keys[name]))}
+        )
     groups = Keys(keys, bins)
     weighing = Weighing(groups, selection.weights is not None, list(clusters))
     reader = _Reader(frame, models, groups, weighing, scoring)
@@ -165,10 +168,8 @@ class _Reader:
         """Flag the rows that a model's probabilities make positive."""
         query, names = self._with_probabilities(query, model, classes)
         name = names[classes.index(positive)] if len(names) > 1 else model
-        threshold = self.scoring.threshold
-        assert threshold is not None
-        if self.frame.schema[name] == nw.Float32:
-            threshold = float(np.float32(threshold))
+        assert self.scoring.threshold is not None
+        (threshold,) = _rounded([self.scoring.threshold], self.frame, name)
         if len(names) == 1 and positive != 1:
 
             def check(answer: Answer) -> None:
@@ -294,6 +295,11 @@ class _Reader:
             sampling=sampling,
             design=design,
         )
+
+
+def _rounded(values: Sequence[float], frame: Frame, column: str) -> list[float]:
+    narrow: dict[str, Any] = {"Float32": np.float32, "Float16": np.float16}
+    return rounded(values, narrow.get(str(frame.schema[column]), np.float64))
 
 
 def _is_class(column: str, value: Value, classes: list[Value]) -> nw.Expr:

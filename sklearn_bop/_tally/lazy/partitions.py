@@ -7,7 +7,7 @@ runs the same expressions on each partition, and Dask merges the partial results
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -38,7 +38,7 @@ class PartitionedFrame:
         used = native[list(dict.fromkeys(sources.values()))]
         return cls(used, used._meta)._map(partial(_rename, sources))
 
-    @property
+    @cached_property
     def schema(self) -> Mapping[str, Any]:
         """The narwhals type of each column."""
         return dict(nw.from_native(self.empty, eager_only=True).schema)

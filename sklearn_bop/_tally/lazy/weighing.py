@@ -16,9 +16,10 @@ from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.sampling import bad_weights, check_weight_scale, missing_clusters
 from sklearn_bop._tally.lazy.engines import Frame
-from sklearn_bop._tally.lazy.expressions import is_missing, total
+from sklearn_bop._tally.lazy.expressions import is_missing
 from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers
+from sklearn_bop._tally.metrics import total
 from sklearn_bop._tally.sampling import (
     ClusterSums,
     Design,
