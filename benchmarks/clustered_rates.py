@@ -1,6 +1,6 @@
 """Measure how often audits of weighted or clustered rows give a wrong verdict.
 
-    python benchmarks/clustered_rates.py [accuracy] [decisions] [losses] [across]
+    python benchmarks/clustered_rates.py [TABLE ...]
 
 The threshold is put at the true gain, the hardest place for it, and each figure is the
 larger of the rates of wrong certificates and wrong refutations. "Textbook" is the
@@ -53,6 +53,13 @@ def decisions(rng, sizes, correlation, wins, losses):
     return y, y ^ (outcome == 0), y ^ (outcome == 1)
 
 
+def ruined(rng, sizes, correlation):
+    """One cluster in 50 loses on every row; the rest do well."""
+    y, blind, own = decisions(rng, sizes, correlation, wins=0.15, losses=0.1)
+    lost = (rng.random(len(sizes)) < 0.02).repeat(sizes)
+    return y, np.where(lost, y, blind), np.where(lost, 1 - y, own)
+
+
 def correlated(rng, sizes, correlation):
     shared = rng.normal(size=len(sizes)).repeat(sizes)
     own = rng.normal(size=len(shared))
@@ -80,11 +87,12 @@ OUTCOMES = {
     "40% wins, 2% losses": partial(decisions, wins=0.4, losses=0.02),
     "2% wins, 6% losses": partial(decisions, wins=0.02, losses=0.06),
     "0.2% wins, 1% losses": partial(decisions, wins=0.002, losses=0.01),
+    "2% of clusters all losses": ruined,
     "prevalence 20%": probabilities,
     "normal effect": partial(regression, tail=lambda z: z),
     "log-normal effect": partial(regression, tail=lambda z: np.exp(0.75 * z)),
 }
-COMMON, LOPSIDED, UNCOMMON, RARE, PREVALENCE, NORMAL, LOG_NORMAL = OUTCOMES
+COMMON, LOPSIDED, UNCOMMON, RARE, RUINED, PREVALENCE, NORMAL, LOG_NORMAL = OUTCOMES
 
 
 @dataclass(frozen=True)
@@ -238,6 +246,14 @@ def losses(runs):
         yield delayed(measure)(Design(*case, *layout), runs)
 
 
+def limits(runs):
+    """A kind of cluster that a sample often lacks leaves no trace to correct for."""
+    for clusters in (30, 100, 300):
+        yield delayed(measure)(
+            Design("accuracy", RUINED, clusters, "100", 0, "none"), runs // 4
+        )
+
+
 def across(runs):
     for n_groups, *design in [
         (4, "accuracy", COMMON, 8, "100", 0.3, "none"),
@@ -248,7 +264,7 @@ def across(runs):
         (4, "false_negative_rate", UNCOMMON, 200, "geometric", 0.3, "none"),
         (4, "squared_error", LOG_NORMAL, 60, "100", 0.1, "none"),
     ]:
-        yield delayed(measure_across)(Design(*design), n_groups, runs // 8)
+        yield delayed(measure_across)(Design(*design), n_groups, runs // 10)
 
 
 DESIGN = "Metric", "Clusters", "Sizes", "Correlation", "Weights"
@@ -265,6 +281,7 @@ TABLES = {
     "accuracy": (accuracy, COMPARED),
     "decisions": (other_decisions, COMPARED),
     "losses": (losses, COMPARED),
+    "limits": (limits, COMPARED),
     "across": (across, WRONG),
 }
 
@@ -272,7 +289,9 @@ TABLES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}")
-    parser.add_argument("--runs", type=int, default=4000, help="an eighth for across")
+    parser.add_argument(
+        "--runs", type=int, default=4000, help="fewer for limits and across"
+    )
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(TABLES):

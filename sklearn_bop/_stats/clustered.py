@@ -23,10 +23,11 @@ Mask = NDArray[np.bool_]
 # clusters that a sample missed; a real-valued loss has nothing of the kind.
 MIN_CLUSTERS = 2
 MIN_CLUSTERS_FOR_LOSSES = 10
-# Disagreements that are assumed to have gone unseen, and to fill their clusters.
-_UNSEEN = 1.5
-# The margin for skew that a sample of few, or unequal, clusters does not show.
-_UNSEEN_SKEW = 1.5
+# With so many disagreements, a cluster's rows are trusted half way to count as many.
+_FEW_DISAGREEMENTS = 4
+# Margins for the skew that a sample does not show, per unit of `_leverage`.
+_MARGIN_FOR_DECISIONS = 0.5
+_MARGIN_FOR_LOSSES = 1.5
 # The melded p-value has too few digits below this level to be mapped to another.
 _SMALLEST_LEVEL = 1e-15
 _ROUNDING = 1e-9
@@ -142,9 +143,8 @@ def lower_bound(
 def estimates(spread: Spread, gain: Floats) -> Estimates:
     """Return the cluster-robust estimates of a real-valued loss, for judged groups."""
     least = np.sqrt(_ratio(np.maximum(spread.row_variance, 0), spread.kish - 1))
-    # Clusters pass on so much more of their own skew to the estimate than rows would.
-    exposure = _ratio(spread.h3, spread.h2**1.5) - _ratio(1, np.sqrt(spread.n))
-    error = np.maximum(spread.standard_error, least) * (1 + _UNSEEN_SKEW * exposure)
+    widening = 1 + _MARGIN_FOR_LOSSES * _leverage(spread, spread.n)
+    error = np.maximum(spread.standard_error, least) * widening
     return Estimates(gain, error, spread.effective_clusters - 1, spread.skew)
 
 
@@ -201,15 +201,19 @@ def max_harm_of_losses(
     added = _average_harm(shares, low)
     if not whole.judged.all():
         return added
-    if envelope == 0:
-        return 0.0
     mean = np.where(shares > 0, gain, 0)
+    squares = shares**2 * (spread.r2 + mean**2 * spread.h2)
+    if not squares.any():
+        return 0.0
     # Rows outside a set count as 0, so its cubes are taken about 0.
     cubes = spread.r3 + 3 * mean * spread.r2 * spread.h2 + mean**3 * spread.h3
     adverse = np.minimum(shares**3 * cubes, 0).sum(keepdims=True)
     widest = replace(_widened(whole, envelope), r3=adverse)
     observed = np.array([_average_harm(shares, gain)])
-    bound = -float(estimates(widest, -observed).lower_bound(alpha)[0])
+    worst_set = estimates(widest, -observed)
+    # Satterthwaite's: a few clusters can hold all the variance, when the rest are ties.
+    df = np.minimum(1 / ((squares / squares.sum()) ** 2 @ spread.h2), worst_set.df)
+    bound = -float(replace(worst_set, df=df).lower_bound(alpha)[0])
     return bound if whole.plain.all() else min(bound, added)
 
 
@@ -224,7 +228,8 @@ class _Counts:
     def of(cls, spread: Spread, rates: Floats, values: ArrayLike) -> "_Counts":
         values, judged = np.asarray(values, dtype=np.float64), spread.judged
         if values.ndim == 2:
-            values = values[judged]
+            # Factors that differ only by rounding leave no float between them.
+            values = values[judged].round(12)
         size = _trusted_size(spread[judged], rates[judged], values)
         return cls(size[:, None] * np.maximum(rates[judged], 0), values)
 
@@ -252,19 +257,27 @@ def _trusted_size(spread: Spread, rates: Floats, values: Floats) -> Floats:
     """Lower the effective size where the sample may have overstated it."""
     deviations = values - (rates * values).sum(axis=1, keepdims=True)
     second, third = ((rates * deviations**power).sum(axis=1) for power in (2, 3))
-    # Few disagreements say little about how they bunch. Each one seen counts for the
-    # observed row size, and each unseen one for that of a typical row's whole cluster.
     largest = np.abs(values).max(axis=-1)
-    seen = spread.kish * _ratio(second, largest**2)
-    observed = 1 / spread.effective_size
     # A class's factor is in both the shares and the values, and must count once.
-    typical = spread.h3 / spread.h2 / (largest if values.ndim == 2 else 1)
-    bunched = np.maximum(typical, observed)
-    size = (seen + _UNSEEN) / (seen * observed + _UNSEEN * bunched)
+    if_alike = spread.h2 / spread.h3 * (largest if values.ndim == 2 else 1)
+    # Few disagreements say little of how they bunch: they might fill whole clusters.
+    disagreements = spread.kish * _ratio(second, largest**2)
+    doubt = _FEW_DISAGREEMENTS / (_FEW_DISAGREEMENTS + disagreements)
+    size = spread.effective_size
+    size = size * np.minimum(if_alike / size, 1) ** doubt
     # The counts allow for the skew of equal rows, but not for heavy rows that lose.
     allowed = np.minimum(_ratio(third, second**1.5 * np.sqrt(spread.kish)), 0)
-    excess = np.maximum(allowed - spread.skew, 0)
-    return np.where(spread.plain, spread.n, size / (1 + excess) ** 2)
+    widening = 1 + np.maximum(allowed - spread.skew, 0)
+    widening *= 1 + _MARGIN_FOR_DECISIONS * _leverage(spread, spread.effective_clusters)
+    return np.where(spread.plain, spread.n, size / widening**2)
+
+
+def _leverage(spread: Spread, equals: Floats) -> Floats:
+    """How much more of the clusters' skew reaches the gain than if they were `equals`.
+
+    That is a number of equal clusters, whose mean has their skew over its square root.
+    """
+    return _ratio(spread.h3, spread.h2**1.5) - _ratio(1, np.sqrt(equals))
 
 
 def _level_for_rows(spread: Spread, alpha: float) -> Floats:

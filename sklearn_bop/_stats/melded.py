@@ -205,8 +205,10 @@ class _Product:
         else:
             p = (at_pole * y.sf(c))[:, 0] + (density * y.sf(c / at)).sum(axis=1)
         with np.errstate(invalid="ignore"):
-            slope = (density * y.pdf(c / at) / at).sum(axis=1)
-        return np.minimum(p + outside, 1), slope
+            slope = (density * y.pdf(c / at) / at).sum(axis=1, keepdims=True)
+            slope += np.where(x.b < 1, at_pole * y.pdf(c), 0)
+            slope += np.where(y.b < 1, x.pdf(c) * y.sf(c / at[:, :1]), 0)
+        return np.minimum(p + outside, 1), slope[:, 0]
 
     def solve(self, alpha: Floats) -> Floats:
         """Find the thresholds at which p is `alpha`, by bracketed Newton steps."""
@@ -214,9 +216,9 @@ class _Product:
         c, sd = self._guess(sign * target[:, None])
         below, above = np.zeros(len(c)), np.ones(len(c))
         rows = np.arange(len(c))
-        # Nodes miss much of the slope beside a pole, so those rows only bisect.
+        # Beside a pole the slope is rough, and steps can creep; halving always ends.
         smooth = np.minimum(self.rate.b, self.balance.b)[:, 0] >= 1
-        for _ in range(200):
+        for attempt in range(200):
             active = _Product(self.rate[rows], self.balance[rows], self.positive)
             now = c[rows]
             p, slope = active.tail(now, alpha[rows] * 1e-10)
@@ -229,7 +231,7 @@ class _Product:
             above[rows] = np.where(too_high, now, above[rows])
             below[rows] = np.where(too_high, below[rows], now)
             inside = (now + step >= below[rows]) & (now + step <= above[rows])
-            inside &= (now + step > 0) & smooth[rows]
+            inside &= (now + step > 0) & (smooth[rows] | (attempt < 12))
             c[rows] = np.where(inside, now + step, (below[rows] + above[rows]) / 2)
             done = inside & (np.abs(z - target[rows]) < 1e-4)
             done |= above[rows] - below[rows] < np.maximum(1e-10 * sd[rows], 3e-16)

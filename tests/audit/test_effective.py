@@ -122,3 +122,11 @@ def test_nearly_plain_rows_give_nearly_the_plain_bounds(metric):
     for bound in ("gain_low", "gain_high"):
         margins = (table[bound] - table["gain"] for table in (near, plain))
         assert_allclose(*margins, rtol=0.03)
+
+
+def test_classes_of_equal_effective_size_may_differ_by_rounding():
+    y = np.array([0, 1])
+    arguments = {"group_features": ["a", "a"], "metric": "balanced_accuracy"}
+    for weights in np.random.default_rng(0).random((30, 2)):
+        audit = audit_predictions(y, y, 1 - y, **arguments, sample_weight=weights)
+        assert audit.bop_interval[0] == -1
