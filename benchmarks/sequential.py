@@ -99,7 +99,7 @@ def rows_to_stop(rng, d, gain, disagreement, fixed, runs):
 
 
 def stopping(rng):
-    groups = {1: 4000, 10: 500, 200: 100}
+    groups = {1: 4000, 10: 1000, 200: 200}
     print("| Gain | Disagreement |", " | ".join(f"{d} groups" for d in groups), "|")
     print("|--:|--:|--:|--:|--:|")
     worst = 0

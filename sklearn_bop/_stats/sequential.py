@@ -24,7 +24,7 @@ Floats = NDArray[np.float64]
 # disagreement. The weights even out the rows to stop, against a fixed plan, where that
 # is from 1/20 to 1 (see benchmarks/sequential.py), and leave a little for the rest.
 _STAKES = np.array([0.9, 0.6, 0.35, 0.2, 0.12, 0.07, 0.04, 0.022, 0.01, 3e-3, 7e-4])
-_WEIGHTS = np.array([4, 5.5, 9, 12, 15, 19, 22.5, 9.5, 2, 1, 0.5]) / 100
+_WEIGHTS = np.array([4.5, 5.5, 9, 12, 13, 17, 24.5, 11, 2, 1, 0.5]) / 100
 _F = _STAKES[:, None]
 
 _GROWTH = 1.25
