@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import brentq
 from scipy.special import zeta
 
 Floats = NDArray[np.float64]
@@ -105,6 +104,8 @@ class _Bets(_Evidence):
         That is minus the mean gain if rows outside the harmed groups count as 0. Not
         knowing those groups, each stake counts a group in whichever way pays less.
         """
+        from scipy.optimize import brentq  # Slow to import, and seldom needed.
+
         worst = self._range[0]
 
         def surplus(harm: float) -> float:
