@@ -8,26 +8,19 @@ from numpy.typing import NDArray
 from sklearn_bop._arguments import argument, check_count
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._tally.sums import Counts
 from sklearn_bop._text import count
 
 _MOST = 2**40
 
 
-def read_counts(audit: object) -> tuple[Findings, Counts]:
-    """Take the wins and losses out of `audit`, or say why it has none."""
+def findings_of(audit: object) -> Findings:
+    """Look inside `audit`, or say that it is not one."""
     if not isinstance(audit, Audit):
         raise TypeError(
             f"audit must be an Audit, got {type(audit).__name__}. Get one from "
             "PersonalizationAuditor.audit or audit_predictions."
         )
-    if not isinstance(sums := audit._findings.tally.sums, Counts):
-        raise ValueError(
-            "This needs a metric on which each row is right or wrong, but the audit's "
-            f"is {audit.metric!r}. Audit with {argument('metric', 'accuracy')}, or "
-            "with the false positive or the false negative rate."
-        )
-    return audit._findings, sums
+    return audit._findings
 
 
 def scope(findings: Findings) -> list[str]:

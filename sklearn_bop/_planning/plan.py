@@ -1,109 +1,31 @@
 """How many fresh rows each group needs for a certificate."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import betaincinv
 
 from sklearn_bop._arguments import argument, check_number
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.question import check_alpha, check_epsilon
-from sklearn_bop._planning.inputs import check_size, read_counts, read_only, scope
-from sklearn_bop._report.labels import spell_apart
-from sklearn_bop._stats.power import Design
-from sklearn_bop._tally.sums import Floats, Integers
-from sklearn_bop._text import WIDTH, align, bullets, count, fill
+from sklearn_bop._audit.question import Question, check_epsilon
+from sklearn_bop._planning.inputs import check_size, findings_of, scope
+from sklearn_bop._planning.pilot import Pilot, without_data
+from sklearn_bop._planning.populations import Decisions, Population
+from sklearn_bop._planning.result import SamplePlan, describe_gain
+from sklearn_bop._stats import forecast
+from sklearn_bop._stats.power import Design, Progress, Rows, at_once
+from sklearn_bop._tally.sums import Floats
+from sklearn_bop._text import count
 
-_CAUTIOUS_QUANTILE = 0.8
 _MOST_ROWS = 10**10
 # The test cannot resolve p-values much below this, so no size would pass.
 _LEAST_ALPHA = 1e-15
-_LINES = 20
-_MEANING = "Disagreement is the share of rows that only one model gets right."
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SamplePlan:
-    """The rows that each group needs, as returned by :func:`plan_sample_size`.
-
-    Print it for a table. Groups are in the order of the audit's `by_group`.
-
-    Attributes
-    ----------
-    group : sequence
-        The groups of the audit, as tuples, less those that it excludes. Without an
-        audit, `range(n_groups)`.
-    n : ndarray of int
-        The rows that each group has in the audit; 0 without one.
-    disagreement : ndarray of float
-        The share of each group's rows on which the plan expects exactly one of the
-        two models to be right.
-    n_required : ndarray of int
-        The fresh rows that each group needs. The `n` rows do not count towards them.
-    gain, epsilon, alpha, power : float
-        The settings of the plan.
-    caveats : tuple of str
-        Sentences on what the plan assumes and leaves out.
-
-    Examples
-    --------
-    >>> from sklearn_bop import plan_sample_size
-    >>> plan = plan_sample_size(gain=0.02, n_groups=10, disagreement=0.1)
-    >>> int(plan.n_required.sum())
-    34110
-    """
-
-    __module__ = "sklearn_bop"
-
-    group: Sequence[Any]
-    n: NDArray[np.int64]
-    disagreement: NDArray[np.float64]
-    n_required: NDArray[np.int64]
-    gain: float
-    epsilon: float
-    alpha: float
-    power: float
-    caveats: tuple[str, ...]
-    # The audit's names for the groups. Older pickles have none.
-    _labels: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        d = len(self.group)
-        alike = isinstance(self.group, range)
-        order = np.argsort(-self.n_required[: 1 if alike else d], kind="stable")
-        total = int(self.n_required[0]) * d if alike else int(self.n_required.sum())
-        rows = [["group", "rows held", "disagreement", "fresh rows needed"]]
-        for i in order[:_LINES]:
-            held, needed = f"{self.n[i]:,}", f"{self.n_required[i]:,}"
-            rate = f"{100 * self.disagreement[i]:.3g}%"
-            rows.append([self._label(i), held, rate, needed])
-        table = align(rows, "<>>>", widest=WIDTH)
-        if len(rest := self.n_required[order[_LINES:]]):
-            table += (
-                f"\n... and {len(rest):,} more, needing {rest[-1]:,} to {rest[0]:,} "
-                "rows each (see n_required)"
-            )
-        epsilon = argument("epsilon", self.epsilon or 0)
-        opening = (
-            f"Collect {count(total, 'fresh row')} over {count(d, 'group')}. If every "
-            f"group truly gains {100 * self.gain:g} points, an audit of those rows "
-            f"({epsilon}, {argument('alpha', self.alpha)}) "
-            f"is certified with probability {100 * self.power:.10g}% or more."
-        )
-        return f"{fill(opening)}\n\n{table}\n\n{bullets(self.caveats)}"
-
-    def _label(self, i: int) -> str:
-        if isinstance(self.group, range):
-            d = len(self.group)
-            return f"each of {d:,}" if d > 1 else "the only one"
-        if self._labels:
-            return self._labels[i]
-        return ", ".join(spell_apart([value])[value] for value in self.group[i])
 
 
 def plan_sample_size(
@@ -115,18 +37,21 @@ def plan_sample_size(
     epsilon: float | None = None,
     alpha: float | None = None,
     power: float = 0.8,
+    sequential: bool | None = None,
+    verbose: int = 0,
 ) -> SamplePlan:
     """Find how many fresh rows each group needs for the verdict "certified".
 
-    The plan is for accuracy, the false positive rate or the false negative rate. It
-    uses the exact power of the audit's own test, and gives each of the d groups a
-    chance of `power ** (1 / d)` to pass.
+    Each of the d groups gets a chance of `power ** (1 / d)` to pass the audit's own
+    test. That chance is exact for one look at accuracy or an error rate on independent,
+    unweighted rows, and approximate otherwise.
 
     Parameters
     ----------
     audit : Audit, default=None
-        An earlier audit, which supplies the groups and their disagreement rates.
-        Groups with no data are planned for; excluded groups are not.
+        An earlier audit, by any metric but AUC. It supplies the metric, the groups,
+        and how much their rows vary. Groups with no data are planned for; excluded
+        groups are not. Without it, the plan is for accuracy or an error rate.
     gain : float
         The true gain to suppose for every group, such as 0.05 for five points. It must
         exceed `epsilon`. Choose the smallest that you would be sorry to miss.
@@ -136,13 +61,19 @@ def plan_sample_size(
         The share of rows on which exactly one of the two models is right, from
         `abs(gain)` to 1. The rows needed grow in proportion. With an audit, the default
         is a cautious estimate for each group: the 80% quantile of Beta(r + 1, n - r)
-        for r disagreements in n rows. Without one it is 1, the worst case.
+        for r disagreements in n rows. Without one it is 1, the worst case. It applies
+        only to accuracy and the error rates.
     epsilon : float, default=None
         The threshold of the planned audit: by default that of `audit`, or else 0.
     alpha : float, default=None
         The level of the planned audit: by default that of `audit`, or else 0.05.
     power : float, default=0.8
         The chance of a certificate to aim for.
+    sequential : bool, default=None
+        Whether the planned audit is sequential: by default as `audit` is, or else not.
+        The rows of a sequential `audit` count towards a sequential plan.
+    verbose : int, default=0
+        If positive, print progress to standard error.
 
     Returns
     -------
@@ -159,69 +90,87 @@ def plan_sample_size(
     >>> plan_sample_size(gain=0.05, n_groups=1, disagreement=0.2).n_required
     array([527])
     """
-    if audit is None and n_groups is None:
-        raise ValueError(
-            f"Pass an audit to plan from, or {argument('n_groups')} if there are no "
-            "data yet."
-        )
+    findings = None if audit is None else findings_of(audit)
+    d = _count_groups(findings, n_groups)
+    given: dict[str, Any] = {
+        "epsilon": epsilon,
+        "alpha": alpha,
+        "sequential": sequential,
+    }
+    question = replace(
+        Question() if findings is None else findings.question,
+        **{name: value for name, value in given.items() if value is not None},
+    )
+    max_gain = 1.0 if findings is None else findings.tally.max_gain
+    design = _design(question, gain, max_gain, power, d)
+
+    population: Population
     groups: dict[str, Any]
-    if audit is None:
-        d, caveats = check_size(n_groups, "n_groups", 1), []
-        groups = {"group": range(d), "n": np.broadcast_to(np.int64(0), d)}
+    if findings is None:
+        population, caveats = without_data(design, question.sequential, disagreement)
+        groups, pooled = (
+            {"group": range(d), "n": np.broadcast_to(np.int64(0), d)},
+            False,
+        )
     else:
-        findings, sums = read_counts(audit)
-        if n_groups is not None:
-            raise ValueError(
-                f"{argument('n_groups', n_groups)} was passed with an audit, which "
-                "already lists its groups. Pass only one of the two."
-            )
+        tally = findings.tally
+        question.check_applies(tally.metric, tally.sampling is not None)
         kept = findings.order[findings.included[findings.order]]
-        d, caveats = len(kept), scope(findings)
+        pilot = Pilot(findings, kept, design, question.sequential)
+        population, notes = pilot.population(disagreement)
+        caveats = [*_contradiction(findings, design.gain), *scope(findings), *notes]
+        caveats += pilot.on_sampling()
+        pooled = pilot.counts_held_rows
         groups = {
             "group": findings.keys(findings.included),
-            "n": read_only(sums.n[kept]),
+            "n": np.broadcast_to(tally.sums.n[kept], d),
             "_labels": tuple(findings.labels[i] for i in kept),
         }
-    if epsilon is None:
-        epsilon = 0.0 if audit is None else audit.epsilon
-    if alpha is None:
-        alpha = 0.05 if audit is None else audit.alpha
-    design = _design(gain, epsilon, alpha, power, d)
-    gain = design.gain
 
-    if audit is None or disagreement is not None:
-        rates, notes = _given_rate(disagreement, gain)
-    else:
-        rates, notes = _cautious_rates(groups["n"], (sums.wins + sums.losses)[kept])
-        rates = np.maximum(rates, abs(gain))
-    if design.rough_size(rates).max() > _MOST_ROWS:
-        raise ValueError(
-            f"{argument('gain', gain)} is so near {argument('epsilon', epsilon)} that "
-            f"a group would need over {_MOST_ROWS:,} rows. Plan for a larger gain or a "
-            "lower epsilon."
-        )
+    distinct = 1 if findings is None else d
+    sizes = _required_sizes(population, distinct, _progress(verbose, "rows needed"))
+    columns: dict[str, Any] = population.columns | {
+        "n_required": sizes.astype(np.int64)
+    }
+    if question.sequential:
+        progress = _progress(verbose, "rows to stop")
+        stop = forecast.mean_stop(population.passes, sizes, d // distinct, progress)
+        columns["n_expected"] = np.ceil(stop * sizes).astype(np.int64)
+    groups |= {name: np.broadcast_to(values, d) for name, values in columns.items()}
+    groups.setdefault("disagreement", None)
     return SamplePlan(
         **groups,
-        disagreement=np.broadcast_to(rates, d),
-        n_required=np.broadcast_to(design.required_size(rates), d),
-        gain=gain,
+        gain=design.gain,
         epsilon=design.epsilon,
         alpha=design.alpha,
         power=float(power),
-        caveats=(
-            *([] if audit is None else _contradiction(findings, gain)),
-            *caveats,
-            *notes,
-            "Fix the size beforehand and audit the fresh rows alone. Pooling them with "
-            "rows already audited is a second look, which makes a wrong verdict more "
-            "likely than alpha.",
-        ),
+        caveats=(*caveats, *_conditions(population, findings, pooled)),
+        sequential=question.sequential,
+        _approximate=not _is_exact(population),
     )
 
 
-def _design(gain: float, epsilon: float, alpha: float, power: float, d: int) -> Design:
+def _count_groups(findings: Findings | None, n_groups: int | None) -> int:
+    if findings is None:
+        if n_groups is None:
+            raise ValueError(
+                f"Pass an audit to plan from, or {argument('n_groups')} if there are "
+                "no data yet."
+            )
+        return check_size(n_groups, "n_groups", 1)
+    if n_groups is not None:
+        raise ValueError(
+            f"{argument('n_groups', n_groups)} was passed with an audit, which already "
+            "lists its groups. Pass only one of the two."
+        )
+    return findings.n_groups
+
+
+def _design(
+    question: Question, gain: float, max_gain: float, power: float, d: int
+) -> Design:
     """Check the settings, and share the chance of a miss among `d` groups."""
-    epsilon, alpha = check_epsilon(epsilon, max_gain=1), check_alpha(alpha)
+    epsilon, alpha = check_epsilon(question.epsilon, max_gain), question.alpha
     if alpha < _LEAST_ALPHA:
         raise ValueError(
             f"{argument('alpha')} must be at least {_LEAST_ALPHA:g} in a plan, but got "
@@ -232,10 +181,10 @@ def _design(gain: float, epsilon: float, alpha: float, power: float, d: int) -> 
             f"{argument('power')} must lie strictly between 0 and 1, but got "
             f"{power!r}. Pass 0.8 for 80%."
         )
-    if abs(check_number(gain, "gain")) > 1:
+    if abs(check_number(gain, "gain")) > max_gain:
         raise ValueError(
-            f"{argument('gain')} must lie between -1 and 1, but got {gain!r}. Pass "
-            "0.05 for five points."
+            f"{argument('gain')} must lie between {-max_gain:g} and {max_gain:g}, but "
+            f"got {gain!r}. Pass 0.05 for five points."
         )
     if gain <= epsilon:
         raise ValueError(
@@ -246,39 +195,73 @@ def _design(gain: float, epsilon: float, alpha: float, power: float, d: int) -> 
     return Design(float(gain), epsilon, alpha, -math.expm1(math.log(power) / d))
 
 
-def _given_rate(given: float | None, gain: float) -> tuple[Floats, list[str]]:
-    if given is None:
-        return np.ones(1), [
-            "This is the worst case: on every row, only one model is right. Pass the "
-            f"real share of such rows as {argument('disagreement')}; the size falls in "
-            "proportion."
-        ]
-    if not abs(gain) <= check_number(given, "disagreement") <= 1:
-        raise ValueError(
-            f"{argument('disagreement')} must lie between abs(gain), {abs(gain):g}, "
-            f"and 1, but got {given!r}. A gain cannot exceed the rate of disagreement."
+def _is_exact(population: Population) -> bool:
+    """Whether the planned test is the melded one, whose power is a finite sum."""
+    plain = not population.sequential and population.clustering is None
+    return plain and isinstance(population, Decisions) and len(population.values) == 3
+
+
+def _required_sizes(population: Population, d: int, progress: Progress) -> Floats:
+    design = population.design
+    if _is_exact(population):
+        rates = population.columns["disagreement"]
+        if design.rough_size(rates).max() <= _MOST_ROWS:
+            return design.required_size(rates, progress).astype(np.float64)
+    else:
+        sizes = forecast.required_size(
+            population.passes, d, design.allowed_miss, progress
         )
-    return np.array([float(given)]), [
-        f"{_MEANING} If it is higher than the one given, more rows are needed."
-    ]
+        if sizes.max() <= _MOST_ROWS:
+            return sizes
+    raise ValueError(
+        f"{argument('gain', design.gain)} is so near "
+        f"{argument('epsilon', design.epsilon)} that a group would need over "
+        f"{_MOST_ROWS:,} rows. Plan for a larger gain or a lower epsilon."
+    )
 
 
-def _cautious_rates(n: Integers, r: Integers) -> tuple[Floats, list[str]]:
-    notes = [
-        f"{_MEANING} It is estimated on the high side, most of all for groups with few "
-        "rows."
-    ]
-    if empty := int((n == 0).sum()):
-        notes.append(f"For {count(empty, 'group')} with no data, it is set to 100%.")
-    return np.where(r < n, betaincinv(r + 1, n - r, _CAUTIOUS_QUANTILE), 1), notes
+def _progress(verbose: int, task: str) -> Progress:
+    return partial(_in_tenths, task) if verbose else at_once
+
+
+def _in_tenths(task: str, total: int) -> Iterator[Rows]:
+    start = perf_counter()
+    for part in np.array_split(np.arange(total), min(total, 10)):
+        yield part
+        done, elapsed = (part[-1] + 1) / total, perf_counter() - start
+        print(f"[Plan] {task}: {done:.0%} done in {elapsed:.1f}s", file=sys.stderr)
 
 
 def _contradiction(findings: Findings, gain: float) -> list[str]:
     short = findings.included & (findings.high < gain)
     if not short.any():
         return []
+    amount = describe_gain(gain, in_points=findings.tally.metric.kind == "counts")
     return [
-        f"Do not count on this plan: the audit already shows a gain below "
-        f"{100 * gain:g} points for {count(short.sum(), 'group')} "
-        f"({findings.name_groups(short)})."
+        f"Do not count on this plan: the audit already shows a gain below {amount} for "
+        f"{count(short.sum(), 'group')} ({findings.name_groups(short)})."
     ]
+
+
+def _conditions(
+    population: Population, findings: Findings | None, pooled: bool
+) -> Iterator[str]:
+    """Say how the rows must be collected and audited."""
+    if not population.sequential:
+        yield (
+            "Fix the size beforehand and audit the fresh rows alone. Pooling them with "
+            "rows already audited is a second look, which makes a wrong verdict more "
+            "likely than alpha."
+        )
+        return
+    yield (
+        "The average supposes frequent looks, and rows that arrive in the proportions "
+        "above. A group that fills more slowly holds up the verdict."
+    )
+    if pooled:
+        yield "The rows held count: add each fresh batch to this audit."
+    elif findings is not None:
+        yield (
+            "The rows held do not count, since their audit was not sequential. Start "
+            f"afresh with {argument('sequential', True)}."
+        )

@@ -12,7 +12,9 @@ from sklearn.utils import check_random_state
 from sklearn_bop._audit import Audit, MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.question import check_epsilon
 from sklearn_bop._planning.errors import Experiment, exact_errors, sampled_errors
-from sklearn_bop._planning.inputs import check_size, read_counts, read_only, scope
+from sklearn_bop._planning.inputs import check_size, findings_of, read_only, scope
+from sklearn_bop._tally.sums import Counts
+from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import align, bullets, count, fill
 from sklearn_bop._warnings import warn
 
@@ -125,8 +127,9 @@ def simulate(
     Parameters
     ----------
     audit : Audit
-        An audit of accuracy, the false positive rate or the false negative rate. Its
-        excluded groups are left out. So are groups with no data, with a warning.
+        An audit of accuracy, the false positive rate or the false negative rate,
+        without weights or clusters. Its excluded groups are left out. So are groups
+        with no data, with a warning.
     samples_per_group : int or array-like of int
         The sizes to try.
     epsilon : float or array-like of float, default=None
@@ -165,7 +168,8 @@ def simulate(
     >>> simulate(audit, [10, 100, 1000], method="exact").bias.round(3)
     array([-0.088, -0.028, -0.009])
     """
-    findings, sums = read_counts(audit)
+    findings = findings_of(audit)
+    sums = _wins_and_losses(findings.tally)
     sizes = [
         check_size(m, "samples_per_group", 1)
         for m in _as_list(samples_per_group, "samples_per_group")
@@ -218,6 +222,22 @@ def simulate(
         n_simulations=None if method == "exact" else n_simulations,
         caveats=tuple(caveats),
     )
+
+
+def _wins_and_losses(tally: Tally) -> Counts:
+    if not (tally.metric.right_or_wrong and isinstance(tally.sums, Counts)):
+        raise ValueError(
+            "simulate needs a metric on which each row is right or wrong, and counts "
+            f"the same, but the audit's is {tally.metric.name!r}. Audit with "
+            "metric='accuracy', 'false_positive_rate' or 'false_negative_rate'."
+        )
+    if not tally.plain:
+        raise ValueError(
+            "simulate draws independent, unweighted rows, so it would understate the "
+            "errors of an audit with weights or clusters. plan_sample_size allows for "
+            "them."
+        )
+    return tally.sums
 
 
 def _as_list(values: Any, name: str) -> list[Any]:

@@ -5,7 +5,7 @@ up. Both r and the wins among them are binomial, so the power is a sum over r.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ from sklearn_bop._stats.melded import pvalue_above
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
+# Splits so many items of work into parts, and may report as each is done.
+Progress = Callable[[int], Iterable[Rows]]
 
 _TERMS = 512
 _KNOTS = 8
@@ -24,6 +26,11 @@ _GROUPS_AT_ONCE = 256
 _DISTINCT_RATES = 200
 # Further than this, sizes are so large that dips in power are shallow.
 _DENSE_REACH = 200
+
+
+def at_once(total: int) -> Iterable[Rows]:
+    """Do all the work in one part, in silence."""
+    return [np.arange(total)]
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,9 @@ class Design:
             spread = z * z * (disagreement - self.gain**2) / margin
             return np.asarray(np.ceil((spread + 2) / margin))
 
-    def required_size(self, disagreement: Floats) -> NDArray[np.int64]:
+    def required_size(
+        self, disagreement: Floats, progress: Progress = at_once
+    ) -> NDArray[np.int64]:
         """Return, for each rate, the size from which misses are rare enough."""
         rates, inverse = np.unique(disagreement, return_inverse=True)
         if len(rates) > _DISTINCT_RATES:
@@ -51,7 +60,10 @@ class Design:
             steps = np.ceil(np.log(np.maximum(disagreement, 1e-300)) / math.log(1.02))
             rounded = np.maximum(1.02**steps, disagreement)
             rates, inverse = np.unique(rounded, return_inverse=True)
+        sizes = [self._search(rates[part]) for part in progress(len(rates))]
+        return np.concatenate(sizes).astype(np.int64)[inverse]
 
+    def _search(self, rates: Floats) -> Floats:
         # The searches below overlap, so each rate and size is computed only once.
         known: dict[tuple[float, float], float] = {}
 
@@ -66,7 +78,7 @@ class Design:
             def slack(rows: Rows, n: Floats) -> Floats:
                 return self.allowed_miss - miss_rate(q[rows], n)
 
-            return _first_passing(slack, guess, step, low, np.full(len(q), np.inf))[0]
+            return first_passing(slack, guess, step, low, np.full(len(q), np.inf))[0]
 
         guess = self.rough_size(rates)
         n = next_size(rates, np.zeros(len(rates)), guess, np.ceil(guess / 64))
@@ -90,7 +102,7 @@ class Design:
                 swing = np.diff(miss).max(axis=1)
                 again |= miss[:, 8:].max(axis=1) + 2 * swing > self.allowed_miss
             rows, offsets = rows[again], dense
-        return n.astype(np.int64)[inverse]
+        return n
 
     def miss_rate(self, n: Floats, disagreement: Floats) -> Floats:
         """Return the chance that a group of `n` rows is not certified."""
@@ -168,7 +180,7 @@ class Design:
         sd = np.sqrt(np.maximum(r - self.epsilon**2 * n, 0))
         guess = np.ceil((r + self.epsilon * n + z * sd + 1) / 2)
         one = np.ones(len(r))
-        wins, short, spare = _first_passing(slack, guess, one, -one, r + 1)
+        wins, short, spare = first_passing(slack, guess, one, -one, r + 1)
         return wins.reshape(shape), (wins - spare / (spare - short)).reshape(shape)
 
     def _slack(self, n: Floats, wins: Floats, losses: Floats) -> Floats:
@@ -236,7 +248,7 @@ def _rough_bound(
     return t * v + sd * quantile, sd, error
 
 
-def _first_passing(
+def first_passing(
     slack: Callable[[Rows, Floats], Floats],
     guess: Floats,
     step: Floats,

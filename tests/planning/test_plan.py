@@ -1,5 +1,6 @@
 import dataclasses
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -206,6 +207,8 @@ def test_messages_name_the_commands_flags():
         ({"epsilon": -1}, "epsilon must lie"),
         ({"alpha": 0.5}, "alpha must lie"),
         ({"alpha": 1e-30, "epsilon": 0.01}, "alpha must be at least"),
+        ({"sequential": "yes"}, "sequential must be True or False"),
+        ({"gain": 1e-7, "sequential": True}, "so near epsilon"),
         ({"power": 80}, "power must lie"),
         ({"power": 1}, "power must lie"),
         ({"disagreement": 0.05}, r"disagreement must lie between abs\(gain\), 0.1"),
@@ -219,10 +222,20 @@ def test_bad_argument(settings, message):
         plan_sample_size(**{"gain": 0.1, "n_groups": 2} | settings)
 
 
-def test_bad_audit(audit_of, squared_error_audit):
+def test_bad_audit(audit_of):
     with pytest.raises(TypeError, match="audit must be an Audit, got float"):
         plan_sample_size(0.1, gain=0.1)
     with pytest.raises(ValueError, match="n_groups=3 was passed with an audit"):
         plan_sample_size(audit_of([(5, 1, 1)]), gain=0.1, n_groups=3)
-    with pytest.raises(ValueError, match=r"right or wrong.*'squared_error'"):
-        plan_sample_size(squared_error_audit, gain=0.1)
+
+
+@pytest.mark.parametrize("sequential", [False, True])
+def test_progress_is_shown_when_asked_and_changes_nothing(audit_of, capsys, sequential):
+    audit = audit_of([(60, 6 + i, 4) for i in range(4)])
+    quiet = plan_sample_size(audit, gain=0.2, sequential=sequential)
+    assert capsys.readouterr() == ("", "")
+    loud = plan_sample_size(audit, gain=0.2, sequential=sequential, verbose=1)
+    assert str(loud) == str(quiet)
+    out, err = capsys.readouterr()
+    assert not out
+    assert re.findall(r"\d+%", err) == ["25%", "50%", "75%", "100%"] * (1 + sequential)

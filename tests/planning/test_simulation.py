@@ -10,7 +10,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import binom
 
-from sklearn_bop import AuditWarning, minimax_bounds, simulate
+from sklearn_bop import AuditWarning, audit_predictions, minimax_bounds, simulate
 from sklearn_bop._planning import errors
 from sklearn_bop._stats.exact import distinct_rates, minimum
 
@@ -239,3 +239,19 @@ def test_needs_an_audit_of_wins_and_losses(squared_error_audit):
         simulate({}, 10)
     with pytest.raises(ValueError, match=r"right or wrong.*'squared_error'"):
         simulate(squared_error_audit, 10)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sample_weight": [1, 2, 3, 4]}, "weights or clusters"),
+        ({"clusters": [0, 0, 1, 1]}, "weights or clusters"),
+        ({"metric": "balanced_accuracy"}, "right or wrong.*'balanced_accuracy'"),
+        ({"metric": "net_benefit", "threshold": 0.2}, "right or wrong.*'net_benefit'"),
+    ],
+)
+def test_refuses_what_it_cannot_resample(settings, message):
+    rows = [0, 1, 0, 1], [0, 0, 1, 1], [0, 1, 1, 1]
+    audit = audit_predictions(*rows, group_features=["a"] * 4, **settings)
+    with pytest.raises(ValueError, match=message):
+        simulate(audit, 10)

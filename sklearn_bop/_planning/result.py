@@ -1,0 +1,141 @@
+"""A plan, and how it prints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._report.labels import spell_apart
+from sklearn_bop._text import WIDTH, align, bullets, count, fill
+
+_LINES = 20
+
+
+def describe_gain(gain: float, in_points: bool) -> str:
+    """Write a gain in decisions as points, and one in a loss as it is."""
+    return f"{100 * gain:g} points" if in_points else f"{gain:g}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SamplePlan:
+    """The rows that each group needs, as returned by :func:`plan_sample_size`.
+
+    Print it for a table. Groups are in the order of the audit's `by_group`.
+
+    Attributes
+    ----------
+    group : sequence
+        The groups of the audit, as tuples, less those that it excludes. Without an
+        audit, `range(n_groups)`.
+    n : ndarray of int
+        The rows that each group has in the audit; 0 without one.
+    disagreement : ndarray of float or None
+        The share of each group's rows on which the plan expects exactly one of the
+        two models to be right. None for a real-valued loss.
+    n_required : ndarray of int
+        The fresh rows that each group needs. They are audited alone, unless both the
+        plan and its audit are sequential: then they are added to the `n` rows.
+    gain, epsilon, alpha, power : float
+        The settings of the plan.
+    caveats : tuple of str
+        Sentences on what the plan assumes and leaves out.
+    sequential : bool
+        Whether the plan is for a sequential audit.
+    n_expected : ndarray of int or None
+        In a sequential plan, the fresh rows after which the audit stops on average.
+    spread : ndarray of float or None
+        For a real-valued loss, the standard deviation of a row's gain that is expected.
+    design_effect : ndarray of float or None
+        With weights or clusters, the rows that are worth one independent row.
+
+    Examples
+    --------
+    >>> from sklearn_bop import plan_sample_size
+    >>> plan = plan_sample_size(gain=0.02, n_groups=10, disagreement=0.1)
+    >>> int(plan.n_required.sum())
+    34110
+    """
+
+    __module__ = "sklearn_bop"
+
+    group: Sequence[Any]
+    n: NDArray[np.int64]
+    disagreement: NDArray[np.float64] | None
+    n_required: NDArray[np.int64]
+    gain: float
+    epsilon: float
+    alpha: float
+    power: float
+    caveats: tuple[str, ...]
+    # Older pickles lack these fields, so each needs a default.
+    sequential: bool = False
+    n_expected: NDArray[np.int64] | None = None
+    spread: NDArray[np.float64] | None = None
+    design_effect: NDArray[np.float64] | None = None
+    _labels: tuple[str, ...] = ()
+    _approximate: bool = False
+
+    def __repr__(self) -> str:
+        return f"{fill(self._opening())}\n\n{self._table()}\n\n{bullets(self.caveats)}"
+
+    def _opening(self) -> str:
+        groups = count(len(self.group), "group")
+        if not (needed := self._total(self.n_required)):
+            return f"No more rows are needed: the audit of {groups} is certified."
+        rows = f"{count(needed, 'fresh row')} over {groups}"
+        gain = describe_gain(self.gain, in_points=self.spread is None)
+        settings = argument("epsilon", self.epsilon or 0), argument("alpha", self.alpha)
+        about = "about " if self._approximate else ""
+        chance = f"with probability {about}{100 * self.power:.10g}% or more"
+        if self.n_expected is None:
+            return (
+                f"Collect {rows}. If every group truly gains {gain}, an audit of those "
+                f"rows ({', '.join(settings)}) is certified {chance}."
+            )
+        return (
+            f"Allow for {rows}. If every group truly gains {gain}, a sequential audit "
+            f"({', '.join(settings)}) is certified by then {chance}. On average it can "
+            f"stop after about {self._total(self.n_expected):,} of them."
+        )
+
+    def _total(self, sizes: NDArray[np.int64]) -> int:
+        alike = isinstance(self.group, range)
+        return int(sizes[0]) * len(sizes) if alike else int(sizes.sum())
+
+    def _table(self) -> str:
+        listed = 1 if isinstance(self.group, range) else len(self.group)
+        order = np.argsort(-self.n_required[:listed], kind="stable")
+        shown = order[:_LINES]
+        percent = (
+            None if self.disagreement is None else 100 * self.disagreement[:listed]
+        )
+        columns = [["group", *map(self._label, shown)]]
+        for title, values, form in (
+            ("rows held", self.n, "{:,}"),
+            ("disagreement", percent, "{:.3g}%"),
+            ("spread", self.spread, "{:.3g}"),
+            ("design effect", self.design_effect, "{:.3g}"),
+            ("fresh rows needed", self.n_required, "{:,}"),
+            ("on average", self.n_expected, "{:,}"),
+        ):
+            if values is not None:
+                columns.append([title, *map(form.format, values[shown])])
+        rows = list(zip(*columns, strict=True))
+        table = align(rows, "<".ljust(len(columns), ">"), widest=WIDTH)
+        if len(rest := self.n_required[order[_LINES:]]):
+            table += (
+                f"\n... and {len(rest):,} more, needing {rest[-1]:,} to {rest[0]:,} "
+                "rows each (see n_required)"
+            )
+        return table
+
+    def _label(self, i: int) -> str:
+        if isinstance(self.group, range):
+            d = len(self.group)
+            return f"each of {d:,}" if d > 1 else "the only one"
+        if self._labels:
+            return self._labels[i]
+        return ", ".join(spell_apart([value])[value] for value in self.group[i])
