@@ -8,7 +8,9 @@ from sklearn_bop._warnings import AuditWarning
 
 if TYPE_CHECKING:
     from sklearn_bop._audit import (
+        AttributeAudits,
         Audit,
+        EnvyAudit,
         Impact,
         MinimaxBounds,
         PlaceboResult,
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from sklearn_bop._estimators import (
         PersonalizationAuditor,
         SelectivePersonalizer,
+        audit_attributes,
+        audit_envy,
         audit_estimator,
         bop_scorer,
         make_bop_scorer,
@@ -36,8 +40,10 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "AttributeAudits",
     "Audit",
     "AuditWarning",
+    "EnvyAudit",
     "Impact",
     "MinimaxBounds",
     "PersonalizationAuditor",
@@ -48,7 +54,9 @@ __all__ = [
     "ThresholdTestResult",
     "__version__",
     "add_to_model_card",
+    "audit_attributes",
     "audit_counts",
+    "audit_envy",
     "audit_estimator",
     "audit_predictions",
     "bop_score",

@@ -1,8 +1,10 @@
 """The audit: from a tally to a verdict, a report and JSON."""
 
+from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.cards import add_to_model_card
 from sklearn_bop._audit.counts import audit_counts
+from sklearn_bop._audit.envy import EnvyAudit
 from sklearn_bop._audit.findings import ThresholdTestResult
 from sklearn_bop._audit.impact import Impact
 from sklearn_bop._audit.limits import (
@@ -15,7 +17,9 @@ from sklearn_bop._audit.placebo import PlaceboResult
 from sklearn_bop._audit.predictions import audit_predictions, bop_score
 
 __all__ = [
+    "AttributeAudits",
     "Audit",
+    "EnvyAudit",
     "Impact",
     "MinimaxBounds",
     "PlaceboResult",

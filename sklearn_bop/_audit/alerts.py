@@ -141,7 +141,7 @@ def _ignored_class(findings: Findings) -> str | None:
     )
 
 
-def _blind_spots(findings: Findings) -> Iterator[Alert]:
+def blind_spots(findings: Findings) -> Iterator[Alert]:
     """Say when accuracy can be level although the models differ where it matters."""
     tally = findings.tally
     if not (tally.metric.right_or_wrong and tally.metric.rows == "all"):
@@ -240,6 +240,6 @@ def list_alerts(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
         )
     yield from _unrefuted_harm(findings)
     yield from _rare_class_losses(findings)
-    yield from _blind_spots(findings)
+    yield from blind_spots(findings)
     yield from _placebos(findings)
     yield from _regrouped(findings, provenance)

@@ -3,9 +3,12 @@
 import math
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
+from sklearn_bop._audit.envy import EnvyAudit
 from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._report import facts, verdict
 from sklearn_bop._report.card_text import place_in_card, place_in_section
@@ -14,6 +17,7 @@ from sklearn_bop._report.summary import Summary
 from sklearn_bop._text import printable
 
 Card = TypeVar("Card")
+Result = tuple[str, str, str | float]
 
 # With the section's title, this tells our eval results from the author's.
 _DATASET = "sklearn-bop-audit"
@@ -21,7 +25,10 @@ _SKOPS_PLACEHOLDER = "[More Information Needed]"
 
 
 def add_to_model_card(
-    audit: Audit, card: Card, *, section: str = "Personalization audit"
+    audit: Audit | AttributeAudits | EnvyAudit,
+    card: Card,
+    *,
+    section: str = "Personalization audit",
 ) -> Card:
     r"""Write an audit into a model card, in place of any earlier one.
 
@@ -31,8 +38,9 @@ def add_to_model_card(
 
     Parameters
     ----------
-    audit : Audit
-        The audit to report.
+    audit : Audit, AttributeAudits or EnvyAudit
+        The audit to report. For the last two, the default `section` stands for a title
+        of their own, and the eval results are the findings or the verdict.
     card : skops.card.Card or huggingface_hub.ModelCard
         The card, which is changed in place.
     section : str, default="Personalization audit"
@@ -55,7 +63,7 @@ def add_to_model_card(
     >>> card.data.eval_results[0].metric_value
     'certified'
     """
-    if not isinstance(audit, Audit):
+    if not isinstance(audit, Audit | AttributeAudits | EnvyAudit):
         raise TypeError(
             f"audit must be an Audit, but got a {type(audit).__name__}. Call "
             "add_to_model_card(auditor.audit(X, y), card)."
@@ -63,11 +71,17 @@ def add_to_model_card(
     if not (isinstance(section, str) and section.strip() and section.isprintable()):
         raise ValueError(f"section must be a title on one line, but got {section!r}.")
     section = section.strip()
-    summary = summarize(audit._findings, audit._provenance)
+    if isinstance(audit, Audit):
+        summary = summarize(audit._findings, audit._provenance)
+        body, results = render_body(summary), _results(summary)
+    else:
+        report = audit._report
+        summary, brief, results = report.summary, report.brief(), report.results()
+        body, section = brief.body(), brief.title if section == facts.TITLE else section
     if _is_instance(card, "skops.card", "Card"):
-        _add_to_skops_card(summary, card, section)
+        _add_to_skops_card(body, card, section)
     elif _is_instance(card, "huggingface_hub", "ModelCard"):
-        _add_to_hub_card(audit, summary, card, section)
+        _add_to_hub_card(summary, body, results, card, section)
     else:
         raise TypeError(
             "card must be a skops.card.Card or a huggingface_hub.ModelCard, but got a "
@@ -91,7 +105,7 @@ def _find_section(card: Any, key: str) -> Any:
         return None
 
 
-def _add_to_skops_card(summary: Summary, card: Any, section: str) -> None:
+def _add_to_skops_card(body: str, card: Any, section: str) -> None:
     # To skops a slash means a subsection. It stays text unless there is such a parent.
     parent, _, title = section.rpartition("/")
     key = section
@@ -107,21 +121,23 @@ def _add_to_skops_card(summary: Summary, card: Any, section: str) -> None:
             f"The section {section!r} is a plot or a table. Pass another section."
         )
     written = "" if target.content == _SKOPS_PLACEHOLDER else target.content
-    target.content = place_in_section(written, section, render_body(summary))
+    target.content = place_in_section(written, section, body)
     target.title, target.visible = escape(title.strip()), True
 
 
-def _add_to_hub_card(audit: Audit, summary: Summary, card: Any, section: str) -> None:
+def _add_to_hub_card(
+    summary: Summary, body: str, results: Sequence[Result], card: Any, section: str
+) -> None:
     from huggingface_hub import EvalResult
 
     # First, as it can refuse: the text and the metadata change together or not at all.
-    card.text = place_in_card(card.text, section, render_body(summary))
+    card.text = place_in_card(card.text, section, body)
     kept = [
         result
         for result in card.data.eval_results or []
         if (result.dataset_type, result.dataset_config) != (_DATASET, section)
     ]
-    task = card.data.pipeline_tag or (kept[0].task_type if kept else _task(audit))
+    task = card.data.pipeline_tag or (kept[0].task_type if kept else _task(summary))
     card.data.model_name = card.data.model_name or "model"
     card.data.eval_results = kept + [
         EvalResult(
@@ -132,24 +148,24 @@ def _add_to_hub_card(audit: Audit, summary: Summary, card: Any, section: str) ->
             metric_type=kind,
             metric_name=printable(name),
             metric_value=value,
-            metric_config=audit.metric,
+            metric_config=summary.settings["metric"],
             metric_args={
-                "epsilon": audit.epsilon,
-                "alpha": audit.alpha,
-                "approximate": audit.approximate,
+                "epsilon": summary.epsilon,
+                "alpha": summary.alpha,
+                "approximate": summary.approximate,
             },
         )
-        for kind, name, value in _results(summary)
+        for kind, name, value in results
         if isinstance(value, str) or math.isfinite(value)
     ]
 
 
-def _task(audit: Audit) -> str:
+def _task(summary: Summary) -> str:
     tasks = {"number": "tabular-regression", "any": "other"}
-    return tasks.get(audit._findings.tally.metric.prediction, "tabular-classification")
+    return tasks.get(summary.prediction, "tabular-classification")
 
 
-def _results(summary: Summary) -> list[tuple[str, str, str | float]]:
+def _results(summary: Summary) -> list[Result]:
     """List each result's type, name and value. The Hub's YAML takes no NumPy floats."""
     value, scope = verdict.stamp(summary).lower(), ""
     if not summary.included.all():
@@ -160,7 +176,7 @@ def _results(summary: Summary) -> list[tuple[str, str, str | float]]:
     bop = f"Smallest gain in {summary.metric} (BoP){scope}"
     level = summary.level(summary.alpha)
     (low, high), (blind, personalized) = summary.bop_interval, summary.overall
-    results: list[tuple[str, str, str | float]] = [
+    results: list[Result] = [
         ("bop_verdict", question, value + warnings),
         ("bop", bop, float(summary.bop)),
         ("bop_low", f"{bop}, {level} lower bound", float(low)),

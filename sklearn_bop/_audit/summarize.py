@@ -48,6 +48,7 @@ def summarize(found: Findings, provenance: Provenance) -> Summary:
         higher_is_better=metric.higher_is_better,
         points=metric.kind == "counts" and not metric.needs_threshold,
         counted_rows=metric.rows,
+        prediction=metric.prediction,
         weighted=tally.design.weighted,
         method=found.method.description,
         conditions=found.method.conditions,

@@ -1,6 +1,8 @@
 """The auditor, the selective model and the scorers."""
 
+from sklearn_bop._estimators.attributes import audit_attributes
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._estimators.envy import audit_envy
 from sklearn_bop._estimators.scorers import audit_estimator, bop_scorer, make_bop_scorer
 from sklearn_bop._estimators.selective import SelectivePersonalizer
 from sklearn_bop._pickles import restore_first_homes
@@ -8,6 +10,8 @@ from sklearn_bop._pickles import restore_first_homes
 __all__ = [
     "PersonalizationAuditor",
     "SelectivePersonalizer",
+    "audit_attributes",
+    "audit_envy",
     "audit_estimator",
     "bop_scorer",
     "make_bop_scorer",

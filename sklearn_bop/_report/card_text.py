@@ -8,7 +8,7 @@ from sklearn_bop._report.markdown import escape
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*?)(?:[ \t]+#+)?\s*")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
-_STAMP = re.compile(r"\*\*(CERTIFIED|REFUTED|INCONCLUSIVE)\b")
+_STAMP = re.compile(r"\*\*(CERTIFIED|REFUTED|INCONCLUSIVE|BY ATTRIBUTE)\b")
 
 
 def _headings(lines: Sequence[str]) -> Iterator[tuple[int, str]]:

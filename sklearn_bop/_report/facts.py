@@ -23,7 +23,8 @@ SOURCES = {
 _MOST_ATTRIBUTES = 10
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
+    """Write "a, b and c", or the first few of many."""
     *most, last = first_few(names, _MOST_ATTRIBUTES)
     return f"{', '.join(most)} and {last.removeprefix('and ')}" if most else last
 
@@ -37,9 +38,9 @@ def _compared(summary: Summary) -> Fact:
     row = f"weighted {row}" if summary.weighted else row
     groups = count(len(summary.n), "group")
     if hidden != attributes:
-        groups += f" by {_listed(attributes)}"
+        groups += f" by {listed(attributes)}"
     text = (
-        f"A personalized model that reads {_listed(hidden)}, against a blind one that "
+        f"A personalized model that reads {listed(hidden)}, against a blind one that "
         f"does not, on {count(summary.n.sum(), row)} in {groups}, "
         f"{SOURCES[summary.source]}."
     )
@@ -144,7 +145,7 @@ def details(summary: Summary) -> list[Fact]:
     if summary.predictability:
         names = spell_apart(summary.predictability)
         ranked = sorted(summary.predictability.items(), key=lambda item: -item[1])
-        scores = _listed([f"{names[name]} {score:.2f}" for name, score in ranked])
+        scores = listed([f"{names[name]} {score:.2f}" for name, score in ranked])
         text = (
             "How well the blind model's columns predict each attribute, as an AUC from "
             f"0.5 (not at all) to 1 (fully): {scores}. What they reveal of an "
@@ -196,8 +197,13 @@ def method(summary: Summary) -> list[Fact]:
         "group to pass. Refuting, and each group's status, allow for their number. The "
         "estimated BoP tends to be too low, most of all with small groups."
     )
-    settings = ", ".join(argument(*setting) for setting in summary.settings.items())
-    return [Fact("Method", text), *_limit(summary), Fact("Settings", "", code=settings)]
+    return [Fact("Method", text), *_limit(summary), settings(summary)]
+
+
+def settings(summary: Summary) -> Fact:
+    """Return the arguments that set the question."""
+    code = ", ".join(argument(*setting) for setting in summary.settings.items())
+    return Fact("Settings", "", code=code)
 
 
 def signature(summary: Summary) -> str:

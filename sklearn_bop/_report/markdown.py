@@ -38,7 +38,8 @@ def _bullets(items: Sequence[str], indent: str = "") -> list[str]:
     return [f"{indent}- {escape(item)}" for item in items]
 
 
-def _facts(found: Sequence[Fact]) -> str:
+def write_facts(found: Sequence[Fact]) -> str:
+    """Write a list with an item for each fact."""
     lines = []
     for fact in found:
         parts = f"- **{fact.name}:**", escape(fact.text), fact.code and _code(fact.code)
@@ -46,7 +47,8 @@ def _facts(found: Sequence[Fact]) -> str:
     return "\n".join(lines)
 
 
-def _grid(table: Table) -> str:
+def write_table(table: Table) -> str:
+    """Write a table, without its notes."""
     lines = [table.header, [":--" if side == "<" else "--:" for side in table.sides]]
     for row, status in zip(table.rows, table.statuses, strict=True):
         *cells, last = map(escape, row)
@@ -58,12 +60,12 @@ def render_body(summary: Summary) -> str:
     """Write all but the heading. It has no headings, so it fits at any depth."""
     blocks = [f"**{verdict.stamp(summary)}:** {escape(verdict.headline(summary))}"]
     blocks += [f"**Warning:** {escape(alert.text)}" for alert in summary.alerts]
-    blocks.append(_facts(facts.opening(summary)))
+    blocks.append(write_facts(facts.opening(summary)))
     for table in tables(summary, _ROWS):
-        blocks += [_grid(table), escape(" ".join(table.notes))]
-    blocks.append(_facts(facts.details(summary)))
+        blocks += [write_table(table), escape(" ".join(table.notes))]
+    blocks.append(write_facts(facts.details(summary)))
     blocks += [f"**{facts.CAVEATS}**", "\n".join(_bullets(facts.caveats(summary)))]
-    blocks += [f"**{facts.METHOD}**", _facts(facts.method(summary))]
+    blocks += [f"**{facts.METHOD}**", write_facts(facts.method(summary))]
     blocks.append(escape(facts.signature(summary)))
     return "\n\n".join(blocks)
 

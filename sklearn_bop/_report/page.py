@@ -41,23 +41,26 @@ def _templates() -> "Environment":
     return templates
 
 
-def _render(template: str, summary: Summary, rows: int, title: str | None) -> str:
-    html = (
-        _templates()
-        .get_template(template)
-        .render(
-            summary=summary,
-            facts=facts,
-            title=facts.check_title(title),
-            verdict=verdict,
-            count=count,
-            chart=Chart(summary, _NAMED),
-            tables=tables(summary, _NAMED),
-            long_tables=tables(summary, rows),
-        )
-    )
+def render(frame: str, body: str, **values: object) -> str:
+    """Fill the template `body`, within the template `frame`."""
+    html = _templates().get_template(frame).render(body=body, facts=facts, **values)
     # ASCII reads the same whatever encoding the caller saves it in.
     return html.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _render(frame: str, summary: Summary, rows: int, title: str | None) -> str:
+    return render(
+        frame,
+        "report.html",
+        summary=summary,
+        title=facts.check_title(title),
+        stamp=verdict.stamp(summary),
+        verdict=verdict,
+        count=count,
+        chart=Chart(summary, _NAMED),
+        tables=tables(summary, _NAMED),
+        long_tables=tables(summary, rows),
+    )
 
 
 def render_fragment(summary: Summary) -> str:

@@ -107,6 +107,7 @@ class Summary:
     higher_is_better: bool
     points: bool
     counted_rows: str
+    prediction: str
     weighted: bool
     method: str
     conditions: str

@@ -12,7 +12,8 @@ _STACKED_ROWS = 5
 _INDENT = " " * 10
 
 
-def _facts(found: Sequence[Fact]) -> str:
+def write_facts(found: Sequence[Fact]) -> str:
+    """Wrap each fact beside its name."""
     lines = []
     for fact in found:
         lines.append(fill(fact.text, fact.name.ljust(len(_INDENT)), _INDENT, fact.code))
@@ -44,9 +45,9 @@ def render_text(summary: Summary) -> str:
     blocks = [
         fill(f"{verdict.stamp(summary)}: {verdict.headline(summary)}"),
         *(fill(f"WARNING: {alert.text}") for alert in summary.alerts),
-        _facts(facts.opening(summary)),
+        write_facts(facts.opening(summary)),
         *_tables(summary),
-        _facts(facts.details(summary)),
+        write_facts(facts.details(summary)),
         f"{facts.CAVEATS}\n{bullets(facts.caveats(summary))}",
     ]
     return "\n\n".join(blocks)

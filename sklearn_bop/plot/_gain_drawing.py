@@ -23,10 +23,11 @@ _NAME_WIDTH, _NAME_LINES = 56, 3
 _TEXT_WIDTH = 66
 _PROFILE_INCHES = 2.2
 # A name is text, even with a dollar sign in it.
-_LITERAL = {"parse_math": False, "usetex": False}
+LITERAL = {"parse_math": False, "usetex": False}
 
 
-def _wrap(texts: list[str]) -> str:
+def wrap(texts: list[str]) -> str:
+    """Start each text on a new line, and keep it to the width of a plot."""
     return "\n".join(textwrap.fill(printable(text), _TEXT_WIDTH) for text in texts)
 
 
@@ -36,7 +37,7 @@ def _title(chart: Chart) -> str:
     if summary.impact:
         gain = summary.units.named(summary.units.gain(summary.impact.gain))
         texts.append(f"Finding: {verdict.finding_name(summary)} ({gain} overall).")
-    return _wrap(texts + [f"WARNING: {alert.brief}." for alert in summary.alerts])
+    return wrap(texts + [f"WARNING: {alert.brief}." for alert in summary.alerts])
 
 
 def _names(chart: Chart) -> list[str]:
@@ -57,7 +58,7 @@ def _row_inches(names: list[str]) -> float:
 
 def figure_size(chart: Chart) -> tuple[float, float]:
     """Return a size in inches at which no name overlaps another."""
-    text = _title(chart) + _wrap([chart.label, *chart.notes])
+    text = _title(chart) + wrap([chart.label, *chart.notes])
     frame = 1.5 + 0.19 * text.count("\n")
     if len(chart.shown) > _MOST_NAMED:
         return 7, frame + 4
@@ -150,7 +151,7 @@ def _place_by_name(ax: Any, chart: Chart) -> Any:
     """Give each group a row, with the profile below. Return the rows' heights."""
     names = _names(chart)
     y, bottom = np.arange(1, len(names) + 1), len(names) + 0.6
-    ax.set_yticks(y, names, fontsize=9, **_LITERAL)
+    ax.set_yticks(y, names, fontsize=9, **LITERAL)
     labels = zip(chart.rows, ax.get_yticklabels(), strict=True)
     for rank, (row, label) in enumerate(labels, start=1):
         if row.objection:
@@ -191,7 +192,7 @@ def draw_chart(ax: Any, chart: Chart) -> tuple[dict[str, Any], dict[str, Any], A
         chart.threshold, color="black", linestyle="--", linewidth=1, zorder=2.5
     )
     line.set_label(f"threshold ({chart.threshold:.12g})")
-    ax.set_xlabel(_wrap([chart.label, *chart.notes]), **_LITERAL)
+    ax.set_xlabel(wrap([chart.label, *chart.notes]), **LITERAL)
     ax.grid(axis="x", color="0.92")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
@@ -211,5 +212,5 @@ def draw_chart(ax: Any, chart: Chart) -> tuple[dict[str, Any], dict[str, Any], A
         borderpad=0.2,
         markerscale=2 if dense else 1,
     )
-    ax.set_title(_title(chart), loc="left", fontsize=10.5, pad=24, **_LITERAL)
+    ax.set_title(_title(chart), loc="left", fontsize=10.5, pad=24, **LITERAL)
     return points, bars, line

@@ -1,0 +1,186 @@
+"""An audit for each attribute, and a table that allows for their number."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sklearn_bop._audit.audit import Audit
+from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.storage import finite
+from sklearn_bop._audit.summarize import summarize
+from sklearn_bop._extras import require
+from sklearn_bop._report.attributes import AttributeReport, Row, row_name
+from sklearn_bop._report.brief import Brief
+from sklearn_bop._version import __version__
+
+_CHOSEN = (
+    "These attributes were chosen on the audited rows, as those that are negligible "
+    "alone. alpha is lowered to allow for every set that could have been chosen."
+)
+
+
+def _corrected(audit: Audit, n_choices: int) -> Audit:
+    """Ask again, for an audit that is picked from among `n_choices`."""
+    found = audit._findings
+    question = replace(found.question, alpha=audit.alpha / n_choices)
+    return Audit(
+        Findings(found.tally, question, found.fallback_groups), audit._provenance
+    )
+
+
+def negligible_attributes(audits: Mapping[str, Audit]) -> list[str]:
+    """List those that are negligible alone, allowing for their number."""
+    impacts = {name: _corrected(a, len(audits)).impact for name, a in audits.items()}
+    return [name for name, i in impacts.items() if i and i.finding == "negligible"]
+
+
+class AttributeAudits(Mapping[str, Audit]):
+    """What each attribute adds to a model: a mapping from its name to an `Audit`.
+
+    Get one from `audit_attributes`, and print it. Each entry is at the `alpha` that
+    you asked for, which suits an attribute chosen beforehand. The table divides
+    `alpha` by the number of attributes, so that you may pick from it.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import PersonalizationAuditor, audit_attributes
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... )
+    >>> train, test = (make_personalization(random_state=seed) for seed in (0, 1))
+    >>> audits = audit_attributes(auditor, *train, *test)
+    >>> audits["sex"].alpha, audits.by_attribute["alpha"].tolist()
+    (0.05, [0.025, 0.025])
+    """
+
+    __module__ = "sklearn_bop"
+
+    def __init__(self, audits: Mapping[str, Audit], together: Audit | None) -> None:
+        self._audits, self._together = dict(audits), together
+
+    def __getitem__(self, attribute: str) -> Audit:
+        return self._audits[attribute]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._audits)
+
+    def __len__(self) -> int:
+        return len(self._audits)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_audits": self._audits, "_together": self._together}
+
+    @cached_property
+    def together(self) -> Audit | None:
+        """The audit of hiding all the negligible attributes, if there are several.
+
+        The data chose that set, so `alpha` is divided by the number of sets of two or
+        more attributes.
+        """
+        if self._together is None:
+            return None
+        # If t of m attributes are truly negligible, the others' rows spend (m - t) / m
+        # of alpha, and the 2**t - t - 1 sets among the t spend at most the rest. So
+        # every "negligible" in the table holds at once.
+        n_sets = 2 ** len(self) - len(self) - 1
+        return _corrected(self._together, n_sets).with_caveats(_CHOSEN)
+
+    @cached_property
+    def _shown(self) -> list[Audit]:
+        return [_corrected(audit, len(self)) for audit in self.values()]
+
+    @property
+    def _report(self) -> AttributeReport:
+        singles = list(map(_row, self._shown, self.values()))
+        if self._together is None or self.together is None:
+            return AttributeReport(singles, None)
+        return AttributeReport(singles, _row(self.together, self._together))
+
+    def _brief(self) -> Brief:
+        return self._report.brief()
+
+    @property
+    def by_attribute(self) -> dict[str, Any]:
+        """The table, as a dict of columns. A last entry may be that of `together`.
+
+        `attribute`, `together` and `alpha` say what was hidden, and at which level the
+        entry is. `gain`, `gain_low`, `gain_high`, `max_harm`, `max_benefit`, `margin`
+        and `finding` are as in `Impact`; without one, all but the first are missing.
+        `bop`, `bop_low`, `bop_high`, `verdict` and `approximate` are as in `Audit`.
+        `predictability` is an AUC, and `warnings` says what qualifies the entry.
+        """
+        records = self._records()
+        columns = {name: [record[name] for record in records] for name in records[0]}
+        words = "attribute", "verdict", "finding", "warnings"
+        return {
+            k: np.array(v, object if k in words else None) for k, v in columns.items()
+        }
+
+    def _records(self) -> list[dict[str, Any]]:
+        report, records = self._report, []
+        for row in report.rows:
+            shown, impact = row.shown, row.shown.impact
+            low, high = impact.gain_interval if impact else (np.nan, np.nan)
+            sizes = "max_harm", "max_benefit", "margin"
+            records.append(
+                {"attribute": " + ".join(shown.compared)}
+                | {"together": row is report.together, "alpha": shown.alpha}
+                | {"gain": row.gain, "gain_low": low, "gain_high": high}
+                | {name: getattr(impact, name, np.nan) for name in sizes}
+                | {"finding": row.finding, "bop": shown.bop}
+                | dict(zip(("bop_low", "bop_high"), shown.bop_interval, strict=True))
+                | {"verdict": shown.verdict, "approximate": shown.approximate}
+                | {"predictability": row.predictability}
+                | {"warnings": "; ".join(row.briefs)}
+            )
+        return records
+
+    def to_frame(self) -> Any:
+        """Return `by_attribute` as a pandas DataFrame."""
+        pandas = require("pandas", extra="pandas", purpose="AttributeAudits.to_frame")
+        return pandas.DataFrame(self.by_attribute)
+
+    def to_markdown(self, title: str | None = None) -> str:
+        """Return the report as a section under `title`, ready for a model card."""
+        return self._brief().markdown(title)
+
+    def to_html(self, title: str | None = None) -> str:
+        """Return the report as one page under `title` that loads and runs nothing."""
+        return self._brief().html("page.html", title)
+
+    def to_json(self) -> str:
+        """Return the table, and each audit as `Audit.from_json` reads it."""
+        brief, together = self._brief(), self.together
+        document = {
+            "sklearn_bop_version": __version__,
+            "by_attribute": finite(self._records()),
+            "caveats": [*brief.warnings, *brief.caveats],
+            "audits": {name: json.loads(a.to_json()) for name, a in self.items()},
+            "together": together and json.loads(together.to_json()),
+        }
+        return json.dumps(document, indent=2, allow_nan=False)
+
+    def _repr_html_(self) -> str:
+        return self._brief().html("notebook.html")
+
+    def __str__(self) -> str:
+        return self._brief().text()
+
+    def __repr__(self) -> str:
+        return f"<AttributeAudits of {list(self)}>"
+
+
+def _row(shown: Audit, alone: Audit) -> Row:
+    found, falls = alone._findings, {}
+    for errors in found.by_class:
+        lower = errors.status == "certified"
+        if errors.tally.metric != found.tally.metric and lower.any():
+            falls[errors.tally.metric.title] = errors.name_groups(lower)
+    one, other = (summarize(a._findings, a._provenance) for a in (shown, alone))
+    return Row(row_name(one.compared, alone.attributes), one, other, falls)

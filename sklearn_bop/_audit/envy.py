@@ -1,0 +1,172 @@
+"""Whether any group would be served better under another group's attributes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sklearn_bop._audit import storage
+from sklearn_bop._audit.alerts import blind_spots
+from sklearn_bop._audit.findings import Findings, Verdict
+from sklearn_bop._audit.methods import Method, choose_method
+from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._audit.question import Question
+from sklearn_bop._audit.summarize import summarize
+from sklearn_bop._data.values import Key
+from sklearn_bop._extras import require
+from sklearn_bop._report.brief import Brief
+from sklearn_bop._report.envy import EnvyReport
+from sklearn_bop._report.labels import Labels
+from sklearn_bop._tally.sums import Counts, Ranks, Sums
+from sklearn_bop._tally.tally import Tally
+
+
+class _PairFindings(Findings):
+    """Its groups are pairs. They share rows, so they are dependent, and have no sum."""
+
+    impact = None
+    by_class = ()
+
+    @cached_property
+    def method(self) -> Method:
+        """The tests of single pairs."""
+        method = choose_method(self.tally, sequential=False)
+        method.independent = False
+        return method
+
+
+class EnvyAudit:
+    """Whether every group is served best under its own attributes.
+
+    Get one from `audit_envy`, and print it. It holds a few sums for each ordered pair
+    of groups, never rows.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import PersonalizationAuditor, audit_envy
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(LogisticRegression(), group_features=["sex"])
+    >>> auditor = auditor.fit(*make_personalization(random_state=0))
+    >>> envy = audit_envy(auditor, *make_personalization(random_state=1))
+    >>> list(envy.by_pair)
+    ['group', 'reported', 'n', 'gain', 'gain_low', 'gain_high', 'status']
+    """
+
+    __module__ = "sklearn_bop"
+
+    def __init__(
+        self,
+        tally: Tally,
+        provenance: Provenance,
+        question: Question,
+        *,
+        attributes: Sequence[str],
+        groups: Sequence[Key],
+        stand_ins: Mapping[str, Mapping[Any, Any]],
+    ) -> None:
+        # The tally's groups are pairs of positions in `groups`: true, then reported.
+        self._findings = _PairFindings.of(tally, question)
+        self._provenance = provenance
+        self._attributes, self._groups = tuple(attributes), list(groups)
+        self._stand_ins = stand_ins
+
+    def __getstate__(self) -> dict[str, Any]:
+        found = self._findings
+        return {
+            "tally": storage.write_tally(found.tally, self._provenance),
+            "question": vars(found.question),
+            "attributes": self._attributes,
+            "groups": self._groups,
+            "stand_ins": self._stand_ins,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        tally, provenance = storage.read_tally(state.pop("tally"))
+        question = Question(**state.pop("question"))
+        EnvyAudit.__init__(self, tally, provenance, question, **state)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The answer: "certified", "refuted" or "inconclusive".
+
+        Certified means that every pair's gain exceeds `epsilon`, and refuted that one
+        falls short of it.
+        """
+        return self._findings.verdict
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
+        return self._report.summary.approximate
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """Sentences on how attributes were misreported, and on what is left out."""
+        brief = self._brief()
+        return (*brief.warnings, *brief.caveats)
+
+    @property
+    def by_pair(self) -> dict[str, Any]:
+        """A dict of equal-length columns with an entry per pair, worst gain first.
+
+        `gain` is that of the `n` rows of `group` with their true attributes, over the
+        same rows with those of `reported`: below 0, misreporting does better.
+        `gain_low` is at level `alpha`, and `gain_high` at `alpha` over the number of
+        pairs. `status` allows for that number by Holm's rule.
+        """
+        columns = self._findings.columns()
+        sides = zip(("group", "reported"), self._report.pairs.T, strict=True)
+        names = "n", "gain", "gain_low", "gain_high", "status"
+        keys = {side: [self._groups[i] for i in at] for side, at in sides}
+        return keys | {name: columns[name] for name in names}
+
+    @property
+    def _report(self) -> EnvyReport:
+        found, order = self._findings, self._findings.order
+        tally = found.tally
+        limits = found.method.caveat, tally.metric.caveat
+        ordinary = Findings(tally, found.question)
+        summary = summarize(found, self._provenance)
+        return EnvyReport(
+            summary=replace(summary, alerts=tuple(blind_spots(ordinary))),
+            labels=Labels(self._attributes, self._groups, tuple(self._stand_ins)),
+            pairs=np.array(tally.groups)[order],
+            tied=((_spread(tally.sums) == 0) & (found.gain == 0))[order],
+            reasons=found.method.reasons,
+            stand_ins=self._stand_ins,
+            notes=[*filter(None, limits), *self._provenance.notes],
+        )
+
+    def _brief(self) -> Brief:
+        return self._report.brief()
+
+    def to_frame(self) -> Any:
+        """Return `by_pair` as a pandas DataFrame."""
+        pandas = require("pandas", extra="pandas", purpose="EnvyAudit.to_frame")
+        return pandas.DataFrame(self.by_pair)
+
+    def to_markdown(self, title: str | None = None) -> str:
+        """Return the report as a section under `title`, ready for a model card."""
+        return self._brief().markdown(title)
+
+    def _repr_html_(self) -> str:
+        return self._brief().html("notebook.html")
+
+    def __str__(self) -> str:
+        return self._brief().text()
+
+    def __repr__(self) -> str:
+        verdict = f"{self.verdict} (approximate)" if self.approximate else self.verdict
+        metric = self._findings.tally.metric.name
+        return f"<EnvyAudit of {metric} by {list(self._attributes)}: {verdict}>"
+
+
+def _spread(sums: Sums) -> Any:
+    """Return what is 0 if a pair's gain is the same on every row."""
+    if isinstance(sums, Counts):
+        return sums.wins + sums.losses
+    return sums.variance if isinstance(sums, Ranks) else sums.arrays()["squares"]

@@ -1,0 +1,128 @@
+"""Audit each attribute, by hiding it alone."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from copy import copy, deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.parallel import Parallel
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._audit import Audit
+from sklearn_bop._audit.attributes import AttributeAudits, negligible_attributes
+from sklearn_bop._audit.question import Question
+from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._twins.tables import Layout, as_table
+
+
+def audit_attributes(
+    auditor: PersonalizationAuditor,
+    X_train: Any,
+    y_train: Any,
+    X_test: Any,
+    y_test: Any,
+    *,
+    fit_params: Mapping[str, Any] | None = None,
+    **audit_arguments: Any,
+) -> AttributeAudits:
+    """Tell what each attribute adds to a model that reads all the others.
+
+    The full model is trained once, and a blind twin for each attribute, `n_jobs` at a
+    time. If several attributes are negligible, one more twin lacks them all, since
+    they may only stand in for each other.
+
+    Parameters
+    ----------
+    auditor : PersonalizationAuditor
+        The model and the settings; it is not changed. If it has `blind_to`, only
+        those attributes are audited.
+    X_train, y_train : array-like
+        The rows to train on.
+    X_test, y_test : array-like or None
+        Held-out rows. If the auditor has `cv`, pass None for both to audit out of
+        fold, which trains the folds' models for each attribute.
+    fit_params : dict, optional
+        For the auditor's `fit`.
+    **audit_arguments : dict
+        For the auditor's `audit`, such as `alpha`, `margin` or `sample_weight`.
+
+    Returns
+    -------
+    AttributeAudits
+        For each attribute, the audit that ``blind_to=[attribute]`` gives.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import PersonalizationAuditor, audit_attributes
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> X, y = make_personalization(8000, random_state=0)
+    >>> X["coin"] = ["heads", "tails"] * 4000
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "coin"]
+    ... )
+    >>> audits = audit_attributes(auditor, X[:4000], y[:4000], X[4000:], y[4000:])
+    >>> audits["coin"].impact.finding
+    'negligible'
+    """
+    _check(auditor, X_test, y_test, audit_arguments)
+    X, params = as_table(X_train), fit_params or {}
+    layout = Layout.find(X, auditor.group_features, auditor.group_bins)
+    names = layout.hiding(auditor.blind_to, X).attributes
+    seed = auditor.random_state
+    if seed is None:
+        # Every twin must have the luck of the one full model.
+        seed = check_random_state(None).randint(np.iinfo(np.int32).max)
+
+    def hiding(hidden: Sequence[str]) -> PersonalizationAuditor:
+        one = copy(auditor)
+        one.blind_to, one.random_state = list(hidden), deepcopy(seed)
+        one.cv = auditor.cv if X_test is None else None
+        return one
+
+    first = hiding(names[:1])._fit(X, y_train, params)
+    audits = {names[0]: first.audit(X_test, y_test, **audit_arguments)}
+
+    def audit(sets: Sequence[Sequence[str]]) -> list[Audit]:
+        # Workers only train, so that every warning is raised here.
+        tasks = [first._blind_task(one, X, y_train, params) for one in sets]
+        twins = Parallel(n_jobs=auditor.n_jobs)(tasks)
+        return [
+            hiding(hidden)
+            ._fit(X, y_train, params, (blind, first.personalized_estimator_))
+            .audit(X_test, y_test, **audit_arguments)
+            for hidden, blind in zip(sets, twins, strict=True)
+        ]
+
+    audits |= zip(names[1:], audit([[name] for name in names[1:]]), strict=True)
+    negligible = negligible_attributes(audits)
+    return AttributeAudits(audits, audit([negligible])[0] if negligible[1:] else None)
+
+
+def _check(auditor: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> None:
+    """Refuse what can be refused before any training."""
+    if not isinstance(auditor, PersonalizationAuditor):
+        raise TypeError(
+            f"auditor must be a PersonalizationAuditor, but got a "
+            f"{type(auditor).__name__}. Wrap the model, and its preprocessing, in one."
+        )
+    if isinstance(auditor.estimator, FrozenEstimator):
+        raise ValueError(
+            "Auditing each attribute trains a model without it, but these models are "
+            "frozen. Pass the estimator unfitted."
+        )
+    if auditor.blind_estimator is not None:
+        raise ValueError(
+            "One blind_estimator cannot be the twin for each attribute. Leave it out, "
+            f"or fit an auditor with its own, and {argument('blind_to')}, for each."
+        )
+    if (X is None) != (y is None) or (X is None and auditor.cv is None):
+        raise ValueError(
+            "Pass both X_test and y_test, from rows that are held out of training. To "
+            "audit out of fold, set the auditor's cv and pass None for both."
+        )
+    inspect.signature(auditor.audit).bind(X, y, **arguments)
+    Question(**{k: v for k, v in arguments.items() if k in Question.__annotations__})

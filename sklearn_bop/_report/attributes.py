@@ -1,0 +1,403 @@
+"""The words and the table for the audits of single attributes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_bop._arguments import advice, argument
+from sklearn_bop._report import facts, verdict
+from sklearn_bop._report.brief import Brief
+from sklearn_bop._report.group_table import Table
+from sklearn_bop._report.labels import spell_apart
+from sklearn_bop._report.summary import Alert, Fact, Summary
+from sklearn_bop._report.units import UNKNOWN, Units, chance, confidence
+from sklearn_bop._text import count
+
+TITLE = "Audit of each attribute"
+STAMP = "BY ATTRIBUTE"
+_NAMED_GROUPS = re.compile(r"(?<=\d groups) \(.*\)\.$|(?<= rows\)): .*")
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """The audit of hiding one attribute, or the negligible ones together.
+
+    `shown` allows for the other rows, and `alone` is at the level that was asked for.
+    `falls` names, for each error rate, the groups in which it is shown to fall.
+    """
+
+    name: str
+    shown: Summary
+    alone: Summary
+    falls: dict[str, str]
+
+    @property
+    def finding(self) -> str | None:
+        """The finding in the table."""
+        return self.shown.impact and self.shown.impact.finding  # type: ignore[no-any-return]
+
+    @property
+    def gain(self) -> float:
+        """The overall gain."""
+        if self.shown.impact:
+            return float(self.shown.impact.gain)
+        blind, personalized = self.shown.overall
+        return (personalized - blind) * (1 if self.shown.higher_is_better else -1)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The bounds on the overall gain, or on the BoP for a metric without them."""
+        impact = self.shown.impact
+        return impact.gain_interval if impact else self.shown.bop_interval
+
+    @property
+    def predictability(self) -> float:
+        """The AUC with which the other columns predict a single attribute."""
+        hidden, scores = self.shown.compared, self.shown.predictability
+        return scores.get(hidden[0], np.nan) if len(hidden) == 1 else np.nan
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        """All that qualifies the row. Correcting must not silence a warning."""
+        alone, labels = self.alone, self.alone.labels
+        found = list(alone.alerts)
+        if alone.harmed.any():
+            harmed = self.shown.harmed if self.shown.harmed.any() else alone.harmed
+            brief = f"reading it harms {count(harmed.sum(), 'group')}"
+            if not self.shown.harmed.any():
+                brief += ", by its own audit only"
+            names = labels.few(np.flatnonzero(harmed))
+            found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
+        if self.finding != "negligible":
+            return found
+        if (winners := alone.passing & (alone.low > alone.impact.margin)).any():
+            brief = f"it adds more than the margin for {count(winners.sum(), 'group')}"
+            names = labels.few(alone.largest(winners))
+            found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
+        for rate, names in self.falls.items():
+            brief = f"reading it lowers a group's {rate}"
+            found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
+        return found
+
+    @property
+    def briefs(self) -> list[str]:
+        """The alerts in a few words each."""
+        return [alert.brief for alert in self.alerts]
+
+    @property
+    def outcome(self) -> str:
+        """The finding, or else the verdict, with a mark if a warning qualifies it."""
+        name = verdict.finding_name(self.shown) if self.finding else self.shown.verdict
+        return f"{name} [!]" if self.alerts else name
+
+
+def _outcomes(summary: Summary) -> str:
+    finding = f", {verdict.finding_name(summary)}" if summary.impact else ""
+    return summary.verdict + finding
+
+
+def _names(rows: Sequence[Row]) -> str:
+    return facts.listed([row.name for row in rows])
+
+
+@dataclass(frozen=True, eq=False)
+class AttributeReport:
+    """A row for each attribute, and perhaps one for the negligible ones together."""
+
+    singles: Sequence[Row]
+    together: Row | None
+
+    @property
+    def rows(self) -> list[Row]:
+        """The rows of the table."""
+        return [*self.singles, *filter(None, [self.together])]
+
+    @property
+    def summary(self) -> Summary:
+        """An audit, for what all of them share."""
+        return self.singles[0].alone
+
+    def having(self, finding: str) -> list[Row]:
+        """List the single attributes with this finding."""
+        return [row for row in self.singles if row.finding == finding]
+
+    @cached_property
+    def units(self) -> Units:
+        """One scale for all the rows."""
+        if self.summary.points or self.summary.impact is None:
+            return self.summary.units
+        sizes = np.abs([row.interval for row in self.rows]).max(axis=1)
+        return Units.of_values(self.summary.epsilon, sizes)
+
+    @property
+    def stamp(self) -> str:
+        """The label before the headline."""
+        return STAMP + verdict.stamp(self.summary).removeprefix(
+            self.summary.verdict.upper()
+        )
+
+    @property
+    def headline(self) -> str:
+        """Sort the attributes by finding, or by verdict."""
+        kinds = defaultdict(list)
+        for row in self.singles:
+            kinds[row.finding or row.shown.verdict].append(row)
+        parts = []
+        for kind, rows in kinds.items():
+            one = len(rows) == 1
+            phrase = f"{'is' if one else 'are'} {kind}"
+            if kind == "helps_on_average":
+                phrase = "helps on average" if one else "each help on average"
+            elif kind == "harms_some":
+                phrase = "harms some groups" if one else "each harm some groups"
+            elif kind == "negligible" and self.together is not None:
+                phrase += ", alone and together"
+                if self.together.finding != "negligible":
+                    phrase = (
+                        "are negligible one at a time, but not shown to be together"
+                    )
+            parts.append(f"{_names(rows)} {phrase}")
+        return f"judged by {self.summary.metric}, {'; '.join(parts)}."
+
+    def _about(self, rows: Sequence[Row], text: str) -> str:
+        if len(rows) == len(self.rows):
+            return text
+        return f"For {'; '.join(row.name for row in rows)}: {text}"
+
+    def warnings(self, *, in_full: bool = True) -> Iterator[str]:
+        """Say each kind of alert once, with the rows that it is about."""
+        kinds = defaultdict(list)
+        for row in self.rows:
+            for alert in row.alerts:
+                kinds[alert.brief].append((row, alert.text))
+        for brief, found in kinds.items():
+            rows, texts = zip(*found, strict=True)
+            if not in_full:
+                yield self._about(rows, f"{brief}.")
+                continue
+            for text in dict.fromkeys(texts):
+                yield self._about([row for row, own in found if own == text], text)
+
+    def _cells(self, row: Row) -> list[str]:
+        units, shown, auc = self.units, row.shown, row.predictability
+        low, high = row.interval
+        bounds = [units.low(low), units.high(high)]
+        score = UNKNOWN if np.isnan(auc) else f"{auc:.2f}"
+        if (impact := shown.impact) is None:
+            figures = [units.gain(shown.bop), *bounds, score]
+        else:
+            sizes = units.amounts(impact.margin, impact.max_harm, impact.max_benefit)
+            margin, harm, benefit = (size.partition(" ")[0] or "inf" for size in sizes)
+            figures = [*bounds, harm, benefit, margin, score, shown.verdict]
+        return [row.name, units.gain(row.gain), *figures, row.outcome]
+
+    def _table(self) -> Table:
+        first, level = self.summary, self.singles[0].shown.alpha
+        unit = ", in percentage points" if first.points else ""
+        notes = [
+            "Each row compares the full model with one that is trained without that "
+            f"attribute and keeps the others. Gain is what it adds in {first.metric} "
+            f"overall{unit}."
+        ]
+        bounds = f"one-sided {first.level(level)} bounds"
+        if first.impact is None:
+            header, sides = ["BoP", "Low", "High", "Proxy", "Verdict"], ">>>><"
+            notes.append(
+                f"BoP is the smallest gain of any group, and low and high are {bounds} "
+                "on that."
+            )
+        else:
+            header = ["Low", "High", "Harm", "Benefit", "Margin", "Proxy"]
+            header, sides = [*header, "Verdict", "Finding"], ">>>>>><<"
+            notes.append(
+                f"Low and high are {bounds} on it. Harm and benefit are upper bounds "
+                "on the groups' losses and on their gains, averaged over everyone. An "
+                "attribute is negligible if its benefit is within the margin, the "
+                "largest change taken not to matter."
+            )
+        notes.append(
+            "Proxy is how well the other columns predict it, as an AUC from 0.5 (not "
+            "at all) to 1 (fully). The verdict is on whether every group gains"
+            + (
+                f" more than {argument('epsilon', first.epsilon)}."
+                if first.epsilon
+                else "."
+            )
+        )
+        if any(row.alerts for row in self.rows):
+            notes.append("[!] A warning qualifies this row.")
+        cells = [self._cells(row) for row in self.rows]
+        tones = ["refuted" if row.shown.harmed.any() else "" for row in self.rows]
+        return Table(["Attribute", "Gain", *header], cells, f"<>{sides}", tones, notes)
+
+    def _at_least(self, row: Row) -> str:
+        return f"at least {self.units.size(self.units.low(row.interval[0]))}"
+
+    def _useful(self) -> Iterator[Fact]:
+        gains = [
+            f"{row.name} adds {self._at_least(row)}"
+            for row in self.singles
+            if row.finding not in (None, "negligible") and row.interval[0] > 0
+            if not any(alert.voids for alert in row.alerts)
+        ]
+        if gains:
+            yield Fact("Useful", f"Overall, {facts.listed(gains)}.")
+        if small := [row for row in self.having("negligible") if row.interval[0] > 0]:
+            text = (
+                f"A gain is shown for {_names(small)}, but it is within the margin. If "
+                f"so little matters to you, set a smaller {argument('margin')}."
+            )
+            yield Fact("Small", text)
+
+    def _jointly(self) -> Iterator[Fact]:
+        if (row := self.together) is None:
+            return
+        text = "Attributes that stand in for each other are each negligible alone, so "
+        text += f"{_names(self.having('negligible'))} were also hidden together. "
+        if row.finding == "negligible":
+            text += "They are negligible that way too."
+        elif row.interval[0] > 0:
+            text += f"Together they add {self._at_least(row)}, which no one row shows."
+        else:
+            text += "Together, a benefit that matters is not ruled out."
+        yield Fact("Together", text)
+
+    def _alone(self) -> Iterator[Fact]:
+        changes = [
+            f"{row.name}: {_outcomes(row.alone)}"
+            for row in self.singles
+            if _outcomes(row.alone) != _outcomes(row.shown)
+        ]
+        if changes:
+            text = (
+                "An attribute's own audit does not allow for the others, so it holds "
+                "only if you chose that attribute beforehand. It differs for:"
+            )
+            yield Fact("Alone", text, changes)
+
+    def _next(self) -> Fact:
+        first, negligible = self.summary, self.having("negligible")
+        if first.source == "training_rows":
+            return Fact("Next", first.alerts[0].remedy)
+        if first.impact is None:
+            return Fact(
+                "Next",
+                f"By {first.metric}, which is not a mean over rows, no attribute can "
+                "be shown to be negligible. Attributes that stand in for each other "
+                "each gain little, so drop none on this table: audit with "
+                f"{argument('metric', 'brier')} or "
+                f"{argument('metric', 'net_benefit')}.",
+            )
+        if not negligible:
+            return Fact(
+                "Next",
+                "No attribute is shown to be negligible. Read the own audit of one "
+                "that harms some groups; an undecided one needs more rows.",
+            )
+        names, code = _names(negligible), ""
+        if self.together is not None and self.together.finding != "negligible":
+            text = (
+                f"drop one at most of {names}, and keep the others. To drop a second, "
+                "audit the remaining attributes again, on fresh rows."
+            )
+        else:
+            hidden = [row.shown.compared[0] for row in negligible]
+            rest = ", if the others stay" if len(hidden) < len(self.singles) else ""
+            text = f"this model can do without {names}{rest}."
+            text += advice(
+                python=" For that model, call export_blind() with", command=""
+            )
+            code = advice(python=argument("blind_to", hidden), command="")
+        qualified = filter(None, [*negligible, self.together])
+        if not (alerts := [alert for row in qualified for alert in row.alerts]):
+            return Fact("Next", f"By {first.metric}, {text}", code=code)
+        remedies = (
+            alert.remedy for alert in alerts if alert.remedy and not alert.voids
+        )
+        opening = next(remedies, "Weigh the warnings first.")
+        return Fact("Next", f"{opening} By {first.metric} alone, {text}", code=code)
+
+    def caveats(self) -> Iterator[str]:
+        """Yield those of the audits, and then which claims hold together."""
+        first, rows = self.summary, defaultdict(list)
+        for row in self.rows:
+            for caveat in row.alone.caveats:
+                # Each audit names the same groups, in an order of its own.
+                rows[_NAMED_GROUPS.sub(".", caveat)].append(row)
+        yield from (self._about(found, caveat) for caveat, found in rows.items())
+        text = (
+            "The results are about these fitted models, not every use of an attribute. "
+        )
+        if first.placebos is None:
+            yield text + (
+                "Even a useless one can show a gain or a loss: to check, pass "
+                f"{argument('n_placebos', 19)}."
+            )
+        else:
+            yield text + (
+                "Each row's own audit was checked against "
+                f"{count(first.placebos.gains.shape[1], 'placebo')}, with no allowance "
+                "for the other rows; a gain or a loss that they match is warned of."
+            )
+        risk = chance(first.alpha)
+        risk = (
+            f"nominally {risk}, and can be more"
+            if first.approximate
+            else f"at most {risk}"
+        )
+        text = (
+            "The table allows for picking among "
+            f"{count(len(self.singles), 'attribute')}. For each kind of bound, verdict "
+            f"or finding, the chance that it is wrong for any attribute is {risk}; "
+            "different kinds each have that chance."
+        )
+        if self.together is not None:
+            text += (
+                " The last row's set was chosen on these rows, so its bounds are at "
+                f"{confidence(self.together.shown.alpha)}, which allows for every set "
+                'that could have been. That one chance covers its "negligible" too.'
+            )
+        yield f"{text} This assumes that {first.conditions}."
+
+    def results(self) -> list[tuple[str, str, str | float]]:
+        """List the type, name and value of each result for a card's metadata."""
+        return [
+            (
+                "bop_attribute",
+                f"What {row.name} adds in {self.summary.metric}, given the others",
+                "; ".join([row.finding or row.shown.verdict, *row.briefs]),
+            )
+            for row in self.rows
+        ]
+
+    def brief(self) -> Brief:
+        """Put it all in order."""
+        first = self.summary
+        by = facts.listed(first.labels.attributes)
+        audited = (
+            f"{count(first.n.sum(), 'row')} in {count(len(first.n), 'group')} by {by}, "
+            f"{facts.SOURCES[first.source]}."
+        )
+        found = [*self._useful(), *self._jointly(), *self._alone(), self._next()]
+        return Brief(
+            title=TITLE,
+            stamp=self.stamp,
+            headline=self.headline,
+            tone="inconclusive",
+            warnings=list(self.warnings()),
+            table=self._table(),
+            facts=[*found, Fact("Audited", audited)],
+            caveats=list(self.caveats()),
+            settings=facts.settings(first),
+            signature=facts.signature(first),
+        )
+
+
+def row_name(hidden: Sequence[str], attributes: Sequence[str]) -> str:
+    """Name one attribute, or several that are hidden together."""
+    spelling = spell_apart(attributes)
+    return " + ".join(spelling[name] for name in hidden)
