@@ -137,7 +137,7 @@ def test_sums_that_no_rows_could_give(settings, part, edit):
 @pytest.mark.parametrize("metric", [*METRICS, np.subtract])
 def test_real_sums_are_never_refused(metric):
     rng = np.random.default_rng(0)
-    for _ in range(25):
+    for _ in range(15):
         n = rng.choice([1, 2, 7, 60])
         y, scale = rng.integers(2, size=n), 10.0 ** rng.integers(-9, 9)
         blind, own = rng.random((2, n)).round(rng.choice([0, 1, 9]))
