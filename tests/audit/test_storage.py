@@ -27,9 +27,13 @@ def assert_holds(stored, fresh):
         assert fresh == (pytest.approx(stored) if type(stored) is float else stored)
 
 
-@pytest.mark.parametrize("kind", ["counts", "moments", "ranks", "custom"])
-def test_format_1_opens_whole(kind):
-    text = (FORMATS / f"v1-{kind}.json").read_text(encoding="utf-8")
+@pytest.mark.parametrize(
+    "sample",
+    [f"v1-{kind}" for kind in ("counts", "moments", "ranks", "custom")]
+    + [f"v2-{kind}" for kind in ("clustered", "weighted", "sequential", "placebos")],
+)
+def test_every_format_opens_whole(sample):
+    text = (FORMATS / f"{sample}.json").read_text(encoding="utf-8")
     assert_holds(json.loads(text), json.loads(Audit.from_json(text).to_json()))
 
 
