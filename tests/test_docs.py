@@ -42,6 +42,10 @@ def test_examples_run(page, tmp_path, monkeypatch, shared_file):
     blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
     if any("support2.csv" in block for block in blocks):
         (tmp_path / "support2.csv").symlink_to(shared_file("data/support2.csv"))
+    if any("fetch_adult(" in block for block in blocks):
+        for name in ("adult.data", "adult.test"):
+            (tmp_path / name).symlink_to(shared_file(f"data/{name}"))
+    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for block in blocks:
