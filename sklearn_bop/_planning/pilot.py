@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_bop._arguments import argument, check_number
 from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.methods import Flags
 from sklearn_bop._planning.populations import (
     ENOUGH_CLUSTERS,
     BalancedDecisions,
@@ -73,10 +74,8 @@ class Pilot:
         caveats = [f"{_DISAGREEMENT} {_CAUTIOUS}"]
         if disagreement is not None:
             caveats = [_GIVEN]
-        elif empty := int((tally.sums.n[self.kept] == 0).sum()):
-            caveats.append(
-                f"For {count(empty, 'group')} with no data, it is set to 100%."
-            )
+        elif (empty := tally.sums.n[self.kept] == 0).any():
+            caveats.append(f"For {self._name(empty, 'no data')}, it is set to 100%.")
         if tally.metric.balanced:
             caveats.append("Both classes are taken to gain the same.")
             return self._balanced(tally), caveats
@@ -93,12 +92,23 @@ class Pilot:
         if not self.findings.tally.design.clustered:
             return [scaled]
         caveats = [f"{scaled} The rows must come from new clusters, of the same sizes."]
-        if few := (self._spread.effective_clusters < ENOUGH_CLUSTERS).sum():
+        few = self._spread.effective_clusters < ENOUGH_CLUSTERS
+        worst = ~self._spread.judged_for_losses
+        if worst.any():
             caveats.append(
-                f"For {count(few, 'group')} with under {ENOUGH_CLUSTERS} effective "
-                "clusters, the design effect is rough, and so is the plan."
+                f"For {self._name(worst, 'very few clusters')}, the design effect is "
+                "the worst case: all of a cluster's rows alike."
             )
+        if (few := few & ~worst).any():
+            lack = f"under {ENOUGH_CLUSTERS} effective clusters"
+            caveats.append(f"For {self._name(few, lack)}, the design effect is rough.")
         return caveats
+
+    def _name(self, among_kept: Flags, having: str) -> str:
+        flags = np.zeros(len(self.findings.included), dtype=bool)
+        flags[self.kept] = among_kept
+        names = self.findings.name_groups(flags)
+        return f"{count(flags.sum(), 'group')} with {having} ({names})"
 
     def _check(self, tally: Tally, disagreement: float | None) -> None:
         metric, named = tally.metric, argument("metric", tally.metric.name)
@@ -141,8 +151,8 @@ class Pilot:
         totals, values = tally.strata.outcomes()
         totals, k = totals[self.kept], len(values) // 2
         n, seen = totals.sum(axis=1, keepdims=True), totals[:, :k] + totals[:, -k:]
-        if not tally.plain:
-            size = self.findings.method.effective_size[self.kept, None]
+        if (clustering := self._shared["clustering"]) is not None:
+            size = (self._spread.n / clustering.effect)[:, None]
             n, seen = size, size * ratio(seen, n, 0)
         rates = high_share(seen, n)
         if disagreement is not None:

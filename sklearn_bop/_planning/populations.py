@@ -4,7 +4,7 @@ Whatever is estimated from an audit errs towards more rows, most of all in small
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -70,11 +70,14 @@ class Clustering:
     @classmethod
     def of(cls, spread: clustered.Spread) -> Self:
         """Estimate them from an audit's groups."""
-        n, known = spread.n, spread.effective_clusters >= ENOUGH_CLUSTERS
+        # Where the gain never varies, only the weights show their effect.
+        n, varies = spread.n, spread.r2 > 0
+        size = np.where(varies, spread.effective_size, spread.kish)
+        known = varies & (spread.effective_clusters >= ENOUGH_CLUSTERS)
         effect, kish, h2, h3 = (
             np.maximum(_or_typical(own, known, n), 1)
             for own in (
-                ratio(n, spread.effective_size, 0),
+                ratio(n, size, 0),
                 ratio(n, spread.kish, 0),
                 n * spread.h2,
                 n**2 * spread.h3,
@@ -244,6 +247,7 @@ class Losses(Population):
             spread = self.clustering.spread(rows, n, variance)
             estimates = clustered.estimates(spread, gain)
             judged &= spread.judged_for_losses
+        estimates = replace(estimates, error=np.where(judged, estimates.error, np.inf))
         return np.where(judged, estimates.pvalue_above(self.design.epsilon), 1)
 
     def _class_shortage(self, rows: Rows, n: Floats) -> Floats:

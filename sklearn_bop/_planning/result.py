@@ -16,7 +16,9 @@ _LINES = 20
 
 def describe_gain(gain: float, in_points: bool) -> str:
     """Write a gain in decisions as points, and one in a loss as it is."""
-    return f"{100 * gain:g} points" if in_points else f"{gain:g}"
+    if not in_points:
+        return f"{gain:g}"
+    return "1 point" if gain == 0.01 else f"{100 * gain:g} points"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,7 +21,8 @@ Test = Callable[[Rows, Floats, Floats], NDArray[np.bool_]]
 
 _SIZES = np.r_[0, 2.0 ** np.arange(35)]
 # The looks at which stopping is computed, as multiples of the planned size.
-_LOOKS = np.geomspace(1 / 20, 20, 40)
+# They are closest near 1, where the chance to stop rises fastest.
+_LOOKS = np.exp(np.sinh(np.linspace(-3, 3, 51)) * 0.3)
 _FARTHEST_Z = 9.0
 
 

@@ -221,6 +221,32 @@ def test_a_few_clusters_are_taken_at_their_worst():
     def in_eights(rng, n):
         return decisions(rng, n) | {"clusters": np.arange(n) % 8}
 
-    plan = plan_sample_size(audit(in_eights, 400), gain=0.1)
+    pilot = audit(in_eights, 400)
+    plan = plan_sample_size(pilot, gain=0.1)
     assert plan.design_effect == pytest.approx(50)
-    assert "1 group with under 30 effective clusters" in words(plan)
+    assert f"1 group with very few clusters ({pilot.group_labels[0]})" in words(plan)
+
+
+@pytest.mark.parametrize("settings", [NET_BENEFIT, {"metric": "log_loss"}])
+def test_groups_of_a_few_weighted_rows_get_a_plan(settings):
+    rng = np.random.default_rng(0)
+    pilot = audit_predictions(
+        **risks(rng, 300, 0.25),
+        group_features=rng.geometric(0.2, 300),
+        sample_weight=rng.lognormal(size=300),
+        clusters=rng.integers(40, size=300),
+        **settings,
+    )
+    plan = plan_sample_size(pilot, gain=0.05)
+    assert plan.n.min() == 1
+    assert (plan.n_required > plan.n).all()
+
+
+def test_a_group_without_disagreements_borrows_the_design_effect():
+    rows, quiet = decisions(np.random.default_rng(0), 8000), np.arange(8000) < 2000
+    rows["y_personalized"][quiet] = rows["y_blind"][quiet]
+    pilot = audit_predictions(
+        **rows, group_features=quiet, clusters=np.arange(8000) // 40
+    )
+    # The rows are independent, though 40 share each cluster.
+    assert (plan_sample_size(pilot, gain=0.05).design_effect < 2).all()
