@@ -108,10 +108,8 @@ def plan_sample_size(
     groups: dict[str, Any]
     if findings is None:
         population, caveats = without_data(design, question.sequential, disagreement)
-        groups, pooled = (
-            {"group": range(d), "n": np.broadcast_to(np.int64(0), d)},
-            False,
-        )
+        groups = {"group": range(d), "n": np.broadcast_to(np.int64(0), d)}
+        pooled = False
     else:
         tally = findings.tally
         question.check_applies(tally.metric, tally.sampling is not None)
