@@ -27,11 +27,15 @@ MODELS = {
     "boosted": HistGradientBoostingClassifier(),
 }
 AGES = {"COMPAS": [25, 45], "SUPPORT2": [55, 75]}
-SUPPORT = """sex race age dzgroup ca num.co scoma adlsc meanbp hrt resp temp wblc pafi alb
-bili crea sod ph"""
-DIABETES = """race gender age admission_type_id discharge_disposition_id time_in_hospital
-num_lab_procedures num_procedures num_medications number_outpatient number_emergency
-number_inpatient number_diagnoses insulin diabetesMed"""
+SUPPORT = """
+    sex race age dzgroup ca num.co scoma adlsc meanbp hrt resp temp wblc pafi alb bili
+    crea sod ph
+"""
+DIABETES = """
+    race gender age admission_type_id discharge_disposition_id time_in_hospital
+    num_lab_procedures num_procedures num_medications number_outpatient number_emergency
+    number_inpatient number_diagnoses insulin diabetesMed
+"""
 
 
 def tasks(folder):
@@ -83,7 +87,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     print(
-        "| Data | Attributes | Groups | Model | Verdict | Finding | Harm | Benefit | By Brier score |"
+        "| Data | Attributes | Groups | Model | Verdict | Finding | Harm | Benefit | "
+        "By Brier score |"
     )
     print("|---|---|--:|---|---|---|--:|--:|---|")
     totals = Counter()
