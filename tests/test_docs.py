@@ -64,7 +64,9 @@ def test_public_names_have_an_example_and_a_reference_entry(module, name):
     )
 
 
-@pytest.mark.parametrize("name", ["Audit", "AuditWarning"])
+@pytest.mark.parametrize(
+    "name", ["AttributeAudits", "Audit", "AuditWarning", "EnvyAudit"]
+)
 def test_examples_that_doctest_cannot_find(name):
     # These classes give the top package as their module, for the sake of pickles.
     kind = getattr(sklearn_bop, name)

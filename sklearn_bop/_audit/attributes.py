@@ -32,12 +32,6 @@ def _corrected(audit: Audit, n_choices: int) -> Audit:
     )
 
 
-def negligible_attributes(audits: Mapping[str, Audit]) -> list[str]:
-    """List those that are negligible alone, allowing for their number."""
-    impacts = {name: _corrected(a, len(audits)).impact for name, a in audits.items()}
-    return [name for name, i in impacts.items() if i and i.finding == "negligible"]
-
-
 class AttributeAudits(Mapping[str, Audit]):
     """What each attribute adds to a model: a mapping from its name to an `Audit`.
 
@@ -53,7 +47,7 @@ class AttributeAudits(Mapping[str, Audit]):
     >>> auditor = PersonalizationAuditor(
     ...     LogisticRegression(), group_features=["sex", "age_group"]
     ... )
-    >>> train, test = (make_personalization(random_state=seed) for seed in (0, 1))
+    >>> train, test = (make_personalization(2000, random_state=i) for i in (0, 1))
     >>> audits = audit_attributes(auditor, *train, *test)
     >>> audits["sex"].alpha, audits.by_attribute["alpha"].tolist()
     (0.05, [0.025, 0.025])
@@ -61,8 +55,9 @@ class AttributeAudits(Mapping[str, Audit]):
 
     __module__ = "sklearn_bop"
 
-    def __init__(self, audits: Mapping[str, Audit], together: Audit | None) -> None:
-        self._audits, self._together = dict(audits), together
+    def __init__(self, audits: Mapping[str, Audit]) -> None:
+        self._audits = dict(audits)
+        self._together: Audit | None = None
 
     def __getitem__(self, attribute: str) -> Audit:
         return self._audits[attribute]
@@ -94,6 +89,11 @@ class AttributeAudits(Mapping[str, Audit]):
     @cached_property
     def _shown(self) -> list[Audit]:
         return [_corrected(audit, len(self)) for audit in self.values()]
+
+    def _negligible(self) -> list[str]:
+        """List those that are negligible alone, allowing for their number."""
+        impacts = zip(self, (audit.impact for audit in self._shown), strict=True)
+        return [name for name, i in impacts if i and i.finding == "negligible"]
 
     @property
     def _report(self) -> AttributeReport:

@@ -48,9 +48,10 @@ class EnvyAudit:
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn_bop import PersonalizationAuditor, audit_envy
     >>> from sklearn_bop.datasets import make_personalization
-    >>> auditor = PersonalizationAuditor(LogisticRegression(), group_features=["sex"])
-    >>> auditor = auditor.fit(*make_personalization(random_state=0))
-    >>> envy = audit_envy(auditor, *make_personalization(random_state=1))
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... ).fit(*make_personalization(2000, random_state=0))
+    >>> envy = audit_envy(auditor, *make_personalization(2000, random_state=1))
     >>> list(envy.by_pair)
     ['group', 'reported', 'n', 'gain', 'gain_low', 'gain_high', 'status']
     """

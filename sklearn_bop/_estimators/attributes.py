@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.attributes import AttributeAudits, negligible_attributes
+from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.question import Question
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._twins.tables import Layout, as_table
@@ -62,7 +62,7 @@ def audit_attributes(
     >>> X, y = make_personalization(8000, random_state=0)
     >>> X["coin"] = ["heads", "tails"] * 4000
     >>> auditor = PersonalizationAuditor(
-    ...     LogisticRegression(), group_features=["sex", "coin"]
+    ...     LogisticRegression(), group_features=["sex", "age_group", "coin"]
     ... )
     >>> audits = audit_attributes(auditor, X[:4000], y[:4000], X[4000:], y[4000:])
     >>> audits["coin"].impact.finding
@@ -98,8 +98,10 @@ def audit_attributes(
         ]
 
     audits |= zip(names[1:], audit([[name] for name in names[1:]]), strict=True)
-    negligible = negligible_attributes(audits)
-    return AttributeAudits(audits, audit([negligible])[0] if negligible[1:] else None)
+    result = AttributeAudits(audits)
+    if len(negligible := result._negligible()) > 1:
+        (result._together,) = audit([negligible])
+    return result
 
 
 def _check(auditor: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> None:

@@ -116,6 +116,7 @@ def audit_envy(
     else:
         honest = judge.ask(twins.personalized_estimator_, X)
     form = _Form(X, record.layout, groups)
+    keys.sort(key=form.order)
     tallies = {
         key: judge.tally(sample, answer(key, rows), honest)
         for key, rows in form.misreports(keys)
@@ -154,7 +155,7 @@ class _Form:
         self.donors: list[dict[Value, int]] = []
         self.stand_ins: dict[str, dict[Value, float]] = {}
         for i, name in enumerate(layout.attributes):
-            values = dict.fromkeys(key[i] for key in sorted(groups.keys, key=key_order))
+            values = dict.fromkeys(key[i] for key in groups.keys)
             if name not in layout.bins:
                 self.donors.append({v: self._holding(i, v).argmax() for v in values})
                 continue
@@ -170,6 +171,13 @@ class _Form:
         return np.array([key[i] == value for key in self.groups.keys])[
             self.groups.codes
         ]
+
+    def order(self, key: Key) -> Any:
+        """Sort bands by their values, not by their names."""
+        pairs = zip(self.groups.attributes, key, strict=True)
+        return key_order(
+            tuple(v and self.stand_ins.get(a, {}).get(v, v) for a, v in pairs)
+        )
 
     def misreports(self, keys: Sequence[Key]) -> Iterator[tuple[Key, Any]]:
         """Yield each group that can be reported, and `X` with all its rows in it."""

@@ -92,7 +92,7 @@ class Row:
     def outcome(self) -> str:
         """The finding, or else the verdict, with a mark if a warning qualifies it."""
         name = verdict.finding_name(self.shown) if self.finding else self.shown.verdict
-        return f"{name} [!]" if self.alerts else name
+        return f"{name}, see warning" if self.alerts else name
 
 
 def _outcomes(summary: Summary) -> str:
@@ -160,8 +160,11 @@ class AttributeReport:
                     phrase = (
                         "are negligible one at a time, but not shown to be together"
                     )
-            parts.append(f"{_names(rows)} {phrase}")
-        return f"judged by {self.summary.metric}, {'; '.join(parts)}."
+            if rows[0].finding:
+                parts.append(f"{_names(rows)} {phrase}")
+            else:
+                parts.append(f"the verdict is {kind} for {_names(rows)}")
+        return f"{'; '.join(parts)}. This is judged by {self.summary.metric}."
 
     def _about(self, rows: Sequence[Row], text: str) -> str:
         if len(rows) == len(self.rows):
@@ -219,6 +222,8 @@ class AttributeReport:
                 "attribute is negligible if its benefit is within the margin, the "
                 "largest change taken not to matter."
             )
+            if "margin" not in first.settings:
+                notes.append("It is a twentieth of the loss without the attribute.")
         notes.append(
             "Proxy is how well the other columns predict it, as an AUC from 0.5 (not "
             "at all) to 1 (fully). The verdict is on whether every group gains"
@@ -228,8 +233,6 @@ class AttributeReport:
                 else "."
             )
         )
-        if any(row.alerts for row in self.rows):
-            notes.append("[!] A warning qualifies this row.")
         cells = [self._cells(row) for row in self.rows]
         tones = ["refuted" if row.shown.harmed.any() else "" for row in self.rows]
         return Table(["Attribute", "Gain", *header], cells, f"<>{sides}", tones, notes)
@@ -378,8 +381,9 @@ class AttributeReport:
         """Put it all in order."""
         first = self.summary
         by = facts.listed(first.labels.attributes)
+        row = "row" if first.counted_rows == "all" else f"{first.counted_rows} row"
         audited = (
-            f"{count(first.n.sum(), 'row')} in {count(len(first.n), 'group')} by {by}, "
+            f"{count(first.n.sum(), row)} in {count(len(first.n), 'group')} by {by}, "
             f"{facts.SOURCES[first.source]}."
         )
         found = [*self._useful(), *self._jointly(), *self._alone(), self._next()]

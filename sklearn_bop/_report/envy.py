@@ -86,7 +86,12 @@ class EnvyReport:
             claim = f"no {group} would gain {size} or more under another's attributes"
         if summary.verdict == "certified":
             return f"{claim}, judged by {by}."
-        return f"these data do not show that {claim}, nor the opposite, judged by {by}."
+        text = f"these data do not show that {claim}, nor the opposite, judged by {by}."
+        if ties := self.blocking_ties.sum():
+            text += (
+                f" {count(ties, 'pair')} tied: that is no envy, but never certified."
+            )
+        return text
 
     @property
     def blocking_ties(self) -> Flags:
@@ -169,8 +174,15 @@ class EnvyReport:
             yield Fact(
                 "Tied",
                 f"In {count(ties.sum(), 'pair')}, misreporting changes no row's "
-                "result. That is no sign of envy, but a tie is never certified here, "
-                f"however many rows there are. {remedy}.",
+                "result. That is no sign of envy, but a pair that ties is never "
+                f"certified here, on any number of rows. {remedy}.",
+            )
+        if summary.verdict == "refuted" and summary.epsilon <= 0:
+            yield Fact(
+                "Next",
+                f"By {summary.metric}, the model has better predictions for these "
+                "groups than it gives them. Let it tell them apart, with interactions "
+                "or a model for each group, and audit fresh rows.",
             )
         large = summary.included & summary.sizeable & summary.judged
         if summary.verdict == "inconclusive" and large.any():
@@ -193,9 +205,8 @@ class EnvyReport:
             "a more favourable one. A misreport changes only the attributes."
         )
         for name, values in self.stand_ins.items():
-            bands = "; ".join(
-                f"{value:.6g} for {band}" for band, value in values.items() if band
-            )
+            ranked = sorted((value, band) for band, value in values.items() if band)
+            bands = "; ".join(f"{value:.6g} for {band}" for value, band in ranked)
             yield (
                 f"To report another band of {name}, a row takes that band's median "
                 f"among the audited rows: {bands}. Other values were not tried. A row "

@@ -37,7 +37,7 @@ class AttributesDisplay:
     >>> auditor = PersonalizationAuditor(
     ...     LogisticRegression(), group_features=["sex", "age_group"]
     ... )
-    >>> train, test = (make_personalization(random_state=seed) for seed in (0, 1))
+    >>> train, test = (make_personalization(2000, random_state=i) for i in (0, 1))
     >>> audits = audit_attributes(auditor, *train, *test)
     >>> display = AttributesDisplay.from_audits(audits)
     >>> [label.get_text() for label in display.ax_.get_yticklabels()]

@@ -15,7 +15,7 @@ _MARKERS = {
     "refuted": ("X", "black"),
     "certified": ("o", "black"),
     "inconclusive": ("o", "white"),
-    "tied": ("$=$", "black"),
+    "tied": ("D", "0.6"),
     "too small to judge": ("$?$", "black"),
     "excluded": ("s", "white"),
     "no data": ("v", "white"),
@@ -45,11 +45,12 @@ class EnvyDisplay:
     >>> from sklearn_bop import PersonalizationAuditor, audit_envy
     >>> from sklearn_bop.datasets import make_personalization
     >>> from sklearn_bop.plot import EnvyDisplay
-    >>> auditor = PersonalizationAuditor(LogisticRegression(), group_features=["sex"])
-    >>> auditor = auditor.fit(*make_personalization(random_state=0))
-    >>> envy = audit_envy(auditor, *make_personalization(random_state=1))
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... ).fit(*make_personalization(2000, random_state=0))
+    >>> envy = audit_envy(auditor, *make_personalization(2000, random_state=1))
     >>> EnvyDisplay.from_audit(envy).image_.get_array().shape
-    (2, 2)
+    (6, 6)
     """
 
     def __init__(self, audit: EnvyAudit) -> None:

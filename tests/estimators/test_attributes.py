@@ -2,6 +2,7 @@ import json
 import pickle
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,8 +91,8 @@ def test_the_table_allows_for_the_attributes_and_for_every_set(four):
 
 
 def test_a_finding_that_needs_the_uncorrected_level_is_not_in_the_table():
-    benefit = run()["useless"].impact.max_benefit
-    audits = run(audit={"margin": benefit})
+    benefit = run(blind_to="useless")["useless"].impact.max_benefit
+    audits = run(blind_to=FOUR[:2], audit={"margin": benefit})
     assert audits["useless"].impact.finding == "negligible"
     assert audits.by_attribute["finding"][1] == "undecided"
     assert "useless: inconclusive, negligible" in words(audits)
@@ -142,20 +143,23 @@ def test_each_audit_is_that_of_twins_built_by_hand(columns):
 def test_each_audit_is_that_of_blind_to(settings):
     (X, y), test = people(500, 0), people(500, 1)
     # One group is new to the decoupled model, which then falls back on the blind twin.
-    X, y = (part[X[FOUR[:3]].any(axis=1)] for part in (X, y))
+    X, y = (part[X[FOUR[:2]].any(axis=1)] for part in (X, y))
     forest = RandomForestClassifier(3, max_depth=4)
     auditor = PersonalizationAuditor(
-        forest, group_features=FOUR[:3], random_state=0, **settings
+        forest, group_features=FOUR[:2], random_state=0, **settings
     )
     test, params = (
         (None, None) if auditor.cv else test,
         {"sample_weight": 1 + X["copy"]},
     )
     before = pickle.dumps(auditor)
-    with warnings.catch_warnings(action="ignore", category=AuditWarning):
+    with (
+        warnings.catch_warnings(action="ignore", category=AuditWarning),
+        joblib.parallel_config("threading"),
+    ):
         audits = audit_attributes(auditor, X, y, *test, fit_params=params)
         assert pickle.dumps(auditor) == before
-        for name in FOUR[:3]:
+        for name in FOUR[:2]:
             own = clone(auditor).set_params(blind_to=[name]).fit(X, y, **params)
             assert audits[name] == own.audit(*test)
 
@@ -179,12 +183,15 @@ def test_the_full_model_is_fitted_once_and_all_share_a_seed():
 
 def test_a_rare_class_qualifies_negligible_in_every_format():
     audits = run(
-        n=8000, data={"effects": (1, 0, 0), "shift": -7}, audit={"margin": 0.01}
+        n=8000,
+        data={"effects": (1, 0, 0), "shift": -7},
+        audit={"margin": 0.01},
+        blind_to=FOUR[:2],
     )
     table = audits.to_frame()
     assert set(table["finding"]) == {"negligible"}
     assert table["warnings"].str.contains("accuracy can see little").all()
-    assert words(audits).count("negligible [!]") == 4
+    assert words(audits).count("negligible, see warning") == 3
     assert "Next Before you decide, audit with metric='net_benefit'" in words(audits)
     title = AttributesDisplay.from_audits(audits).ax_.get_title("left")
     for text in (
@@ -216,7 +223,9 @@ def test_a_small_group_that_it_matters_to_qualifies_negligible(effect, warning):
 
 @pytest.mark.parametrize("metric", ["roc_auc", "balanced_accuracy"])
 def test_a_metric_without_an_impact_calls_nothing_negligible(metric):
-    audits = run(RandomForestClassifier(5, max_depth=4), metric=metric, random_state=0)
+    audits = run(
+        RandomForestClassifier(5, max_depth=4), n=1000, metric=metric, random_state=0
+    )
     table = audits.to_frame()
     assert audits.together is None
     assert table["finding"].isna().all()
