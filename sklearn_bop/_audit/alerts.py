@@ -10,13 +10,20 @@ from sklearn_bop._audit.methods import Flags
 from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._report.summary import Alert, Floats
 from sklearn_bop._report.units import percent, rate
+from sklearn_bop._tally.sums import Moments
+from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count, first_few, quote
 
 # A class is rare, and a threshold lopsided, where the odds are beyond two to one.
 _LOPSIDED = 1 / 3
 # A model that predicts a class this much less often than it occurs all but ignores it.
 _IGNORED = 0.25
+# A model that finds no more than this share of a class's cases all but drops it.
 _NEARLY_NONE = 0.1
+# The AUC from which other columns stand in for an attribute.
+_REVEALED = 0.9
+# A benefit of this share of the blind model's own worth is not plainly negligible.
+_SIZEABLE = 0.25
 _MOST_NAMED = 10
 _SIDES = "negative", "positive"
 
@@ -135,9 +142,9 @@ def _ignored_class(findings: Findings) -> str | None:
         return None
     blind, personalized = (percent(round(share, 12)) for share in predicted)
     return (
-        f"the {_class_name(findings, side)} is {percent(shares[side])} of the rows, "
-        f"but the blind model predicts it for {blind} and the personalized one for "
-        f"{personalized}"
+        f"the rare {_class_name(findings, side)} is {percent(shares[side])} of the "
+        f"rows, but the blind model predicts it for {blind} and the personalized one "
+        f"for {personalized}"
     )
 
 
@@ -172,6 +179,14 @@ def blind_spots(findings: Findings) -> Iterator[Alert]:
         yield Alert(brief, f"{brief.capitalize()}: {reason}.", remedy)
 
 
+def placebos_as_good(findings: Findings) -> int:
+    """Count the placebos whose overall gain is at least the real one."""
+    shares, gains = findings.tally.shares, findings.tally.placebo_gains
+    assert gains is not None
+    real = shares @ np.nan_to_num(findings.gain)
+    return int((shares @ np.nan_to_num(gains) >= real - 1e-9 * abs(real)).sum())
+
+
 def _placebos(findings: Findings) -> Iterator[Alert]:
     """Say when a gain or a loss is no more than shuffled attributes give."""
     placebo, gains = findings.placebo, findings.tally.placebo_gains
@@ -179,13 +194,12 @@ def _placebos(findings: Findings) -> Iterator[Alert]:
         return
     alpha, impact, number = findings.question.alpha, findings.impact, gains.shape[1]
     every = findings.verdict == "certified" and findings.question.epsilon >= 0
-    # Under the same null as the other claims, the overall gains are exchangeable too.
-    overall = findings.tally.shares @ np.nan_to_num(gains)
     claims = []
     if every:
         claims.append(("well", "the gain of every group", placebo.pvalue))
     if impact and impact.gain_interval[0] > 0 and impact.finding != "negligible":
-        matched = (overall >= impact.gain - 1e-12 * abs(impact.gain)).sum()
+        # Overall gains are exchangeable under the same null as the other claims.
+        matched = placebos_as_good(findings)
         claims.append(("well", "the overall gain", (1 + matched) / (1 + number)))
     if findings.harmed.any():
         claims.append(("badly", "the harm", placebo.refutation_pvalue))
@@ -205,11 +219,62 @@ def _placebos(findings: Findings) -> Iterator[Alert]:
                 "else favours the personalized model, such as the luck of training, "
                 "and give it to the blind one."
             )
+        verb = "credited to" if how == "well" else "blamed on"
         text = (
-            f"{brief[0].upper()}{brief[1:]}. Against {count(number, 'placebo model')}, "
-            f"{what} cannot be put down to the attributes, only to these two models."
+            f"{brief[0].upper()}{brief[1:]}: against {count(number, 'placebo')}, "
+            f"{what} cannot be {verb} the attributes. The result is true only of these "
+            "two fitted models."
         )
         yield Alert(brief, text, remedy, voids=True)
+
+
+def _loss_without_a_model(tally: Tally) -> float:
+    """Return the mean loss of the best constant prediction, or NaN if unknown."""
+    if tally.by_class is not None:
+        rows = tally.strata.weight.sum(axis=0)
+        return float((tally.strata.costs * rows).min() / rows.sum())
+    if tally.metric.prediction != "probability" or tally.design.weighted:
+        return np.nan
+    assert isinstance(tally.sums, Moments)
+    assert tally.metric.loss is not None
+    rows = tally.sums.class_counts.sum(axis=0)
+    shares, truths = rows / rows.sum(), np.eye(len(rows))
+    constant = np.outer(shares, np.ones(len(rows)))
+    return float(tally.metric.loss(list(truths), list(constant)) @ shares)
+
+
+def _wide_margin(findings: Findings) -> Iterator[Alert]:
+    """Say when most loss is out of any model's reach, so the default margin is lax."""
+    tally = findings.tally
+    if findings.question.margin is not None or tally.metric.right_or_wrong:
+        return
+    if not (impact := findings.impact) or impact.finding != "negligible":
+        return
+    worth = _loss_without_a_model(tally) - tally.whole.blind_loss
+    if worth > 0 and impact.max_benefit > _SIZEABLE * worth:
+        yield Alert(
+            "the default margin is wide for this model",
+            "The default margin is wide for this model: the benefit that it calls "
+            f"negligible may be {impact.max_benefit / worth:.0%} of all that the blind "
+            "model gains over giving everyone the same prediction.",
+            "Use the blind model only if a benefit as large as the finding allows does "
+            f"not matter to you. Say what does with {argument('margin')}.",
+            voids=True,
+        )
+
+
+def _proxies(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
+    """Say when an attribute may add nothing because the blind model has it anyway."""
+    known = [
+        name for name, auc in provenance.predictability.items() if auc >= _REVEALED
+    ]
+    if known and findings.impact and findings.impact.finding == "negligible":
+        yield Alert(
+            "the blind model's columns largely reveal an attribute",
+            f"The blind model's columns largely reveal {quote(known)}. The finding "
+            "says that little is added to those columns, not that the attributes play "
+            "no part.",
+        )
 
 
 def _regrouped(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
@@ -242,4 +307,6 @@ def list_alerts(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
     yield from _rare_class_losses(findings)
     yield from blind_spots(findings)
     yield from _placebos(findings)
+    yield from _wide_margin(findings)
+    yield from _proxies(findings, provenance)
     yield from _regrouped(findings, provenance)

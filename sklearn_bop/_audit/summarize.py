@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._audit.alerts import list_alerts, rare_losses
+from sklearn_bop._audit.alerts import list_alerts, placebos_as_good, rare_losses
 from sklearn_bop._audit.caveats import list_limits
 from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.limits import minimax_bounds
@@ -23,7 +23,8 @@ def summarize(found: Findings, provenance: Provenance) -> Summary:
         bounds = minimax_bounds(group_sizes=tally.sums.n[found.included])
         minimax = bounds.separation, bounds.error_lower_sharp
     if tally.placebo_gains is not None:
-        placebos = Placebos(tally.placebo_gains[order], columns["beyond_placebo"])
+        gains, beyond = tally.placebo_gains[order], columns["beyond_placebo"]
+        placebos = Placebos(gains, beyond, placebos_as_good(found))
     rare_loss = np.zeros(len(order), dtype=bool)
     for flags in rare_losses(found).values():
         rare_loss |= flags[order]

@@ -70,7 +70,7 @@ def _overall(summary: Summary) -> Fact:
     changes = [
         f"{errors.title} {rate(errors.overall[0])} to {rate(errors.overall[1])}"
         for errors in summary.error_rates
-        if errors.title != summary.metric
+        if errors.title != summary.metric and not np.isnan(errors.overall[0])
     ]
     if changes:
         text += f". {'; '.join(changes).capitalize()}"
@@ -102,6 +102,8 @@ def _cause(summary: Summary) -> list[Fact]:
         if flags.any()
     ]
     text = f"As placebos, {number} were trained on shuffled attributes."
+    if impact and impact.gain > 0:
+        text += f" Overall, {summary.placebos.as_good or 'none'} of them did as well."
     if parts:
         text += f" The change is beyond theirs for {' and '.join(parts)}."
     return [Fact("Cause", text)]

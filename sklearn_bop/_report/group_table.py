@@ -109,11 +109,11 @@ def _notes(summary: Summary, shown: Positions, counts: bool) -> list[str]:
         )
     if at_odds(summary)[shown].any():
         notes.append(
-            "* A status allows for judging many groups at once, so it can differ from "
-            "what the group's bounds alone suggest."
+            "A status marked * allows for judging many groups at once, and differs "
+            "from what the group's bounds alone suggest."
         )
     if summary.rare_loss[shown].any():
-        notes.append("[!] The group is shown to lose on a rare class.")
+        notes.append("A group marked [!] is shown to lose on a rare class.")
     if len(shown) < len(summary.n):
         whole = advice(python="by_group and to_json()", command="The CSV and the JSON")
         notes.append(f"Not named: {left_out(summary, shown)}. {whole} list them all.")
@@ -188,7 +188,7 @@ def detail_table(summary: Summary, shown: Positions) -> Table | None:
             "rows that are flagged, from blind to personalized."
         )
         if any(errors.rises[shown].any() for errors in summary.error_rates):
-            notes.append("! The rise is beyond chance.")
+            notes.append("A rise marked ! is beyond chance.")
     if placebos := summary.placebos:
 
         def spread(i: int) -> str:

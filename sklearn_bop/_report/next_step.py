@@ -19,7 +19,7 @@ def _selectively(whom: str) -> str:
 
 def _plausible_gain(summary: Summary) -> float | None:
     """Pick a gain above the threshold that every group may yet have."""
-    if summary.impact is None:
+    if summary.impact is None or not summary.judged[summary.included].any():
         return None
     ceiling = min(summary.bop_interval[1], summary.impact.gain_interval[1])
     room, step = ceiling - summary.epsilon, summary.impact.gain - summary.epsilon
@@ -34,16 +34,12 @@ def _plausible_gain(summary: Summary) -> float | None:
 def _more_rows(summary: Summary, opening: str) -> Fact:
     if summary.sequential:
         how = advice(python="with +", command=f"with {argument('previous')}")
-        return Fact("Next", f"{opening} Audit another batch and add it {how}.")
-    text = f"{opening} Audit more rows, all of them fresh."
+        return Fact(
+            "Next", f"{opening} To learn more, audit another batch and add it {how}."
+        )
+    text = f"{opening} To learn more, audit a larger sample of fresh rows."
     gain = _plausible_gain(summary)
-    # A plan is for a verdict, and counts independent rows.
-    if (
-        gain is None
-        or summary.verdict != "inconclusive"
-        or summary.n_effective is not None
-        or summary.wins is None
-    ):
+    if gain is None or summary.verdict != "inconclusive":
         return Fact("Next", text)
     size = summary.units.named(summary.units.exact(gain))
     code = advice(
@@ -60,9 +56,7 @@ def _advise(summary: Summary) -> str | None:
     impact, gaining = summary.impact, summary.passing & (summary.epsilon >= 0)
     finding = impact.finding if impact else None
     if finding == "negligible":
-        text = (
-            "Use the blind model: the attributes add too little to this one to matter."
-        )
+        text = "Use the blind model: the attributes add too little to matter here."
         if (winners := summary.passing & (summary.low > impact.margin)).any():
             text += (
                 f" But first weigh the {count(winners.sum(), 'small group')} shown to "
@@ -101,6 +95,22 @@ def _advise(summary: Summary) -> str | None:
     return None
 
 
+def _if_tolerated(summary: Summary) -> str:
+    """Say which wider margin would settle the finding, since the bounds hold at any."""
+    if (impact := summary.impact) is None:
+        return ""
+    _, harm, benefit = summary.units.amounts(
+        impact.margin, impact.max_harm, impact.max_benefit
+    )
+    if impact.gain_interval[0] > 0 and harm:
+        return (
+            f" Use the personalized one if you accept an average harm of up to {harm}."
+        )
+    if benefit:
+        return f" Use the blind one if you can forgo a benefit of up to {benefit}."
+    return ""
+
+
 def _usual_step(summary: Summary) -> Fact:
     if text := _advise(summary):
         return Fact("Next", text)
@@ -108,7 +118,9 @@ def _usual_step(summary: Summary) -> Fact:
         return _more_rows(
             summary, "A limit on harm is no reason to use the attributes."
         )
-    return _more_rows(summary, "Neither model is shown to be the one to use.")
+    return _more_rows(
+        summary, f"The data do not settle which model to use.{_if_tolerated(summary)}"
+    )
 
 
 def next_step(summary: Summary) -> Fact:

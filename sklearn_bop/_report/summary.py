@@ -53,10 +53,14 @@ class ErrorRate(NamedTuple):
 
 
 class Placebos(NamedTuple):
-    """The gains of models trained on shuffled attributes, a column for each."""
+    """The gains of models trained on shuffled attributes, a column for each.
+
+    `as_good` counts those whose overall gain is at least the real one.
+    """
 
     gains: Floats
     beyond: Flags
+    as_good: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,8 +185,8 @@ class Summary:
         if self.points:
             return Units.of_shares(self.epsilon)
         sizes = np.abs([self.gain, self.low, self.high]).max(axis=0)
-        telling = self.judged & ~self.small
-        sizes = sizes[telling] if telling.any() else np.abs(self.gain)
+        telling = self.largest(self.judged & ~self.small)[:10]
+        sizes = sizes[telling] if len(telling) else np.abs(self.gain)
         return Units.of_values(self.epsilon, sizes)
 
     def level(self, alpha: float) -> str:

@@ -25,9 +25,14 @@ def fact(audit, name):
         ([GAINS, GAINS, LOSES], {}, "Harms some", "Do not serve this personalized"),
         ([LOSES, LOSES, GAINS], {}, "Harms some", "it is worse overall"),
         ([GAINS], {"epsilon": 0.3}, "Helps on average", "out of this model's reach"),
-        ([LEVEL], {}, "Undecided: no overall gain", "Audit more rows"),
+        ([LEVEL], {}, "Undecided: no overall gain", "forgo a benefit of up to 1.8"),
         ([LEVEL], {"epsilon": -0.05}, "Undecided", "no reason to use the attributes"),
-        ([GAINS, LEVEL], {}, "Undecided: the overall gain is", "Audit more rows"),
+        (
+            [GAINS, LEVEL],
+            {},
+            "Undecided: the overall gain is",
+            "accept an average harm",
+        ),
         ([LEVEL], {"margin": 0.05}, "Negligible", "use the blind model"),
         ([(10**6, 9, 9), GAINS], {"margin": 0.01}, "Negligible", "margin: g=1."),
     ],
@@ -100,15 +105,17 @@ def test_no_plan_is_suggested_that_would_be_refused(settings):
     audit = audit_predictions(
         y, blind, personalized, group_features=["a", "b"] * 300, **settings
     )
-    assert "Audit more rows" in fact(audit, "Next")
-    for gain in re.findall(r"plan_sample_size\(audit, gain=(\S+)\)", str(audit)):
+    assert "audit a larger sample" in fact(audit, "Next")
+    gains = re.findall(r"plan_sample_size\(audit, gain=(\S+)\)", str(audit))
+    assert len(gains) == (audit.impact is not None)
+    for gain in gains:
         assert plan_sample_size(audit, gain=float(gain)).n_required.min() > 300
 
 
 def test_a_sequential_audit_goes_on_with_another_batch():
     rows = [1] * 8, [0, 1] * 4, [1, 1, 1, 0] * 2
     audit = audit_predictions(*rows, group_features=["a"] * 8, sequential=True)
-    assert fact(audit, "Next").endswith("Audit another batch and add it with +.")
+    assert fact(audit, "Next").endswith("audit another batch and add it with +.")
     assert "one look" not in " ".join(str(audit).split())
     with as_flags({"previous": "--previous"}):
         assert fact(audit, "Next").endswith("add it with --previous.")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from sklearn.metrics import brier_score_loss, log_loss
 
 from sklearn_bop import Audit, audit_predictions
 from sklearn_bop.plot import GainDisplay
@@ -139,6 +140,7 @@ def test_placebos(counted, read, group, sign, words):
     assert "support the personalized" not in read(lucky)
     real = with_placebos(audit, [spread / 2])
     assert real.caveats == ()
+    assert ("none of them did as well" in read(real)) is (sign > 0)
     assert "beyond theirs for 1 of the 1" in read(real)
     assert "useless attribute" not in read(real)
 
@@ -187,6 +189,42 @@ def test_what_was_hidden_and_how_well_it_is_predicted(counted, read):
     assert "model that reads sex, against a blind one that does not" in read(audit)
     assert "1 group by age and sex" in read(audit)
     assert "(fully): sex 0.93." in read(audit)
+
+
+@pytest.mark.parametrize(("auc", "warned"), [(0.93, True), (0.6, False)])
+def test_negligible_beside_columns_that_reveal_the_attribute(auc, warned):
+    audit = decided({"a": {(1, 1, 1): 400, (0, 0, 0): 400, (0, 1, 1): 200}})
+    audit = Audit(
+        audit._findings, replace(audit._provenance, predictability={"g": auc})
+    )
+    assert audit.impact.finding == "negligible"
+    assert (
+        "WARNING: The blind model's columns largely reveal 'g'" in str(audit)
+    ) is warned
+
+
+@pytest.mark.parametrize("metric", ["brier", "log_loss", "net_benefit"])
+def test_negligible_beside_a_model_that_is_itself_worth_little(metric):
+    rng = np.random.default_rng(0)
+    x, sex = rng.integers(2, size=(2, 100_000))
+    blind = 0.1 + 0.04 * x
+    risk = blind + 0.04 * (sex - 0.5)
+    y = (rng.random(len(x)) < risk).astype(int)
+    settings = {"group_features": sex, "metric": metric}
+    if metric == "net_benefit":
+        settings["threshold"] = 0.125
+    audit = audit_predictions(y, blind, risk, **settings)
+    worth = {
+        "brier": y.var() - brier_score_loss(y, blind),
+        "log_loss": log_loss(y, np.full(len(y), y.mean())) - log_loss(y, blind),
+        "net_benefit": np.mean(x * (y - (1 - y) / 7)),
+    }[metric]
+    assert audit.impact.finding == "negligible"
+    share = f"may be {audit.impact.max_benefit / worth:.0%} of all"
+    assert any(share in caveat for caveat in audit.caveats)
+    assert "Use the blind model only if" in str(audit)
+    chosen = audit_predictions(y, blind, risk, margin=0.01, **settings)
+    assert "default margin" not in str(chosen)
 
 
 def test_clusters_effective_sizes_and_their_conditions(read):

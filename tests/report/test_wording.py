@@ -218,7 +218,7 @@ def test_a_status_that_its_bounds_do_not_suggest_is_explained(counted, read):
     audit = counted({"barely": (100, 5, 0), "level": LEVEL})
     assert audit.by_group["gain_low"][1] > 0
     assert "inconclusive*" in read(audit)
-    assert "* A status allows for judging many groups" in read(audit)
+    assert "A status marked * allows for judging many groups" in read(audit)
     assert "*" not in read(counted({"a": GAINS, "level": LEVEL}))
 
 
