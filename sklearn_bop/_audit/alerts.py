@@ -119,9 +119,9 @@ def _rare_class_losses(findings: Findings) -> Iterator[Alert]:
             )
         yield Alert(
             f"a loss on the rare class is shown for {groups}",
-            f"A loss on the rare {_class_name(findings, side)} is shown for {groups} "
-            f"not refuted by {metric.title}. More of its cases are missed: the "
-            f"{errors.tally.metric.title} rises for "
+            f"In {groups}, the personalized model misses more cases of the rare "
+            f"{_class_name(findings, side)}, which the verdict by {metric.title} does "
+            f"not show. The {errors.tally.metric.title} rises for "
             f"{'; '.join(first_few(changes, _MOST_NAMED, len(positions)))}.",
             remedy,
             voids,

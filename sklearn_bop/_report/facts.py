@@ -204,7 +204,9 @@ def method(summary: Summary) -> list[Fact]:
 
 def settings(summary: Summary) -> Fact:
     """Return the arguments that set the question."""
-    code = ", ".join(argument(*setting) for setting in summary.settings.items())
+    code = advice(python=", ", command=" ").join(
+        argument(*setting) for setting in summary.settings.items()
+    )
     return Fact("Settings", "", code=code)
 
 

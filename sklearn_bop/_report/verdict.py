@@ -27,8 +27,6 @@ def _passing(summary: Summary) -> str:
         return f"gains from personalization, judged by {summary.metric}"
     if summary.epsilon > 0:
         return f"gains more than {_threshold(summary)} from personalization"
-    if summary.verdict == "certified":
-        return f"does not lose more than {_threshold(summary)} to personalization"
     return f"loses less than {_threshold(summary)} to personalization, if anything"
 
 
@@ -51,7 +49,13 @@ def headline(summary: Summary) -> str:
     excluded = len(summary.n) - d
     group = "included group" if excluded else "group"
     subject = f"the only {group}" if d == 1 else f"each of the {count(d, group)}"
-    if summary.verdict == "certified":
+    allows_loss = summary.verdict == "certified" and summary.epsilon < 0
+    if allows_loss:
+        claim = (
+            f"in {subject}, the personalized model does not lose more than "
+            f"{_threshold(summary)} to the blind one"
+        )
+    elif summary.verdict == "certified":
         claim = f"{subject} {_passing(summary)}"
     elif summary.verdict == "inconclusive":
         claim = f"these data cannot tell whether {subject} {_passing(summary)}"
@@ -65,7 +69,7 @@ def headline(summary: Summary) -> str:
     if excluded:
         others = count(excluded, "other group")
         claim += f"; {others} {_be(excluded)} excluded from the verdict"
-    if summary.verdict == "certified" and summary.epsilon < 0:
+    if allows_loss:
         claim += ". That limits the harm, and does not show that any group gains"
     return claim + "."
 

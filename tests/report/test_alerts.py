@@ -43,9 +43,9 @@ def test_a_group_that_passes_while_its_rare_cases_are_missed(read):
     audit = decided({"unflagged": UNFLAGGED, "served": SERVED})
     assert audit.verdict == "certified"
     assert beside_the_verdict(audit, read, "rare class") == (
-        "A loss on the rare class 1 is shown for 1 group not refuted by accuracy. More "
-        "of its cases are missed: the false negative rate rises for unflagged (62.0% "
-        "to 100.0%)."
+        "In 1 group, the personalized model misses more cases of the rare class 1, "
+        "which the verdict by accuracy does not show. The false negative rate rises "
+        "for unflagged (62.0% to 100.0%)."
     )
     text = read(audit)
     assert (

@@ -22,7 +22,12 @@ TINY, EMPTY = (3, 1, 0), (0, 0, 0)
             0.01,
             "CERTIFIED: the only group gains more than 1 point of accuracy",
         ),
-        ([LEVEL], -0.05, "CERTIFIED: the only group does not lose more than 5 points"),
+        (
+            [LEVEL],
+            -0.05,
+            "CERTIFIED: in the only group, the personalized model does not lose more "
+            "than 5 points",
+        ),
         ([LOSES], 0, "REFUTED: the only group is harmed"),
         ([LOSES, GAINS], 0, "REFUTED: 1 of the 2 groups is harmed"),
         ([LOSES, LOSES, TINY], 0, "REFUTED: at least 2 of the 3 groups are harmed"),
