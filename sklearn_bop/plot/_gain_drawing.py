@@ -120,8 +120,12 @@ def _draw_placebos(ax: Any, chart: Chart, y: Any, width: float) -> list[Any]:
     spans = [(height, *row.placebos) for height, row in rows if row.placebos]
     if not spans:
         return []
-    style = {"linewidth": width, "alpha": 0.4, "capstyle": "round", "zorder": 1.5}
-    return [ax.hlines(*np.transpose(spans), _PLACEBOS, label="placebos", **style)]
+    heights, lows, highs = np.transpose(spans)
+    # The ends are marked, since placebos that all agree span nothing.
+    ends = {"marker": "|", "markersize": 1.4 * width, "markeredgewidth": 2}
+    ax.plot([*lows, *highs], [*heights] * 2, color=_PLACEBOS, linestyle="none", **ends)
+    style = {"linewidth": width, "alpha": 0.4, "zorder": 1.5}
+    return [ax.hlines(heights, lows, highs, _PLACEBOS, label="placebos", **style)]
 
 
 def _write(ax: Any, y: float, text: str, **style: Any) -> None:

@@ -160,6 +160,8 @@ def test_charts_show_where_the_placebos_fell(counted, parse_html):
     plt.close("all")
     (band,) = [c for c in ax.collections if c.get_label() == "placebos"]
     np.testing.assert_allclose(band.get_segments()[0], [[-10, 1], [30, 1]])
+    (ends,) = [line for line in ax.lines if line.get_marker() == "|"]
+    np.testing.assert_allclose(ends.get_xdata(), [-10, 30])
     assert "WARNING: shuffled attributes can do as well" in ax.get_title("left")
     lines = {
         a["class"]: a for t, a in parse_html(audit.to_html()).elements if t == "line"
