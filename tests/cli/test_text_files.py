@@ -25,6 +25,7 @@ SAVED_AS = {
     "pipes": lambda t: t.replace(",", "|"),
     "bom": lambda t: t.encode("utf-8-sig"),
     "utf-16": lambda t: t.encode("utf-16"),
+    "utf-16 without a mark": lambda t: t.encode("utf-16-be"),
     "utf-32": lambda t: t.encode("utf-32"),
     "windows-1252": lambda t: t.encode("cp1252"),
     "gzip": lambda t: gzip.compress(t.encode()),
@@ -111,23 +112,19 @@ def test_encoding_flag(save, audit):
     assert audit(path, "--encoding", "cp1251").sizes == {("Москва",): 1}
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_without_a_mark_needs_its_name(encoding, save, audit):
-    path = save(f"{HEADER}Zürich,1,1,1\n".encode(encoding))
-    assert encoding in audit(path).error
-    assert audit(path, "--encoding", encoding).sizes == {("Zürich",): 1}
-
-
 def test_a_wrong_encoding_flag_gives_the_line(save, audit):
     path = save(HEADER.encode() + b"\x81,1,1,1\n")
     assert "Line 2 is not valid" in audit(path, "--encoding", "cp1252").error
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"]
+)
 @pytest.mark.parametrize("name", ["é", "ÅÄÖ", "±", "€5", "½ µg", "Ñ"])
 def test_short_names_that_look_like_noise_are_decoded(name, encoding, save, audit):
     path = save(f"{HEADER}{name},1,1,1\n".encode(encoding))
     assert audit(path).sizes == {(name,): 1}
+    assert audit(path, "--encoding", encoding).sizes == {(name,): 1}
 
 
 def test_quotes_are_text_in_a_tsv_that_does_not_quote(save, audit):

@@ -1,6 +1,5 @@
 """Read the group attributes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,14 +29,13 @@ def read_attributes(
 ) -> Attributes:
     """Read the columns of --groups: as numbers if they have --bins, else as names."""
     table, bins = columns[0].table, _match_bins(columns, given_bins)
-    values, bands, sizes = {}, [], []
+    values, bands, n_possible = {}, [], 1
     for column in columns:
-        if column.name in bins:
+        if edges := bins.get(column.name):
             remedy = "--bins needs numbers: correct it, or list it in --missing."
             value = read_numbers(column, remedy=remedy, required=False)
-            edges = bins[column.name]
             bands.append(sum((value >= edge for edge in edges), pl.lit(0)))
-            sizes.append(len(edges) + 2)
+            n_possible *= len(edges) + 2
             empty = not table.compute(value.count())[0]
         else:
             found = find_categories(column, limits.GROUPS, _FEWER)
@@ -48,7 +46,7 @@ def read_attributes(
             else:
                 value = found.as_values(group_values(found))
             bands.append(value)
-            sizes.append(len(found.texts))
+            n_possible *= len(found.texts)
             empty = not found.present
         if empty:
             raise InputError(
@@ -57,7 +55,7 @@ def read_attributes(
             )
         values[column.name] = value
 
-    if min(math.prod(sizes), table.n_rows) > limits.GROUPS:
+    if min(n_possible, table.n_rows) > limits.GROUPS:
         key = pl.struct(band.alias(str(i)) for i, band in enumerate(bands)).hash()
         if (
             table.compute(key.approx_n_unique())[0] > 2 * limits.GROUPS

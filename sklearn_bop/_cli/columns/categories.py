@@ -51,6 +51,11 @@ class Categories:
         cells = self.cells.filter(pl.Series([text in texts for text in self.texts]))
         return self.column.cells.is_in(cells.implode(), nulls_equal=True)
 
+    def refuse(self, texts: Collection[str | None], reason: str) -> None:
+        """Raise an error that points at the rows that hold some texts, if any do."""
+        if not set(texts).isdisjoint(self.texts):
+            self.column.refuse(self.holding(texts), reason)
+
     def as_values(self, values: Mapping[str, Value]) -> pl.Expr:
         """Replace each cell by the value of its text."""
         new = pl.Series([None if text is None else values[text] for text in self.texts])
@@ -61,11 +66,9 @@ class Categories:
             new = new.cast(kind) if new.dtype == pl.String else new
             new = new.shrink_dtype() if new.dtype.is_integer() else new
             return pl.lit(new).gather(self.column.cells.to_physical())
-        if new.dtype.is_integer() and self.cells.dtype.is_integer():
-            if new.to_list() == self.cells.to_list():
-                return self.column.cells.cast(new.dtype)
-        elif new.equals(self.cells, check_dtypes=True):
-            return self.column.cells
+        integers = new.dtype.is_integer() and self.cells.dtype.is_integer()
+        if new.equals(self.cells, check_dtypes=not integers):
+            return self.column.cells.cast(new.dtype)
         return self.column.cells.replace_strict(self.cells, new, return_dtype=new.dtype)
 
 
@@ -99,21 +102,16 @@ def find_categories(
         raise too_many
     kept = [None if text in missing else text for text in texts]
     categories = Categories(column, cells, kept, counts.to_list())
-    if limit:
-        _check_one_encoding(categories)
-    return categories
-
-
-def _check_one_encoding(found: Categories) -> None:
-    """Refuse "Zürich" beside "ZÃ¼rich", which joined exports leave."""
-    present = found.present
+    present = categories.present if limit else set()
     for text in sorted(text for text in present if not text.isascii()):
+        # Joined exports leave "Zürich" beside "ZÃ¼rich".
         if (garbled := clean(text.encode().decode("cp1252", "replace"))) in present:
-            raise InputError(
-                f"{found.column.describe(found.holding([text]))}, and elsewhere "
-                f"{quoted(garbled)}, which is the same in another encoding. Save the "
-                "whole file as UTF-8."
+            categories.refuse(
+                [text],
+                f"and elsewhere {quoted(garbled)}, which is the same in another "
+                "encoding. Save the whole file as UTF-8.",
             )
+    return categories
 
 
 def as_number(text: str, table: Table) -> int | float | None:

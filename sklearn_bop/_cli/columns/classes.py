@@ -14,14 +14,17 @@ from sklearn_bop._cli.columns.categories import (
     interpret,
     look_alikes,
 )
-from sklearn_bop._cli.columns.numbers import NO_VALUE, no_value
+from sklearn_bop._cli.columns.numbers import NEEDS_VALUE, NO_VALUE
 from sklearn_bop._cli.console import listed, quoted, warn
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.names import clean
 from sklearn_bop._cli.files.table import Column
 
 _FOR_QUANTITIES = "For a quantity, use --metric squared_error or absolute_error."
-_FOR_PROBABILITIES = "For probabilities, use --metric log_loss, brier or roc_auc."
+_FOR_PROBABILITIES = (
+    "For probabilities, give --threshold, or use --metric log_loss, brier or roc_auc."
+)
+_LIST = "list every class in --labels."
 
 
 @dataclass(frozen=True)
@@ -47,36 +50,31 @@ def read_classes(
 
     # The type comes from the known classes, so that one stray cell gets the blame.
     values = interpret(accepted, target.table)
-    example = next(iter(values))
+    example, kind = next((text, type(value)) for text, value in values.items())
 
     def value_of(text: str) -> Value:
-        if text in values or isinstance(values[example], str):
-            return values.get(text, text)
-        value = interpret([text, example], target.table)[text]
-        same = [known for known in values.values() if known == value]
-        return same[0] if same else value
+        value = text if kind is str else interpret([text, example], target.table)[text]
+        return kind(value) if type(value) is not str and kind(value) == value else value
 
     known = [values[text] for text in labels] or sorted(set(values.values()), key=str)
     if len(set(known)) < len(known):
         raise InputError(f"--labels lists a class twice: {listed(labels)}. Keep one.")
     if not labels:
         _check_spelling(truth, values)
+    columns = []
     for each in found:
-        if strange := {text for text in each.present if value_of(text) not in known}:
-            _check_second_class(
-                each, strange, known, bool(labels), value_of(min(strange))
-            )
-            known.append(value_of(min(strange)))
-    if not labels and len(known) > 2:
-        _warn_of_lone_rows(truth, values)
-
-    def typed(value: Value) -> Value:
-        return bool(value) if isinstance(values[example], bool) else value
-
-    columns = [
-        each.as_values({text: typed(value_of(text)) for text in each.present})
-        for each in found
-    ]
+        read = {text: value_of(text) for text in each.present}
+        strange = [text for text in read if read[text] not in known]
+        if not labels and len(known) == len(strange) == 1:  # One class implies another.
+            second = read[strange[0]]
+            if type(second) is kind and not look_alikes([*known, second]):
+                known, strange = [*known, second], []
+        each.refuse(
+            strange,
+            f"but the classes in {'--labels' if labels else '--target'} are "
+            f"{listed(known)}. Spell it as they are; if it is a class too, {_LIST}",
+        )
+        columns.append(each.as_values(read))
     positive = None if pos_label is None else value_of(clean(pos_label))
     return Classes(columns, known if labels else None, positive)
 
@@ -84,78 +82,44 @@ def read_classes(
 def _read(column: Column, accepted: Collection[str], other_metric: str) -> Categories:
     """Find a column's classes. Odd ones pass only if they are already `accepted`."""
     found = find_categories(column, limits.CLASSES, other_metric)
-    if None in found.texts:
-        raise no_value(column, found.holding([None]))
+    found.refuse([None], NEEDS_VALUE)
     unlisted = found.present - set(accepted)
     markers = {text for text in unlisted if text.lower() in NO_VALUE}
     words = {t for t in found.present - markers if as_number(t, column.table) is None}
     if {word.lower() for word in words} - {"yes", "no", "y", "n", "true", "false"}:
         markers = {text for text in markers if text.lower() != "none"}  # None, mild...
-    if markers:
-        raise InputError(
-            f"{column.describe(found.holding(markers))}, which looks like a missing "
-            "value. Fill these in, or delete the rows. If it is a class, list every "
-            "class in --labels."
-        )
-    fractions = {
-        text
-        for text in found.present
-        if isinstance(as_number(text.replace(",", "."), column.table), float)
-    }
-    if fractions and not any("." in text or "," in text for text in accepted):
-        raise InputError(
-            f"{column.describe(found.holding(fractions))}, but this metric needs "
-            f"classes. {other_metric} If these are classes, list them in --labels."
+    found.refuse(
+        markers,
+        "which looks like a missing value. Fill these in, or delete the rows. If it is "
+        f"a class, {_LIST}",
+    )
+    if not any("." in text or "," in text for text in accepted):
+        read = {t: as_number(t.replace(",", "."), column.table) for t in found.present}
+        found.refuse(
+            [text for text in read if isinstance(read[text], float)],
+            f"but this metric needs classes. {other_metric} If these are classes, "
+            "list them in --labels.",
         )
     return found
 
 
 def _check_spelling(truth: Categories, values: dict[str, Value]) -> None:
     """Refuse "Yes" beside "yes": a warning would let a wrong accuracy through."""
-    table = truth.column.table
-    alike = look_alikes(values.values())
-    if alike:
-        rarest = min(alike[0], key=truth.count)
-        raise InputError(
-            f"{truth.column.describe(truth.holding([rarest]))}, and the classes "
-            f"{listed(alike[0])} differ only in case, spacing or punctuation. Spell "
-            "them alike, or list every class in --labels."
+    table, classes = truth.column.table, set(values.values())
+    for alike in look_alikes(classes):
+        truth.refuse(
+            [min(alike, key=truth.count)],
+            f"and the classes {listed(alike)} differ only in case, spacing or "
+            f"punctuation. Spell them alike, or {_LIST}",
         )
     words = {text for text in values if as_number(text, table) is None}
-    as_text = isinstance(next(iter(values.values())), str)
     few_words = sum(map(truth.count, words)) < 0.01 * table.n_rows + 1
-    if as_text and few_words and len(values) - len(words) > 1:
-        raise InputError(
-            f"{truth.column.describe(truth.holding(words))}, but its other classes "
-            "are numbers. Correct it, or list every class in --labels."
+    if words <= classes and few_words and len(values) - len(words) > 1:
+        truth.refuse(
+            words, f"but its other classes are numbers. Correct it, or {_LIST}"
         )
-
-
-def _check_second_class(
-    found: Categories,
-    strange: set[str],
-    known: list[Value],
-    are_listed: bool,
-    value: Value,
-) -> None:
-    """Refuse unknown classes, except the one that a target of one class implies."""
-    if (
-        not are_listed
-        and len(known) == len(strange) == 1
-        and not look_alikes([*known, value])
-        and type(value) is type(known[0])
-    ):
-        return
-    source = "--labels" if are_listed else "--target"
-    raise InputError(
-        f"{found.column.describe(found.holding(strange))}, but the classes in {source} "
-        f"are {listed(known)}. Spell it as they are; if it is a class too, list every "
-        "class in --labels."
-    )
-
-
-def _warn_of_lone_rows(truth: Categories, values: dict[str, Value]) -> None:
-    if lone := sorted(text for text in values if truth.count(text) == 1):
+    lone = sorted(text for text in values if truth.count(text) == 1)
+    if lone and len(classes) > 2:
         warn(
             f"Column {quoted(truth.column.name)} has classes with a single row: "
             f"{listed(lone)}. Check that they are not typing errors or totals."

@@ -3,7 +3,6 @@
 import polars as pl
 
 from sklearn_bop._cli.columns.numbers import text_of
-from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.table import Column
 
 _LIKE_A_DATE = (
@@ -46,15 +45,11 @@ def read_dates(column: Column, *, remedy: str) -> pl.Expr | None:
     )
 
     unread = text.is_not_null() & values.is_null()
-    if table.compute(unread.sum())[0]:
-        raise InputError(
-            f"{column.describe(unread)}, which is not a date like the others. {remedy}"
-        )
+    column.refuse(unread, f"which is not a date like the others. {remedy}")
     for rival in rivals:
-        if table.compute((rival != days).sum())[0]:
-            raise InputError(
-                f"{column.describe(rival != days)}, where the day or the month could "
-                "come first. Write dates as 2024-01-31, or leave the column out with "
-                "--ignore."
-            )
+        column.refuse(
+            rival != days,
+            "where the day or the month could come first. Write dates as 2024-01-31, "
+            "or leave the column out with --ignore.",
+        )
     return values

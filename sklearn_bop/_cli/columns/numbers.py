@@ -14,16 +14,14 @@ NO_VALUE = frozenset(
 )
 """What programs write in place of a number, in lower case."""
 
-_LOOK_ALIKES = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | {
-    "\uff0e": ".",
-    "\uff0d": "-",
-    "\u2212": "-",
-    "\u2013": "-",
-    "\u2019": "'",
-    "\u00a0": " ",
-    "\u2009": " ",
-    "\u202f": " ",
-}
+NEEDS_VALUE = (
+    "but every row needs a value there. No row is dropped for you: fill these in, or "
+    "delete the rows."
+)
+
+_LOOK_ALIKES = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | dict(
+    zip("\uff0e\uff0d\u2212\u2013\u2019\u00a0\u2009\u202f", ".---'   ", strict=True)
+)
 _LARGEST = 1e100  # Squares, and sums of squares, must stay finite.
 _CURRENCY = "[$€£¥₹]"
 
@@ -68,7 +66,6 @@ def parse(text: pl.Expr, decimal: str) -> pl.Expr:
 
 def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
     """Read finite numbers. Unless `required`, some may be missing."""
-    table = column.table
     if column.dtype.is_nested():
         raise InputError(
             f"Column {quoted(column.name)} holds lists or records, not numbers. Save "
@@ -82,27 +79,15 @@ def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
         values = column.cells.cast(precision)
     else:
         values = _from_text(column, remedy)
-    codes = pl.Series(table.request.missing, dtype=pl.String)
+    codes = pl.Series(column.table.request.missing, dtype=pl.String)
     if len(codes := codes.cast(precision, strict=False).drop_nulls()):
         values = pl.when(~values.is_in(codes.implode())).then(values)
 
     huge = values.cast(pl.Float64).abs() > _LARGEST
-    n_huge, absent = table.compute(huge.sum(), values.null_count())
-    if n_huge:
-        raise InputError(
-            f"{column.describe(huge)}, which is too large to compute with. {remedy}"
-        )
-    if absent and required:
-        raise no_value(column, values.is_null())
+    column.refuse(huge, f"which is too large to compute with. {remedy}")
+    if required:
+        column.refuse(values.is_null(), NEEDS_VALUE)
     return values
-
-
-def no_value(column: Column, absent: pl.Expr) -> InputError:
-    """Describe a missing outcome or prediction."""
-    return InputError(
-        f"{column.describe(absent)}, but every row needs a value there. No row is "
-        "dropped for you: fill these in, or delete the rows."
-    )
 
 
 def _from_text(column: Column, remedy: str) -> pl.Expr:
@@ -127,21 +112,15 @@ def _from_text(column: Column, remedy: str) -> pl.Expr:
     values = parse(text, decimal)
     unread = text.is_not_null() & values.is_null()
     symbols = text.str.extract(f"({_CURRENCY})").drop_nulls()
-    n_unread, n_symbols, n_other = table.compute(
-        unread.sum(),
-        symbols.n_unique(),
-        (
-            unread
-            & parse(text, "comma" if decimal == "point" else "point").is_not_null()
-        ).sum(),
-    )
-    if n_other:
-        raise InputError(
-            f"{column.describe(unread)}, but is otherwise read with a decimal "
-            f"{decimal}. Write its numbers alike, or name the mark with --decimal."
-        )
+    n_unread, n_symbols = table.compute(unread.sum(), symbols.n_unique())
     if n_unread:
-        raise InputError(f"{column.describe(unread)}, which is not a number. {remedy}")
+        other = parse(text, "comma" if decimal == "point" else "point")
+        column.refuse(
+            unread & other.is_not_null(),
+            f"but is otherwise read with a decimal {decimal}. Write its numbers alike, "
+            "or name the mark with --decimal.",
+        )
+        column.refuse(unread, f"which is not a number. {remedy}")
     if n_symbols > 1:
         raise InputError(
             f"Column {quoted(column.name)} mixes currencies. Convert it to one."
@@ -153,11 +132,9 @@ def _decimal_mark(column: Column, text: pl.Expr) -> str:
     """Tell the decimal mark from the column, or else from the rest of the file."""
     table = column.table
     point, comma = parse(text, "point"), parse(text, "comma")
+    doubtful = text.filter(point != comma)
     n_point, n_comma, n_doubtful, n_with_comma = table.compute(
-        point.count(),
-        comma.count(),
-        (point != comma).sum(),
-        ((point != comma) & text.str.contains(",")).sum(),
+        point.count(), comma.count(), doubtful.len(), doubtful.str.contains(",").sum()
     )
     if n_point != n_comma or not n_doubtful:
         return "point" if n_point >= n_comma else "comma"

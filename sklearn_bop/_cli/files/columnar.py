@@ -1,6 +1,5 @@
 """Open a Parquet file, leaving its rows on disk if Polars can read them, or Feather."""
 
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -10,15 +9,8 @@ import pyarrow as pa
 
 from sklearn_bop._cli import limits
 from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.names import clean, is_among, is_needed, unknown_column
+from sklearn_bop._cli.files.names import clean, is_among, is_needed
 from sklearn_bop._cli.files.table import Request, Table
-
-
-def columnar_format(start: bytes) -> str | None:
-    """Name the format of a file that starts so, if it is one of the two."""
-    if start.startswith(b"PAR1"):
-        return "Parquet"
-    return "Feather" if start.startswith(b"ARROW1") else None
 
 
 def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
@@ -38,10 +30,16 @@ def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
             f"Cannot read the file as {kind}: {error} Export it again."
         ) from error
     limits.check_width(len(schema))
-    if kind == "Parquet" and not any(map(_needs_pandas, schema)):
+    if with_pandas := any(map(_needs_pandas, schema)):
+        import_module("pandas.core.arrays.arrow.extension_types")
+    if kind == "Parquet" and not with_pandas:
         frame = pl.scan_parquet(source, glob=False)
     else:
-        frame = _load(read, schema, request)
+        needed = [name for name in schema.names if is_needed(name, request)]
+        limits.check_cells(read(columns=schema.names[:1]).num_rows, len(needed))
+        table = read(columns=needed)
+        loaded = {name: _from_arrow(table, name, request) for name in needed}
+        frame = pl.LazyFrame(dict.fromkeys(schema.names) | loaded)
     types = frame.collect_schema()
     # Renamed first, because Polars reads a name like "^a$" or "*" as a pattern.
     keys = {name: f"c{i}" for i, name in enumerate(types)}
@@ -58,21 +56,6 @@ def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
         on_disk=True,
         index=frozenset(clean(name) for name in index if isinstance(name, str)),
     )
-
-
-def _load(
-    read: Callable[..., pa.Table], schema: pa.Schema, ask: Request
-) -> pl.LazyFrame:
-    """Have PyArrow read the columns that may be needed."""
-    if any(map(_needs_pandas, schema)):
-        import_module("pandas.core.arrays.arrow.extension_types")
-    for name in ask.names:
-        if not any(is_among(cell, [name]) for cell in schema.names):
-            raise unknown_column(name, schema.names)
-    needed = [name for name in schema.names if is_needed(name, ask)]
-    limits.check_cells(read(columns=schema.names[:1]).num_rows, len(needed))
-    table = read(columns=needed)
-    return pl.LazyFrame({name: _from_arrow(table, name, ask) for name in needed})
 
 
 def _needs_pandas(field: pa.Field) -> bool:

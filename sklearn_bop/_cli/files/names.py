@@ -17,7 +17,7 @@ BLANKS = " \t\r\n\x00\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _COPY_NUMBER = re.compile(r"#\d+$")
 _PERSON_ID = re.compile(
     r"(applicant|client|customer|employee|member|participant|patient|person"
-    r"|respondent|student|subject|user)? ?id"
+    r"|respondent|student|subject|user) ?(id|nbr|no|nr|num|number|key|uuid)|id|mrn"
 )
 
 

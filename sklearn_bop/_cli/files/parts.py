@@ -1,10 +1,8 @@
 """Read a file, or a folder or glob of parts, as one table."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -100,14 +98,14 @@ def _join(paths: Sequence[Path], request: Request) -> Table | None:
     if not parts:
         return None
     console.note(f"Files with rows, read as one table: {listed(map(str, parts), 3)}.")
-    starts = [0, *accumulate(part.n_rows for part in parts.values())]
 
     def locate(row: int) -> str:
-        i = bisect_right(starts, row) - 1
-        path, part = list(parts.items())[i]
-        return f"{part.locate(row - starts[i])} of {str(path)!r}"
+        for path, part in parts.items():
+            if row < part.n_rows:
+                return f"{part.locate(row)} of {str(path)!r}"
+            row -= part.n_rows
+        raise IndexError(row)
 
     frame = pl.concat(frames, how="vertical_relaxed")
-    return replace(
-        first, frame=frame, n_rows=starts[-1], request=request, locate=locate
-    )
+    n_rows = sum(part.n_rows for part in parts.values())
+    return replace(first, frame=frame, n_rows=n_rows, request=request, locate=locate)

@@ -1,6 +1,7 @@
 """Find the header of a text file or a sheet, and check the rows around it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
@@ -18,23 +19,14 @@ Record = tuple[int, list[str]]
 """The number of a line, and its cells."""
 
 HEADER_WITHIN = 100
-_MEANS = {"average", "mean"}
-_SUMS = {
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "totale",
-}
+_SUMMARY = re.compile("average|mean|total[se]?|(grand |sub)total|sum(me)?|gesamt")
 
 
 @dataclass(frozen=True)
 class Header:
     """The row that best matches the requested columns."""
 
+    request: Request
     line: int
     cells: list[str]
     above: list[Record]
@@ -45,25 +37,26 @@ class Header:
         """A score by which to choose among separators or sheets."""
         return -len(self.absent), len(filled(self.cells))
 
+    @property
+    def asked(self) -> list[int]:
+        """The positions of the requested columns."""
+        cells = enumerate(self.cells)
+        return [i for i, name in cells if names.is_among(name, self.request.names)]
+
 
 def filled(cells: Iterable[str]) -> list[str]:
     """Keep the cells that are not blank."""
     return [cell for cell in cells if cell.strip(BLANKS)]
 
 
-def not_blank(records: Iterable[Record]) -> Iterator[Record]:
-    """Keep the rows that are not blank."""
-    return (record for record in records if "".join(record[1]).strip(BLANKS))
-
-
 def find_header(records: Iterable[Record], request: Request) -> Header | None:
     """Pick the first row that has the requested names, or else the likeliest row."""
     best, above = None, list[Record]()
-    for line, cells in islice(not_blank(records), HEADER_WITHIN):
+    for line, cells in islice(records, HEADER_WITHIN):
         limits.check_width(len(cells))
         present = set(map(fold, cells))
         absent = [n for n in request.names if present.isdisjoint([fold(n), stem(n)])]
-        header = Header(line, [clean(cell) for cell in cells], above.copy(), absent)
+        header = Header(request, line, list(map(clean, cells)), above.copy(), absent)
         if not absent:
             return header
         # A header with an unnamed column must not lose to the first full row of data.
@@ -73,15 +66,14 @@ def find_header(records: Iterable[Record], request: Request) -> Header | None:
     return best
 
 
-def accept_header(header: Header, request: Request, unit: str) -> None:
+def accept_header(header: Header, unit: str) -> None:
     """Check that the header has the columns, and that only titles are above it."""
     if header.absent:
         raise names.unknown_column(header.absent[0], header.cells)
-    asked = _asked(header, request)
     for line, cells in header.above:
         if (
             len(cells) >= len(header.cells)
-            and all(clean(cells[i]) for i in asked)
+            and all(clean(cells[i]) for i in header.asked)
             and len(filled(cells)) > max(2, len(header.cells) / 2)
         ):
             raise InputError(
@@ -101,17 +93,16 @@ def make_table(
     lines: Sequence[int],
     last_rows: Iterable[Sequence[str]],
     read: Callable[[list[str]], pl.DataFrame],
-    request: Request,
     unit: str,
 ) -> Table:
     """Have `read` fetch the columns that are needed, by the keys c0, c1 and so on."""
-    every = enumerate(header.cells)
+    request, every = header.request, enumerate(header.cells)
     titles = {f"c{i}": name for i, name in every if names.is_needed(name, request)}
     labels = {
         (f"c{cells.index(first)}", first.strip(" :").lower())
         for cells in last_rows
         for first in filled(cells[: len(header.cells)])[:1]
-        if first.strip(" :").lower() in _MEANS | _SUMS
+        if _SUMMARY.fullmatch(first.strip(" :").lower())
     }
     limits.check_cells(len(lines), len(titles))
     frame = read(list(dict.fromkeys([*titles, *dict(labels)])))
@@ -119,7 +110,7 @@ def make_table(
     def locate(row: int) -> str:
         return f"{unit} {header.line if row < 0 else lines[row]}"
 
-    asked = {f"c{i}": header.cells[i] for i in _asked(header, request)}
+    asked = {f"c{i}": header.cells[i] for i in header.asked}
     repeats = pl.all_horizontal(_holds(frame[key], name) for key, name in asked.items())
     if repeated := frame.select(repeats.arg_true()).to_series().head(1).to_list():
         raise InputError(
@@ -146,11 +137,6 @@ def make_table(
     return Table(kept, found, len(lines), request, locate, index=index)
 
 
-def _asked(header: Header, request: Request) -> list[int]:
-    cells = enumerate(header.cells)
-    return [i for i, name in cells if names.is_among(name, request.names)]
-
-
 def _holds(cells: pl.Series, word: str) -> pl.Expr:
     """Mark the cells that are `word`, whatever their case and outer blanks."""
     texts = getattr(cells.dtype, "categories", cells)
@@ -170,7 +156,7 @@ def _is_summary(columns: pl.DataFrame, row: int, word: str) -> bool:
         value, above = numbers[row], numbers.head(row).drop_nulls().to_numpy()
         if value is None or not len(above):
             n_usual += cells[row] in cells.head(row)
-        elif word in _MEANS:
+        elif word in ("average", "mean"):
             n_usual += abs(value - above.mean()) > 0.1 * above.std()
         else:
             n_usual += above.min() <= value <= above.max() and value != above.sum()

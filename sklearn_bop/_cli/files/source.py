@@ -15,12 +15,13 @@ import pyarrow as pa
 
 from sklearn_bop._cli import limits
 from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.columnar import columnar_format, scan_columnar
-from sklearn_bop._cli.files.delimited import read_delimited, to_utf8
+from sklearn_bop._cli.files.columnar import scan_columnar
+from sklearn_bop._cli.files.delimited import NOT_A_TABLE, read_delimited, to_utf8
 from sklearn_bop._cli.files.table import Request, Table
-from sklearn_bop._cli.files.workbook import is_workbook, read_workbook
+from sklearn_bop._cli.files.workbook import read_workbook
 
 _ZIP = b"PK\3\4"
+_BINARY = {b"PAR1": "Parquet", b"ARROW1": "Feather", _ZIP: "xlsx"}
 _COMPRESSED: dict[bytes, Callable[[io.BytesIO], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
@@ -48,28 +49,24 @@ _NOT_READ = {
 def read_file(path: Path, request: Request) -> Table | None:
     """Read a file, or return None if it holds nothing, not even a header."""
     with path.open("rb") as file:
-        if path.is_file():
-            if kind := columnar_format(file.read(6)):
-                _refuse_flags(kind, encoding=request.encoding, sheet=request.sheet)
-                return scan_columnar(path.absolute(), kind, request)
+        data = file.peek()
+        on_disk = path.is_file() and data.startswith((b"PAR1", b"ARROW1"))
+        if not on_disk:
             limits.check_bytes(path.stat().st_size)
-            file.seek(0)
-        data = _unpack(_read_within_limit(file))
-    if kind := columnar_format(data):
-        _refuse_flags(kind, encoding=request.encoding, sheet=request.sheet)
-        return scan_columnar(data, kind, request)
-    if data.startswith(_ZIP):
-        _refuse_flags("xlsx", encoding=request.encoding)
+            data = _unpack(_read_within_limit(file))
+    kind = next((_BINARY[start] for start in _BINARY if data.startswith(start)), "text")
+    for name, start in _NOT_READ.items():
+        if kind == "text" and re.match(start, data):
+            raise InputError(f"The file is {name}, {NOT_A_TABLE}")
+    for flag, its_kind in ("encoding", "text"), ("sheet", "xlsx"):
+        if getattr(request, flag) is not None and kind != its_kind:
+            raise InputError(f"--{flag} does not apply to {kind} files; remove it.")
+    if kind == "text":
+        data = to_utf8(data, request.encoding)
+        return read_delimited(data, request)
+    if kind == "xlsx":
         return read_workbook(data, request)
-    for kind, start in _NOT_READ.items():
-        if re.match(start, data):
-            raise InputError(
-                f"The file is {kind}, not a table that the command reads. Save it as "
-                "CSV, TSV, Parquet, Feather or xlsx."
-            )
-    _refuse_flags("text", sheet=request.sheet)
-    data = to_utf8(data, request.encoding)
-    return read_delimited(data, request)
+    return scan_columnar(path.absolute() if on_disk else data, kind, request)
 
 
 def _unpack(data: bytes) -> bytes:
@@ -80,8 +77,8 @@ def _unpack(data: bytes) -> bytes:
         if not data.startswith(_ZIP):
             return data
         archive = zipfile.ZipFile(io.BytesIO(data))
-        if is_workbook(archive):
-            return data
+        if any(n.startswith(("xl/", "content.xml")) for n in archive.namelist()):
+            return data  # A workbook.
         # Folders and hidden files aside, such as those that macOS adds.
         names = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|$)", n)]
         if len(names) != 1:
@@ -102,9 +99,3 @@ def _read_within_limit(file: Any) -> bytes:
         content.write(chunk)
         limits.check_bytes(content.tell())
     return content.getvalue()
-
-
-def _refuse_flags(kind: str, **flags: str | None) -> None:
-    for flag, value in flags.items():
-        if value is not None:
-            raise InputError(f"--{flag} does not apply to {kind} files; remove it.")

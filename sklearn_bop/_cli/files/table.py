@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from sklearn_bop._cli.console import quoted
+from sklearn_bop._cli.errors import InputError
 from sklearn_bop._text import count
 
 
@@ -85,3 +86,8 @@ class Column:
         content = "is empty" if empty else f"holds {quoted(value)}"
         more = f" (and {count(n_bad - 1, 'more cell')})" if n_bad > 1 else ""
         return f"Column {quoted(self.name)} {content} in {table.locate(row)}{more}"
+
+    def refuse(self, bad: pl.Expr, reason: str) -> None:
+        """Raise an error that points at some cells, if there are any."""
+        if self.table.compute(bad.sum())[0]:
+            raise InputError(f"{self.describe(bad)}, {reason}")

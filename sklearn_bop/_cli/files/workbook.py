@@ -3,11 +3,12 @@
 import io
 import posixpath
 import re
-import zipfile
 import zlib
 from collections.abc import Iterator
+from math import inf
 from typing import Any
 from xml.etree.ElementTree import XML
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
@@ -19,9 +20,9 @@ from sklearn_bop._cli.files.names import fold, is_among
 from sklearn_bop._cli.files.records import (
     Record,
     accept_header,
+    filled,
     find_header,
     make_table,
-    not_blank,
 )
 from sklearn_bop._cli.files.table import Request, Table
 
@@ -34,26 +35,21 @@ _UNSAVED = (
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def is_workbook(archive: zipfile.ZipFile) -> bool:
-    """Tell a workbook from any other zip archive."""
-    return any(n.startswith(("xl/", "content.xml")) for n in archive.namelist())
-
-
 def read_workbook(data: bytes, request: Request) -> Table | None:
     """Read the sheet that has the requested columns."""
     try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
+        archive = ZipFile(io.BytesIO(data))
         _check_size(archive)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
             return _read(book, archive, request)
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except (CalamineError, BadZipFile, zlib.error) as error:
         raise InputError(
             f"The file is not a readable xlsx workbook ({error}). Save it again as "
             "xlsx or CSV."
         ) from error
 
 
-def _check_size(archive: zipfile.ZipFile) -> None:
+def _check_size(archive: ZipFile) -> None:
     limits.check_bytes(sum(part.file_size for part in archive.infolist()))
     for name in archive.namelist():
         extent = _EXTENT.search(archive.open(name).read(4096))
@@ -69,9 +65,7 @@ def _number(letters: bytes) -> int:
     return sum((letter - 64) * 26**i for i, letter in enumerate(reversed(letters)))
 
 
-def _read(
-    book: CalamineWorkbook, archive: zipfile.ZipFile, request: Request
-) -> Table | None:
+def _read(book: CalamineWorkbook, archive: ZipFile, request: Request) -> Table | None:
     titles = book.sheet_names
     if request.sheet is not None:
         titles = [title for title in titles if fold(title) == fold(request.sheet)]
@@ -97,7 +91,7 @@ def _read(
     sheet, header = found[title]
     if matching and len(book.sheet_names) > 1:
         note(f"Reading the sheet {quoted(title)}.")
-    accept_header(header, request, "row")
+    accept_header(header, "row")
     left = (sheet.start or (0, 0))[1]
     for letters, row in _unsaved_formulas(archive, title):
         name = dict(enumerate(header.cells, left + 1)).get(_number(letters))
@@ -107,13 +101,12 @@ def _read(
                 "formula whose value was not saved. Open the workbook in a "
                 "spreadsheet, recalculate it, and save it again."
             )
-    rows = not_blank(_records(sheet, request, header.line))
+    rows = _records(sheet, request, header.line)
     schema = {"row": pl.Int64} | {f"c{i}": pl.String for i in range(len(header.cells))}
     below = ([row, *cells] for row, cells in rows if row > header.line)
     frame = pl.DataFrame(below, schema, orient="row")
     last_rows = frame.drop("row").tail(3).rows()
-    lines = frame["row"].to_list()
-    return make_table(header, lines, last_rows, frame.select, request, "row")
+    return make_table(header, frame["row"].to_list(), last_rows, frame.select, "row")
 
 
 def _is_used(name: str, request: Request) -> bool:
@@ -122,9 +115,7 @@ def _is_used(name: str, request: Request) -> bool:
     return is_among(name, [*request.names, *request.features])
 
 
-def _unsaved_formulas(
-    archive: zipfile.ZipFile, title: str
-) -> list[tuple[bytes, bytes]]:
+def _unsaved_formulas(archive: ZipFile, title: str) -> list[tuple[bytes, bytes]]:
     """List the cells of formulas that a program wrote and no spreadsheet computed."""
     if "xl/workbook.xml" not in archive.namelist():
         return []
@@ -140,28 +131,27 @@ def _unsaved_formulas(
 
 
 def _records(
-    sheet: CalamineSheet, request: Request, header_line: int | None = None
+    sheet: CalamineSheet, ask: Request, below: float = inf
 ) -> Iterator[Record]:
-    """Yield rows as text. Below the header, a merged cell fills each row it spans."""
+    """Yield filled rows as text. `below` a row, a merged cell fills those it spans."""
     if sheet.start is None:
         return
-    left = sheet.start[1]
     spans: dict[int, list[tuple[int, int]]] = {}
     for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        if header_line is not None and top >= header_line:
-            spans.setdefault(top, []).append((column - left, bottom))
+        if top >= below:
+            spans.setdefault(top, []).append((column - sheet.start[1], bottom))
     held: dict[int, tuple[str, int]] = {}
     # iter_rows starts at the first row of the sheet, but at its first used column.
     for row, values in enumerate(sheet.iter_rows()):
-        cells = [_text(value, request.decimal) for value in values]
+        cells = [_text(value, ask.decimal) for value in values]
         for column, bottom in spans.get(row, ()):
             if 0 <= column < len(cells):
                 held[column] = cells[column], bottom
-        if any(cells):
-            for column, (text, bottom) in held.items():
-                if row <= bottom:
-                    cells[column] = text
-        yield row + 1, cells
+        for column, (text, bottom) in held.items():
+            if row <= bottom and any(cells):
+                cells[column] = text
+        if filled(cells):
+            yield row + 1, cells
 
 
 def _text(value: Any, decimal: str | None) -> str:
