@@ -9,20 +9,19 @@ interval to that one, among the samples that are judged. docs/error-rates.md quo
 worst figures.
 """
 
-import argparse
 import warnings
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 
 import numpy as np
-from joblib import Parallel, delayed
+from error_rates import LEVELS, print_tables
+from joblib import delayed
 from scipy import stats
 from scipy.special import expit, logit
 
 from sklearn_bop import AuditWarning, audit_predictions
 
-LEVELS = 0.05, 0.05 / 20
 CLUSTERS_PER_BATCH = 100_000
 SAMPLES_FOR_WIDTH = 40
 
@@ -269,6 +268,7 @@ def across(runs):
 
 DESIGN = "Metric", "Clusters", "Sizes", "Correlation", "Weights"
 COMPARED = (
+    *DESIGN,
     "Judged",
     "Textbook at 5%",
     "Ours at 5%",
@@ -276,7 +276,7 @@ COMPARED = (
     "Ours at 0.25%",
     "Width",
 )
-WRONG = "Groups", "Certified", "Refuted", "Harm over its bound", "Bound / harm"
+WRONG = *DESIGN, "Groups", "Certified", "Refuted", "Harm over its bound", "Bound / harm"
 TABLES = {
     "accuracy": (accuracy, COMPARED),
     "decisions": (other_decisions, COMPARED),
@@ -286,26 +286,5 @@ TABLES = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}")
-    parser.add_argument(
-        "--runs", type=int, default=4000, help="fewer for limits and across"
-    )
-    parser.add_argument("--jobs", type=int, default=-1)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.tables) - set(TABLES):
-        parser.error(
-            f"unknown table {unknown.pop()!r}; choose from {', '.join(TABLES)}"
-        )
-    for name in arguments.tables or TABLES:
-        tasks, figures = TABLES[name]
-        header = (*DESIGN, *figures)
-        print("\n| " + " | ".join(header) + " |\n|---|" + "---:|" * (len(header) - 1))
-        parallel = Parallel(n_jobs=arguments.jobs, return_as="generator")
-        for row in parallel(tasks(arguments.runs)):
-            print("| " + " | ".join(row) + " |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, TABLES, runs=4000)

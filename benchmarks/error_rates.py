@@ -3,8 +3,8 @@
     python benchmarks/error_rates.py [losses] [auc] [folds]
 
 The threshold is put at the true gain, the hardest place for it, so a verdict is wrong
-exactly when a bound is on the wrong side of the truth. The tables are those of
-docs/error-rates.md.
+exactly when a bound is on the wrong side of the truth. docs/error-rates.md quotes the
+worst figures.
 """
 
 import argparse
@@ -186,18 +186,18 @@ TABLES = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}")
-    parser.add_argument("--runs", type=int, default=10_000, help="a tenth for folds")
+def print_tables(description, tables, runs):
+    """Run the command. `tables` maps a name to its tasks and its header."""
+    names = ", ".join(tables)
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("tables", nargs="*", help=f"any of {names}")
+    parser.add_argument("--runs", type=int, default=runs, help="slow tables use fewer")
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()
-    if unknown := set(arguments.tables) - set(TABLES):
-        parser.error(
-            f"unknown table {unknown.pop()!r}; choose from {', '.join(TABLES)}"
-        )
-    for name in arguments.tables or TABLES:
-        tasks, header = TABLES[name]
+    if unknown := set(arguments.tables) - set(tables):
+        parser.error(f"unknown table {unknown.pop()!r}; choose from {names}")
+    for name in arguments.tables or tables:
+        tasks, header = tables[name]
         print("\n| " + " | ".join(header) + " |\n|---|" + "---:|" * (len(header) - 1))
         parallel = Parallel(n_jobs=arguments.jobs, return_as="generator")
         for row in parallel(tasks(arguments.runs)):
@@ -205,4 +205,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, TABLES, runs=10_000)
