@@ -34,6 +34,7 @@ ROWS = {
     "plan": plans.at_a_threshold,
     "jobs": audits.with_two_jobs,
     "fit": estimators.against_fitting_by_hand,
+    "placebos": estimators.against_placebos_by_hand,
     "scorer": estimators.against_predicting,
     "rows": scale.with_more_rows,
     "groups": scale.with_more_groups,

@@ -172,7 +172,7 @@ class SelectivePersonalizer(TwinEstimator):
         auditor, trains = self._unwrapped()
         n_placebos = check_count(auditor.n_placebos, "n_placebos", 0)
         if n_placebos and (lack := too_few_placebos(n_placebos, question.alpha)):
-            raise ValueError(f"{lack} With fewer, no group could be personalized.")
+            warn(f"{lack} With fewer, every group is served the blind model.")
         X = as_table(X)
         if trains:
             own = {"clusters": clusters, "audit_weight": audit_weight}

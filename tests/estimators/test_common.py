@@ -1,3 +1,7 @@
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -20,6 +24,19 @@ def auditor(model, **settings):
     return PersonalizationAuditor(model, group_features=[0], **settings)
 
 
+class LastClassIsPositive(PersonalizationAuditor):
+    """A threshold needs `pos_label`, which the checks' various labels leave open."""
+
+    def fit(self, X, y, **params):
+        labels = np.unique(np.asarray(y)) if y is not None else []
+        self._last = labels[-1] if len(labels) in (1, 2) else None
+        with mock.patch.object(self, "pos_label", self._last):
+            return super().fit(X, y, **params)
+
+    def _rule(self):
+        return replace(super()._rule(), pos_label=self._last)
+
+
 @parametrize_with_checks(
     [
         auditor(LogisticRegression()),
@@ -28,8 +45,11 @@ def auditor(model, **settings):
         auditor(make_pipeline(StandardScaler(), LogisticRegression())),
         auditor(LogisticRegression(), blinding="constant"),
         auditor(Ridge()),
+        auditor(LogisticRegression(), n_placebos=2),
+        LastClassIsPositive(LogisticRegression(), group_features=[0], threshold=0.5),
         SelectivePersonalizer(auditor(LogisticRegression())),
         SelectivePersonalizer(auditor(Ridge())),
+        SelectivePersonalizer(auditor(Ridge(), n_placebos=2), alpha=0.4, cv=2),
     ]
 )
 def test_scikit_learn_conventions(estimator, check):
