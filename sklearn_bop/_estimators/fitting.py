@@ -17,7 +17,6 @@ from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._audit.storage import read_tally, write_tally
 from sklearn_bop._data.classes import refuse_pos_label
 from sklearn_bop._data.columns import as_column, check_aligned
-from sklearn_bop._data.decisions import check_threshold
 from sklearn_bop._data.groups import Groups, warn_of_odd_attributes
 from sklearn_bop._data.values import key_order
 from sklearn_bop._estimators.base import Request, TwinEstimator
@@ -170,8 +169,6 @@ class TwinFitter(TwinEstimator):
         check_option(self.blinding, "blinding", BLINDINGS)
         check_count(self.min_group_size, "min_group_size", 0)
         check_count(self.n_placebos, "n_placebos", 0)
-        if self.threshold is not None:
-            check_threshold(self.threshold)
         check_models(self.estimator, self.blind_estimator)
         if callable(self.metric):
             refuse_pos_label(self.pos_label)
@@ -240,7 +237,12 @@ class TwinFitter(TwinEstimator):
         found = (given.get("groups") for given in reversed(routed))
         per_row = (one for one in found if np.shape(one)[:1] == (len(y),))
         units = next(per_row, None) if clusters is None else clusters
-        sample = Sample.read(X, y, groups, weights, units)
+        try:
+            sample = Sample.read(X, y, groups, weights, units)
+        except (TypeError, ValueError) as error:
+            if "sample_weight" in str(error):
+                error.add_note("Here sample_weight stands for fit's audit_weight.")
+            raise
         trainer = make_trainer(
             self.estimator,
             X,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._text import quote
@@ -33,7 +34,7 @@ def split_rows(
     `clusters` stay whole in a number of folds, and go to a splitter that takes groups.
     """
     if clusters is not None:
-        cv = GroupKFold(int(cv)) if isinstance(cv, Integral) else cv
+        cv = _whole_clusters(int(cv), clusters) if isinstance(cv, Integral) else cv
         if get_routing_for_object(cv).consumes("split", ["groups"]):
             params = {"groups": clusters, **params}
     everything = np.arange(len(y))
@@ -56,6 +57,16 @@ def split_rows(
             "test rows are disjoint."
         )
     return folds
+
+
+def _whole_clusters(n_folds: int, clusters: Codes) -> Any:
+    if (n_clusters := len(np.unique(clusters))) < n_folds:
+        raise ValueError(
+            f"{argument('cv', n_folds)} needs a cluster for each fold, but "
+            f"{argument('clusters')} gives only {n_clusters}. Use fewer folds, or "
+            "smaller units."
+        )
+    return GroupKFold(n_folds)
 
 
 def warn_of_unlearned_groups(folds: list[Fold], groups: Groups) -> tuple[str, ...]:

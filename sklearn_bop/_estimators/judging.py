@@ -43,6 +43,15 @@ class Sample(NamedTuple):
         """Check the weights and clusters of the rows of `X`."""
         if sample_weight is None and clusters is None:
             return cls(y, groups)
+        for name, value in {
+            "sample_weight": sample_weight,
+            "clusters": clusters,
+        }.items():
+            if isinstance(value, str):
+                raise TypeError(
+                    f"{name} is the text {value!r}, but an estimator needs a value for "
+                    f"each row. Pass the column itself, as in data[{value!r}]."
+                )
         check_aligned({"X": X, "y": y} | sampling_columns(sample_weight, clusters))
         return cls(y, groups, *read_sampling(sample_weight, clusters, len(y)))
 
@@ -59,6 +68,7 @@ class DecisionRule:
         """Refuse a threshold that cannot apply to these models."""
         if self.threshold is None:
             return
+        check_threshold(self.threshold)
         if self.classes is None:
             raise ValueError(
                 f"{argument('threshold')} turns probabilities into decisions, so it "
@@ -90,7 +100,7 @@ class DecisionRule:
             return model.predict(X)
         self.check(model)
         chances, at = probabilities(model, X, self.classes), self.positive()
-        positive = reaches(chances[:, at], check_threshold(self.threshold))
+        positive = reaches(chances[:, at], self.threshold)
         others = np.where(np.arange(len(self.classes)) == at, -1, chances)
         return self.classes[np.where(positive, at, others.argmax(axis=1))]
 

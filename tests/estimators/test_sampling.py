@@ -79,11 +79,12 @@ def test_they_are_checked(auditor, fitted, test, name):
     for values, message in [
         (pd.Series(SAMPLING[name])[::-1], "mix people up"),
         (SAMPLING[name][1:], "1,499"),
+        ("person", "Pass the column itself"),
         (np.r_[1, np.nan, SAMPLING[name][2:]], "row 1 "),
     ]:
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises((TypeError, ValueError), match=message):
             fitted.audit(*test, **{name: values})
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises((TypeError, ValueError), match=message):
             auditor(cv=2).fit(*test, **{name.replace("sample", "audit"): values})
     with pytest.raises(ValueError, match="AUC compares pairs"):
         fitted.audit(*test, metric="roc_auc", **{name: SAMPLING[name]})
@@ -113,6 +114,10 @@ def test_out_of_fold(auditor, train):
     assert_same_table(model.audit_, expected)
     with pytest.raises(ValueError, match="audit_weight is for the out-of-fold audit"):
         auditor().fit(X, y, audit_weight=WEIGHTS)
+    with pytest.raises(ValueError, match="stands for fit's audit_weight"):
+        auditor(cv=2).fit(X, y, audit_weight=-WEIGHTS)
+    with pytest.raises(ValueError, match="a cluster for each fold"):
+        auditor(cv=3).fit(X, y, clusters=CLUSTERS % 2)
 
 
 @pytest.mark.parametrize("name", ["groups", "clusters"])
