@@ -17,8 +17,7 @@ from itertools import product
 import numpy as np
 from error_rates import LEVELS, print_tables
 from joblib import delayed
-from scipy import stats
-from scipy.special import expit, logit
+from scipy import special, stats
 
 from sklearn_bop import AuditWarning, audit_predictions
 
@@ -70,7 +69,7 @@ def probabilities(rng, sizes, correlation):
     label, first, second = (correlated(rng, sizes, correlation) for _ in range(3))
     y = label > stats.norm.isf(0.2)
     return y, *(
-        expit(logit(0.2) + gap * (z + gap * y) - gap**2 / 2)
+        special.expit(special.logit(0.2) + gap * (z + gap * y) - gap**2 / 2)
         for gap, z in [(0.45, first), (1.5, 0.6 * first + 0.8 * second)]
     )
 

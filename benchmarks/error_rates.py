@@ -12,8 +12,7 @@ import warnings
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import stats
-from scipy.special import expit, logit
+from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -31,7 +30,7 @@ def classifiers(prevalence, blind=0.45, own=1.5):
         noise = rng.normal(size=(2, n))
         noise[1] = 0.6 * noise[0] + 0.8 * noise[1]
         return y, *(
-            expit(logit(prevalence) + gap * (z + gap * y) - gap**2 / 2)
+            special.expit(special.logit(prevalence) + gap * (z + gap * y) - gap**2 / 2)
             for gap, z in zip((blind, own), noise, strict=True)
         )
 
@@ -137,8 +136,8 @@ def measure_folds(name, model, prevalence, n, runs):
     rng, counts = np.random.default_rng(0), []
     for _ in range(runs):
         X = np.c_[rng.permutation(np.arange(2 * n) % 2), rng.normal(size=(2 * n, 3))]
-        log_odds = logit(prevalence) + X[:, 1] + 0.6 * (X[:, 0] - 0.5)
-        y = rng.random(2 * n) < expit(log_odds)
+        log_odds = special.logit(prevalence) + X[:, 1] + 0.6 * (X[:, 0] - 0.5)
+        y = rng.random(2 * n) < special.expit(log_odds)
         auditor = PersonalizationAuditor(
             model, group_features=[0], cv=5, random_state=0
         )
