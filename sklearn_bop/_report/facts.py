@@ -1,5 +1,7 @@
 """What a report says around its table, in the order in which every format says it."""
 
+import math
+
 import numpy as np
 
 from sklearn_bop._arguments import advice, argument
@@ -91,7 +93,7 @@ def _cause(summary: Summary) -> list[Fact]:
         text = (
             "This is about these two fitted models, and a useless attribute can give "
             f"such a result too: to check, have {trainer} train them with "
-            f"{argument('n_placebos', 19)}."
+            f"{argument('n_placebos', math.ceil(1 / summary.alpha) - 1)}."
         )
         return [Fact("Cause", text)]
     number = count(summary.placebos.gains.shape[1], "model")
@@ -204,9 +206,15 @@ def method(summary: Summary) -> list[Fact]:
 
 def settings(summary: Summary) -> Fact:
     """Return the arguments that set the question."""
-    code = advice(python=", ", command=" ").join(
-        argument(*setting) for setting in summary.settings.items()
-    )
+    given = dict(summary.settings)
+    python = ", ".join(argument(*setting) for setting in given.items())
+    # The command takes one flag for each binned attribute.
+    bins = [
+        ("group_bins", f"{name}={','.join(map(str, edges))}")
+        for name, edges in given.pop("group_bins", {}).items()
+    ]
+    command = " ".join(argument(*setting) for setting in [*given.items(), *bins])
+    code = advice(python=python, command=command)
     return Fact("Settings", "", code=code)
 
 

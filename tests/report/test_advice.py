@@ -121,8 +121,22 @@ def test_a_sequential_audit_goes_on_with_another_batch():
         assert fact(audit, "Next").endswith("add it with --previous.")
 
 
+def test_the_command_gets_its_settings_as_flags():
+    audit = audit_predictions(
+        [1, 1],
+        [1, 0],
+        [1, 1],
+        group_features={"age": [20, 40]},
+        group_bins={"age": [30, 50]},
+    )
+    assert "min_group_size=0, group_bins={'age': [30" in audit.to_markdown()
+    with as_flags({"min_group_size": "--min-group-size", "group_bins": "--bins"}):
+        assert re.search(r"-size 0 --bins age=30(\.0)?,50(\.0)?`", audit.to_markdown())
+
+
 def test_credit_or_blame_without_placebos_says_how_to_check(counted, read):
     sentence = "about these two fitted models, and a useless attribute can give such a"
     assert sentence in read(counted({"a": GAINS}))
     assert "n_placebos=19" in read(counted({"a": LOSES}))
+    assert "n_placebos=99" in read(counted({"a": LOSES}, alpha=0.01))
     assert sentence not in read(counted({"a": LEVEL}))
