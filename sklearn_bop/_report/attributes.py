@@ -1,5 +1,6 @@
 """The words and the table for the audits of single attributes."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,11 @@ from sklearn_bop._text import count
 
 TITLE = "Audit of each attribute"
 STAMP = "BY ATTRIBUTE"
-_NAMED_GROUPS = re.compile(r"(?<=\d groups) \(.*\)\.$|(?<= rows\)): .*")
+# The ends of caveats that do not suit the table. Each audit names the same groups in an
+# order of its own, and the remedy for a copy, given for both, would remove both.
+_ENDINGS = re.compile(
+    r"(?<=\d groups) \(.*\)\.$|(?<= rows\)): .*|(?<=what the attributes add)\. .*"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,9 @@ class Row:
         """All that qualifies the row. Correcting must not silence a warning."""
         alone, labels = self.alone, self.alone.labels
         found = list(alone.alerts)
+        if len(alone.compared) == 1 and not any(alert.voids for alert in found):
+            # Placebos are harder to beat at the table's level.
+            found += [alert for alert in self.shown.alerts if alert.voids]
         if alone.harmed.any():
             harmed = self.shown.harmed if self.shown.harmed.any() else alone.harmed
             brief = f"reading it harms {count(harmed.sum(), 'group')}"
@@ -302,11 +310,15 @@ class AttributeReport:
                 "that harms some groups; an undecided one needs more rows.",
             )
         names, code = _names(negligible), ""
+        qualified = filter(None, [*negligible, self.together])
+        alerts = [alert for row in qualified for alert in row.alerts]
         if self.together is not None and self.together.finding != "negligible":
             text = (
                 f"drop one at most of {names}, and keep the others. To drop a second, "
                 "audit the remaining attributes again, on fresh rows."
             )
+        elif voiding := [alert for alert in alerts if alert.voids and alert.remedy]:
+            return Fact("Next", voiding[0].remedy)
         else:
             hidden = [row.shown.compared[0] for row in negligible]
             rest = ", if the others stay" if len(hidden) < len(self.singles) else ""
@@ -315,8 +327,7 @@ class AttributeReport:
                 python=" For that model, call export_blind() with", command=""
             )
             code = advice(python=argument("blind_to", hidden), command="")
-        qualified = filter(None, [*negligible, self.together])
-        if not (alerts := [alert for row in qualified for alert in row.alerts]):
+        if not alerts:
             return Fact("Next", f"By {first.metric}, {text}", code=code)
         remedies = (
             alert.remedy for alert in alerts if alert.remedy and not alert.voids
@@ -329,22 +340,22 @@ class AttributeReport:
         first, rows = self.summary, defaultdict(list)
         for row in self.rows:
             for caveat in row.alone.caveats:
-                # Each audit names the same groups, in an order of its own.
-                rows[_NAMED_GROUPS.sub(".", caveat)].append(row)
+                rows[_ENDINGS.sub(".", caveat)].append(row)
         yield from (self._about(found, caveat) for caveat, found in rows.items())
         text = (
             "The results are about these fitted models, not every use of an attribute. "
         )
         if first.placebos is None:
+            needed = math.ceil(len(self.singles) / first.alpha) - 1
             yield text + (
                 "Even a useless one can show a gain or a loss: to check, pass "
-                f"{argument('n_placebos', 19)}."
+                f"{argument('n_placebos', needed)}."
             )
         else:
             yield text + (
-                "Each row's own audit was checked against "
-                f"{count(first.placebos.gains.shape[1], 'placebo')}, with no allowance "
-                "for the other rows; a gain or a loss that they match is warned of."
+                "Each attribute was checked against "
+                f"{count(first.placebos.gains.shape[1], 'placebo')}; a gain or a loss "
+                "that is not shown to be beyond theirs is warned of."
             )
         risk = chance(first.alpha)
         risk = (

@@ -74,6 +74,17 @@ def test_copies_are_negligible_alone_but_may_not_both_go(four):
     assert "stand in for each other" in text
     assert "drop one at most of useless, copy and twin" in text
     assert "can do without" not in text
+    assert "it reads 'twin'" in text
+    assert "Remove" not in text
+    assert "n_placebos=79" in text
+
+
+@pytest.mark.parametrize(("n_placebos", "beaten"), [(4, False), (9, True)])
+def test_placebos_must_be_beaten_at_the_tables_level(n_placebos, beaten):
+    audits = run(n=600, blind_to=FOUR[:2], n_placebos=n_placebos, audit={"alpha": 0.2})
+    assert audits.by_attribute["gain_low"][0] > 0
+    assert ("useful adds at least" in words(audits)) == beaten
+    assert ("placebos" in audits.by_attribute["warnings"][0]) != beaten
 
 
 def test_the_table_allows_for_the_attributes_and_for_every_set(four):
@@ -247,8 +258,10 @@ def test_it_pickles_and_goes_into_json_a_card_and_a_plot(four):
     for _ in range(2):
         add_to_model_card(four, card)
     assert card.text.strip() == four.to_markdown().strip()
-    findings = [result.metric_value for result in card.data.eval_results]
+    results = [r.metric_value.partition("; ") for r in card.data.eval_results]
+    findings, _, briefs = map(list, zip(*results, strict=True))
     assert findings == four.by_attribute["finding"].tolist()
+    assert briefs == four.by_attribute["warnings"].tolist()
 
     ax, table = AttributesDisplay.from_audits(four).ax_, four.by_attribute
     lines = {line.get_label(): line.get_xdata() for line in ax.lines}
