@@ -12,7 +12,13 @@ from scipy import sparse
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._pickles import Stored
-from sklearn_bop._twins.tables import is_frame, read_column, spread_rows, take_rows
+from sklearn_bop._twins.tables import (
+    is_frame,
+    native_column,
+    read_column,
+    spread_rows,
+    take_rows,
+)
 
 Hashes = NDArray[np.uint64]
 
@@ -66,13 +72,21 @@ def _telling_columns(X: Any) -> dict[int, bool]:
     return {i: text for n, i, text in sorted(found, reverse=True)[:12] if n > 1}
 
 
+def _cells(X: Any, position: int) -> Column:
+    """Read a column; plain floats directly, since every call of a scorer pays this."""
+    native = native_column(X, position)
+    dtype = getattr(native, "dtype", None)
+    plain = isinstance(dtype, np.dtype) and dtype == np.float64
+    return np.asarray(native) if plain else read_column(X, position)
+
+
 def _hash_rows(X: Any, y: Column, columns: dict[int, bool], text: bool) -> Hashes:
     hashes = _mixed(np.ones(len(y), dtype=np.uint64), _bits(y, text))
     if sparse.issparse(X):
         weights = np.random.default_rng(0).random(X.shape[1])
         return _mixed(hashes, _bits(X.tocsr().sorted_indices() @ weights, False))
     for position, is_text in columns.items():
-        hashes = _mixed(hashes, _bits(read_column(X, position), is_text))
+        hashes = _mixed(hashes, _bits(_cells(X, position), is_text))
     return hashes
 
 
