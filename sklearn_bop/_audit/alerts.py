@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklearn_bop._arguments import advice, argument
+from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.methods import Flags
 from sklearn_bop._audit.provenance import Provenance
-from sklearn_bop._report.summary import Alert, Floats
+from sklearn_bop._report.summary import Alert
 from sklearn_bop._report.units import percent, rate
 from sklearn_bop._tally.sums import Moments
 from sklearn_bop._tally.tally import Tally

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Flags
 from sklearn_bop._audit.alerts import list_alerts
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.methods import Flags
 from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._text import count
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import check_option
+from sklearn_bop._arrays import Integers
 from sklearn_bop._audit.audit import Audit, warn_of_hidden_harm
 from sklearn_bop._audit.predictions import audit_tally
 from sklearn_bop._audit.provenance import Provenance
@@ -23,7 +24,7 @@ from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.selection import select_attributes
 from sklearn_bop._tally.lazy.frames import fetch_columns
 from sklearn_bop._tally.metrics import METRICS
-from sklearn_bop._tally.sums import Counts, Integers
+from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
 
 _COUNTS = "n", "blind_errors", "wins", "losses"

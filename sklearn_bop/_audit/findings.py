@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._audit.impact import Impact, bound_impact
-from sklearn_bop._audit.methods import Flags, Method, choose_method
+from sklearn_bop._audit.methods import Method, choose_method
 from sklearn_bop._audit.placebo import PlaceboResult, compare_with_placebos
 from sklearn_bop._audit.question import Question
 from sklearn_bop._data.values import Key
 from sklearn_bop._report.labels import Labels
 from sklearn_bop._stats.multiplicity import hochberg, holm
-from sklearn_bop._tally.sums import Counts, Floats
+from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
-from sklearn_bop._text import first_few
 
 Verdict = Literal["certified", "refuted", "inconclusive"]
 
@@ -271,9 +271,7 @@ class Findings:
 
     def name_groups(self, flags: Flags, limit: int = 3) -> str:
         """Name the worst few of the flagged groups, for a sentence."""
-        positions = self.order[flags[self.order]]
-        names = (self.labels[i] for i in positions[:limit])
-        return "; ".join(first_few(names, limit, len(positions)))
+        return self.labels.few(self.order[flags[self.order]], limit)
 
     def columns(self) -> dict[str, Any]:
         """Return the table of groups as fresh columns, worst gain first."""

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_bop._audit.methods import Flags
-from sklearn_bop._tally.sums import Floats, Integers
+from sklearn_bop._arrays import Flags, Floats, Integers
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from sklearn_bop._data.bins import resolve_bins
 from sklearn_bop._data.values import Value
 from sklearn_bop._tally.consistency import find_contradiction
 from sklearn_bop._tally.metrics import METRICS, custom_metric
-from sklearn_bop._tally.sampling import Design, Overlap, Sampling, monomials
+from sklearn_bop._tally.sampled_sums import Design, Overlap, Sampling, monomials
 from sklearn_bop._tally.scoring import ClassPair, Scoring
 from sklearn_bop._tally.sums import SUMS, Counts, Ranks, Sums
 from sklearn_bop._tally.tally import Tally

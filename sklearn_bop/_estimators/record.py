@@ -14,7 +14,7 @@ from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, folded, value_order
 from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._pickles import Stored
-from sklearn_bop._tally.sampling import Design
+from sklearn_bop._tally.sampled_sums import Design
 from sklearn_bop._twins.responses import finest_response
 from sklearn_bop._twins.tables import Layout, spread_rows, take_rows
 from sklearn_bop._warnings import warn

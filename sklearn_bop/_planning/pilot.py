@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument, check_number
+from sklearn_bop._arrays import Flags, ratio
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.methods import Flags
 from sklearn_bop._planning.populations import (
     ENOUGH_CLUSTERS,
     BalancedDecisions,
@@ -20,7 +20,7 @@ from sklearn_bop._planning.populations import (
 )
 from sklearn_bop._stats import forecast, sequential
 from sklearn_bop._stats.power import Design
-from sklearn_bop._tally.sums import Moments, ratio
+from sklearn_bop._tally.sums import Moments
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument, check_number
+from sklearn_bop._arrays import Floats
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.question import Question, check_epsilon
-from sklearn_bop._planning.inputs import check_size, findings_of, scope
+from sklearn_bop._planning.checks import check_size, findings_of, scope
 from sklearn_bop._planning.pilot import Pilot, without_data
 from sklearn_bop._planning.populations import Decisions, Population
 from sklearn_bop._planning.result import SamplePlan, describe_gain
 from sklearn_bop._stats import forecast
 from sklearn_bop._stats.power import Design, Progress, Rows, at_once
-from sklearn_bop._tally.sums import Floats
 from sklearn_bop._text import count
 
 _MOST_ROWS = 10**10

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv, chdtri, ndtr, ndtri
 
+from sklearn_bop._arrays import Floats, ratio
 from sklearn_bop._stats import clustered, forecast, gaffke, sequential
 from sklearn_bop._stats.approximate import (
     MIN_RARER_CLASS,
@@ -21,7 +22,6 @@ from sklearn_bop._stats.approximate import (
 )
 from sklearn_bop._stats.forecast import Rows
 from sklearn_bop._stats.power import Design
-from sklearn_bop._tally.sums import Floats, ratio
 
 _SIGNS = np.array([-1.0, 0.0, 1.0])
 # Estimates are taken at this quantile, on the side that needs more rows.

@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state
 
 from sklearn_bop._audit import Audit, MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.question import check_epsilon
-from sklearn_bop._planning.errors import Experiment, exact_errors, sampled_errors
-from sklearn_bop._planning.inputs import check_size, findings_of, read_only, scope
+from sklearn_bop._planning.checks import check_size, findings_of, read_only, scope
+from sklearn_bop._planning.experiment import Experiment, exact_errors, sampled_errors
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import align, bullets, count, fill

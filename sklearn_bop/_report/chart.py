@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._report.group_table import at_odds, choose, left_out, objection
-from sklearn_bop._report.summary import Floats, Positions, Summary
+from sklearn_bop._report.summary import Positions, Summary
 from sklearn_bop._report.units import percent
 
 # Groups that share one such slice of the profile are drawn as one.

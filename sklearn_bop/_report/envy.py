@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Flags
 from sklearn_bop._report import facts, verdict
 from sklearn_bop._report.brief import Brief
 from sklearn_bop._report.group_table import Table, at_odds
 from sklearn_bop._report.labels import Labels
-from sklearn_bop._report.summary import Fact, Flags, Positions, Summary
+from sklearn_bop._report.summary import Fact, Positions, Summary
 from sklearn_bop._report.units import UNKNOWN
 from sklearn_bop._text import count, first_few
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sklearn_bop._arguments import advice
-from sklearn_bop._report.summary import ErrorRate, Flags, Positions, Summary
+from sklearn_bop._arrays import Flags
+from sklearn_bop._report.summary import ErrorRate, Positions, Summary
 from sklearn_bop._report.units import UNKNOWN, percent, rate
 from sklearn_bop._text import count
 

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._report.labels import Labels
 from sklearn_bop._report.units import Units, confidence, percent
 from sklearn_bop._text import count
 
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
 # This only sorts undecided groups for the reader; no test depends on it.

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sklearn_bop._report.summary import Fact, Flags, Summary
+from sklearn_bop._arrays import Flags
+from sklearn_bop._report.summary import Fact, Summary
 from sklearn_bop._text import count, first_few
 
 _MOST_NAMED = 5

@@ -7,10 +7,9 @@ floors below. For "gain < e", use the mirrored estimates and negate e.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-Floats = NDArray[np.float64]
+from sklearn_bop._arrays import Floats
 
 MIN_RARER_CLASS = 50
 MIN_ROWS_WITH_CLASSES = 2 * MIN_RARER_CLASS

@@ -10,14 +10,12 @@ mirror the spread, and negate the values and e.
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
+from sklearn_bop._arrays import Flags, Floats, ratio
 from sklearn_bop._stats import gaffke, impact, melded
 from sklearn_bop._stats.approximate import Estimates
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 # Floors on effective clusters. The known range of a decision's gain stands in for the
 # clusters that a sample missed; a real-valued loss has nothing of the kind.
@@ -53,7 +51,7 @@ class Spread:
     r2: Floats
     r3: Floats
 
-    def __getitem__(self, groups: Mask) -> "Spread":
+    def __getitem__(self, groups: Flags) -> "Spread":
         return Spread(*(getattr(self, field.name)[groups] for field in fields(self)))
 
     def mirrored(self) -> "Spread":
@@ -63,20 +61,20 @@ class Spread:
     @property
     def effective_clusters(self) -> Floats:
         """The number of equal clusters that would spread the weight as evenly."""
-        return _ratio(1, self.h2)
+        return ratio(1, self.h2, 0)
 
     @property
-    def judged(self) -> Mask:
+    def judged(self) -> Flags:
         """The groups with enough clusters to judge decisions."""
         return self.effective_clusters >= MIN_CLUSTERS - _ROUNDING
 
     @property
-    def judged_for_losses(self) -> Mask:
+    def judged_for_losses(self) -> Flags:
         """The groups with enough clusters to judge a real-valued loss."""
         return self.effective_clusters >= MIN_CLUSTERS_FOR_LOSSES - _ROUNDING
 
     @property
-    def plain(self) -> Mask:
+    def plain(self) -> Flags:
         """The groups with equal weights and one row per cluster."""
         fewest = np.minimum(self.kish, self.effective_clusters)
         return fewest >= self.n * (1 - _ROUNDING)
@@ -88,23 +86,23 @@ class Spread:
         Its square is unbiased if a cluster's rows are all alike, which is the worst
         case. For C equal clusters the correction is the usual C / (C - 1).
         """
-        retained = 1 - 2 * _ratio(self.h3, self.h2) + self.h2
+        retained = 1 - 2 * ratio(self.h3, self.h2, 0) + self.h2
         retained = np.where(self.h2 < 1 - _ROUNDING, retained, 0)
-        return np.sqrt(_ratio(np.maximum(self.r2, 0), retained))
+        return np.sqrt(ratio(np.maximum(self.r2, 0), retained, 0))
 
     @property
     def skew(self) -> Floats:
         """The skewness of the estimated gain."""
-        return np.clip(_ratio(self.r3, np.maximum(self.r2, 0) ** 1.5), -1, 1)
+        return np.clip(ratio(self.r3, np.maximum(self.r2, 0) ** 1.5, 0), -1, 1)
 
     @property
     def effective_size(self) -> Floats:
         """The number of independent rows that would be as precise; at most Kish's."""
-        of_a_row = self.row_variance * _ratio(self.kish, self.kish - 1)
+        of_a_row = self.row_variance * ratio(self.kish, self.kish - 1, 0)
         variance = self.standard_error**2
         # If no cluster differs from another, nothing shows that their rows are many.
         varies = (of_a_row > 0) & (variance > _ROUNDING * of_a_row / (self.kish + 1))
-        size = np.where(varies, _ratio(of_a_row, variance), self.effective_clusters)
+        size = np.where(varies, ratio(of_a_row, variance, 0), self.effective_clusters)
         return np.where(self.plain, self.n, np.minimum(np.maximum(size, 1), self.kish))
 
 
@@ -142,7 +140,7 @@ def lower_bound(
 
 def estimates(spread: Spread, gain: Floats) -> Estimates:
     """Return the cluster-robust estimates of a real-valued loss, for judged groups."""
-    least = np.sqrt(_ratio(np.maximum(spread.row_variance, 0), spread.kish - 1))
+    least = np.sqrt(ratio(np.maximum(spread.row_variance, 0), spread.kish - 1, 0))
     widening = 1 + _MARGIN_FOR_LOSSES * _leverage(spread, spread.n)
     error = np.maximum(spread.standard_error, least) * widening
     return Estimates(gain, error, spread.effective_clusters - 1, spread.skew)
@@ -261,12 +259,12 @@ def _trusted_size(spread: Spread, rates: Floats, values: Floats) -> Floats:
     # A class's factor is in both the shares and the values, and must count once.
     if_alike = spread.h2 / spread.h3 * (largest if values.ndim == 2 else 1)
     # Few disagreements say little of how they bunch: they might fill whole clusters.
-    disagreements = spread.kish * _ratio(second, largest**2)
+    disagreements = spread.kish * ratio(second, largest**2, 0)
     doubt = _FEW_DISAGREEMENTS / (_FEW_DISAGREEMENTS + disagreements)
     size = spread.effective_size
     size = size * np.minimum(if_alike / size, 1) ** doubt
     # The counts allow for the skew of equal rows, but not for heavy rows that lose.
-    allowed = np.minimum(_ratio(third, second**1.5 * np.sqrt(spread.kish)), 0)
+    allowed = np.minimum(ratio(third, second**1.5 * np.sqrt(spread.kish), 0), 0)
     widening = 1 + np.maximum(allowed - spread.skew, 0)
     widening *= 1 + _MARGIN_FOR_DECISIONS * _leverage(spread, spread.effective_clusters)
     return np.where(spread.plain, spread.n, size / widening**2)
@@ -277,7 +275,7 @@ def _leverage(spread: Spread, equals: Floats) -> Floats:
 
     That is a number of equal clusters, whose mean has their skew over its square root.
     """
-    return _ratio(spread.h3, spread.h2**1.5) - _ratio(1, np.sqrt(equals))
+    return ratio(spread.h3, spread.h2**1.5, 0) - ratio(1, np.sqrt(equals), 0)
 
 
 def _level_for_rows(spread: Spread, alpha: float) -> Floats:
@@ -305,8 +303,3 @@ def _widened(whole: Spread, envelope: float) -> Spread:
 def _average_harm(shares: Floats, gain: Floats) -> float:
     present = shares > 0
     return float(shares[present] @ np.maximum(-gain[present], 0))
-
-
-def _ratio(top: ArrayLike, bottom: Floats) -> Floats:
-    """Divide, giving 0 where the divisor is not positive."""
-    return np.where(bottom > 0, np.asarray(top) / np.where(bottom > 0, bottom, 1), 0)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-Floats = NDArray[np.float64]
+from sklearn_bop._arrays import Floats, distinct_rows
 
 _CELLS_AT_ONCE = 2**21
 # One pass of the Python loop takes about as long as this many cells.
@@ -48,10 +48,10 @@ def distinct_rates(
     n: NDArray[np.int64], wins: NDArray[np.int64], losses: NDArray[np.int64]
 ) -> tuple[Floats, NDArray[np.intp]]:
     """Return the distinct rows of (loss, tie, win) rates, and how many share each."""
-    rates = np.array([losses, n - wins - losses, wins]) / n
-    rates = rates[:, np.lexsort(rates)]
-    starts = np.flatnonzero(np.r_[True, (rates[:, 1:] != rates[:, :-1]).any(axis=0)])
-    return rates[:, starts].T, np.diff(starts, append=len(n))
+    rates, inverse = distinct_rows(
+        np.column_stack([losses, n - wins - losses, wins]) / n[:, None]
+    )
+    return rates, np.bincount(inverse)
 
 
 def minimum(m: int, rates: Floats, counts: NDArray[np.intp]) -> Minimum:

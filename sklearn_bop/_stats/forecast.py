@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy.integrate import trapezoid
 from scipy.special import log_ndtr, ndtri
 
+from sklearn_bop._arrays import Floats, ratio
 from sklearn_bop._stats.power import Progress, at_once, first_passing
 
-Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 # Whether each of some groups passes, with n fresh rows that fall z short.
 Test = Callable[[Rows, Floats, Floats], NDArray[np.bool_]]
@@ -39,9 +39,9 @@ def with_gain(disagreements: Floats, costs: Floats, gain: float) -> Floats:
     """
     dearest = np.arange(len(costs)) == costs.argmax()
     reach = disagreements @ costs
-    added = _ratio(np.maximum(abs(gain) - reach, 0), costs.max() - reach)[:, None]
+    added = ratio(np.maximum(abs(gain) - reach, 0), costs.max() - reach, 0)[:, None]
     rates = (1 - added) * disagreements + added * dearest
-    balance = np.clip(_ratio(gain, rates @ costs), -1, 1)[:, None]
+    balance = np.clip(ratio(gain, rates @ costs, 0), -1, 1)[:, None]
     ties = np.maximum(1 - rates.sum(axis=1), 0)
     return np.column_stack([rates * (1 - balance) / 2, ties, rates * (1 + balance) / 2])
 
@@ -52,13 +52,13 @@ def shortfall(z: Floats, skew: Floats, n: Floats) -> Floats:
     A long left tail takes it further than the normal law does (Cornish and Fisher).
     """
     further = np.maximum(-skew, 0) * (np.maximum(z, 1) ** 2 - 1) / 6
-    return np.asarray(_ratio(z, np.sqrt(n)) + _ratio(further, n))
+    return np.asarray(ratio(z, np.sqrt(n), 0) + ratio(further, n, 0))
 
 
 def unlucky_rates(chances: Floats, values: Floats, n: Floats, z: Floats) -> Floats:
     """Return the typical shares of `values` among `n` rows that fall `z` short."""
     spread = np.sqrt(variance(chances, values))[:, None]
-    scores = _ratio(values - (chances @ values)[:, None], spread)
+    scores = ratio(values - (chances @ values)[:, None], spread, 0)
     short = shortfall(z, (chances * scores**3).sum(axis=1), n)
     rates = chances * np.maximum(1 - short[:, None] * scores, 0)
     return np.asarray(rates / rates.sum(axis=1, keepdims=True))
@@ -110,8 +110,3 @@ def mean_stop(
 
 def _grid(groups: Rows, points: Floats) -> tuple[Rows, Floats]:
     return np.repeat(groups, len(points)), np.tile(points, len(groups))
-
-
-def _ratio(top: Floats | float, bottom: Floats) -> Floats:
-    """Divide, giving 0 where the divisor is not positive."""
-    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 0)

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit, ndtri
 
-Floats = NDArray[np.float64]
+from sklearn_bop._arrays import Floats, distinct_rows
+
 Complexes = NDArray[np.complex128]
 
 # The path is followed to where the integrand has fallen by exp(-depth**2 / 2).
@@ -60,15 +61,10 @@ def _distinct(
     counts = np.atleast_2d(np.asarray(counts, dtype=np.float64))
     values = np.broadcast_to(values, counts.shape)
     cases = np.column_stack([counts, values, np.broadcast_to(alpha, len(counts))])
-    order = np.lexsort(cases.T)
-    cases = cases[order]
-    first = np.ones(len(cases), dtype=bool)
-    first[1:] = (cases[1:] != cases[:-1]).any(axis=1)
-    inverse = np.empty(len(cases), dtype=np.intp)
-    inverse[order] = np.cumsum(first) - 1
-    weights, gains = np.split(cases[first, :-1], 2, axis=1)
+    cases, inverse = distinct_rows(cases)
+    weights, gains = np.split(cases[:, :-1], 2, axis=1)
     weights[np.arange(len(gains)), gains.argmin(axis=1)] += 1
-    return weights, gains, cases[first, -1], inverse
+    return weights, gains, cases[:, -1], inverse
 
 
 def _range(weights: Floats, gains: Floats) -> tuple[Floats, Floats]:

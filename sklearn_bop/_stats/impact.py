@@ -9,13 +9,12 @@ largest bound of any set. For the average benefit, swap the two models.
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._stats import gaffke
 from sklearn_bop._stats.approximate import Estimates
-
-Floats = NDArray[np.float64]
 
 # Every set of so many groups is tried.
 _ENUMERATED = 10

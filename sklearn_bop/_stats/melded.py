@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainc, betaincinv, betaln, ndtri, xlog1py, xlogy
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+from sklearn_bop._arrays import Flags, Floats, distinct_rows
 
 # Mass outside the integration window. It is added to p, so p is never too small.
 _OUTSIDE = 1e-20
@@ -72,26 +71,21 @@ def _distinct(
     counts[1, counts[1] < _NO_ROWS] = 0
     disagreements = counts[1] + counts[2]
     counts[0] = np.where(counts[0] - disagreements < _NO_ROWS, disagreements, counts[0])
-    order = np.lexsort(counts)
-    counts = counts[:, order]
-    first = np.ones(len(order), dtype=bool)
-    first[1:] = (counts[:, 1:] != counts[:, :-1]).any(axis=0)
-    inverse = np.empty(len(order), dtype=np.intp)
-    inverse[order] = np.cumsum(first) - 1
-    return counts[:, first], inverse.reshape(arrays[0].shape)
+    cases, inverse = distinct_rows(counts.T)
+    return cases.T, inverse.reshape(arrays[0].shape)
 
 
 def _sign_test(wins: Floats, losses: Floats) -> Floats:
     return np.where(wins > 0, betainc(np.where(wins, wins, 1), losses + 1, 0.5), 1.0)
 
 
-def _edge_cases(n: Floats, wins: Floats, losses: Floats) -> tuple[Mask, Mask]:
+def _edge_cases(n: Floats, wins: Floats, losses: Floats) -> tuple[Flags, Flags]:
     """Below zero, find where only the rate is random, and where only the balance."""
     return (wins == 0) & (losses < n), (wins > 0) & (wins + losses == n)
 
 
 def _chunks(
-    mask: Mask, wins: Floats, losses: Floats, n: Floats
+    mask: Flags, wins: Floats, losses: Floats, n: Floats
 ) -> list[NDArray[np.intp]]:
     """Split the rows to bound memory, keeping apart those that need more nodes."""
     smooth = np.minimum(np.minimum(wins, losses), n - wins - losses) >= 10
@@ -116,7 +110,7 @@ class _Factor:
     def __getitem__(self, rows: NDArray[np.intp]) -> "_Factor":
         return _Factor(self.a[rows], self.b[rows], self.width[rows])
 
-    def where(self, keep: Mask, other: "_Factor") -> "_Factor":
+    def where(self, keep: Flags, other: "_Factor") -> "_Factor":
         return _Factor(
             np.where(keep, self.a, other.a),
             np.where(keep, self.b, other.b),

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv, gammaincinv, stdtrit
 
-Floats = NDArray[np.float64]
+from sklearn_bop._arrays import Floats
+
 Counts = NDArray[np.int64]
 
 _TAIL = 0.025

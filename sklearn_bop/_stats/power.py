@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy.special import betainc, ndtri
 from scipy.stats import binom
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._stats.melded import pvalue_above
 
-Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 # Splits so many items of work into parts, and may report as each is done.
 Progress = Callable[[int], Iterable[Rows]]

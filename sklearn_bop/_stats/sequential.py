@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import zeta
 
-Floats = NDArray[np.float64]
+from sklearn_bop._arrays import Floats, distinct_rows
 
 # The best stake is about the gain over its mean square: for accuracy, the net wins per
 # disagreement. The weights even out the rows to stop, against a fixed plan, where that
@@ -135,7 +135,7 @@ class Counts(_Bets):
         return Counts(self.counts, -self.values)
 
     def _distinct(self) -> tuple["Counts", NDArray[np.intp]]:
-        counts, kind = np.unique(self.counts, axis=0, return_inverse=True)
+        counts, kind = distinct_rows(self.counts)
         return Counts(counts, self.values), kind
 
     @property
@@ -226,7 +226,7 @@ class Balanced(_Evidence):
 
     def _distinct(self) -> tuple["Balanced", NDArray[np.intp]]:
         both = np.hstack([self.negative.counts, self.positive.counts])
-        both, kind = np.unique(both, axis=0, return_inverse=True)
+        both, kind = distinct_rows(both)
         left, right = np.hsplit(both, [len(self.negative.values)])
         negative = Counts(left, self.negative.values)
         return Balanced(negative, Counts(right, self.positive.values)), kind

@@ -5,10 +5,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._arrays import Flags, Floats, ratio
 from sklearn_bop._data.codes import Codes, stable_order
-from sklearn_bop._tally.sums import Floats, Ranks, add_up, central_sums, ratio
-
-Flags = NDArray[np.bool_]
+from sklearn_bop._tally.sums import Ranks, add_up, central_sums
 
 # Groups are ranked this many rows at a time, which keeps the work within the cache.
 _BLOCK = 2**15

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._tally.sampling import Sampling, monomials
+from sklearn_bop._tally.sampled_sums import Sampling, monomials
 from sklearn_bop._tally.sums import Counts, Moments, Ranks
 from sklearn_bop._tally.tally import Tally
 

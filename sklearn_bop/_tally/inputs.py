@@ -22,7 +22,7 @@ from sklearn_bop._data.sampling import read_sampling, sampling_columns
 from sklearn_bop._data.selection import Inputs, Selection, select
 from sklearn_bop._tally.lazy.frames import tally_frame
 from sklearn_bop._tally.memory import tally_rows
-from sklearn_bop._tally.repeats import distinct_rows
+from sklearn_bop._tally.repeats import count_repeats
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 
@@ -79,7 +79,7 @@ def _read(inputs: Inputs, group_bins: Any, scoring: Scoring) -> Rows:
     labelled = scoring.metric.prediction == "label" and scoring.threshold is None
     distinct = None
     if labelled and not bins and clusters is None:
-        distinct = distinct_rows(truth, models, attributes, weights)
+        distinct = count_repeats(truth, models, attributes, weights)
     return distinct or Rows(
         truth, models[0], models[1], group_rows(attributes, bins), weights, clusters
     )

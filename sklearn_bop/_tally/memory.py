@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.codes import Codes, factorize, to_numbers
@@ -15,11 +16,9 @@ from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
 from sklearn_bop._tally.scoring import Scoring
-from sklearn_bop._tally.sums import GAIN, Counts, Floats, Moments, Sums
+from sklearn_bop._tally.sums import GAIN, Counts, Moments, Sums
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._tally.weighing import weigh_decisions, weigh_losses
-
-Flags = NDArray[np.bool_]
 
 
 def tally_rows(rows: Rows, scoring: Scoring) -> Tally:

@@ -9,14 +9,14 @@ from dataclasses import replace
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._data.codes import is_text
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.rows import Prediction, Rows
-from sklearn_bop._tally.sums import Floats
 
 
-def distinct_rows(
+def count_repeats(
     truth: Column,
     models: list[Prediction],
     attributes: dict[str, Column],

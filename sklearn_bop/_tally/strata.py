@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop._arrays import Floats, ratio
 from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.sums import Floats, ratio
 
 
 @dataclass(frozen=True, eq=False)

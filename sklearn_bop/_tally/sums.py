@@ -7,21 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._arrays import Floats, Integers, ratio
 from sklearn_bop._data.codes import Codes
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 # A decision's four outcomes: both models right, a win, a loss, and both wrong.
 GAIN = np.array([0.0, 1.0, -1.0, 0.0])
 BLIND_ERROR = np.array([0.0, 1.0, 0.0, 1.0])
-
-
-def ratio(top: NDArray[Any], bottom: NDArray[Any], empty: float = np.nan) -> Floats:
-    """Divide, giving `empty` where there is nothing to divide by."""
-    out = np.full(np.broadcast(top, bottom).shape, empty, dtype=np.float64)
-    np.divide(top, bottom, out=out, where=bottom > 0)
-    return out
 
 
 def add_up(codes: Codes, values: NDArray[Any], size: int) -> NDArray[Any]:

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._tally.metrics import METRICS, Metric
-from sklearn_bop._tally.sampling import Design, Sampling
+from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair
 from sklearn_bop._tally.strata import Strata
-from sklearn_bop._tally.sums import Counts, Floats, Integers, Sums
+from sklearn_bop._tally.sums import Counts, Sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._data.codes import Codes, compress, stable_order
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.rows import Rows
-from sklearn_bop._tally.sampling import (
+from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
     Design,
     PowerSum,
@@ -18,7 +19,7 @@ from sklearn_bop._tally.sampling import (
     monomials,
     products,
 )
-from sklearn_bop._tally.sums import BLIND_ERROR, GAIN, Floats, add_up
+from sklearn_bop._tally.sums import BLIND_ERROR, GAIN, add_up
 
 _BLOCK = 4096
 

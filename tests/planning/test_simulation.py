@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import binom
 
 from sklearn_bop import AuditWarning, audit_predictions, minimax_bounds, simulate
-from sklearn_bop._planning import errors
+from sklearn_bop._planning import experiment
 from sklearn_bop._stats.exact import distinct_rates, minimum
 
 GROUPS = [(20, 3, 5), (40, 10, 8), (25, 2, 1), (10, 0, 0), (30, 12, 9)]
@@ -115,7 +115,7 @@ def test_groups_that_cannot_vary_give_no_error(audit_of):
 
 @pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
 def test_jobs_and_backend_do_not_change_the_numbers(audit, backend, monkeypatch):
-    monkeypatch.setattr(errors, "_DRAWS_AT_ONCE", 100)
+    monkeypatch.setattr(experiment, "_DRAWS_AT_ONCE", 100)
     settings = {"epsilon": [-0.2, 0], "n_simulations": 201, "random_state": 3}
     alone = simulate(audit, [10, 50], **settings)
     with parallel_config(backend=backend):
@@ -137,7 +137,7 @@ def test_dask_does_not_change_the_numbers(audit):
 
 @pytest.mark.parametrize("n_simulations", [2, 19, 1283, 3001])
 def test_every_draw_is_made_once(audit_of, n_simulations, monkeypatch):
-    monkeypatch.setattr(errors, "_DRAWS_AT_ONCE", 20)
+    monkeypatch.setattr(experiment, "_DRAWS_AT_ONCE", 20)
     # One row is -1 or 1, and the BoP is 0, so each squared error is 1.
     result = simulate(audit_of([(2, 1, 1)]), 1, n_simulations=n_simulations)
     assert result.mse[0] == 1
@@ -151,7 +151,7 @@ def test_draws_depend_on_the_seed_but_not_on_the_other_sizes(audit):
 
 
 def test_memory_does_not_grow_with_the_draws(audit, monkeypatch):
-    monkeypatch.setattr(errors, "_DRAWS_AT_ONCE", 20_000)
+    monkeypatch.setattr(experiment, "_DRAWS_AT_ONCE", 20_000)
     peaks = []
     for n_simulations in (8_000, 800_000):
         tracemalloc.start()

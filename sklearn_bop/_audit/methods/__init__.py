@@ -1,13 +1,13 @@
 """The kinds of inference. Each is one `Method`, with its own conditions in words."""
 
 from sklearn_bop._audit.methods.anytime import Anytime
-from sklearn_bop._audit.methods.base import Flags, Method
 from sklearn_bop._audit.methods.effective import ClusteredT, EffectiveCounts
 from sklearn_bop._audit.methods.finite_sample import Gaffke, Melded
 from sklearn_bop._audit.methods.large_sample import DeLong, PairedT
+from sklearn_bop._audit.methods.method import Method
 from sklearn_bop._tally.tally import Tally
 
-__all__ = ["Flags", "Method", "choose_method"]
+__all__ = ["Method", "choose_method"]
 
 
 def choose_method(tally: Tally, sequential: bool) -> Method:

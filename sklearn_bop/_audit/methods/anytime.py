@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_bop._audit.methods.base import Method
+from sklearn_bop._arrays import Floats
+from sklearn_bop._audit.methods.method import Method
 from sklearn_bop._stats import sequential
-from sklearn_bop._tally.sums import Floats, Moments
+from sklearn_bop._tally.sums import Moments
 
 
 class Anytime(Method):

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._audit.methods.base import Flags, Method
+from sklearn_bop._arrays import Flags, Floats, ratio
 from sklearn_bop._audit.methods.large_sample import PairedT
+from sklearn_bop._audit.methods.method import Method
 from sklearn_bop._stats import clustered
 from sklearn_bop._stats.approximate import Estimates
 from sklearn_bop._tally.strata import Strata
-from sklearn_bop._tally.sums import Floats, ratio
 from sklearn_bop._tally.tally import Tally
 
 # A sum this small, next to the terms that cancelled in it, is rounding.

@@ -1,8 +1,9 @@
 """Methods for decisions, whose level holds at any number of rows."""
 
-from sklearn_bop._audit.methods.base import Method
+from sklearn_bop._arrays import Floats, Integers
+from sklearn_bop._audit.methods.method import Method
 from sklearn_bop._stats import gaffke, impact, melded
-from sklearn_bop._tally.sums import Counts, Floats, Integers
+from sklearn_bop._tally.sums import Counts
 
 
 class Melded(Method):

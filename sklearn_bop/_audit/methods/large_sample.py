@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._audit.methods.base import Flags, Method
+from sklearn_bop._arrays import Flags, Floats, ratio
+from sklearn_bop._audit.methods.method import Method
 from sklearn_bop._stats import impact, sequential
 from sklearn_bop._stats.approximate import (
     MIN_RARER_CLASS,
@@ -13,7 +14,7 @@ from sklearn_bop._stats.approximate import (
     MIN_ROWS_WITH_CLASSES,
     Estimates,
 )
-from sklearn_bop._tally.sums import Floats, Moments, Ranks, ratio
+from sklearn_bop._tally.sums import Moments, Ranks
 
 # A spread this small, next to the losses themselves, is rounding.
 _NO_SPREAD = 1e-9

@@ -21,7 +21,7 @@ from sklearn_bop._tally.lazy.expressions import band
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
 from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
-from sklearn_bop._tally.lazy.weighing import Weighing
+from sklearn_bop._tally.lazy.weighted_queries import Weighing
 from sklearn_bop._tally.metrics import Metric, total
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts, Moments

@@ -10,8 +10,8 @@ from dataclasses import replace
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._tally.lazy.query import Answer, Query
-from sklearn_bop._tally.sums import Floats
 
 _EPS = float(np.finfo(np.float64).eps)
 # The rounding error allowed in a group's skewness; the variance fares better.

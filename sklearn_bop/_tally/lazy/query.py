@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import Column, check_has_rows
 from sklearn_bop._data.groups import Groups, group_rows
 from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.expressions import as_count, is_missing
-from sklearn_bop._tally.sums import Floats, Integers
 
 
 def source_changed() -> ValueError:

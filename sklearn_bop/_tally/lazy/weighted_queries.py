@@ -12,6 +12,7 @@ from operator import mul, or_
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.sampling import bad_weights, check_weight_scale, missing_clusters
@@ -20,7 +21,7 @@ from sklearn_bop._tally.lazy.expressions import is_missing
 from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers
 from sklearn_bop._tally.metrics import total
-from sklearn_bop._tally.sampling import (
+from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
     Design,
     Sampling,
@@ -28,7 +29,7 @@ from sklearn_bop._tally.sampling import (
     products,
     row_powers,
 )
-from sklearn_bop._tally.sums import Floats, add_up
+from sklearn_bop._tally.sums import add_up
 from sklearn_bop._text import count
 
 

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sklearn_bop._tally.sums import Floats
+from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._tally.tally import Tally
-
-Flags = NDArray[np.bool_]
 
 
 class Method(ABC):

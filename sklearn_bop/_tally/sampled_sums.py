@@ -16,7 +16,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._tally.sums import Floats, Integers, Sums
+from sklearn_bop._arrays import Floats, Integers
+from sklearn_bop._tally.sums import Sums
 
 # Returns, for each group and stratum, the sum of weight**k * gain**j; 0**0 is 0 here.
 PowerSum = Callable[[int, int], NDArray[Any]]

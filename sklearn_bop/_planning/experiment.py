@@ -8,8 +8,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
+from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._stats import exact, monte_carlo
-from sklearn_bop._tally.sums import Floats, Integers
 
 # About half a minute's work.
 _MOST_WORK = 4 * 10**8
