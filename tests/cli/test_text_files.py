@@ -32,6 +32,8 @@ SAVED_AS = {
     "crlf": lambda t: t.replace("\n", "\r\n"),
     "cr": lambda t: t.replace("\n", "\r"),
     "no last line end": str.rstrip,
+    "a blank last line": lambda t: t + "\n",
+    "spaces as the last line": lambda t: t + "  ",
     "blank rows": lambda t: t.replace("\n", "\n\n  \n,,,,\n"),
     "title": lambda t: "Scores, by group,,,\n,,,,\n# exported today\n" + t,
     "sep line": lambda t: "sep=;\n" + t.replace(",", ";"),
@@ -95,6 +97,7 @@ def test_files_as_people_save_them_give_the_library_result(form, scored, save, a
             "'é' in line 3, and elsewhere 'Ã©'",
         ),
         (HEADER.encode() + b"\x81,1,1,1\n", "not UTF-8 or Windows-1252 text"),
+        (HEADER.encode() + b"\x81a,1,1,1\n", "not UTF-8 or Windows-1252 text"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(content, message, save, audit):

@@ -35,16 +35,17 @@ class Categories:
     cells: pl.Series
     texts: list[str | None]
     """Each of `cells` as clean text, or None if it is missing."""
-    counts: list[int]
 
     @property
     def present(self) -> set[str]:
         """The texts, less the missing one."""
         return {text for text in self.texts if text is not None}
 
-    def count(self, text: str | None) -> int:
-        """Count the rows that hold a text."""
-        return sum(n for t, n in zip(self.texts, self.counts, strict=True) if t == text)
+    def count(self) -> dict[str, int]:
+        """Count the rows that hold each text."""
+        text = self.as_values({text: text for text in self.present})
+        counts = self.column.table.frame.group_by(text=text).len()
+        return dict(counts.collect(engine="streaming").rows())
 
     def holding(self, texts: Collection[str | None]) -> pl.Expr:
         """Mark the rows that hold any of some texts."""
@@ -86,13 +87,15 @@ def find_categories(
         f"Column {quoted(column.name)} has more than the limit of {limit or 0:,} "
         f"different values. {remedy}"
     )
-    # An estimate first, since an exact count would hold every value in memory.
-    if limit and table.n_rows > 2 * limit and column.dtype != pl.Enum:
+    if isinstance(kind := column.dtype, pl.Enum):
+        cells = kind.categories.cast(kind)
+    else:
+        # An estimate first, since an exact count would hold every value in memory.
         rough = column.cells.hash().approx_n_unique()
-        if table.compute(rough)[0] > 2 * limit:
+        if limit and table.n_rows > 2 * limit and table.compute(rough)[0] > 2 * limit:
             raise too_many
-    found = table.frame.group_by(column.key).len().sort(column.key)
-    cells, counts = found.collect(engine="streaming").get_columns()
+        distinct = table.frame.select(column.key).unique().sort(column.key)
+        cells = distinct.collect(engine="streaming").to_series()
     missing = {"", *table.request.missing}
     zeros = "0" * (getattr(cells.dtype, "scale", None) or 1)
     missing |= {f"{text}.{zeros}" for text in missing if re.fullmatch(r"-?\d+", text)}
@@ -101,7 +104,7 @@ def find_categories(
     if limit and len(set(texts) - missing) > limit:
         raise too_many
     kept = [None if text in missing else text for text in texts]
-    categories = Categories(column, cells, kept, counts.to_list())
+    categories = Categories(column, cells, kept)
     present = categories.present if limit else set()
     for text in sorted(text for text in present if not text.isascii()):
         # Joined exports leave "Zürich" beside "ZÃ¼rich".

@@ -106,19 +106,22 @@ def _read(column: Column, accepted: Collection[str], other_metric: str) -> Categ
 def _check_spelling(truth: Categories, values: dict[str, Value]) -> None:
     """Refuse "Yes" beside "yes": a warning would let a wrong accuracy through."""
     table, classes = truth.column.table, set(values.values())
+    if len(values) < 3 and not look_alikes(classes):
+        return
+    counts = truth.count()
     for alike in look_alikes(classes):
         truth.refuse(
-            [min(alike, key=truth.count)],
+            [min(alike, key=counts.__getitem__)],
             f"and the classes {listed(alike)} differ only in case, spacing or "
             f"punctuation. Spell them alike, or {_LIST}",
         )
     words = {text for text in values if as_number(text, table) is None}
-    few_words = sum(map(truth.count, words)) < 0.01 * table.n_rows + 1
+    few_words = sum(counts[word] for word in words) < 0.01 * table.n_rows + 1
     if words <= classes and few_words and len(values) - len(words) > 1:
         truth.refuse(
             words, f"but its other classes are numbers. Correct it, or {_LIST}"
         )
-    lone = sorted(text for text in values if truth.count(text) == 1)
+    lone = sorted(text for text in values if counts[text] == 1)
     if lone and len(classes) > 2:
         warn(
             f"Column {quoted(truth.column.name)} has classes with a single row: "

@@ -32,6 +32,7 @@ NOT_A_TABLE = (
 # By preference. The library ranks those that tie, and so picks the byte order.
 _RANKS = {"utf_8": 0, "cp1252": 1, "utf_32": 2, "utf_16": 2}
 _RANKS |= {"utf_16_le": 3, "utf_16_be": 3}
+_SPACES = BLANKS.replace("\n", "")
 _REMEDY = "Name the file's encoding with --encoding, or save it as UTF-8."
 
 
@@ -113,12 +114,12 @@ class _Text:
 
     def is_tidy(self) -> bool:
         """Tell that each line is one row, with no space around a quoted cell."""
-        ends = re.escape(self.separator) + r"\n"
-        blank = re.compile(rf'\n[{BLANKS}"{ends}]*?(?:\n|\Z)'.encode())
+        blank = re.compile(rf'\n[{_SPACES}"{self.separator}]*+(?m:$)'.encode())
         if blank.search(self.data, 0, len(self.data) - self.data.endswith(b"\n")):
             return False
         if not (self.quotes and b'"' in self.data):
             return True
+        ends = re.escape(self.separator) + r"\n"
         cell = rf'(?:"(?:[^"\n]|"")*"| *(?:[^" {ends}][^{ends}]*)?)'
         whole = pl.Series([self.data]).cast(pl.String)
         return whole.str.contains(rf"\A{cell}(?:[{ends}]{cell})*\z").all()
@@ -126,7 +127,7 @@ class _Text:
     def tidied(self) -> "_Text":
         """Empty the blank rows, and drop the spaces around quoted cells."""
         ends = re.escape(self.separator) + r"\n"
-        space = "|".join(re.escape(c) for c in BLANKS + self.separator if c != "\n")
+        space = "|".join(map(re.escape, _SPACES + self.separator))
         blank = rf'(?:{space}|"(?:{space})*")*$' if self.quotes else rf"(?:{space})*$"
         quoted_cell = r'"[^"]*(?:""[^"]*)*"' if self.quotes else "(?!)"
         unusual = rf"(?m)^{blank}|(?<![^{ends}]) *({quoted_cell}) *(?![^{ends}])"
@@ -234,11 +235,11 @@ def _parse(
     types = {key: codes if few.get(key) else pa.string() for key in keys}
     batches = open_csv(
         pa.BufferReader(pa.py_buffer(text.data).slice(text.offset(head[0][0]))),
-        ReadOptions(column_names=names, block_size=block, use_threads=False),
+        ReadOptions(column_names=names, block_size=block),
         ParseOptions(
             delimiter=text.separator,
             quote_char=text.quotes and '"',
-            newlines_in_values=True,
+            newlines_in_values=b'"' in text.data,
         ),
         ConvertOptions(column_types=types, include_columns=keys, check_utf8=False),
         memory_pool=pa.system_memory_pool(),

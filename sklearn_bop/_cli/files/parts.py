@@ -7,7 +7,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import polars as pl
-import pyarrow as pa
+from polars.exceptions import PanicException, PolarsError
+from pyarrow import ArrowException
 
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.console import listed
@@ -15,8 +16,6 @@ from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.names import fold, settle_repeats
 from sklearn_bop._cli.files.source import read_file
 from sklearn_bop._cli.files.table import Request, Table
-
-_READER_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 @contextmanager
@@ -42,7 +41,7 @@ def _errors_of(path: Path) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error
-    except (*_READER_ERRORS, pa.ArrowException) as error:
+    except (PolarsError, PanicException, ArrowException) as error:
         reason, remedy = str(error).partition("\n")[0], "Export it again."
         if "utf8" in reason:
             remedy = "Leave out columns of binary data, or save them as text."

@@ -52,8 +52,9 @@ def read_file(path: Path, request: Request) -> Table | None:
         data = file.peek()
         on_disk = path.is_file() and data.startswith((b"PAR1", b"ARROW1"))
         if not on_disk:
-            limits.check_bytes(path.stat().st_size)
-            data = _unpack(_read_within_limit(file))
+            limits.check_bytes(size := path.stat().st_size)
+            data = file.read(size) if path.is_file() else _read_within_limit(file)
+            data = _unpack(data)
     kind = next((_BINARY[start] for start in _BINARY if data.startswith(start)), "text")
     for name, start in _NOT_READ.items():
         if kind == "text" and re.match(start, data):
