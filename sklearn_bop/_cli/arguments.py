@@ -1,4 +1,4 @@
-"""The command line: its flags, its help, and which flags go together."""
+"""Read the command line."""
 
 import argparse
 import re
@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
-from sklearn_bop._cli import flag_types, limits
-from sklearn_bop._cli.errors import InputError
-from sklearn_bop._tally.metrics import METRICS
+from sklearn_bop._cli import flags
+from sklearn_bop._cli.combinations import check_flags
+from sklearn_bop._cli.errors import usage_error
 from sklearn_bop._version import __version__
 
-AUDIT_FORMATS = ("text", "markdown", "html", "json", "csv")
-PLAN_FORMATS = ("text", "json", "csv")
 FLAGS = {
     "y_true": "--target",
     "y_blind": "--blind",
@@ -27,13 +25,21 @@ FLAGS = {
     "alpha": "--alpha",
     "min_group_size": "--min-group-size",
     "cv": "--cv",
+    "threshold": "--threshold",
+    "margin": "--margin",
+    "sample_weight": "--weights",
+    "clusters": "--clusters",
+    "sequential": "--sequential",
+    "previous": "--previous",
+    "n_placebos": "--placebos",
+    "blind_to": "--blind-to",
+    "title": "--title",
     "gain": "--gain",
     "n_groups": "--n-groups",
     "disagreement": "--disagreement",
     "power": "--power",
 }
 """The flag for each of the library's arguments, by which its messages call them."""
-_TRAINING = ("model", "features", "ignore", "categorical", "test_size", "cv", "seed")
 
 _DEMO_EXAMPLES = """\
   sklearn-bop demo
@@ -46,6 +52,10 @@ _AUDIT_EXAMPLES = """\
   # Audit predictions that you already have, and fail if a group is harmed
   sklearn-bop audit scored.csv --target died --groups sex,race \\
       --blind old --personalized new --require not-refuted --output audit.html
+"""
+_ATTRIBUTES_EXAMPLES = """\
+  # Tell what each attribute adds to a model that reads the others
+  sklearn-bop attributes patients.csv --target died --groups sex,race --metric brier
 """
 _PLAN_EXAMPLES = """\
   # Rows needed to certify 4 groups that each gain 5 points
@@ -89,7 +99,7 @@ class _Parser(argparse.ArgumentParser):
         self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message.rstrip('.')}. See '{self.prog} --help'.")
+        raise usage_error(message, self.prog)
 
     def refuse(self, word: str) -> NoReturn:
         """Stop at a word that is no flag of this subcommand."""
@@ -113,7 +123,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         description="Audit whether every group benefits when a model reads group "
         "attributes.",
         epilog="examples:\n"
-        + "\n".join([_DEMO_EXAMPLES, _AUDIT_EXAMPLES, _PLAN_EXAMPLES])
+        + "\n".join(
+            [_DEMO_EXAMPLES, _AUDIT_EXAMPLES, _ATTRIBUTES_EXAMPLES, _PLAN_EXAMPLES]
+        )
         + _EXIT_STATUS,
     )
     parser.add_argument(
@@ -125,6 +137,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parsers = {
         "demo": _demo(commands),
         "audit": _audit(commands),
+        "attributes": _attributes(commands),
         "plan": _plan(commands),
     }
     words = _attach_negatives(sys.argv[1:] if argv is None else argv)
@@ -133,11 +146,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if unknown:
         chosen.refuse(unknown[0])
     if args.command is None:
-        parser.error("name a command: demo, audit or plan")
-    if args.command == "audit":
-        _check_audit(chosen, args)
-    elif args.command == "plan" and (args.file is None) == (args.n_groups is None):
-        chosen.error("give either a saved audit, or --n-groups, but not both")
+        parser.error("name a command: demo, audit, attributes or plan")
+    check_flags(args)
     return args
 
 
@@ -163,7 +173,7 @@ def _demo(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
         description="Train and audit two models on a small synthetic data set.",
         epilog=f"examples:\n{_DEMO_EXAMPLES}",
     )
-    _add_output(parser, AUDIT_FORMATS)
+    flags.add_output(parser, flags.AUDIT_FORMATS)
     return parser
 
 
@@ -178,128 +188,37 @@ def _audit(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
         "column names.",
         epilog=f"examples:\n{_AUDIT_EXAMPLES}{_EXIT_STATUS}",
     )
-    columns: dict[str, Any] = {
-        "metavar": "COLS",
-        "type": flag_types.names,
-        "action": "extend",
-        "default": [],
-    }
-    values: dict[str, Any] = columns | {"metavar": "VALUES"}
-    parser.add_argument(
-        "files",
-        metavar="FILE",
-        nargs="+",
-        help="a CSV, TSV, Parquet, Feather or xlsx file, or a folder or glob of parts",
+    flags.add_subject(parser)
+    flags.add_verdict(parser, gate=True)
+    flags.add_predictions(parser)
+    flags.add_training(
+        parser,
+        placebos="enough for --alpha, if the result credits or blames the attributes; "
+        "0 turns the check off",
     )
+    flags.add_reading(parser)
+    flags.add_output(parser, flags.AUDIT_FORMATS)
+    return parser
 
-    add = parser.add_argument_group("what to audit").add_argument
-    add("--target", metavar="COL", required=True, help="the true outcome")
-    add("--groups", **columns, required=True, help="the group attributes")
-    add(
-        "--bins",
-        metavar="COL=EDGES",
-        type=flag_types.bins,
-        action="append",
-        default=[],
-        help="cut a numeric attribute into bands, as in age=30,50; repeatable",
-    )
-    add(
-        "--metric",
-        metavar="NAME",
-        choices=tuple(METRICS),
-        default="accuracy",
-        help=f"{', '.join(METRICS)} (default: accuracy)",
-    )
-    add("--labels", **values, help="every class, in the order of probability columns")
-    add(
-        "--pos-label",
-        metavar="VALUE",
-        help="the positive class, unless it is 1 or true",
-    )
 
-    add = parser.add_argument_group("the verdict").add_argument
-    add(
-        "--epsilon",
-        metavar="GAIN",
-        type=flag_types.number,
-        default=0.0,
-        help="the gain that every group must exceed; -0.02 asks whether nobody "
-        "loses two points (default: 0)",
+def _attributes(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
+    parser = commands.add_parser(
+        "attributes",
+        help="tell what each attribute adds to a model trained on a file",
+        usage="%(prog)s FILE --target COL --groups COLS [options]",
+        description="Train a model on FILE with all the group attributes, and one "
+        "without each of\nthem, and tell what each adds. COLS is a comma list of "
+        "column names.",
+        epilog=f"examples:\n{_ATTRIBUTES_EXAMPLES}",
     )
-    add(
-        "--alpha",
-        metavar="RATE",
-        type=flag_types.between(0, 0.5),
-        default=0.05,
-        help="the accepted chance of a wrong verdict (default: 0.05)",
+    flags.add_subject(parser)
+    flags.add_verdict(parser, gate=False)
+    flags.add_training(parser, placebos="0; each attribute gets this many")
+    flags.add_reading(parser)
+    flags.add_output(parser, flags.AUDIT_FORMATS)
+    parser.set_defaults(
+        blind=[], personalized=[], require=None, sequential=False, previous=None
     )
-    add(
-        "--min-group-size",
-        metavar="ROWS",
-        type=flag_types.whole(0),
-        default=0,
-        help="leave smaller groups out of the claim (default: 0)",
-    )
-    add(
-        "--require",
-        choices=("certified", "not-refuted"),
-        help="exit with status 1 unless the verdict is this",
-    )
-
-    add = parser.add_argument_group("auditing predictions").add_argument
-    add(
-        "--blind",
-        **columns,
-        help="predictions made without the attributes: one column, or one column "
-        "of probabilities per class",
-    )
-    add("--personalized", **columns, help="predictions made with them, likewise")
-
-    group = parser.add_argument_group("training both models")
-    group.add_argument(
-        "--model",
-        choices=("logistic", "linear", "boosting", "forest"),
-        help="default: logistic, or linear for squared_error and absolute_error",
-    )
-    add = group.add_mutually_exclusive_group().add_argument
-    add("--features", **columns, help="train on these columns (default: all others)")
-    add("--ignore", **columns, help="train on all but these, such as ids and outcomes")
-    group.add_argument("--categorical", **columns, help="read these features as codes")
-    add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--test-size",
-        metavar="SHARE",
-        type=flag_types.between(0, 1),
-        help="the share of rows held out for the audit (default: 0.5)",
-    )
-    add(
-        "--cv",
-        metavar="FOLDS",
-        type=flag_types.whole(2),
-        help="audit every row out of fold; the error rate can then exceed alpha",
-    )
-    group.add_argument(
-        "--seed",
-        metavar="N",
-        type=flag_types.whole(0),
-        help="seed of the split and the models (default: 0)",
-    )
-
-    add = parser.add_argument_group("reading the file").add_argument
-    add("--missing", **values, help="cells to read as empty, such as NA,-999")
-    add(
-        "--decimal",
-        choices=("point", "comma"),
-        help="the decimal mark, if the file leaves it in doubt",
-    )
-    add(
-        "--encoding",
-        metavar="NAME",
-        type=flag_types.encoding,
-        help="needed unless it is UTF-8, UTF-16 or Windows-1252",
-    )
-    add("--sheet", metavar="NAME", help="needed if several sheets have the columns")
-    _add_output(parser, AUDIT_FORMATS)
     return parser
 
 
@@ -311,96 +230,6 @@ def _plan(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
         "certified.",
         epilog=f"examples:\n{_PLAN_EXAMPLES}",
     )
-    add = parser.add_argument
-    add("file", metavar="AUDIT", nargs="?", help="an audit saved as JSON")
-    add(
-        "--gain",
-        type=flag_types.number,
-        required=True,
-        help="what you expect every group to gain; 0.05 is five points",
-    )
-    add(
-        "--n-groups",
-        metavar="N",
-        type=flag_types.whole(1, limits.GROUPS),
-        help="the number of groups, if there is no audit yet",
-    )
-    add(
-        "--disagreement",
-        metavar="SHARE",
-        type=flag_types.number,
-        help="the share of rows that only one of the two models gets right",
-    )
-    add(
-        "--epsilon",
-        metavar="GAIN",
-        type=flag_types.number,
-        help="the gain to certify (default: the audit's, or 0)",
-    )
-    add(
-        "--alpha",
-        metavar="RATE",
-        type=flag_types.between(0, 0.5),
-        help="the accepted chance of a wrong verdict (default: the audit's, or 0.05)",
-    )
-    add(
-        "--power",
-        metavar="RATE",
-        type=flag_types.between(0, 1),
-        default=0.8,
-        help="the wanted chance of a certificate (default: 0.8)",
-    )
-    _add_output(parser, PLAN_FORMATS)
+    flags.add_plan(parser)
+    flags.add_output(parser, flags.PLAN_FORMATS)
     return parser
-
-
-def _add_output(parser: _Parser, formats: Sequence[str]) -> None:
-    add = parser.add_argument_group("output").add_argument
-    add("--format", choices=formats, help="default: by --output's extension, or text")
-    add("--output", metavar="PATH", help="write here instead of to standard output")
-    if "html" in formats:
-        add("--html", metavar="PATH", help="also write the HTML report here")
-
-
-def _check_audit(parser: _Parser, args: argparse.Namespace) -> None:
-    regression = METRICS[args.metric].prediction == "number"
-    if bool(args.blind) != bool(args.personalized):
-        parser.error(
-            "give both --blind and --personalized to audit predictions, or neither "
-            "to train the models"
-        )
-    if regression and (args.labels or args.pos_label is not None):
-        parser.error(f"{args.metric} has no classes; remove --labels and --pos-label")
-    if args.blind:
-        _check_predictions(parser, args)
-    elif args.model == ("logistic" if regression else "linear"):
-        other = "linear" if regression else "logistic"
-        parser.error(
-            f"--model {args.model} does not suit --metric {args.metric}; use "
-            f"--model {other}, or another metric"
-        )
-
-
-def _check_predictions(parser: _Parser, args: argparse.Namespace) -> None:
-    for name in _TRAINING:
-        if getattr(args, name) not in (None, []):
-            parser.error(
-                f"--{name.replace('_', '-')} applies to training, but --blind and "
-                "--personalized audit existing predictions; remove it"
-            )
-    width = len(args.blind)
-    if width != len(args.personalized):
-        parser.error(
-            "--blind and --personalized must name as many columns as each other, "
-            f"not {width} and {len(args.personalized)}"
-        )
-    if width > 1 and METRICS[args.metric].prediction in ("label", "number"):
-        parser.error(
-            f"{args.metric} takes one column per model, not {width}. For columns of "
-            "probabilities, use --metric log_loss or brier"
-        )
-    if width > 1 and width != len(args.labels):
-        parser.error(
-            f"with {width} columns per model, --labels must list the {width} classes "
-            "in the same order"
-        )

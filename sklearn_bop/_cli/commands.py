@@ -1,18 +1,29 @@
-"""The three subcommands. Each imports only what it uses, to start sooner."""
+"""The subcommands. Each imports only what it uses, to start sooner."""
 
-import json
 from argparse import Namespace
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sklearn_bop import Audit
 from sklearn_bop._arguments import as_flags
-from sklearn_bop._cli import console, gate, limits
-from sklearn_bop._cli.arguments import AUDIT_FORMATS, FLAGS, PLAN_FORMATS
+from sklearn_bop._audit.question import Question
+from sklearn_bop._cli import console, gate, stored
+from sklearn_bop._cli.arguments import FLAGS
+from sklearn_bop._cli.combinations import check_metric
 from sklearn_bop._cli.errors import InputError, library_errors
+from sklearn_bop._cli.flags import AUDIT_FORMATS, PLAN_FORMATS
 from sklearn_bop._cli.output import destinations
 from sklearn_bop._cli.paths import find_files
 from sklearn_bop._cli.render import render_audit, render_plan
 from sklearn_bop._extras import require
+from sklearn_bop._tally.metrics import METRICS
+from sklearn_bop._tally.scoring import Scoring
+
+if TYPE_CHECKING:
+    from sklearn_bop import AttributeAudits
+    from sklearn_bop._cli.files.table import Table
 
 
 def run(args: Namespace) -> int:
@@ -23,13 +34,16 @@ def run(args: Namespace) -> int:
     files = find_files(getattr(args, "files", ()))
     wanted = destinations(args, AUDIT_FORMATS, files)
     with as_flags(FLAGS):
-        audit = _demo() if args.command == "demo" else _audit(files, args)
+        result = _demo() if args.command == "demo" else _audit(files, args)
     with console.progress("Writing the report"):
-        reports = [render_audit(audit, each.format) for each in wanted]
+        reports = [render_audit(result, each.format, args.title) for each in wanted]
     for destination, report in zip(wanted, reports, strict=True):
         destination.write(report)
-    requirement = getattr(args, "require", None)
-    return 0 if requirement is None or gate.meets(audit, requirement) else 1
+    if args.command != "audit" or args.require is None:
+        return 0
+    assert isinstance(result, Audit)
+    with as_flags(FLAGS):
+        return 0 if gate.meets(result, args.require) else 1
 
 
 def _require(command: str, *modules: str) -> None:
@@ -46,6 +60,7 @@ def _demo() -> Audit:
     from sklearn.model_selection import train_test_split
 
     from sklearn_bop import PersonalizationAuditor
+    from sklearn_bop._cli.placebos import with_placebos
     from sklearn_bop.datasets import make_personalization
 
     X, y = make_personalization(random_state=0)
@@ -60,22 +75,51 @@ def _demo() -> Audit:
         LogisticRegression(), group_features=["sex", "age_group"], random_state=0
     )
     with console.progress("Training"):
-        return auditor.fit(X_train, y_train).audit(X_test, y_test)
+        auditor.fit(X_train, y_train)
+    ask = partial(auditor.audit, X_test, y_test)
+    return with_placebos(ask, auditor, (X_train, y_train), {}, None)
 
 
-def _audit(files: list[Path], args: Namespace) -> Audit:
-    _require("audit", "charset_normalizer", "polars", "pyarrow", "python_calamine")
+def _audit(files: list[Path], args: Namespace) -> "Audit | AttributeAudits":
+    previous = None if args.previous is None else stored.load_audit(args.previous)
+    if previous is not None:
+        stored.inherit_settings(args, previous)
+        check_metric(args)
+    _check_question(args)
+    _require(args.command, "charset_normalizer", "polars", "pyarrow", "python_calamine")
+    if not args.blind:
+        _require(args.command, "pandas")
+        from sklearn_bop._cli.training import audit_each_attribute, train_and_audit
+
+        with _open(files, args) as table:
+            if args.command == "attributes":
+                return audit_each_attribute(table, args)
+            return train_and_audit(table, args)
+    from sklearn_bop._cli.predictions import audit_file
+
+    with _open(files, args) as table:
+        audit = audit_file(table, args)
+    with library_errors():
+        return audit if previous is None else stored.add_batch(previous, audit, args)
+
+
+def _check_question(args: Namespace) -> None:
+    """Have the library refuse what it would, before any row is read."""
+    metric = METRICS[args.metric]
+    sampled = bool(args.clusters) or args.weights is not None
+    with library_errors():
+        Scoring(metric, threshold=args.threshold).check_sampling(sampled)
+        question = Question(margin=args.margin, sequential=args.sequential)
+        question.check_applies(metric, sampled)
+
+
+def _open(files: list[Path], args: Namespace) -> "AbstractContextManager[Table]":
     from sklearn_bop._cli.files.parts import open_table
     from sklearn_bop._cli.files.table import Request
 
-    if args.blind:
-        from sklearn_bop._cli.predictions import audit_file as audit_table
-    else:
-        _require("audit", "pandas")
-        from sklearn_bop._cli.training import train_and_audit as audit_table
-
+    names = [args.target, *args.groups, *args.blind, *args.personalized, *args.clusters]
     request = Request(
-        names=[args.target, *args.groups, *args.blind, *args.personalized],
+        names=names if args.weights is None else [*names, args.weights],
         training=not args.blind,
         features=args.features,
         ignored=args.ignore,
@@ -85,8 +129,7 @@ def _audit(files: list[Path], args: Namespace) -> Audit:
         sheet=args.sheet,
     )
     in_parts = len(files) > 1 or files[0] != Path(args.files[0])
-    with open_table(files, in_parts, request) as table:
-        return audit_table(table, args)
+    return open_table(files, in_parts, request)
 
 
 def _plan(args: Namespace) -> None:
@@ -94,7 +137,7 @@ def _plan(args: Namespace) -> None:
 
     inputs = [] if args.file is None else [Path(args.file)]
     (destination,) = destinations(args, PLAN_FORMATS, inputs)
-    audit = None if args.file is None else _load_audit(args.file)
+    audit = None if args.file is None else stored.load_audit(args.file)
     with console.progress("Planning"), library_errors(), as_flags(FLAGS):
         plan = plan_sample_size(
             audit,
@@ -104,25 +147,6 @@ def _plan(args: Namespace) -> None:
             epsilon=args.epsilon,
             alpha=args.alpha,
             power=args.power,
+            sequential=args.sequential,
         )
     destination.write(render_plan(plan, destination.format, audit))
-
-
-def _load_audit(name: str) -> Audit:
-    remedy = "Save one with 'sklearn-bop audit ... --output audit.json'."
-    try:
-        if Path(name).stat().st_size > limits.TEXT_BYTES:
-            raise InputError(f"{name!r} is too large to be a saved audit. {remedy}")
-        data = Path(name).read_bytes()
-        # PowerShell's ">" writes UTF-16, and some editors add a byte-order mark.
-        text = data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise InputError(f"Cannot read {name!r}: {error.strerror}. {remedy}") from error
-    except UnicodeError:
-        text = ""
-    if not text.lstrip().startswith("{"):
-        raise InputError(f"{name!r} is not an audit saved as JSON. {remedy}")
-    try:
-        return Audit.from_json(text)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"Cannot load {name!r}: {error}") from error

@@ -4,7 +4,7 @@ import io
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from sklearn_bop._text import printable, quote
@@ -57,10 +57,19 @@ def error(message: str) -> None:
 
 
 @contextmanager
-def progress(step: str) -> Iterator[None]:
-    """Show a step and the time it has taken, if standard error is a terminal."""
+def progress(step: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a step and the time it has taken, if standard error is a terminal.
+
+    It yields a function to tell how many parts are done, and how many there are.
+    """
+    parts = ""
+
+    def advance(n_done: int, n_parts: int) -> None:
+        nonlocal parts
+        parts = f"{n_done:,} of {n_parts:,}, "
+
     if not _is_terminal():
-        yield
+        yield advance
         return
     done, start = threading.Event(), time.monotonic()
 
@@ -69,13 +78,13 @@ def progress(step: str) -> Iterator[None]:
 
     def tick() -> None:
         while not done.wait(1):
-            show(f"{step}... {time.monotonic() - start:.0f} s")
+            show(f"{step}... {parts}{time.monotonic() - start:.0f} s")
 
     show(f"{step}...")
     clock = threading.Thread(target=tick, daemon=True)
     clock.start()
     try:
-        yield
+        yield advance
     finally:
         done.set()
         clock.join()

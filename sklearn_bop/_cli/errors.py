@@ -8,6 +8,11 @@ class InputError(Exception):
     """A fault in the arguments or the file, which the user can mend."""
 
 
+def usage_error(message: str, program: str) -> InputError:
+    """Describe a fault in the command line, and point to the help."""
+    return InputError(f"{message.rstrip('.')}. See '{program} --help'.")
+
+
 def one_line(message: object) -> str:
     """Join the lines of a message, of which scikit-learn's often have several."""
     return " ".join(line.strip() for line in str(message).splitlines() if line.strip())

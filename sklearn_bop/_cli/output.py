@@ -63,23 +63,37 @@ def destinations(
     wanted = {"--output": Destination(chosen, path)}
     if getattr(args, "html", None) is not None:
         wanted["--html"] = Destination("html", Path(args.html))
+    titled = any(each.format in ("html", "markdown") for each in wanted.values())
+    if getattr(args, "title", None) is not None and not titled:
+        raise InputError(
+            f"--title heads an HTML or Markdown report, but the format is {chosen}. "
+            "Remove it, or add --html or --format markdown."
+        )
 
     taken = dict.fromkeys(inputs, "the input file")
+    stored = {}
+    if previous := getattr(args, "previous", None):
+        stored[Path(previous)] = "the --previous audit, which only JSON may replace"
     for flag, destination in wanted.items():
         if destination.path is not None:
-            _check(flag, destination.path, taken)
+            kept = taken if destination.format == "json" else taken | stored
+            _check(flag, destination.path, kept)
             taken[destination.path] = f"also {flag}"
     # Files first, so that a failure to write one leaves standard output empty.
     return list(reversed(wanted.values()))
 
 
+def is_same_file(path: Path, other: Path) -> bool:
+    """Tell whether two paths, which need not exist, lead to one file."""
+    return os.path.realpath(path) == os.path.realpath(other) or (
+        path.exists() and other.exists() and path.samefile(other)
+    )
+
+
 def _check(flag: str, path: Path, taken: dict[Path, str]) -> None:
     try:
         for other, role in taken.items():
-            both = path.exists() and other.exists()
-            if os.path.realpath(path) == os.path.realpath(other) or (
-                both and path.samefile(other)
-            ):
+            if is_same_file(path, other):
                 raise InputError(
                     f"{flag} {str(path)!r} is {role}. Choose another path."
                 )

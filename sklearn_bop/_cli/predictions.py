@@ -2,16 +2,14 @@
 
 from argparse import Namespace
 
-import polars as pl
-
 from sklearn_bop import Audit, audit_predictions
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.columns.attributes import read_attributes
-from sklearn_bop._cli.columns.classes import Classes, read_classes
-from sklearn_bop._cli.columns.numbers import read_numbers
 from sklearn_bop._cli.errors import library_errors
 from sklearn_bop._cli.files.names import check_one_role_each, find
 from sklearn_bop._cli.files.table import Column, Table
+from sklearn_bop._cli.outcomes import read_outcomes
+from sklearn_bop._cli.sampling import Sampling
 from sklearn_bop._cli.suspects import warn_of_repeated_people
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
@@ -28,15 +26,24 @@ def audit_file(table: Table, args: Namespace) -> Audit:
     found = {flag: [find(table, n) for n in names] for flag, names in roles.items()}
     check_one_role_each(found)
     (target,), blind, personalized, groups = found.values()
+    sampling = Sampling.find(table, args)
+    sampling.check_apart(
+        target=[target], blind=blind, personalized=personalized, groups=groups
+    )
     on_disk = table.on_disk
 
     with console.progress("Checking the columns"):
         outcomes = [target, *blind, *personalized]
-        read = _read_outcomes(outcomes, args)
+        read = read_outcomes(target, outcomes[1:], args)
         attributes = read_attributes(groups, args.bins)
-        caveats = [] if on_disk else warn_of_repeated_people(table)
+        weights, ids = sampling.read()
+        caveats = [] if on_disk or ids else warn_of_repeated_people(table)
     values = {c.name: value for c, value in zip(outcomes, read.columns, strict=True)}
-    values |= attributes.values
+    # Names of their own, since a part of a cluster may be an attribute too.
+    clusters = {f"--clusters {i}": part for i, part in enumerate(ids)}
+    values |= attributes.values | clusters
+    if weights is not None:
+        values["--weights"] = weights
     rows = table.frame.select(value.alias(name) for name, value in values.items())
 
     if on_disk and METRICS[args.metric].kind == "ranks":
@@ -62,24 +69,13 @@ def audit_file(table: Table, args: Namespace) -> Audit:
             metric=args.metric,
             labels=read.labels,
             pos_label=read.pos_label,
-            min_group_size=args.min_group_size,
+            # It is for the total. Every group of one batch may be smaller.
+            min_group_size=0 if args.previous else args.min_group_size,
             epsilon=args.epsilon,
             alpha=args.alpha,
+            threshold=args.threshold,
+            margin=args.margin,
+            sample_weight=None if weights is None else "--weights",
+            clusters=list(clusters) or None,
+            sequential=args.sequential,
         ).with_caveats(*caveats)
-
-
-def _read_outcomes(columns: list[Column], args: Namespace) -> Classes:
-    """Read the target and the predictions, as classes or numbers by the metric."""
-
-    def numbers(columns: list[Column]) -> list[pl.Expr]:
-        remedy = f"{args.metric} needs one: correct it, or use another --metric."
-        return [read_numbers(c, remedy=remedy, required=True) for c in columns]
-
-    target, *predictions = columns
-    prediction = METRICS[args.metric].prediction
-    if prediction == "number":
-        return Classes(numbers(columns), None, None)
-    if prediction == "label":
-        return read_classes(target, predictions, args.labels, args.pos_label)
-    read = read_classes(target, [], args.labels, args.pos_label)
-    return Classes(read.columns + numbers(predictions), read.labels, read.pos_label)

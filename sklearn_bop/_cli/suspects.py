@@ -51,7 +51,7 @@ def warn_of_repeated_people(table: Table) -> list[str]:
             found.append(
                 f"Column {quoted(column.name)} has {n_people:,} different values in "
                 f"{n_rows:,} rows. Several rows for one person make the verdict wrong "
-                "more often than --alpha allows: keep one row per person."
+                "more often than --alpha allows: name the column in --clusters."
             )
             warn(found[-1])
     return found
@@ -84,19 +84,4 @@ def warn_of_leak(name: str, feature: pl.Series, target: pl.Series) -> None:
         warn(
             f"Column {quoted(name)} gives away the target in every row, so "
             "neither model has a use for the attributes. Leave it out with --ignore."
-        )
-
-
-def warn_of_coarser_attribute(
-    name: str, feature: pl.Series, other: str, attribute: pl.Series
-) -> None:
-    """Warn of bands of an attribute. The auditor finds copies and finer columns."""
-    n_values = attribute.n_unique()
-    # With few rows for each value, one column can fix another by chance.
-    if not 2 <= feature.n_unique() < n_values <= len(feature) / 10:
-        return
-    if pl.DataFrame({"a": feature, "b": attribute}).n_unique() == n_values:
-        warn(
-            f"Column {quoted(name)} restates the attribute {quoted(other)}, so a model "
-            "that reads it is not blind. Leave it out with --ignore."
         )

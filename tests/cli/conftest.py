@@ -112,9 +112,10 @@ def audit(run):
 
 @pytest.fixture
 def train(run):
-    """Train on the target y, and return the audit as JSON."""
+    """Train on the target y, and return the audit as JSON. Placebos take time."""
 
-    def train(path, *flags, groups="group"):
+    def train(path, *flags, groups="group", placebos=0):
+        flags += () if placebos is None else ("--placebos", placebos)
         return run(
             "audit",
             path,

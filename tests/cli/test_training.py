@@ -208,7 +208,7 @@ def test_a_feature_is_not_an_index_for_its_name_alone(people, save, train):
 def test_too_many_cells_are_refused_before_conversion(people, save, train, monkeypatch):
     monkeypatch.setattr("sklearn_bop._cli.limits.CELLS", 400 * 7)
     assert train(save(people)).status == 0
-    monkeypatch.setattr("sklearn_bop._cli.training.read_feature", None)
+    monkeypatch.setattr("sklearn_bop._cli.dataset.read_feature", None)
     people["town"] = [f"town {i % 50}" for i in range(400)]
     assert "limit of 2,800 cells" in train(save(people)).error
 
@@ -219,10 +219,10 @@ def test_a_restated_attribute_gets_a_warning(people, save, train):
     path = save(people.drop(columns="age"))
     err = train(path, groups="band").err
     assert re.search("reads 'years', which .* 'band'.*--ignore", err)
-    assert err.count("blind model") + err.count("restates") == 1
+    assert err.count("blind model") == 1
     err = train(path, groups="years").err
-    assert "'band' restates the attribute 'years'" in err
-    assert err.count("restates") == 1
+    assert re.search("reads 'band', which .* 'years'.*--ignore", err)
+    assert err.count("blind model") == 1
 
 
 def test_a_copy_of_the_target_gets_a_warning(people, save, train):

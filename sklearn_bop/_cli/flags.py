@@ -1,0 +1,244 @@
+"""Declare the flags, in the sections that --help shows."""
+
+from argparse import ArgumentParser, BooleanOptionalAction
+from collections.abc import Sequence
+from typing import Any
+
+from sklearn_bop._cli import flag_types, limits
+from sklearn_bop._tally.metrics import METRICS
+
+AUDIT_FORMATS = ("text", "markdown", "html", "json", "csv")
+PLAN_FORMATS = ("text", "json", "csv")
+FINDINGS = {"negligible": "negligible", "helps-on-average": "helps_on_average"}
+"""The values of --require that ask for a finding, and the finding that each means."""
+
+_COLUMNS: dict[str, Any] = {
+    "metavar": "COLS",
+    "type": flag_types.names,
+    "action": "extend",
+    "default": [],
+}
+_VALUES: dict[str, Any] = _COLUMNS | {"metavar": "VALUES"}
+
+
+def add_subject(parser: ArgumentParser) -> None:
+    """Add the file, its columns and the metric."""
+    parser.add_argument(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="a CSV, TSV, Parquet, Feather or xlsx file, or a folder or glob of parts",
+    )
+
+    add = parser.add_argument_group("what to audit").add_argument
+    add("--target", metavar="COL", required=True, help="the true outcome")
+    add("--groups", **_COLUMNS, help="the group attributes")
+    add(
+        "--bins",
+        metavar="COL=EDGES",
+        type=flag_types.bins,
+        action="append",
+        default=[],
+        help="cut a numeric attribute into bands, as in age=30,50; repeatable",
+    )
+    add(
+        "--metric",
+        metavar="NAME",
+        choices=tuple(METRICS),
+        default="accuracy",
+        help=f"{', '.join(METRICS)} (default: accuracy)",
+    )
+    add("--labels", **_VALUES, help="every class, in the order of probability columns")
+    add(
+        "--pos-label",
+        metavar="VALUE",
+        help="the positive class, unless it is 1 or true",
+    )
+    add(
+        "--threshold",
+        metavar="RISK",
+        type=flag_types.between(0, 1),
+        help="decide positive from this probability; net_benefit needs it",
+    )
+    add("--clusters", **_COLUMNS, help="the person or site of each row, if they repeat")
+    add("--weights", metavar="COL", help="sampling weights, for the audit alone")
+
+
+def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
+    """Add the question, and perhaps --require."""
+    add = parser.add_argument_group("the verdict").add_argument
+    add(
+        "--epsilon",
+        metavar="GAIN",
+        type=flag_types.number,
+        default=0.0,
+        help="the gain that every group must exceed; -0.02 asks whether nobody "
+        "loses two points (default: 0)",
+    )
+    add(
+        "--alpha",
+        metavar="RATE",
+        type=flag_types.between(0, 0.5),
+        default=0.05,
+        help="the accepted chance of a wrong verdict (default: 0.05)",
+    )
+    add(
+        "--min-group-size",
+        metavar="ROWS",
+        type=flag_types.whole(0),
+        default=0,
+        help="leave smaller groups out of the claim (default: 0)",
+    )
+    add(
+        "--margin",
+        metavar="GAIN",
+        type=flag_types.number,
+        help="the largest change that does not matter, for the finding (default: a "
+        "twentieth of the blind model's loss)",
+    )
+    if gate:
+        add(
+            "--require",
+            choices=("certified", "not-refuted", *FINDINGS),
+            help="exit with status 1 unless the verdict, or the finding, is this",
+        )
+
+
+def add_predictions(parser: ArgumentParser) -> None:
+    """Add the flags that apply only to supplied predictions."""
+    add = parser.add_argument_group("auditing predictions").add_argument
+    add(
+        "--blind",
+        **_COLUMNS,
+        help="predictions made without the attributes: one column, or one column "
+        "of probabilities per class",
+    )
+    add("--personalized", **_COLUMNS, help="predictions made with them, likewise")
+    add(
+        "--sequential",
+        action="store_true",
+        help="make the verdict hold at every look, so that batches may be added",
+    )
+    add(
+        "--previous",
+        metavar="AUDIT",
+        help="add FILE to this audit, saved as JSON, and take its settings",
+    )
+
+
+def add_training(parser: ArgumentParser, *, placebos: str) -> None:
+    """Add the flags that apply only to training. `placebos` describes a default."""
+    group = parser.add_argument_group("training both models")
+    group.add_argument(
+        "--model",
+        choices=("logistic", "linear", "boosting", "forest"),
+        help="default: logistic, or linear for squared_error and absolute_error",
+    )
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--features", **_COLUMNS, help="train on these columns (default: all others)")
+    add("--ignore", **_COLUMNS, help="train on all but these, such as ids and outcomes")
+    group.add_argument("--categorical", **_COLUMNS, help="read these features as codes")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "--test-size",
+        metavar="SHARE",
+        type=flag_types.between(0, 1),
+        help="the share of rows held out for the audit (default: 0.5)",
+    )
+    add(
+        "--cv",
+        metavar="FOLDS",
+        type=flag_types.whole(2),
+        help="audit every row out of fold; the error rate can then exceed alpha",
+    )
+    group.add_argument(
+        "--seed",
+        metavar="N",
+        type=flag_types.whole(0),
+        help="seed of the split and the models (default: 0)",
+    )
+    group.add_argument(
+        "--blind-to", **_COLUMNS, help="hide only these of --groups (default: all)"
+    )
+    group.add_argument(
+        "--placebos",
+        metavar="N",
+        type=flag_types.whole(0),
+        help=f"models to train on shuffled attributes (default: {placebos})",
+    )
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    """Add what a file may leave in doubt."""
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--missing", **_VALUES, help="cells to read as empty, such as NA,-999")
+    add(
+        "--decimal",
+        choices=("point", "comma"),
+        help="the decimal mark, if the file leaves it in doubt",
+    )
+    add(
+        "--encoding",
+        metavar="NAME",
+        type=flag_types.encoding,
+        help="needed unless it is UTF-8, UTF-16 or Windows-1252",
+    )
+    add("--sheet", metavar="NAME", help="needed if several sheets have the columns")
+
+
+def add_plan(parser: ArgumentParser) -> None:
+    """Add the settings of a plan."""
+    add = parser.add_argument
+    add("file", metavar="AUDIT", nargs="?", help="an audit saved as JSON")
+    add(
+        "--gain",
+        type=flag_types.number,
+        required=True,
+        help="what you expect every group to gain; 0.05 is five points",
+    )
+    add(
+        "--n-groups",
+        metavar="N",
+        type=flag_types.whole(1, limits.GROUPS),
+        help="the number of groups, if there is no audit yet",
+    )
+    add(
+        "--disagreement",
+        metavar="SHARE",
+        type=flag_types.number,
+        help="the share of rows that only one of the two models gets right",
+    )
+    add(
+        "--epsilon",
+        metavar="GAIN",
+        type=flag_types.number,
+        help="the gain to certify (default: the audit's, or 0)",
+    )
+    add(
+        "--alpha",
+        metavar="RATE",
+        type=flag_types.between(0, 0.5),
+        help="the accepted chance of a wrong verdict (default: the audit's, or 0.05)",
+    )
+    add(
+        "--power",
+        metavar="RATE",
+        type=flag_types.between(0, 1),
+        default=0.8,
+        help="the wanted chance of a certificate (default: 0.8)",
+    )
+    add(
+        "--sequential",
+        action=BooleanOptionalAction,
+        help="plan for an audit that looks after each batch (default: as the audit)",
+    )
+
+
+def add_output(parser: ArgumentParser, formats: Sequence[str]) -> None:
+    """Add where reports go."""
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=formats, help="default: by --output's extension, or text")
+    add("--output", metavar="PATH", help="write here instead of to standard output")
+    if "html" in formats:
+        add("--html", metavar="PATH", help="also write the HTML report here")
+        add("--title", metavar="TEXT", help="the heading of HTML and Markdown reports")

@@ -1,0 +1,109 @@
+"""Read the target and both models' columns: as classes, probabilities or numbers."""
+
+from argparse import Namespace
+
+import polars as pl
+
+from sklearn_bop._cli import console
+from sklearn_bop._cli.columns.classes import Classes, read_classes
+from sklearn_bop._cli.columns.numbers import read_numbers, text_of
+from sklearn_bop._cli.console import listed, quoted
+from sklearn_bop._cli.errors import InputError
+from sklearn_bop._cli.files.table import Column
+from sklearn_bop._tally.metrics import METRICS
+
+
+def read_outcomes(
+    target: Column, predictions: list[Column], args: Namespace
+) -> Classes:
+    """Read the target, then the predictions, as the metric and --threshold ask."""
+
+    def numbers(columns: list[Column]) -> list[pl.Expr]:
+        remedy = f"{args.metric} needs one: correct it, or use another --metric."
+        return [read_numbers(c, remedy=remedy, required=True) for c in columns]
+
+    if args.threshold is not None:
+        return _read_at_threshold(target, predictions, args)
+    kind = METRICS[args.metric].prediction
+    if kind == "number":
+        return Classes(numbers([target, *predictions]), None, None)
+    if kind == "label":
+        return read_classes(target, predictions, args.labels, args.pos_label)
+    read = read_classes(target, [], args.labels, args.pos_label)
+    return Classes(read.columns + numbers(predictions), read.labels, read.pos_label)
+
+
+def _read_at_threshold(
+    target: Column, predictions: list[Column], args: Namespace
+) -> Classes:
+    """Read each column as probabilities or as decisions, and say which."""
+    single = len(args.blind) == 1
+    decided = [c for c in predictions if single and not _holds_probabilities(c)]
+    read = read_classes(target, decided, args.labels, args.pos_label)
+    truth, *decisions = read.columns
+    if single and any(isinstance(label, float) for label in read.labels or ()):
+        raise InputError(
+            "The classes in --labels are fractions, which --threshold cannot tell from "
+            "probabilities. Recode them as words, or give a column for each class."
+        )
+    if len(decided) == 1 and read.pos_label not in (None, 1):
+        _check_not_certainties(decided[0], read.pos_label)
+    if decided:
+        use = "changes none"
+        if METRICS[args.metric].needs_threshold:
+            use += ", and sets the cost of a false positive"
+        console.note(
+            f"Read as decisions: {listed(c.name for c in decided)}. --threshold {use}."
+        )
+    values = {c.key: value for c, value in zip(decided, decisions, strict=True)}
+    columns = [
+        values[c.key] if c.key in values else _read_probabilities(c)
+        for c in predictions
+    ]
+    return Classes([truth, *columns], read.labels, read.pos_label)
+
+
+def _as_numbers(column: Column) -> pl.Expr:
+    """Read what plainly is a number, and leave the rest null."""
+    if column.dtype.is_numeric():
+        return column.cells.cast(pl.Float64)
+    text = text_of(column).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
+
+
+def _holds_probabilities(column: Column) -> bool:
+    """Go by fractions; failing those, by 0 and 1 written as decimals."""
+    if column.dtype.is_nested() or column.dtype.is_integer():
+        return False
+    numbers = _as_numbers(column)
+    fractions, decimal = numbers % 1 != 0, numbers.is_not_null()
+    if not column.dtype.is_numeric():
+        fractions |= text_of(column).str.contains(r"^[\d.,]+ ?%$")
+        decimal &= text_of(column).str.contains(r"[.,]")
+    n_fractions, n_decimals, n_beyond = column.table.compute(
+        fractions.sum(), decimal.sum(), (~numbers.is_between(0, 1)).sum()
+    )
+    return bool(n_fractions or (n_decimals and not n_beyond))
+
+
+def _check_not_certainties(column: Column, positive: object) -> None:
+    """Refuse bare zeros and ones beside probabilities, where 1 is not the positive."""
+    certain = _as_numbers(column).is_between(0, 1)
+    if column.table.compute(certain.sum())[0] == column.table.n_rows:
+        raise InputError(
+            f"Column {quoted(column.name)} holds only 0 or 1, which could be classes "
+            f"or, as for the other model, probabilities of {quoted(positive)}. Give "
+            "decisions for both models, or a column of probabilities for each class."
+        )
+
+
+def _read_probabilities(column: Column) -> pl.Expr:
+    remedy = "With --threshold, it must hold only probabilities, or only classes."
+    values = read_numbers(column, remedy=remedy, required=True)
+    outside = ~values.is_between(0, 1)
+    if column.table.compute(outside.sum())[0]:
+        raise InputError(
+            f"{column.describe(outside)}, but --threshold needs probabilities from 0 "
+            "to 1. Convert scores or percentages, or save the decisions."
+        )
+    return values
