@@ -40,8 +40,9 @@ def run_doctest(text, names, title):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run(page, tmp_path, monkeypatch, shared_file):
     blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
-    if any("support2.csv" in block for block in blocks):
-        (tmp_path / "support2.csv").symlink_to(shared_file("data/support2.csv"))
+    for name in ("support2.csv", "diabetic_data.csv.xz", "nhanes_2009_2012.csv"):
+        if any(name in block for block in blocks):
+            (tmp_path / name).symlink_to(shared_file(f"data/{name}"))
     if any("fetch_adult(" in block for block in blocks):
         for name in ("adult.data", "adult.test"):
             (tmp_path / name).symlink_to(shared_file(f"data/{name}"))

@@ -6,8 +6,10 @@ from dataclasses import replace
 from sklearn_bop import Audit
 from sklearn_bop._audit import alerts
 from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._cli import console
 from sklearn_bop._cli.flags import FINDINGS
+from sklearn_bop._report import verdict as wording
 from sklearn_bop._report.summary import Alert
 
 
@@ -54,22 +56,21 @@ def _by_finding(audit: Audit, wanted: str, raised: list[Alert]) -> tuple[bool, s
     findings, impact = audit._findings, audit.impact
     if impact is None:
         return False, "there is no finding, since no row counts for this metric"
-    reason = _stated(audit, f"the finding is {impact.finding.replace('_', ' ')}")
-    reason += (
-        f", with an overall gain of {impact.gain_interval[0]:.3g} to "
-        f"{impact.gain_interval[1]:.3g}, a benefit of at most {impact.max_benefit:.3g} "
-        f"and harm of at most {impact.max_harm:.3g}, against a margin of "
-        f"{impact.margin:.3g}"
-    )
+    reason = _stated(audit, f"the finding is {impact.finding!r}")
+    for fact in wording.finding(summarize(findings, audit._provenance)):
+        console.note(fact.text)
     objections = []
-    if impact.finding == wanted:
+    if impact.finding == wanted == "negligible":
         objections = [alert.brief for alert in alerts.blind_spots(findings)]
-        if wanted == "negligible":
-            objections += _against_dropping(findings, impact.margin)
-        else:
-            objections += _against_personalizing(findings, raised)
-    if objections:
-        reason += f". But {'; '.join(dict.fromkeys(objections))}"
+        objections += _against_dropping(findings, impact.margin)
+    elif impact.finding == wanted:
+        # Net benefit weighs a rare class already, at the user's own threshold.
+        weighed = findings.tally.metric.needs_threshold
+        objections = [alert.brief for alert in raised if alert.voids or not weighed]
+    if impact.finding != wanted:
+        reason += f", not {wanted!r}"
+    elif objections:
+        reason += f", but {'; '.join(objections)}"
     if findings.harmed.any():
         harmed = findings.name_groups(findings.harmed)
         reason += f". The personalized model is shown to harm {harmed}"
@@ -95,15 +96,3 @@ def _against_dropping(findings: Findings, margin: float) -> Iterator[str]:
                 "the blind model is shown to miss more cases of the rare class for "
                 f"{findings.name_groups(falls)}"
             )
-
-
-def _against_personalizing(findings: Findings, raised: list[Alert]) -> Iterator[str]:
-    """Say why a gain on average may not be one, or not be the attributes' doing."""
-    # Net benefit has weighed the missed cases already, at the user's own threshold.
-    if findings.tally.metric.right_or_wrong:
-        for losing in alerts.rare_losses(findings).values():
-            yield (
-                "more cases of the rare class are missed for "
-                f"{findings.name_groups(losing)}"
-            )
-    yield from (alert.brief for alert in raised if alert.voids)

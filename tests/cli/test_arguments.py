@@ -11,7 +11,7 @@ TRAIN = "audit a.csv --target y --groups g"
 SCORED = f"{TRAIN} --blind b --personalized p"
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["audit"], ["plan"]])
+@pytest.mark.parametrize("command", [[], ["demo"], ["audit"], ["attributes"], ["plan"]])
 def test_help_shows_examples(command, run):
     result = run(*command, "--help")
     assert (result.status, result.err) == (0, "")
@@ -63,6 +63,26 @@ def test_version(run):
         (f"{SCORED},q", "not 1 and 2"),
         (f"{SCORED},q --blind c", "one column per model"),
         (f"{SCORED},q --blind c --metric brier", "--labels must list the 2 classes"),
+        (f"{TRAIN} --threshold 20", "below 1"),
+        (f"{TRAIN} --metric net_benefit", "--metric net_benefit needs --threshold"),
+        (f"{TRAIN} --metric brier --threshold 0.2", "does not judge decisions"),
+        (f"{TRAIN} --margin -0.1", "cannot be negative"),
+        (f"{TRAIN} --metric roc_auc --margin 0.1", "--margin applies"),
+        (f"{TRAIN} --metric roc_auc --require negligible", "needs a finding"),
+        (f"{TRAIN} --metric balanced_accuracy --require helps-on-average", "a finding"),
+        (f"{TRAIN} --metric roc_auc --clusters c", "cannot take --weights"),
+        (f"{TRAIN} --sequential", "each run trains new ones"),
+        (f"{TRAIN} --previous a.json", "each run trains new ones"),
+        (f"{TRAIN} --title T", "the format is text"),
+        (f"{TRAIN} --title= --html a.html", "--title is empty"),
+        (f"{SCORED} --placebos 0", "--placebos applies to training"),
+        (f"{SCORED} --blind-to g", "--blind-to applies to training"),
+        (f"{SCORED} --sequential --weights w", "unweighted rows"),
+        (f"{SCORED} --sequential --metric log_loss", "known range"),
+        (f"{SCORED} --previous a.json --clusters c", "in both batches"),
+        (f"{SCORED} --previous a.json", "Cannot read 'a.json'"),
+        ("attributes a.csv --target y", "--groups"),
+        ("attributes a.csv --target y --groups g --require certified", "unknown flag"),
         ("plan --gain 0.1", "either a saved audit"),
         ("plan a.json --gain 0.1 --n-groups 2", "not both"),
     ],

@@ -2,6 +2,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from sklearn_bop._cli import limits
@@ -9,22 +10,57 @@ from sklearn_bop._cli import limits
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["command.md", "recipes/release-gate.md"])
-def test_the_commands_on_a_page_run(page, run):
+def blocks_of(page):
     text = (DOCS / page).read_text("utf-8")
-    blocks = re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def words_of(line):
+    program, *words = shlex.split(line.replace("\\\n", ""))
+    assert program == "sklearn-bop"
+    return words
+
+
+@pytest.mark.parametrize(
+    "page", ["command.md", "recipes/release-gate.md", "recipes/clustered.md"]
+)
+def test_the_commands_on_a_page_run(page, run, shared_file):
+    blocks = blocks_of(page)
     assert "sh" in dict(blocks)
+    for name in ("diabetic_data.csv.xz", "nhanes_2009_2012.csv"):
+        if any(name in code for _, code in blocks):
+            Path(name).symlink_to(shared_file(f"data/{name}"))
     for language, code in blocks:
-        if language == "python":
-            exec(code, {})
-            continue
-        program, *words = shlex.split(code.replace("\\\n", ""))
+        if language == "sh":
+            result = run(*words_of(code))
+            assert result.status == 0, result.err
+            assert "warning" not in result.err
+        elif "to_csv" in code:
+            exec(code, {"pd": pd})
+
+
+def test_the_documented_gate_stops_a_model_that_flags_nobody_in_a_group(run):
+    blocks = blocks_of("recipes/release-gate.md")
+    exec(blocks[0][1], {})
+    rows = pd.read_csv("holdout.csv")
+    rows["new"] = rows["old"].mask(rows["race"] == "Black", 0.0)
+    rows.to_csv("holdout.csv", index=False)
+
+    flags = "--target y --groups race --blind old --personalized new --threshold 0.12"
+    flags += " --epsilon -0.02 --require certified --format csv"
+    by_accuracy = run("audit", "holdout.csv", *flags.split())
+    assert float(by_accuracy.rows[-1]["gain"]) > 0.1
+    assert "rare class" in by_accuracy.err.splitlines()[-1]
+
+    checks = [words_of(code) for _, code in blocks if "--require" in code]
+    assert len(checks) == 2
+    for words in checks:
         result = run(*words)
-        assert (program, result.status) == ("sklearn-bop", 0), result.err
-        assert "warning" not in result.err
+        assert result.status == 1
+        assert "refuted, by Black" in result.err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("command", ["demo", "audit", "plan"])
+@pytest.mark.parametrize("command", ["demo", "audit", "attributes", "plan"])
 def test_every_flag_is_documented(command, run):
     flags = set(re.findall(r"--[a-z-]+", run(command, "--help").out))
     assert (

@@ -296,3 +296,25 @@ def test_plan_from_a_saved_audit(encoding, scored, save, audit, run):
 def test_plan_refusals(content, flags, message, save, run):
     save(content, "a.json")
     assert message in run("plan", *flags.split()).error
+
+
+def test_csv_puts_the_impact_and_further_columns_last(scored, save, audit):
+    path = save(scored.rename(columns={"group": "finding"}))
+    flags = path, "--clusters", "age", "--margin", 0.3
+    row = audit(*flags, groups="finding", form="csv").rows[0]
+    stored = audit(*flags, groups="finding").audit
+    assert " ".join(row).endswith(
+        "status verdict approximate metric epsilon alpha notes n_clusters n_effective "
+        "finding (audit) overall_gain overall_gain_low overall_gain_high max_harm "
+        "max_benefit certified_share refuted_share margin"
+    )
+    assert (row["finding"],) == stored.worst_group
+    assert (row["finding (audit)"], row["margin"]) == (stored.impact.finding, "0.3")
+    assert float(row["max_harm"]) == stored.impact.max_harm
+    assert "only if clusters are independent" in row["notes"]
+
+
+def test_title(scored, save, audit):
+    flags = save(scored), "--title", "Q3 <b>", "--html", "a.html"
+    assert audit(*flags, form="markdown").out.startswith("## Q3 ")
+    assert "<title>Q3 &lt;b&gt;" in Path("a.html").read_text("utf-8")

@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_bop import PersonalizationAuditor, audit_predictions
+from sklearn_bop import Audit, PersonalizationAuditor, audit_predictions
 
 
 @pytest.fixture
@@ -238,6 +239,7 @@ def test_a_copy_of_the_target_gets_a_warning(people, save, train):
         (400, "--features y", "in --target and --features"),
         (400, "--categorical group", "not a feature"),
         (400, "--labels 0,2", "the classes in --labels"),
+        (400, "--blind-to town", "not in --groups"),
         (400, "--test-size 0.999", "0 to train on"),
         (400, "--cv 500 --metric squared_error", "a row for each fold"),
         (1, "", "nothing to learn"),
@@ -305,3 +307,38 @@ def test_real_files_equal_the_library_on_the_same_predictions(
     if 0 not in result.sizes.values():
         columns += ["gain_high", "status"]
     assert table(result.audit, columns) == table(expected, columns)
+
+
+def test_a_threshold_decides_for_both_models(people, save, train, fitted):
+    result = train(save(people), "--threshold", 0.2, "--metric", "net_benefit")
+    ((auditor, X, y),) = fitted
+    models = auditor.blind_estimator_, auditor.personalized_estimator_
+    expected = audit_predictions(
+        y,
+        *((model.predict_proba(X)[:, 1] >= 0.2).astype(int) for model in models),
+        group_features=X[["group"]],
+        metric="net_benefit",
+        threshold=0.2,
+    )
+    assert table(result.audit) == table(expected)
+
+
+@pytest.mark.parametrize("flags", [[], ["--cv", 2, "--weights", "age"]])
+def test_each_attribute_s_audit_is_that_of_hiding_it(flags, people, save, train, run):
+    path, flags = save(people), ["--metric", "brier", "--margin", 0.02, *flags]
+    words = "attributes", path, "--target", "y", "--groups", "group,town", *flags
+    audits = run(*words, "--format", "json").json["audits"]
+    for name in ("group", "town"):
+        alone = train(path, "--blind-to", name.upper(), *flags, groups="group,town")
+        assert table(Audit.from_json(json.dumps(audits[name]))) == table(alone.audit)
+
+
+def test_the_table_of_attributes_in_other_formats(people, save, run):
+    path = save(people.assign(patient_id=np.arange(400) // 2))
+    flags = "--target y --groups group,town --features x --metric brier --margin 0.03"
+    flags += " --format csv --html table.html --title Needed?"
+    group, town = run("attributes", path, *flags.split()).rows
+    assert (group["attribute"], group["finding"]) == ("group", "helps_on_average")
+    assert (town["finding"], town["alpha"]) == ("negligible", "0.025")
+    assert "--clusters" in group["notes"]
+    assert "<title>Needed?" in Path("table.html").read_text("utf-8")

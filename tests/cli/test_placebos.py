@@ -1,0 +1,60 @@
+"""When the command trains placebos."""
+
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from sklearn_bop import PersonalizationAuditor
+from sklearn_bop._cli import console
+
+
+@pytest.fixture
+def path(people, save):
+    return save(people[["group", "x", "y"]])
+
+
+@pytest.mark.parametrize("flags", [(), ("--cv", 2)])
+def test_a_gain_is_checked_and_the_verdict_stays(flags, path, train):
+    flags = path, "--alpha", 0.2, "--require", "certified", *flags
+    checked, plain = train(*flags, placebos=None), train(*flags)
+    assert "Training 4 placebos" in checked.err
+    assert (checked.audit.placebo.n_placebos, checked.audit.placebo.pvalue) == (4, 0.2)
+    assert plain.audit.placebo is None
+    assert checked.audit.bop_interval == plain.audit.bop_interval
+
+
+def test_without_a_claim_they_are_trained_only_on_request(people, save, train):
+    path = save(people.assign(group=np.arange(400) % 2))
+    assert train(path, placebos=None).audit.placebo is None
+    assert train(path, placebos=2).audit.placebo.n_placebos == 2
+
+
+def test_they_decide_only_a_requirement_on_the_finding(path, train):
+    assert train(path, "--require", "certified", placebos=1).status == 0
+    flags = path, "--require", "helps-on-average", "--margin", 0.05
+    assert train(*flags).status == 0
+    result = train(*flags, placebos=1)
+    assert result.status == 1
+    assert "too few placebos" in result.err.splitlines()[-1]
+
+
+def test_a_failed_check_costs_the_audit_only_if_asked_for(path, train, monkeypatch):
+    def fail(*args, **kwargs):
+        raise ValueError("No convergence.")
+
+    monkeypatch.setattr(PersonalizationAuditor, "_add_placebos", fail)
+    assert "could not be run. No convergence." in train(path, placebos=None).out
+    assert "No convergence." in train(path, placebos=19).error
+
+
+def test_progress_counts_them(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown, deadline = "", time.monotonic() + 30
+    with console.progress("Training placebos") as advance:
+        advance(3, 19)
+        while "3 of 19" not in shown and time.monotonic() < deadline:
+            time.sleep(0.1)
+            shown += capsys.readouterr().err
+    assert "Training placebos... 3 of 19, " in shown
