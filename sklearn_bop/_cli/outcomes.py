@@ -100,10 +100,9 @@ def _check_not_certainties(column: Column, positive: object) -> None:
 def _read_probabilities(column: Column) -> pl.Expr:
     remedy = "With --threshold, it must hold only probabilities, or only classes."
     values = read_numbers(column, remedy=remedy, required=True)
-    outside = ~values.is_between(0, 1)
-    if column.table.compute(outside.sum())[0]:
-        raise InputError(
-            f"{column.describe(outside)}, but --threshold needs probabilities from 0 "
-            "to 1. Convert scores or percentages, or save the decisions."
-        )
+    column.refuse(
+        ~values.is_between(0, 1),
+        "but --threshold needs probabilities from 0 to 1. Convert scores or "
+        "percentages, or save the decisions.",
+    )
     return values

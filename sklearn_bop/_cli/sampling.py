@@ -48,9 +48,7 @@ class Sampling:
 
 def _read_weights(column: Column) -> pl.Expr:
     weights = read_numbers(column, remedy=_WEIGHT, required=False)
-    bad = weights.is_null() | (weights < 0)
-    if column.table.compute(bad.sum())[0]:
-        raise InputError(f"{column.describe(bad)}, but {_WEIGHT}")
+    column.refuse(weights.is_null() | (weights < 0), f"but {_WEIGHT}")
     return weights
 
 
@@ -66,9 +64,9 @@ def _read_cluster(column: Column) -> pl.Expr:
         # One export writes 7, and the next 7.0.
         ids = text_of(column).str.replace(r"^(-?\d+)\.0+$", "${1}")
         ids = pl.when(~ids.is_in(list(column.table.request.missing))).then(ids)
-    if column.table.compute(ids.null_count())[0]:
-        raise InputError(
-            f"{column.describe(ids.is_null())}, but --clusters needs an id in every "
-            "row. A row that stands alone needs one of its own."
-        )
+    column.refuse(
+        ids.is_null(),
+        "but --clusters needs an id in every row, and none that reads as missing. A "
+        "row that stands alone needs one of its own.",
+    )
     return ids

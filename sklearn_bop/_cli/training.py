@@ -49,11 +49,12 @@ def audit_each_attribute(table: Table, args: Namespace) -> AttributeAudits:
             fit_params=split.fit_params,
             **_question(split, args),
         )
-    together = audits._together
-    return AttributeAudits(
-        {name: audit.with_caveats(*data.caveats) for name, audit in audits.items()},
-        together and together.with_caveats(*data.caveats),
+    noted = AttributeAudits(
+        {name: audit.with_caveats(*data.caveats) for name, audit in audits.items()}
     )
+    if audits._together is not None:
+        noted._together = audits._together.with_caveats(*data.caveats)
+    return noted
 
 
 def _prepare(

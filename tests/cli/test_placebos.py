@@ -33,7 +33,7 @@ def test_without_a_claim_they_are_trained_only_on_request(people, save, train):
 
 def test_they_decide_only_a_requirement_on_the_finding(path, train):
     assert train(path, "--require", "certified", placebos=1).status == 0
-    flags = path, "--require", "helps-on-average", "--margin", 0.05
+    flags = path, "--require", "helps-on-average", "--metric", "brier"
     assert train(*flags).status == 0
     result = train(*flags, placebos=1)
     assert result.status == 1

@@ -18,7 +18,7 @@ def sampled(rows):
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
 @pytest.mark.parametrize("clusters", ["site,person", "group,person"])
 def test_predictions_equal_the_library(name, clusters, scored, save, audit):
-    rows = sampled(scored)
+    rows = sampled(scored).assign(group=["a", "b", "c"] * 40)
     expected = audit_predictions(
         *("y", "old", "new"),
         data=rows,

@@ -89,7 +89,7 @@ def test_a_group_stays_one_whether_it_reads_as_a_number_or_text(
         "2": 30,
         "3+": 30,
     }
-    assert f"first seen in this batch: {'3+' if step == 1 else '2'}" in result.err
+    assert f"first seen in this batch: group={'3+' if step == 1 else '2'}" in result.err
 
 
 def test_a_sequential_plan(scored, start, run):
