@@ -33,7 +33,8 @@ def test_without_a_claim_they_are_trained_only_on_request(people, save, train):
 
 def test_they_decide_only_a_requirement_on_the_finding(path, train):
     assert train(path, "--require", "certified", placebos=1).status == 0
-    flags = path, "--require", "helps-on-average", "--metric", "brier"
+    flags = path, "--require", "helps-on-average", "--margin", 0.1
+    flags += "--metric", "net_benefit", "--threshold", 0.5
     assert train(*flags).status == 0
     result = train(*flags, placebos=1)
     assert result.status == 1

@@ -335,7 +335,7 @@ def test_each_attribute_s_audit_is_that_of_hiding_it(flags, people, save, train,
 
 def test_the_table_of_attributes_in_other_formats(people, save, run):
     path = save(people.assign(patient_id=np.arange(400) // 2))
-    flags = "--target y --groups group,town --features x --metric brier --margin 0.03"
+    flags = "--target y --groups group,town --features x --margin 0.08"
     flags += " --format csv --html table.html --title Needed?"
     group, town = run("attributes", path, *flags.split()).rows
     assert (group["attribute"], group["finding"]) == ("group", "helps_on_average")
