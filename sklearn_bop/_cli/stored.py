@@ -104,7 +104,8 @@ def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
     old, new = previous._provenance, total._provenance
     doubted = set(new.notes) - {*old.notes, *batch._provenance.notes}
     repeated = previous.sequential and new.batches == old.batches and bool(doubted)
-    if repeated and is_same_file(Path(args.output or "-"), Path(args.previous)):
+    in_place = is_same_file(Path(args.output or "-"), Path(args.previous))
+    if repeated and in_place:
         raise InputError(
             f"{args.previous!r} seems to hold this batch already, so it is left as it "
             "is. If these rows are new, write the total to another --output."
@@ -112,7 +113,8 @@ def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
     after = total._findings
     console.note(
         f"Added {count(tally.sums.n.sum(), 'row')} to the "
-        f"{before.tally.sums.n.sum():,} of {args.previous}."
+        f"{before.tally.sums.n.sum():,} of {args.previous}"
+        f"{'.' if in_place else ', which stays as it is.'}"
     )
     known = set(before.tally.groups)
     unseen = np.array([key not in known for key in after.tally.groups])
