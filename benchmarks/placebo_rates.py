@@ -148,7 +148,7 @@ def main():
                 np.sum([outcomes(case, attribute, rng) for _ in range(n)], axis=0)
             )
         claims.append(counts[0][2:])
-        cells = " | ".join(f"{c[0]} → {c[1]}" for c in counts)
+        cells = " | ".join(f"{c[0]}→{c[1]}" for c in counts)
         print(f"| {name} | {cells} | {claims[-1].tolist()} |", flush=True)
     claims = np.array(claims)
     totals, n_total = claims.sum(axis=0), options.runs * len(claims)
