@@ -47,6 +47,12 @@ def test_every_file_type_trains_the_same_models(name, people, save, train):
     assert train(save(people, name)).json == train(save(people)).json
 
 
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
+def test_columns_that_are_not_read_are_still_known(name, scored, save, audit):
+    assert "Nearest: 'age'" in audit(save(scored, name), groups="ages").error
+    assert "columns, but no rows" in audit(save(scored[:0], name)).error
+
+
 def test_content_decides_the_file_type(scored, save, audit):
     disguised = save(save(scored, "a.xlsx").read_bytes(), "a.csv")
     assert audit(disguised).json == audit(save(scored)).json

@@ -26,6 +26,7 @@ SAVED_AS = {
     "bom": lambda t: t.encode("utf-8-sig"),
     "utf-16": lambda t: t.encode("utf-16"),
     "utf-16 without a mark": lambda t: t.encode("utf-16-be"),
+    "utf-16 with cr": lambda t: t.replace("\n", "\r").encode("utf-16-le"),
     "utf-32": lambda t: t.encode("utf-32"),
     "windows-1252": lambda t: t.encode("cp1252"),
     "gzip": lambda t: gzip.compress(t.encode()),

@@ -51,7 +51,9 @@ def to_utf8(data: bytes, encoding: str | None) -> bytes:
         )
         match = min(matches, key=lambda each: _RANKS[each.encoding], default=None)
         # Nearly any bytes are valid UTF-16, but only a table's make lines.
-        if match is None or not (_RANKS[match.encoding] < 3 or "\n" in str(match)):
+        if match is None or (
+            match.encoding.startswith("utf_16_") and not re.search("[\r\n]", str(match))
+        ):
             raise InputError(f"The file is not UTF-8 or Windows-1252 text. {_REMEDY}")
         if match.encoding == "cp1252":
             note(
