@@ -293,6 +293,21 @@ def _regrouped(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
     )
 
 
+def _faults(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
+    """Raise what is known to be wrong with the models or the batches."""
+    remedy = (
+        "Do not decide on this audit. Put right what the warning says, and repeat it."
+    )
+    if (
+        findings.impact
+        and findings.impact.finding == "negligible"
+        and not provenance.batches
+    ):
+        remedy = ""  # a model that ignores the attributes can well do without them
+    for text, brief in provenance.warnings.items():
+        yield Alert(brief, text, remedy, voids=True)
+
+
 def list_alerts(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
     """Yield the alerts, the gravest first."""
     if provenance.source == "training_rows":
@@ -303,6 +318,7 @@ def list_alerts(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
             "Do not rely on this verdict. Audit rows that neither model has seen.",
             voids=True,
         )
+    yield from _faults(findings, provenance)
     yield from _unrefuted_harm(findings)
     yield from _rare_class_losses(findings)
     yield from blind_spots(findings)

@@ -71,4 +71,4 @@ def list_limits(findings: Findings, provenance: Provenance) -> Iterator[str]:
             )
     if tally.metric.caveat:
         yield tally.metric.caveat
-    yield from provenance.notes
+    yield from (note for note in provenance.notes if note not in provenance.warnings)

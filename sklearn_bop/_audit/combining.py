@@ -90,7 +90,9 @@ def merge(first: Parts, second: Parts) -> Parts:
         predictability=theirs.predictability or mine.predictability,
         models=tuple(dict.fromkeys([*mine.models, *theirs.models])),
         batches=mine.batches | theirs.batches,
-    ).noting(*doubts, *mine.notes, *theirs.notes, *_on_placebos(one.tally, other.tally))
+    ).warning(doubts | mine.warnings | theirs.warnings)
+    dropped = _on_placebos(one.tally, other.tally)
+    provenance = provenance.noting(*mine.notes, *theirs.notes, *dropped)
     return Findings.of(tally, one.question, provenance.fallback), provenance
 
 
@@ -98,16 +100,16 @@ def _on_placebos(*tallies: Tally) -> list[str]:
     return [_NO_PLACEBOS for tally in tallies if tally.placebo_gains is not None]
 
 
-def _doubts(mine: Provenance, theirs: Provenance) -> list[str]:
+def _doubts(mine: Provenance, theirs: Provenance) -> dict[str, str]:
     """Say what suggests that two sequential audits should not be added."""
-    doubts = []
+    doubts = {}
     if mine.models and theirs.models and set(mine.models) != set(theirs.models):
-        doubts.append(_OTHER_MODELS)
+        doubts[_OTHER_MODELS] = "the batches come from different models"
     # Small batches agree by chance, and the more often the more there are.
     pairs = (len(mine.batches) + len(theirs.batches)) ** 2
     repeated = mine.batches.keys() & theirs.batches.keys()
     if any(mine.batches[digest] * pairs < 0.01 for digest in repeated):
-        doubts.append(_SAME_BATCH)
+        doubts[_SAME_BATCH] = "a batch seems to have been added twice"
     return doubts
 
 

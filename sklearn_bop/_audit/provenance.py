@@ -30,6 +30,8 @@ class Provenance:
         How well the blind model's columns predict each attribute, as an AUC.
     models, batches : tuple of str, dict
         In a sequential audit, the fingerprints of its fitted models and its batches.
+    warnings : dict
+        Those `notes` that undo the verdict's meaning, each with a few words for it.
     """
 
     source: Source = "predictions"
@@ -40,6 +42,11 @@ class Provenance:
     predictability: dict[str, float] = field(default_factory=dict)
     models: tuple[str, ...] = ()
     batches: dict[str, float] = field(default_factory=dict)
+    warnings: dict[str, str] = field(default_factory=dict)
+
+    def warning(self, briefs: dict[str, str]) -> "Provenance":
+        """Add notes that must stand beside the verdict."""
+        return replace(self, warnings=self.warnings | briefs).noting(*briefs)
 
     def noting(self, *notes: str) -> "Provenance":
         """Add those notes that are new."""

@@ -33,6 +33,7 @@ _SINCE_2: dict[str, Any] = {
     "predictability": {},
     "models": [],
     "batches": {},
+    "warnings": {},
 }
 _INTEGERS = {"n", "blind_errors", "wins", "losses", "positives", "class_counts"}
 _INTEGERS |= {"clusters", "stratum_clusters"}
@@ -91,6 +92,7 @@ def write_tally(tally: Tally, provenance: Provenance) -> dict[str, Any]:
         "design": design,
         "source": provenance.source,
         "notes": list(provenance.notes),
+        "warnings": dict(provenance.warnings),
         "compared": list(provenance.compared),
         "predictability": dict(provenance.predictability),
         "models": list(provenance.models),
@@ -216,6 +218,10 @@ def read_tally(document: dict[str, Any]) -> tuple[Tally, Provenance]:
         _shares(document, "predictability"),
         _texts(document, "models"),
         _shares(document, "batches"),
+        {
+            text: str(brief)
+            for text, brief in _typed(document, "warnings", dict).items()
+        },
     )
 
 

@@ -122,6 +122,9 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         if auditor._ignoring:
             warn(auditor._ignoring)
         tally, provenance = self._compare(X, y, request)
+        if auditor._ignoring:
+            brief = "the personalized model ignores the attributes"
+            provenance = provenance.warning({auditor._ignoring: brief})
         if question.sequential:
             twins = auditor.blind_estimator_[-1], auditor.personalized_estimator_[-1]
             digest = self._record.fingerprint or fingerprint_of_state(twins)

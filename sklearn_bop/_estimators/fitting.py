@@ -112,7 +112,8 @@ class TwinFitter(TwinEstimator):
             if training.folds:
                 self._audit_folds(training, judge, twins.blind, twins.personalized)
             record = _with_training(record, training, twins)
-        found = diagnose(twins, X, hidden, self.blind_estimator is not None)
+        separate = self.blind_estimator is not None
+        found = diagnose(twins, X, hidden, separate, layout.positions)
 
         self.blind_estimator_ = twins.blind
         self.personalized_estimator_ = twins.personalized

@@ -21,10 +21,8 @@ from sklearn_bop._text import count
 TITLE = "Audit of each attribute"
 STAMP = "BY ATTRIBUTE"
 # The ends of caveats that do not suit the table. Each audit names the same groups in an
-# order of its own, and the remedy for a copy, given for both, would remove both.
-_ENDINGS = re.compile(
-    r"(?<=\d groups) \(.*\)\.$|(?<= rows\)): .*|(?<=what the attributes add)\. .*"
-)
+# order of its own.
+_ENDINGS = re.compile(r"(?<=\d groups) \(.*\)\.$|(?<= rows\)): .*")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Look for signs that the twins are not what the audit takes them for."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,17 +57,24 @@ class Diagnosis:
     predictability: dict[str, float]
 
 
-def diagnose(twins: Twins, X: Any, hidden: Layout, separate: bool) -> Diagnosis:
+def diagnose(
+    twins: Twins,
+    X: Any,
+    hidden: Layout,
+    separate: bool,
+    attributes: Collection[int] = (),
+) -> Diagnosis:
     """Check fitted twins on their rows, and warn of what would mislead an audit.
 
-    `separate` says that the user supplied the blind model.
+    `separate` says that the user supplied the blind model. `attributes` are the
+    positions of all of them, hidden or not.
     """
     ignoring = _ignored_attributes(twins, X, hidden)
     proxies = Proxies(X, hidden, _columns_read(twins.blind, X, hidden))
     copies = proxies.near_copies()
     unread = [i for i in copies if _ignores(twins.blind, X, i)]
     read = {i: names for i, names in copies.items() if i not in unread}
-    doubts = list(filter(None, [ignoring, _describe_copies(read, X)]))
+    doubts = list(filter(None, [ignoring, _describe_copies(read, X, attributes)]))
     for doubt in doubts:
         warn(doubt)
     notes = [*doubts, *twins.notes, *([_SEPARATE] if separate else [])]
@@ -145,7 +152,9 @@ def _columns_read(blind: Any, X: Any, hidden: Layout) -> list[int]:
     return sorted(set(columns).difference(hidden.positions))
 
 
-def _describe_copies(copies: dict[int, list[str]], X: Any) -> str | None:
+def _describe_copies(
+    copies: dict[int, list[str]], X: Any, positions: Collection[int]
+) -> str | None:
     if not copies:
         return None
     names = column_names(X)
@@ -156,6 +165,8 @@ def _describe_copies(copies: dict[int, list[str]], X: Any) -> str | None:
         "keep preprocessing inside the auditor.",
         command="Leave such a column out with --ignore.",
     )
+    if all(position in positions for position in copies):
+        remedy = "Attributes that stand in for each other must be hidden together."
     return (
         f"The blind model is not fully blind: it reads {quote(columns)}, which "
         f"duplicates or nearly gives away some or all of {quote(attributes)}, so the "

@@ -28,7 +28,10 @@ def test_a_batch_that_is_added_twice_is_noticed_after_storage():
     total = sum(batch(seed, sequential=True) for seed in range(5))
     with pytest.warns(AuditWarning, match="added twice"):
         again = Audit.from_json(total.to_json()) + batch(2, sequential=True)
-    assert any("added twice" in caveat for caveat in again.caveats)
+    assert sum("added twice" in caveat for caveat in again.caveats) == 1
+    report = " ".join(str(Audit.from_json(again.to_json())).split())
+    assert report.index("added twice") < report.index("Finding")
+    assert "Do not decide on this audit" in report
 
 
 def test_small_batches_that_agree_by_chance_are_not():
