@@ -289,7 +289,7 @@ def test_real_files_equal_the_library_on_the_same_predictions(
     name, flags, n_rows, shared_file, run, fitted
 ):
     path = shared_file(f"data/{name}")
-    result = run("audit", path, *flags.split(), "--format", "json")
+    result = run("audit", path, *flags.split(), "--placebos", "0", "--format", "json")
     ((auditor, X, _),) = fitted
     assert len(X) == (n_rows + 1) // 2
     original = pd.read_csv(path).loc[X.index]

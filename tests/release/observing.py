@@ -5,6 +5,7 @@ Wording is left out. A mapping may gain keys, and a table columns after its old 
 
 import json
 import math
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -88,9 +89,12 @@ def same_value(old, new):
     return old == new and isinstance(old, bool) == isinstance(new, bool)
 
 
-def assert_kept(old, new):
+def assert_kept(old, new, corrected=None):
+    """Fail on any difference, but for those whose place matches `corrected`."""
     __tracebackhide__ = True
     found = list(differences(old, new))
+    if corrected:
+        found = [line for line in found if not re.match(corrected, line)]
     if found:
         lines = [f"{len(found)} differences from the release:", *found[:15]]
         raise AssertionError("\n".join(lines))

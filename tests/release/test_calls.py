@@ -7,6 +7,10 @@ from .observing import assert_kept, differences, observe, table
 
 pytestmark = [pytest.mark.release, pytest.mark.filterwarnings("ignore::UserWarning")]
 
+# Where the release's result was wrong. It took the rows of one of the splitter's groups
+# for independent, so these intervals were too narrow. test_sampling.py checks the new.
+CORRECTED = {"cv by groups": r"\['out of fold'\].*'(bop_interval|gain_low|gain_high)'"}
+
 
 @pytest.mark.parametrize("name", calls.AUDITS)
 def test_audit(released, name):
@@ -26,7 +30,8 @@ def test_refusal(released, name):
 @pytest.mark.parametrize("name", models.MODELS)
 def test_model(released, name):
     case = models.MODELS[name]
-    assert_kept(released["models"][name]["seen"], case.use(case.fit(case.make())))
+    seen = case.use(case.fit(case.make()))
+    assert_kept(released["models"][name]["seen"], seen, CORRECTED.get(name))
 
 
 @pytest.mark.parametrize("name", models.SCORERS)
