@@ -63,6 +63,10 @@ def rare_losses(rng, n):
     return 0.1 * rng.normal(size=n) - 5 * ((rng.random(n) < 0.01) - 0.01)
 
 
+def five_skewed_losses(rng, n):
+    return (rng.random(n) < 5 / n) * (lognormal_losses(rng, n) - 1) + 5 / n
+
+
 def populations():
     kinds = {
         "accuracy": (ACCURACY, [0.15, 0.8, 0.05], [0.03, 0.85, 0.12], [0.6, 0.4, 0]),
@@ -93,6 +97,8 @@ def populations():
             "5,000 one-row groups": [(2500, 1, -2, 1), (2500, 1, 0.1, 1)],
         }.items():
             yield f"{noise.__name__.replace('_', ' ')}, {name}", *real(noise, *blocks)
+    few = real(five_skewed_losses, (1, 3000, -5 / 3000, 1))
+    yield "the models differ on about five rows of 3,000", *few
 
 
 def levels(runs):
