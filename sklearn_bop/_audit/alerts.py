@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._audit.provenance import IGNORING, Provenance
 from sklearn_bop._report.summary import Alert
 from sklearn_bop._report.units import percent, rate
 from sklearn_bop._tally.sums import Moments
@@ -24,6 +24,8 @@ _NEARLY_NONE = 0.1
 _REVEALED = 0.9
 # A benefit of this share of the blind model's own worth is not plainly negligible.
 _SIZEABLE = 0.25
+# The fewest clusters at which the error rates were measured to hold.
+_FEW_CLUSTERS = 8
 _MOST_NAMED = 10
 _SIDES = "negative", "positive"
 
@@ -117,11 +119,14 @@ def _rare_class_losses(findings: Findings) -> Iterator[Alert]:
                 "Do not ship on this audit: in a group named above, the personalized "
                 f"model misses all or nearly all cases of the rare class. {remedy}"
             )
+        name = f"the rare {_class_name(findings, side)}"
+        if _class_shares(findings)[side] >= _LOPSIDED:
+            name = f"{_class_name(findings, side)} (rare there, though not overall)"
         yield Alert(
             f"a loss on the rare class is shown for {groups}",
-            f"In {groups}, the personalized model misses more cases of the rare "
-            f"{_class_name(findings, side)}, which the verdict by {metric.title} does "
-            f"not show. The {errors.tally.metric.title} rises for "
+            f"In {groups}, the personalized model misses more cases of {name}, which "
+            f"the verdict by {metric.title} does not show. "
+            f"The {errors.tally.metric.title} rises for "
             f"{'; '.join(first_few(changes, _MOST_NAMED, len(positions)))}.",
             remedy,
             voids,
@@ -165,6 +170,11 @@ def blind_spots(findings: Findings) -> Iterator[Alert]:
             )
         elif findings.impact and findings.impact.finding == "negligible":
             reason = "these counts do not tell the classes apart, and one may be rare"
+            remedy = (
+                "Before you decide, audit each class, with "
+                f"{argument('metric', 'false_negative_rate')} and "
+                f"{argument('metric', 'false_positive_rate')}."
+            )
     elif threshold is not None and not _LOPSIDED <= threshold <= 1 - _LOPSIDED:
         errors = "false negative", "false positive"
         worse, milder = errors if threshold < 0.5 else errors[::-1]
@@ -187,7 +197,7 @@ def placebos_as_good(findings: Findings) -> int:
     return int((shares @ np.nan_to_num(gains) >= real - 1e-9 * abs(real)).sum())
 
 
-def _placebos(findings: Findings) -> Iterator[Alert]:
+def placebo_doubts(findings: Findings) -> Iterator[Alert]:
     """Say when a gain or a loss is no more than shuffled attributes give."""
     placebo, gains = findings.placebo, findings.tally.placebo_gains
     if placebo is None or gains is None:
@@ -268,12 +278,13 @@ def _proxies(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
     known = [
         name for name, auc in provenance.predictability.items() if auc >= _REVEALED
     ]
-    if known and findings.impact and findings.impact.finding == "negligible":
+    impact = findings.impact if known else None
+    if impact and impact.finding in ("negligible", "undecided"):
         yield Alert(
             "the blind model's columns largely reveal an attribute",
             f"The blind model's columns largely reveal {quote(known)}. The finding "
-            "says that little is added to those columns, not that the attributes play "
-            "no part.",
+            "is about what is added to those columns: a small gain does not show that "
+            "the attributes play no part.",
         )
 
 
@@ -295,17 +306,27 @@ def _regrouped(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
 
 def _faults(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
     """Raise what is known to be wrong with the models or the batches."""
-    remedy = (
-        "Do not decide on this audit. Put right what the warning says, and repeat it."
-    )
-    if (
-        findings.impact
-        and findings.impact.finding == "negligible"
-        and not provenance.batches
-    ):
-        remedy = ""  # a model that ignores the attributes can well do without them
+    remedy = "Do not decide on this audit until that warning is put right or ruled out."
     for text, brief in provenance.warnings.items():
-        yield Alert(brief, text, remedy, voids=True)
+        impact = findings.impact if brief == IGNORING else None
+        stands = impact is not None and impact.finding == "negligible"
+        yield Alert(brief, text, "" if stands else remedy, voids=True)
+
+
+def _few_clusters(findings: Findings) -> Iterator[Alert]:
+    if (n_clusters := findings.tally.n_clusters) is None:
+        return
+    decided = np.isin(findings.status, ["certified", "refuted"])
+    decided |= findings.included & (findings.verdict == "certified")
+    if (flags := decided & (n_clusters < _FEW_CLUSTERS)).any():
+        brief = f"the result for {count(flags.sum(), 'group')} rests on few clusters"
+        yield Alert(
+            brief,
+            f"{brief.capitalize()}: {findings.name_groups(flags, _MOST_NAMED)}. Fewer "
+            f"than {_FEW_CLUSTERS} can all lean one way by chance, so it is wrong more "
+            f"often than {argument('alpha')} allows.",
+            "Before you decide, audit more clusters.",
+        )
 
 
 def list_alerts(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
@@ -319,10 +340,11 @@ def list_alerts(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
             voids=True,
         )
     yield from _faults(findings, provenance)
+    yield from _few_clusters(findings)
     yield from _unrefuted_harm(findings)
     yield from _rare_class_losses(findings)
     yield from blind_spots(findings)
-    yield from _placebos(findings)
+    yield from placebo_doubts(findings)
     yield from _wide_margin(findings)
     yield from _proxies(findings, provenance)
     yield from _regrouped(findings, provenance)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._audit.alerts import placebo_doubts
 from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.provenance import SOURCES, Provenance
 from sklearn_bop._data.columns import check_distinct, find_column
@@ -21,6 +22,11 @@ Parts = tuple[Findings, Provenance]
 _NO_PLACEBOS = (
     "The placebo check does not carry over to regrouped or added audits. To repeat it, "
     "audit these rows and groups with the auditor in one call."
+)
+_FAILED_PLACEBOS = (
+    "Before this audit was regrouped or added up, a gain or a loss in it could not be "
+    "told from those of shuffled attributes. To repeat the check, audit these rows and "
+    "groups with the auditor in one call."
 )
 _OTHER_MODELS = (
     "These batches were scored by different fitted models, so the running total is "
@@ -54,7 +60,7 @@ def coarsen(found: Findings, provenance: Provenance, positions: Sequence[int]) -
         }
     compared = provenance.compared or found.tally.attributes
     provenance = replace(
-        provenance.noting(*_on_placebos(found.tally)),
+        _without_placebos(provenance, found),
         fallback=fallback,
         compared=() if set(compared) == set(tally.attributes) else compared,
     )
@@ -91,13 +97,17 @@ def merge(first: Parts, second: Parts) -> Parts:
         models=tuple(dict.fromkeys([*mine.models, *theirs.models])),
         batches=mine.batches | theirs.batches,
     ).warning(doubts | mine.warnings | theirs.warnings)
-    dropped = _on_placebos(one.tally, other.tally)
-    provenance = provenance.noting(*mine.notes, *theirs.notes, *dropped)
+    provenance = provenance.noting(*mine.notes, *theirs.notes)
+    provenance = _without_placebos(provenance, one, other)
     return Findings.of(tally, one.question, provenance.fallback), provenance
 
 
-def _on_placebos(*tallies: Tally) -> list[str]:
-    return [_NO_PLACEBOS for tally in tallies if tally.placebo_gains is not None]
+def _without_placebos(provenance: Provenance, *parts: Findings) -> Provenance:
+    """Say that the parts' placebos are gone, and keep in sight a check that failed."""
+    if any(any(placebo_doubts(part)) for part in parts):
+        return provenance.warning({_FAILED_PLACEBOS: "a placebo check was not passed"})
+    checked = any(part.tally.placebo_gains is not None for part in parts)
+    return provenance.noting(_NO_PLACEBOS) if checked else provenance
 
 
 def _doubts(mine: Provenance, theirs: Provenance) -> dict[str, str]:

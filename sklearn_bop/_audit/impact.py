@@ -76,6 +76,9 @@ def bound_impact(
     overall = choose_method(whole, question.sequential)
     low, high = (float(overall.bounds(alpha, lower)[0]) for lower in (True, False))
     harm, benefit = method.max_harm(alpha, 1), method.max_harm(alpha, -1)
+    if overall.obstacles[0]:
+        # These bounds are then the metric's range, and say less than the others.
+        low, high = max(low, -harm), min(high, benefit)
     margin = question.margin
     if margin is None:
         margin = _MARGIN * abs(whole.blind_loss)

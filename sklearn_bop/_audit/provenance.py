@@ -9,6 +9,8 @@ from sklearn_bop._version import __version__
 # In rising order of doubt: the sum of two audits takes the later one.
 Source = Literal["held_out", "predictions", "out_of_fold", "training_rows"]
 SOURCES: tuple[Source, ...] = get_args(Source)
+# The one warning under which a negligible finding stands.
+IGNORING = "the personalized model ignores the attributes"
 
 
 @dataclass(frozen=True)

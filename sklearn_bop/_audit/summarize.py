@@ -74,6 +74,7 @@ def summarize(found: Findings, provenance: Provenance) -> Summary:
         harmed=found.harmed[order],
         harmed_excluded=found.harmed_excluded[order],
         rare_loss=rare_loss,
+        fallback=found.fallback[order],
         error_rates=_error_rates(found),
         placebos=placebos,
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sklearn_bop import Audit
 from sklearn_bop._audit import alerts
 from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.provenance import IGNORING
 from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._cli import console
 from sklearn_bop._cli.flags import FINDINGS
@@ -63,6 +64,7 @@ def _by_finding(audit: Audit, wanted: str, raised: list[Alert]) -> tuple[bool, s
     if impact.finding == wanted == "negligible":
         objections = [alert.brief for alert in alerts.blind_spots(findings)]
         objections += _against_dropping(findings, impact.margin)
+        objections += [b for b in audit._provenance.warnings.values() if b != IGNORING]
     elif impact.finding == wanted:
         # Net benefit weighs a rare class already, at the user's own threshold.
         weighed = findings.tally.metric.needs_threshold

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.audit import warn_of_hidden_harm
 from sklearn_bop._audit.predictions import audit_tally
-from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._audit.provenance import IGNORING, Provenance
 from sklearn_bop._audit.question import Question
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.groups import Groups
@@ -123,8 +123,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
             warn(auditor._ignoring)
         tally, provenance = self._compare(X, y, request)
         if auditor._ignoring:
-            brief = "the personalized model ignores the attributes"
-            provenance = provenance.warning({auditor._ignoring: brief})
+            provenance = provenance.warning({auditor._ignoring: IGNORING})
         if question.sequential:
             twins = auditor.blind_estimator_[-1], auditor.personalized_estimator_[-1]
             digest = self._record.fingerprint or fingerprint_of_state(twins)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._audit import Audit
+from sklearn_bop._audit.alerts import rare_losses
 from sklearn_bop._data.values import Key
 from sklearn_bop._pickles import Stored
 from sklearn_bop._text import align, bullets, fill, quote
@@ -44,11 +45,7 @@ def disclose(audit: Audit, personalized: Collection[Key]) -> DisclosureTable:
     kept = "group", "n", "gain", "gain_low", "gain_high", "status"
     table = DisclosureTable({name: columns[name] for name in kept})
     models = ["personalized" if k in served else "blind" for k in columns["group"]]
-    beyond = columns.get("beyond_placebo", [True] * len(models))
-    answers = [
-        _answer(status, audit.epsilon, flag)
-        for status, flag in zip(columns["status"], beyond, strict=True)
-    ]
+    answers = _answers(audit)
     table["served"] = np.array(models, dtype=object)
     table["answer"] = np.array(answers, dtype=object)
     table.labels, table.approximate = audit.group_labels, audit.approximate
@@ -66,6 +63,23 @@ def _basis(audit: Audit) -> str:
         f"{basis}, for these two fitted models. A useless attribute can get a Yes or a "
         "No too; the auditor's n_placebos=19 checks that."
     )
+
+
+def _answers(audit: Audit) -> list[str]:
+    """Answer each group, and withhold or qualify what the audit's warnings undo."""
+    findings, columns = audit._findings, audit.by_group
+    beyond = columns.get("beyond_placebo", [True] * len(columns["status"]))
+    losing = rare_losses(findings).values()
+    answers = []
+    for i, status, flag in zip(findings.order, columns["status"], beyond, strict=True):
+        answer = _answer(status, audit.epsilon, flag)
+        if not answer.startswith("We cannot tell"):
+            if audit._provenance.warnings:
+                answer = "We cannot tell: see below"
+            elif any(flags[i] for flags in losing):
+                answer += ", but more cases of a rare class are missed"
+        answers.append(answer)
+    return answers
 
 
 def _answer(status: str, epsilon: float, beyond_placebo: bool) -> str:

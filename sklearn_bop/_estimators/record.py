@@ -24,6 +24,13 @@ UNCLUSTERED = (
     "but this audit assumes independent rows. Pass clusters to the audit; "
     "for AUC, which cannot take them, audit one row per unit."
 )
+# The caveats that undo the guarantee, by their first words, which is all that a stored
+# model keeps of their kind; and a few words for each.
+_GRAVE = {
+    UNCLUSTERED: "fit had clusters, but this audit has none",
+    "cv puts rows of one cluster on both sides": "cv splits clusters",
+    "The models were trained with an offset": "the predictions lack their offset",
+}
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,16 @@ class FitRecord(Stored):
         own = [note for note in self.notes if not _is_answered(note, design)]
         if self.clustered and not design.clustered:
             own.insert(0, UNCLUSTERED)
-        return Provenance(
+        provenance = Provenance(
             source, compared=self.compared, predictability=self.predictability or {}
         ).noting(*notes, *own)
+        grave = {
+            note: brief
+            for note in provenance.notes
+            for start, brief in _GRAVE.items()
+            if note.startswith(start)
+        }
+        return provenance.warning(grave)
 
     def source(self, X: Any, y: Column) -> Source:
         """Tell held-out rows from training rows, and warn of the latter."""
@@ -98,7 +112,6 @@ class FitRecord(Stored):
 
 def _is_answered(note: str, design: Design) -> bool:
     """Tell a caveat about training that an audit's weights or clusters make untrue."""
-    # By their words, since that is all that a stored model keeps of them.
     if note.startswith("Sample weights were used to train"):
         return design.weighted
     return design.clustered and note.startswith("fit was given groups=")

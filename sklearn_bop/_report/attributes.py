@@ -90,6 +90,11 @@ class Row:
         return found
 
     @property
+    def voided(self) -> bool:
+        """Whether a warning keeps the result from being credited to the attribute."""
+        return any(alert.voids for alert in self.alerts)
+
+    @property
     def briefs(self) -> list[str]:
         """The alerts in a few words each."""
         return [alert.brief for alert in self.alerts]
@@ -151,7 +156,8 @@ class AttributeReport:
         """Sort the attributes by finding, or by verdict."""
         kinds = defaultdict(list)
         for row in self.singles:
-            kinds[row.finding or row.shown.verdict].append(row)
+            void = row.voided and row.finding in ("helps_on_average", "harms_some")
+            kinds["in doubt" if void else row.finding or row.shown.verdict].append(row)
         parts = []
         for kind, rows in kinds.items():
             one = len(rows) == 1
@@ -251,7 +257,7 @@ class AttributeReport:
             f"{row.name} adds {self._at_least(row)}"
             for row in self.singles
             if row.finding not in (None, "negligible") and row.interval[0] > 0
-            if not any(alert.voids for alert in row.alerts)
+            if not row.voided
         ]
         if gains:
             yield Fact("Useful", f"Overall, {facts.listed(gains)}.")
@@ -288,6 +294,18 @@ class AttributeReport:
             )
             yield Fact("Alone", text, changes)
 
+    def _without_negligible(self) -> Iterator[str]:
+        yield "No attribute is shown to be negligible."
+        if doubted := [row for row in self.singles if row.voided]:
+            yield f"Do not judge {_names(doubted)} by this table: see the warnings."
+        for finding, text in {
+            "harms_some": "For who is harmed by {}, read the attribute's own audit.",
+            "helps_on_average": "On average, the data support reading {}.",
+            "undecided": "More rows may decide on {}.",
+        }.items():
+            if rows := [row for row in self.having(finding) if not row.voided]:
+                yield text.format(_names(rows))
+
     def _next(self) -> Fact:
         first, negligible = self.summary, self.having("negligible")
         if first.source == "training_rows":
@@ -302,11 +320,7 @@ class AttributeReport:
                 f"{argument('metric', 'net_benefit')}.",
             )
         if not negligible:
-            return Fact(
-                "Next",
-                "No attribute is shown to be negligible. Read the own audit of one "
-                "that harms some groups; an undecided one needs more rows.",
-            )
+            return Fact("Next", " ".join(self._without_negligible()))
         names, code = _names(negligible), ""
         qualified = filter(None, [*negligible, self.together])
         alerts = [alert for row in qualified for alert in row.alerts]

@@ -55,8 +55,12 @@ def _advise(summary: Summary) -> str | None:
     """Say which model the data support, if they support either."""
     impact, gaining = summary.impact, summary.passing & (summary.epsilon >= 0)
     finding = impact.finding if impact else None
+    worse = impact is not None and impact.gain_interval[1] < 0
     if finding == "negligible":
-        text = "Use the blind model: the attributes add too little to matter here."
+        text = "Use the blind model: the attributes add too little to matter here"
+        if worse or summary.harmed.any():
+            text += f", and do harm {'overall' if worse else 'to some groups'}"
+        text += "."
         if (winners := summary.passing & (summary.low > impact.margin)).any():
             text += (
                 f" But first weigh the {count(winners.sum(), 'small group')} shown to "
@@ -64,7 +68,7 @@ def _advise(summary: Summary) -> str | None:
                 f"{summary.labels.few(summary.largest(winners))}."
             )
         return text
-    if impact and impact.gain_interval[1] < 0:
+    if worse:
         return "Use the blind model, or mend the personalized one: it is worse overall."
     if summary.harmed.any() or (summary.epsilon <= 0 and summary.failing.any()):
         return (
@@ -78,12 +82,15 @@ def _advise(summary: Summary) -> str | None:
         )
     if gaining.all():
         return "The data support the personalized model for every group."
+    if summary.fallback.any() and (gaining | summary.fallback).all():
+        return "The data support personalizing for each group that this model does."
     if finding == "helps_on_average":
         text = "The data support the personalized model on average"
         if summary.passing.all():
             return f"{text}. A group may still lose, up to the limit that you set."
+        unproven = ~(summary.passing | summary.fallback)
         return (
-            f"{text}, but do not vouch for {summary.share_of(~summary.passing)}, and "
+            f"{text}, but do not vouch for {summary.share_of(unproven)}, and "
             "an average can hide a small group's loss. If that matters, "
             f"{_selectively('that pass')}."
         )

@@ -88,6 +88,8 @@ class Summary:
         The groups that are shown to lose, whatever their status.
     rare_loss : ndarray of bool
         The groups that are not refuted, yet are shown to lose on a rare class.
+    fallback : ndarray of bool
+        The groups that a selective model serves with the blind twin.
     obstacles : ndarray of str
         Why the method cannot judge a group: a key such as "rows", or else "".
     """
@@ -136,6 +138,7 @@ class Summary:
     harmed: Flags
     harmed_excluded: Flags
     rare_loss: Flags
+    fallback: Flags
     error_rates: Sequence[ErrorRate]
     placebos: Placebos | None
 

@@ -84,7 +84,10 @@ def _finding_reason(summary: Summary) -> str:
     impact, units = summary.impact, summary.units
     low, high = impact.gain_interval
     if impact.finding == "negligible":
-        return f"by {summary.metric}, the benefit is within the margin"
+        text = f"by {summary.metric}, the benefit is within the margin"
+        if high < 0:
+            text += f", and the overall loss is at least {units.size(units.high(high))}"
+        return text
     if impact.finding == "harms_some":
         return f"{summary.extent(summary.harmed)} {_be(summary.harmed.sum())} harmed"
     if high < 0:
@@ -94,6 +97,8 @@ def _finding_reason(summary: Summary) -> str:
     gain = f"the overall gain is at least {units.size(units.low(low))}"
     if impact.finding == "helps_on_average":
         return f"{gain}, and the harm is within the margin"
+    if summary.passing.all() and summary.epsilon >= 0:
+        return f"{gain}; the bound on harm is too wide to add to the verdict"
     return f"{gain}, but the harm may exceed the margin"
 
 

@@ -55,7 +55,7 @@ class Proxies:
         rows = _common(codes)
         if not rows.any():
             rows, codes = ~rows, np.zeros_like(codes)
-        bins = _cut(self.ranks[:, rows], min(_FINE, rows.sum() // _EVIDENCE + 1))
+        bins = _cut(self.ranks[:, rows], _n_bins(rows.sum()))
         return bins, compress(codes[rows], codes.max() + 1)[0]
 
     def near_copies(self) -> dict[int, list[str]]:
@@ -103,6 +103,11 @@ class Proxies:
         return scores
 
 
+def _n_bins(n_rows: int) -> int:
+    """Return the number of bins for values, which is also the gaps' bin."""
+    return min(_FINE, n_rows // _EVIDENCE + 1)
+
+
 def _common(codes: Codes) -> NDArray[np.bool_]:
     """Flag the rows of groups that are large enough to show a pattern and matter."""
     return np.bincount(codes)[codes] >= max(_EVIDENCE, len(codes) / 200)
@@ -136,16 +141,29 @@ def _cut(ranks: NDArray[np.float32], n_bins: int) -> NDArray[np.uint8]:
     return (ranks * n_bins).astype(np.uint8)
 
 
-def _residuals(bins: NDArray[np.uint8], codes: Codes) -> Iterator[NDArray[np.float64]]:
-    """Yield tables of bins by groups, scaled as in correspondence analysis."""
-    width, sizes = int(bins.max(initial=0)) + 1, np.bincount(codes)
+def _tables(bins: NDArray[np.uint8], codes: Codes) -> Iterator[NDArray[np.intp]]:
+    """Count the rows by bin and group, for a few columns at a time."""
+    width, n_groups = int(bins.max(initial=0)) + 1, codes.max() + 1
     for part in np.array_split(bins, len(bins) // 64 + 1):
-        cells = (part + width * np.arange(len(part))[:, None]) * len(sizes) + codes
-        table = np.bincount(cells.ravel(), minlength=len(part) * width * len(sizes))
-        table = table.reshape(len(part), width, len(sizes))
-        totals = table.sum(axis=2, keepdims=True)
-        excess = table - totals * (sizes / len(codes))
-        yield excess / np.sqrt(np.maximum(totals * sizes, 1))
+        cells = (part + width * np.arange(len(part))[:, None]) * n_groups + codes
+        table = np.bincount(cells.ravel(), minlength=len(part) * width * n_groups)
+        yield table.reshape(len(part), width, n_groups)
+
+
+def _residuals(tables: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Scale tables as in correspondence analysis."""
+    sizes = tables.sum(axis=1, keepdims=True)
+    product = tables.sum(axis=2, keepdims=True) * sizes
+    excess = tables - product / np.maximum(sizes.sum(axis=2, keepdims=True), 1)
+    return np.asarray(excess / np.sqrt(np.maximum(product, 1)))
+
+
+def _correlated(tables: NDArray[np.intp]) -> NDArray[np.bool_]:
+    residuals = _residuals(tables)
+    # The norm bounds the largest singular value, and mostly saves finding it.
+    high = (residuals**2).sum(axis=(1, 2)) >= _NEAR_COPY**2
+    high[high] = np.linalg.svd(residuals[high], compute_uv=False)[:, 0] >= _NEAR_COPY
+    return np.asarray(high)
 
 
 def _splits_groups(bins: NDArray[np.uint8], codes: Codes) -> NDArray[np.bool_]:
@@ -153,12 +171,15 @@ def _splits_groups(bins: NDArray[np.uint8], codes: Codes) -> NDArray[np.bool_]:
 
     It is 1 if some of a column's values occur in some groups, and those groups have
     no others: so for a copy, a coarser or finer coding, or gaps in just one group.
+    A column that is mostly filled is also tried without its gaps.
     """
-    flags = []
-    for tables in _residuals(bins, codes):
-        # The norm bounds the largest singular value, and mostly saves finding it.
-        high = (tables**2).sum(axis=(1, 2)) >= _NEAR_COPY**2
-        high[high] = np.linalg.svd(tables[high], compute_uv=False)[:, 0] >= _NEAR_COPY
+    flags, gap = [], _n_bins(len(codes))
+    for tables in _tables(bins, codes):
+        high, gaps = _correlated(tables), tables[:, gap:].sum(axis=(1, 2))
+        if (again := (gaps > 0) & (gaps <= len(codes) / 2)).any():
+            filled = tables[again, :gap]
+            filled *= filled.sum(axis=1, keepdims=True) >= _EVIDENCE
+            high[again] |= _correlated(filled)
         flags.append(high)
     return np.concatenate(flags)
 
@@ -167,7 +188,7 @@ def _inertia(
     bins: NDArray[np.uint8], codes: Codes
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return each column's chi-squared per row, and what it is if the groups fix it."""
-    shared = [(tables**2).sum(axis=(1, 2)) for tables in _residuals(bins, codes)]
+    shared = [(_residuals(t) ** 2).sum(axis=(1, 2)) for t in _tables(bins, codes)]
     return np.concatenate(shared), np.count_nonzero(np.diff(np.sort(bins)), axis=1)
 
 

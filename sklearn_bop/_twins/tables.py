@@ -241,6 +241,17 @@ def read_column(X: Any, position: int) -> Column:
     return nw.from_native(column, series_only=True) if is_frame(X) else column  # type: ignore[no-any-return]
 
 
+def holds_text(X: Any, positions: Sequence[int]) -> bool:
+    """Tell whether any of these columns has strings, and not as categories."""
+    for column in (read_column(X, position) for position in positions):
+        if isinstance(column, nw.Series):
+            if column.dtype == nw.String:
+                return True
+        elif column.dtype.kind in "OU" and any(isinstance(v, str) for v in column):
+            return True
+    return False
+
+
 def as_numbers(X: Any, positions: Sequence[int]) -> NDArray[np.float64]:
     """Copy columns as floats, with NaN for a gap.
 

@@ -34,7 +34,13 @@ from sklearn_bop._twins.pipelines import (
     refuse_frozen_steps,
     remove_constants,
 )
-from sklearn_bop._twins.tables import Layout, Positions, as_table, measurements
+from sklearn_bop._twins.tables import (
+    Layout,
+    Positions,
+    as_table,
+    holds_text,
+    measurements,
+)
 from sklearn_bop._twins.views import (
     AllColumns,
     EncodeAttributes,
@@ -159,11 +165,12 @@ def make_trainer(
     elif blinding == "drop" and not separate:
         _check_movable(_column_aware(own), "blinding='drop'", "Pass a blind_estimator")
 
+    text = holds_text(X, layout.positions)
     if group_encoding == "decoupled":
         encoding, how = "decoupled", "constant" if _column_aware(own) else blinding
         personalized = _validating(_hide(own, how, layout, X)[0], own, X, y)
     else:
-        encoding, view = _encoder(group_encoding, own, layout, groups)
+        encoding, view = _encoder(group_encoding, own, layout, groups, text)
         personalized = replace(own, view=view)
     blind, safe = _blind_twin(
         other, own, blinding, group_encoding, layout, hidden, X, y
@@ -213,6 +220,7 @@ def _blind_twin(
     if not shown.attributes:
         return blind, safe
     groups, view = shown.groups(X), blind.view
+    text = holds_text(X, layout.positions)
     if encoding == "decoupled":
         # Each model sees no attribute, so the hidden ones may as well be constant.
         model = DecoupledModel(blind.model, view, shown)
@@ -221,7 +229,7 @@ def _blind_twin(
         shown = replace(
             shown, positions=tuple(map(view.positions.index, shown.positions))
         )
-    _, encoder = _encoder(encoding, given, shown, groups)
+    _, encoder = _encoder(encoding, given, shown, groups, text)
     if isinstance(encoder, EncodeAttributes) and (encoder.one_hot or encoder.fill):
         view = Pipeline([("hide", view), ("encode", encoder)])
     return replace(blind, view=view), safe
@@ -263,16 +271,22 @@ def _validating(one: Untrained, own: Untrained, X: Any, y: Any) -> Untrained:
 
 
 def _encoder(
-    encoding: str, one: Untrained, layout: Layout, groups: Groups
+    encoding: str, one: Untrained, layout: Layout, groups: Groups, text: bool
 ) -> tuple[str, AllColumns]:
-    """Resolve `group_encoding`, and return it with the view that does it."""
+    """Resolve `group_encoding`, and return it with the view that does it.
+
+    `text` says that an attribute is text, which no plain model reads as it is.
+    """
     model, cause = one.model, _column_aware(one)
     validation = with_role(model, one.params, "validation")
+    for name in set(validation).difference(raw_validation(model, one.params)):
+        cause = f"the fit parameter {name!r}"
     if encoding in ("onehot", "intersectional"):
-        for name in set(validation).difference(raw_validation(model, one.params)):
-            cause = f"the fit parameter {name!r}"
         _check_movable(cause, f"group_encoding={encoding!r}", "Encode them in it")
-    elif encoding == "passthrough" or cause or validation or encodes_text(model):
+    elif encoding == "passthrough" or cause or encodes_text(model):
+        return "passthrough", AllColumns()
+    elif validation and not text:
+        # Boosted models read categories themselves, and the sets were made for that.
         return "passthrough", AllColumns()
     names = layout.attributes
     fill: list[str] = []

@@ -77,3 +77,12 @@ def test_an_alert_is_printed_whole(save, audit):
     result = audit(path, "--require", "not-refuted")
     assert f"warning: {result.audit.caveats[0]}" in result.err
     assert "--metric net_benefit" in result.err
+
+
+def test_a_batch_added_twice_is_not_negligible(save, audit, tmp_path):
+    path, stored = save(rows(a=LEVEL | {"101": 9, "110": 9})), tmp_path / "first.json"
+    flags = "--sequential", "--margin", "0.05", "--require", "negligible"
+    assert audit(path, *flags, "--output", stored).status == 0
+    result = audit(path, *flags, "--previous", stored)
+    assert result.status == 1
+    assert "added twice" in result.err.splitlines()[-1]

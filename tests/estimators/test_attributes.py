@@ -10,6 +10,7 @@ from huggingface_hub import ModelCard
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectPercentile
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -291,3 +292,18 @@ def test_names_stay_text():
 def test_refusals_come_before_training(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         run(n=50, **arguments)
+
+
+@pytest.mark.filterwarnings("ignore:The personalized model is ignoring")
+def test_a_gain_that_is_not_the_attributes_is_not_credited_to_it():
+    # With one more column, the selector keeps one more real feature.
+    model = make_pipeline(SelectPercentile(percentile=50), LogisticRegression())
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(6000, 3)), columns=list("abc"))
+    y = X.sum(axis=1) > 0
+    X["coin"] = rng.integers(2, size=6000)
+    auditor = PersonalizationAuditor(model, group_features=["coin"])
+    audits = audit_attributes(auditor, X[::2], y[::2], X[1::2], y[1::2])
+    assert audits["coin"].impact.finding == "helps_on_average"
+    assert "coin is in doubt" in words(audits)
+    assert "Do not judge coin by this table" in words(audits)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectPercentile
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -75,6 +76,35 @@ def test_a_coin_flip_is_certified_but_gets_no_credit():
     assert set(selective.disclosure_table()["answer"]) == {
         "We cannot tell: it could be luck in training"
     }
+
+
+def test_a_failed_check_outlasts_adding_and_regrouping():
+    # With more columns, each split of the forest has more to choose from.
+    forest = RandomForestClassifier(25, max_depth=3)
+    fitted = PersonalizationAuditor(
+        forest, group_features=[0], metric="log_loss", n_placebos=19, random_state=0
+    )
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(2, size=4500), rng.normal(size=(4500, 3))]
+    y = X[:, 1] + rng.normal(size=4500) / 2 > 0
+    fitted.fit(X[::3], y[::3])
+    one, other = (fitted.audit(X[i::3], y[i::3]) for i in (1, 2))
+    assert "Shuffled attributes can do as well" in str(one)
+    for audit in (one + other, one.by("x0")):
+        report = str(Audit.from_json(audit.to_json()))
+        assert audit.verdict == "certified"
+        assert "WARNING: Before this audit was regrouped" in report
+        assert "The data support" not in report
+
+
+@pytest.mark.filterwarnings("ignore:The personalized model is ignoring")
+def test_nobody_is_told_yes_by_a_model_that_ignores_them():
+    model = make_pipeline(SelectPercentile(percentile=50), GaussianNB())
+    fitted = PersonalizationAuditor(model, group_features=[0, 1])
+    frozen = FrozenEstimator(fitted.fit(*coin_flips(500, 0)))
+    table = SelectivePersonalizer(frozen).fit(*coin_flips(8000, 1)).disclosure_table()
+    assert set(table["status"]) == {"certified"}
+    assert set(table["answer"]) == {"We cannot tell: see below"}
 
 
 def test_real_gains_and_harm_are_beyond_the_placebos(auditor):

@@ -126,13 +126,16 @@ def test_warns_of_a_cluster_on_both_sides(auditor, train, name):
     with pytest.warns(AuditWarning, match="on both sides"):
         fitted = auditor(cv=KFold(2)).fit(*train, **{name: CLUSTERS})
     assert says(fitted.audit(), "on both sides")
+    assert "WARNING: cv puts rows of one cluster" in str(fitted.audit())
 
 
 def test_an_audit_that_ignores_known_clusters_says_so(auditor, train, test):
     fitted = auditor(cv=GroupKFold(2), metric="roc_auc").fit(*train, groups=CLUSTERS)
     for rows in ((), test):
         with pytest.warns(AuditWarning, match="assumes independent rows"):
-            assert says(fitted.audit(*rows), "assumes independent rows")
+            audit = fitted.audit(*rows)
+        assert says(audit, "assumes independent rows")
+        assert "Do not decide on this audit" in str(audit)
     assert not says(fitted.audit(metric="brier"), "assumes independent rows")
     clustered = fitted.audit(*test, metric="brier", clusters=CLUSTERS)
     assert not says(clustered, "assumes independent rows")

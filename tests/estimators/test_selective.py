@@ -189,3 +189,21 @@ def test_warns_of_a_respelt_value_as_the_auditor_does(frozen):
     model, (X, y) = SelectivePersonalizer(frozen).fit(*DECIDE), FRESH
     with pytest.warns(AuditWarning, match="holds 'Male', but fit saw 'male'"):
         audit_estimator(model, X.replace({"sex": {"male": "Male"}}), y)
+
+
+def test_a_yes_says_when_rare_cases_are_missed():
+    # The blind model flags those with x = 1; the other knows that few in "a" are ill.
+    cells = {("a", 1, 1): 60, ("a", 1, 0): 200, ("a", 0, 0): 740}
+    cells |= {("b", 1, 1): 400, ("b", 1, 0): 20, ("b", 0, 0): 580}
+    rows = pd.DataFrame([k for k, n in cells.items() for _ in range(n)])
+    X, y = pd.DataFrame({"g": rows[0] == "a", "x": rows[1]}), rows[2]
+    blind, own = (
+        FrozenEstimator(DecisionTreeClassifier().fit(table, y))
+        for table in (X[["x"]], X)
+    )
+    auditor = PersonalizationAuditor(own, blind_estimator=blind, group_features=["g"])
+    model = SelectivePersonalizer(FrozenEstimator(auditor.fit(X, y))).fit(X, y)
+    assert list(model.disclosure_table()["answer"]) == [
+        "We cannot tell",
+        "Yes, but more cases of a rare class are missed",
+    ]

@@ -140,3 +140,26 @@ def test_credit_or_blame_without_placebos_says_how_to_check(counted, read):
     assert "n_placebos=19" in read(counted({"a": LOSES}))
     assert "n_placebos=99" in read(counted({"a": LOSES}, alpha=0.01))
     assert sentence not in read(counted({"a": LEVEL}))
+
+
+def test_harm_is_not_passed_off_as_too_little_to_matter(counted):
+    audit = counted({"a": (5000, 10, 600), "b": (5000, 20, 20)}, margin=0.01)
+    assert audit.impact.finding == "negligible"
+    assert "the overall loss is at least" in fact(audit, "Finding")
+    assert "do harm overall" in fact(audit, "Next")
+
+
+def test_a_selective_model_is_not_told_to_become_one(counted):
+    audit = counted({"a": GAINS, "b": (1000, 0, 0)}, fallback=["b"])
+    assert fact(audit, "Next") == (
+        "The data support personalizing for each group that this model does."
+    )
+
+
+def test_the_overall_interval_is_no_wider_than_harm_and_benefit():
+    y, risk = np.arange(2000) % 2, np.full(2000, 0.4)
+    impact = audit_predictions(
+        y, risk, risk, group_features=y * 0, metric="brier"
+    ).impact
+    assert impact.gain_interval == (-impact.max_harm, impact.max_benefit)
+    assert impact.max_harm < 0.01

@@ -236,3 +236,18 @@ def test_clusters_effective_sizes_and_their_conditions(read):
     assert f"a 250 {effective:.0f} 60.0% to 60.0%" in text
     assert "clusters are independent" in text
     assert "rows are independent" not in text
+
+
+@pytest.mark.parametrize("n_clusters", [7, 8])
+def test_a_result_from_few_clusters(n_clusters):
+    clusters = np.random.default_rng(0).integers(n_clusters, size=1120)
+    cells = {(1, 0, 1): 280, (1, 1, 1): 280, (0, 0, 0): 560}
+    audit = decided({"a": cells}, clusters=clusters)
+    assert audit.verdict == "certified"
+    assert ("rests on few clusters" in str(audit)) is (n_clusters < 8)
+
+
+def test_a_class_that_is_rare_in_one_group_is_not_called_rare_overall(read):
+    common = {(1, 0, 1): 200, (1, 1, 1): 700, (0, 0, 0): 100}
+    audit = decided({"unflagged": UNFLAGGED, "common": common})
+    assert "class 1 (rare there, though not overall)" in read(audit)

@@ -118,7 +118,7 @@ def test_categories_of_catboost(auditor, train, test):
         auditor(catboost(cat_features=names)).fit(*train)
     fitted = auditor(catboost(cat_features=tuple(names))).fit(*train)
     # CatBoost grows other trees when it has a categorical column, even a constant one.
-    assert "held constant" in fitted.audit(*test).caveats[0]
+    assert "held constant" in " ".join(fitted.audit(*test).caveats)
 
 
 def test_a_randomized_prediction_is_no_sign_of_reading_the_attributes(auditor):
@@ -168,4 +168,5 @@ BOOSTING = HistGradientBoostingClassifier(max_iter=5, monotonic_cst=[0] * 5)
     ],
 )
 def test_trees_that_sample_columns_feel_a_constant_one(auditor, model):
-    assert "held constant" in auditor(model, [0, 1]).fit(A, b).audit(*NEW).caveats[0]
+    caveats = auditor(model, [0, 1]).fit(A, b).audit(*NEW).caveats
+    assert "held constant" in " ".join(caveats)

@@ -106,6 +106,22 @@ def test_early_stopping_behind_other_steps(steps, by_hand):
     check_blind_twin("XGBoost", steps, by_hand)
 
 
+@pytest.mark.parametrize("booster", BOOSTERS)
+def test_early_stopping_with_an_attribute_of_text(booster):
+    model, params = BOOSTERS[booster]
+    train, valid, new = (t.assign(g=t.g.map("g{}".format)) for t in (X, V, NEW[0]))
+    fitted = auditor(model).fit(train, y, eval_set=[(valid, v)], **params)
+    assert fitted.group_encoding_ == "onehot"
+    plain = [t.drop(columns="g") for t in (X, V, NEW[0])]
+    by_hand = clone(model).fit(plain[0], y, eval_set=[(plain[1], v)], **params)
+    assert_allclose(
+        fitted.blind_estimator_.predict_proba(new), by_hand.predict_proba(plain[2])
+    )
+    explicit = auditor(model, group_encoding="onehot")
+    explicit.fit(X, y, eval_set=[(V, v)], **params)
+    assert_allclose(fitted.predict_proba(new), explicit.predict_proba(NEW[0]))
+
+
 def test_early_stopping_within_a_search():
     def wrap(model):
         return GridSearchCV(model, {"m__max_depth": [3]}, cv=2)
@@ -162,6 +178,7 @@ def test_parameters_that_void_the_comparison(model, params, message):
     with pytest.warns(AuditWarning, match=message):
         fitted = auditor(model).fit(X, y, **params)
     assert any(message in caveat for caveat in fitted.audit(*NEW).caveats)
+    assert ("Do not decide" in str(fitted.audit(*NEW))) is ("offset" in message)
 
 
 def test_weights_for_a_searchs_scorer_under_an_alias():

@@ -37,6 +37,15 @@ def test_names_a_near_copy(auditor, copy):
         auditor(model, ["g"]).fit(X.assign(other=copy), X.u + X.g > 1)
 
 
+@pytest.mark.parametrize("gaps", [0.1, 0.3, 0.45])
+def test_gaps_hide_no_copy_and_make_none(gaps):
+    rng = np.random.default_rng(0)
+    g = rng.integers(2, size=2000)
+    columns = np.c_[g, rng.integers(50, size=(2000, 40)), rng.normal(size=(2000, 40))]
+    columns[rng.random(columns.shape) < gaps] = np.nan
+    assert proxies(np.c_[g, columns], [0]).near_copies() == {1: ["x0"]}
+
+
 @pytest.mark.parametrize("n", [150, 200, 400, 5000])
 @pytest.mark.parametrize("width", [1, 5])
 def test_bands_of_an_attribute_with_many_small_groups_are_a_copy(n, width):
