@@ -1,4 +1,4 @@
-"""Measure speed and memory against peers, and print the table of docs/speed.md.
+"""Measure speed and memory against peers, and print the figures of docs/speed.md.
 
 Usage: python benchmarks/speed.py [FOLDER] [--only ROW ...]
 

@@ -37,8 +37,10 @@ def count_repeats(
     if weights is not None:
         given["w"] = nw.new_series("w", weights, backend=series["c0"].implementation)
         w = nw.col("w")
-        powers = (w > 0), w, w * w, w * w * w
-        sums += [power.sum().alias(f"w{k}") for k, power in enumerate(powers)]
+        # Each sum costs a tenth of the time, and most samples have no weight of 0.
+        counted = nw.len() if weights.min() > 0 else (w > 0).sum()
+        powers = counted, w.sum(), (w * w).sum(), (w * w * w).sum()
+        sums += [power.alias(f"w{k}") for k, power in enumerate(powers)]
     table = nw.from_dict(given).lazy().group_by(*series).agg(sums).collect()
     found = (table.get_column(name) for name in table.columns)
     truth = next(found)
