@@ -1,5 +1,6 @@
 """Tell what each parameter of `fit` does, and give each twin its own validation set."""
 
+import math
 from collections.abc import Callable, Mapping, Sized
 from functools import partial
 from typing import Any, Literal
@@ -232,7 +233,7 @@ def _find_columns(table: Any, source: Any) -> dict[int, int] | None:
         """Return a few sums that tell columns apart, and each column's rounding."""
         X = X.astype(float) if sparse.issparse(X) else as_numbers(X, range(X.shape[1]))
         cells = X.data if sparse.issparse(X) else X
-        np.nan_to_num(cells, copy=False, nan=-np.pi, posinf=np.e, neginf=-np.e)
+        np.nan_to_num(cells, copy=False, nan=-math.pi, posinf=math.e, neginf=-math.e)
         return X.T @ probes, 1e-12 * np.asarray(abs(X).sum(axis=0)).ravel()
 
     (wanted, rounding), (offered, _) = project(table), project(source)
