@@ -15,8 +15,11 @@ html_title = project
 
 default_role = "literal"
 myst_heading_anchors = 3
-# scikit-learn generates the excluded method, with links into its own manual.
-autodoc_default_options = {"members": True, "exclude-members": "set_score_request"}
+# scikit-learn generates the excluded methods, with links into its own manual.
+autodoc_default_options = {
+    "members": True,
+    "exclude-members": "set_fit_request, set_score_request",
+}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
