@@ -113,13 +113,16 @@ def check_pos_label(pos_label: Any, classes: list[Value]) -> Value:
     )
 
 
-def check_binary(classes: list[Value], metric: str) -> None:
+def check_binary(
+    classes: list[Value],
+    metric: str,
+    remedy: str = "Use another metric, or recode the labels as one class and the rest.",
+) -> None:
     """Refuse more than two classes."""
     if len(classes) > 2:
         raise ValueError(
             f"{argument('metric', metric)} needs two classes here, "
-            f"but there are {len(classes)}: {quote(classes)}. Use another metric, "
-            "or recode the labels as one class and the rest."
+            f"but there are {len(classes)}: {quote(classes)}. {remedy}"
         )
 
 
@@ -137,12 +140,8 @@ def positive_class(classes: list[Value], pos_label: Any, metric: str) -> Value:
 
 def check_one_probability(classes: list[Value], metric: str) -> None:
     """Refuse a single column of probabilities for more than two classes."""
-    if len(classes) > 2:
-        raise ValueError(
-            f"{argument('metric', metric)} needs two classes here, but there are "
-            f"{len(classes)}: {quote(classes)}. With more, pass one column of "
-            "probabilities per class."
-        )
+    remedy = "With more, pass one column of probabilities per class."
+    check_binary(classes, metric, remedy)
 
 
 def class_columns(
