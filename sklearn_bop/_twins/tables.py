@@ -241,9 +241,9 @@ def read_column(X: Any, position: int) -> Column:
     return nw.from_native(column, series_only=True) if is_frame(X) else column  # type: ignore[no-any-return]
 
 
-def holds_text(X: Any, positions: Sequence[int]) -> bool:
+def holds_text(columns: Iterable[Column]) -> bool:
     """Tell whether any of these columns has strings, and not as categories."""
-    for column in (read_column(X, position) for position in positions):
+    for column in columns:
         if isinstance(column, nw.Series):
             if column.dtype == nw.String:
                 return True

@@ -1,5 +1,6 @@
 """Decide what each twin sees of `X`, and train it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -11,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
+from sklearn_bop._data.columns import Column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._twins.decoupled import DecoupledModel
 from sklearn_bop._twins.fitting import Untrained
@@ -165,12 +167,12 @@ def make_trainer(
     elif blinding == "drop" and not separate:
         _check_movable(_column_aware(own), "blinding='drop'", "Pass a blind_estimator")
 
-    text = holds_text(X, layout.positions)
     if group_encoding == "decoupled":
         encoding, how = "decoupled", "constant" if _column_aware(own) else blinding
         personalized = _validating(_hide(own, how, layout, X)[0], own, X, y)
     else:
-        encoding, view = _encoder(group_encoding, own, layout, groups, text)
+        columns = layout.columns(X).values()
+        encoding, view = _encoder(group_encoding, own, layout, groups, columns)
         personalized = replace(own, view=view)
     blind, safe = _blind_twin(
         other, own, blinding, group_encoding, layout, hidden, X, y
@@ -220,7 +222,6 @@ def _blind_twin(
     if not shown.attributes:
         return blind, safe
     groups, view = shown.groups(X), blind.view
-    text = holds_text(X, layout.positions)
     if encoding == "decoupled":
         # Each model sees no attribute, so the hidden ones may as well be constant.
         model = DecoupledModel(blind.model, view, shown)
@@ -229,7 +230,7 @@ def _blind_twin(
         shown = replace(
             shown, positions=tuple(map(view.positions.index, shown.positions))
         )
-    _, encoder = _encoder(encoding, given, shown, groups, text)
+    _, encoder = _encoder(encoding, given, shown, groups, layout.columns(X).values())
     if isinstance(encoder, EncodeAttributes) and (encoder.one_hot or encoder.fill):
         view = Pipeline([("hide", view), ("encode", encoder)])
     return replace(blind, view=view), safe
@@ -271,11 +272,15 @@ def _validating(one: Untrained, own: Untrained, X: Any, y: Any) -> Untrained:
 
 
 def _encoder(
-    encoding: str, one: Untrained, layout: Layout, groups: Groups, text: bool
+    encoding: str,
+    one: Untrained,
+    layout: Layout,
+    groups: Groups,
+    columns: Iterable[Column],
 ) -> tuple[str, AllColumns]:
     """Resolve `group_encoding`, and return it with the view that does it.
 
-    `text` says that an attribute is text, which no plain model reads as it is.
+    `columns` are all the attributes'. No plain model reads text in them as it is.
     """
     model, cause = one.model, _column_aware(one)
     validation = with_role(model, one.params, "validation")
@@ -285,7 +290,7 @@ def _encoder(
         _check_movable(cause, f"group_encoding={encoding!r}", "Encode them in it")
     elif encoding == "passthrough" or cause or encodes_text(model):
         return "passthrough", AllColumns()
-    elif validation and not text:
+    elif validation and not holds_text(columns):
         # Boosted models read categories themselves, and the sets were made for that.
         return "passthrough", AllColumns()
     names = layout.attributes
