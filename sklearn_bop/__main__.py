@@ -1,6 +1,6 @@
 """Run the command as ``python -m sklearn_bop``."""
 
-from sklearn_bop._cli import main
+from sklearn_bop._cli import launch
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(launch())

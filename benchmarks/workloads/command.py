@@ -25,9 +25,10 @@ else:
 """
 COMMAND = """
 import sys
-from sklearn_bop._cli import main
+from sklearn_bop._cli import launch
 flags = "--target y --groups sex,region --blind old --personalized new --format json"
-assert main(["audit", sys.argv[1], *flags.split()]) == 0
+sys.argv[1:] = ["audit", sys.argv[1], *flags.split()]
+assert launch() == 0
 """
 SCRIPT = """
 import sys, polars as pl

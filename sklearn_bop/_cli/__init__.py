@@ -1,5 +1,5 @@
 """The command ``sklearn-bop``."""
 
-from sklearn_bop._cli.run import main
+from sklearn_bop._cli.run import launch, main
 
-__all__ = ["main"]
+__all__ = ["launch", "main"]

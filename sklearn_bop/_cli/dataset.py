@@ -119,6 +119,8 @@ def _choose_columns(
                 "in --features."
             )
         chosen = [column for column in chosen if column not in indexes]
+    for column in chosen:
+        column.check_flat()
     keys = {column.key for column in chosen}
     for name in args.categorical:
         if find(table, name).key not in keys:

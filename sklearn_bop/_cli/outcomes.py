@@ -73,7 +73,7 @@ def _as_numbers(column: Column) -> pl.Expr:
 
 def _holds_probabilities(column: Column) -> bool:
     """Go by fractions; failing those, by 0 and 1 written as decimals."""
-    if column.dtype.is_nested() or column.dtype.is_integer():
+    if column.dtype.is_integer():
         return False
     numbers = _as_numbers(column)
     fractions, decimal = numbers % 1 != 0, numbers.is_not_null()

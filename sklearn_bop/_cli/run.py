@@ -1,5 +1,6 @@
 """Run a subcommand, and turn its outcome into an exit status."""
 
+import gc
 import traceback
 import warnings
 from collections.abc import Sequence
@@ -8,6 +9,16 @@ from sklearn_bop._cli import console
 from sklearn_bop._cli.arguments import parse
 from sklearn_bop._cli.errors import InputError, one_line
 from sklearn_bop._warnings import AuditWarning
+
+
+def launch() -> int:
+    """Run `main` as the whole of a process."""
+    # Imports make many objects and no garbage. Searching them for cycles, as they load
+    # and again at exit, would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,8 +7,6 @@ from typing import Self
 import polars as pl
 
 from sklearn_bop._cli.columns.numbers import read_numbers, text_of
-from sklearn_bop._cli.console import quoted
-from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.names import check_one_role_each, find
 from sklearn_bop._cli.files.table import Column, Table
 
@@ -53,11 +51,6 @@ def _read_weights(column: Column) -> pl.Expr:
 
 
 def _read_cluster(column: Column) -> pl.Expr:
-    if column.dtype.is_nested():
-        raise InputError(
-            f"Column {quoted(column.name)} holds lists or records. Save each of their "
-            "items as a column of its own, and name those in --clusters."
-        )
     if column.dtype.is_integer() and not column.table.request.missing:
         ids = column.cells
     else:

@@ -174,12 +174,27 @@ def test_a_summary_is_seen_in_a_column_that_is_not_audited(save, audit):
         ("a,1,1,1,1", "Line 70002 does not fit"),
         ('"a,1,1,1', "quote in line 70002"),
         ("a,1,1,", "'new' is empty in line 70002"),
+        ('\n,,,\n"","","",""\na,1,1,', "'new' is empty in line 70005"),
         ('\n"a\nb",1,1,1\na,1,1,', "'new' is empty in line 70005"),
     ],
 )
 def test_a_bad_row_in_a_later_block_gives_its_line(row, message, save, audit):
     rows = "a long name,1,1,1\n" * 70_000
     assert message in audit(save(f"{HEADER}{rows}{row}\nb,0,0,0\n")).error
+
+
+def test_values_that_first_occur_in_a_late_block_keep_their_rows(save, audit):
+    """Their codes outgrow the byte that the first blocks' fit in."""
+    early = f"{'x' * 500},a,1,1,1\n\n" * 20_000
+    late = "".join(f",g{i},1,1,1\n,,,,\n" for i in range(300))
+    sizes = audit(save(f"note,{HEADER}{early}{late}")).sizes
+    assert sizes == {("a",): 20_000} | {(f"g{i}",): 1 for i in range(300)}
+
+
+@pytest.mark.parametrize("cell", ['","', '""""'])
+def test_a_row_with_only_a_quoted_mark_is_not_blank(cell, save, audit):
+    path = save(f"{HEADER}a,1,1,1\n{cell},,,\n")
+    assert "'y' is empty in line 3" in audit(path).error
 
 
 def test_a_cell_may_be_longer_than_a_block(save, audit):

@@ -78,11 +78,6 @@ def find_categories(
 ) -> Categories:
     """List a column's distinct cells, and refuse more than `limit`."""
     table = column.table
-    if column.dtype.is_nested():
-        raise InputError(
-            f"Column {quoted(column.name)} holds lists or records. Save it as plain "
-            "text or numbers, or leave it out."
-        )
     too_many = InputError(
         f"Column {quoted(column.name)} has more than the limit of {limit or 0:,} "
         f"different values. {remedy}"

@@ -19,7 +19,7 @@ _REMEDY = (
 
 def read_feature(column: Column, categorical: bool) -> tuple[str, pl.Expr]:
     """Decide whether a column holds "numbers", "dates" or "categories", and read it."""
-    if not (categorical or column.dtype.is_nested()):
+    if not categorical:
         if has_numbers(column) or _holds_numbers(column):
             numbers = read_numbers(column, remedy=_REMEDY, required=False)
             return "numbers", numbers.cast(pl.Float64)
@@ -35,8 +35,6 @@ def read_feature(column: Column, categorical: bool) -> tuple[str, pl.Expr]:
 
 def least_width(column: Column, categorical: bool) -> int:
     """Count, from its first rows, the fewest columns that a feature is encoded as."""
-    if column.dtype.is_nested():
-        return 0
     head = column.table.frame.head(2000).select(text_of(column)).collect()
     texts = head.to_series().drop_nulls()
     # Too many words for a column of numbers, or of dates such as "May 5, 2024".

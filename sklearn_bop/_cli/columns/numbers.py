@@ -66,11 +66,6 @@ def parse(text: pl.Expr, decimal: str) -> pl.Expr:
 
 def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
     """Read finite numbers. Unless `required`, some may be missing."""
-    if column.dtype.is_nested():
-        raise InputError(
-            f"Column {quoted(column.name)} holds lists or records, not numbers. Save "
-            "each of their items as a column of its own."
-        )
     # Widening a float32 would move it off a bin's edge: 24.9 becomes 24.8999996.
     precision = pl.Float32 if column.dtype == pl.Float32 else pl.Float64
     if column.dtype == pl.Duration:
@@ -92,6 +87,11 @@ def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
 
 def _from_text(column: Column, remedy: str) -> pl.Expr:
     table, text = column.table, text_of(column)
+    european = table.separator == ";" or table.request.decimal == "comma"
+    # Most columns hold numbers alone, and are spared the work on their text.
+    bare = as_text(column.cells, column.dtype).cast(pl.Float64, strict=False)
+    if not european and table.compute(bare.is_not_nan().sum())[0] == table.n_rows:
+        return bare
     plain = text.cast(pl.Float64, strict=False)
     written, filled, n_plain, n_points = table.compute(
         (as_text(column.cells, column.dtype).str.strip_chars(BLANKS) != "").sum(),
@@ -104,7 +104,6 @@ def _from_text(column: Column, remedy: str) -> pl.Expr:
             f"Column {quoted(column.name)}: {count(written - filled, 'cell')} with "
             "a marker such as NA read as missing."
         )
-    european = table.separator == ";" or table.request.decimal == "comma"
     if n_plain == filled and not (european and n_points):
         return plain
 

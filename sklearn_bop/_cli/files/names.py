@@ -106,6 +106,7 @@ def find(table: Table, name: str) -> Column:
             f"{quoted(name)} can mean {len(found)} different columns. Name one of "
             f"them: {listed(column.name for column in found)}."
         )
+    found[0].check_flat()
     return replace(found[0], name=clean(name))
 
 

@@ -90,59 +90,60 @@ def accept_header(header: Header, unit: str) -> None:
 
 def make_table(
     header: Header,
-    lines: Sequence[int],
     last_rows: Iterable[Sequence[str]],
-    read: Callable[[list[str]], pl.DataFrame],
+    read: Callable[[list[int]], pl.DataFrame],
+    line_of: Callable[[int], int],
     unit: str,
 ) -> Table:
-    """Have `read` fetch the columns that are needed, by the keys c0, c1 and so on."""
+    """Have `read` fetch the columns at the needed positions, as c0, c1 and so on."""
     request, every = header.request, enumerate(header.cells)
-    titles = {f"c{i}": name for i, name in every if names.is_needed(name, request)}
+    titles = {i: name for i, name in every if names.is_needed(name, request)}
     labels = {
-        (f"c{cells.index(first)}", first.strip(" :").lower())
+        (cells.index(first), first.strip(" :").lower())
         for cells in last_rows
         for first in filled(cells[: len(header.cells)])[:1]
         if _SUMMARY.fullmatch(first.strip(" :").lower())
     }
-    limits.check_cells(len(lines), len(titles))
     frame = read(list(dict.fromkeys([*titles, *dict(labels)])))
 
     def locate(row: int) -> str:
-        return f"{unit} {header.line if row < 0 else lines[row]}"
+        return f"{unit} {header.line if row < 0 else line_of(row)}"
 
     asked = {f"c{i}": header.cells[i] for i in header.asked}
-    repeats = pl.all_horizontal(_holds(frame[key], name) for key, name in asked.items())
-    if repeated := frame.select(repeats.arg_true()).to_series().head(1).to_list():
+    repeats = frame.with_row_index("row")
+    for key in sorted(asked, key=lambda key: frame[key].dtype == pl.String):
+        repeats = repeats.filter(_holds(repeats[key], asked[key]))
+    if len(repeats):
         raise InputError(
-            f"The header is repeated in {locate(repeated[0])}, as when files are "
+            f"The header is repeated in {locate(repeats['row'][0])}, as when files are "
             f"joined. Delete that {unit}."
         )
-    for key, word in sorted(labels):
-        rows = frame.select(_holds(frame[key], word).arg_true()).to_series()
-        others = frame.select(each for each in asked if each != key)
+    for i, word in sorted(labels):
+        rows = _holds(frame[f"c{i}"], word).arg_true()
+        others = frame.select(key for key in asked if key != f"c{i}")
         if len(rows) == 1 and _is_summary(others, rows[0], word):
             raise InputError(
                 f"{locate(rows[0]).capitalize()} starts with {quoted(word)}, so it "
                 "looks like a summary of the rows above. Delete it."
             )
     found = {
-        key: name or f"column {int(key[1:]) + 1}"
-        for key, name in titles.items()
-        if name or filled(frame[key].unique())
+        f"c{i}": name or f"column {i + 1}"
+        for i, name in titles.items()
+        if name or filled(frame[f"c{i}"].unique())
     }
     # pandas and R leave the header of an index empty.
     unnamed = takewhile(lambda name: not name, header.cells)
     index = frozenset(f"column {i}" for i, _ in enumerate(unnamed, 1))
-    kept = frame.select(*titles).lazy()
-    return Table(kept, found, len(lines), request, locate, index=index)
+    kept = frame.select(f"c{i}" for i in titles).lazy()
+    return Table(kept, found, len(frame), request, locate, index=index)
 
 
-def _holds(cells: pl.Series, word: str) -> pl.Expr:
+def _holds(cells: pl.Series, word: str) -> pl.Series:
     """Mark the cells that are `word`, whatever their case and outer blanks."""
     texts = getattr(cells.dtype, "categories", cells)
     ends = BLANKS + ":"
     same = texts.str.strip_chars(ends).str.to_lowercase() == word.strip(ends).lower()
-    return pl.col(cells.name).is_in(texts.filter(same).unique().to_list())
+    return cells.is_in(texts.filter(same).unique().to_list())
 
 
 def _is_summary(columns: pl.DataFrame, row: int, word: str) -> bool:

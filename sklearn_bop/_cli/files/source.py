@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from charset_normalizer import from_bytes
 
 from sklearn_bop._cli import limits
+from sklearn_bop._cli.console import note
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.columnar import scan_columnar
-from sklearn_bop._cli.files.delimited import NOT_A_TABLE, read_delimited, to_utf8
+from sklearn_bop._cli.files.delimited import NOT_A_TABLE, read_delimited
 from sklearn_bop._cli.files.table import Request, Table
 from sklearn_bop._cli.files.workbook import read_workbook
 
@@ -44,6 +46,10 @@ _NOT_READ = {
     "a pickle, or in the HDF5 or NumPy format": rb"\x80[\x02-\x05]|\x89HDF|\x93NUMPY",
     "a tar, 7z or rar archive": rb"(?s).{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a",
 }
+# By preference. The library ranks those that tie, and so picks the byte order.
+_RANKS = {"utf_8": 0, "cp1252": 1, "utf_32": 2, "utf_16": 2}
+_RANKS |= {"utf_16_le": 3, "utf_16_be": 3}
+_REMEDY = "Name the file's encoding with --encoding, or save it as UTF-8."
 
 
 def read_file(path: Path, request: Request) -> Table | None:
@@ -63,7 +69,7 @@ def read_file(path: Path, request: Request) -> Table | None:
         if getattr(request, flag) is not None and kind != its_kind:
             raise InputError(f"--{flag} does not apply to {kind} files; remove it.")
     if kind == "text":
-        data = to_utf8(data, request.encoding)
+        data = _to_utf8(data, request.encoding)
         return read_delimited(data, request)
     if kind == "xlsx":
         return read_workbook(data, request)
@@ -92,6 +98,42 @@ def _unpack(data: bytes) -> bytes:
         raise OSError(f"not a readable xlsx or zip file ({error})") from error
     except (EOFError, RuntimeError, lzma.LZMAError, zlib.error) as error:
         raise OSError(error) from error
+
+
+def _to_utf8(data: bytes, encoding: str | None) -> bytes:
+    """Decode a file, and return it as the parser takes it."""
+    if encoding is None:
+        # Beside prose a table is noise, so the threshold is lax. It only rules out
+        # UTF-16 read byte by byte, whose samples score 4.
+        matches = from_bytes(
+            data,
+            steps=min(32, len(data) // 9 or 1),
+            chunk_size=8,
+            threshold=3.5,
+            cp_isolation=list(_RANKS),
+            preemptive_behaviour=False,
+        )
+        match = min(matches, key=lambda each: _RANKS[each.encoding], default=None)
+        # Nearly any bytes are valid UTF-16, but only a table's make lines.
+        if match is None or (
+            match.encoding.startswith("utf_16_") and not re.search("[\r\n]", str(match))
+        ):
+            raise InputError(f"The file is not UTF-8 or Windows-1252 text. {_REMEDY}")
+        if match.encoding == "cp1252":
+            note(
+                "The file is not UTF-8, so it is read as Windows-1252. If names look "
+                "garbled, give --encoding."
+            )
+        data = data if match.encoding == "utf_8" else str(match).encode()
+    else:
+        try:
+            data = data.decode(encoding).encode()
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise InputError(
+                f"Line {line} is not valid {encoding} text. {_REMEDY}"
+            ) from error
+    return data.removeprefix("\ufeff".encode())
 
 
 def _read_within_limit(file: Any) -> bytes:

@@ -76,6 +76,14 @@ class Column:
         """The type of the cells. Text with few different values is an Enum."""
         return self.table.frame.collect_schema()[self.key]
 
+    def check_flat(self) -> None:
+        """Refuse lists and records, which no reader takes."""
+        if self.dtype.is_nested():
+            raise InputError(
+                f"Column {quoted(self.name)} holds lists or records. Save each of "
+                "their items as a column of its own, or leave it out."
+            )
+
     def describe(self, bad: pl.Expr) -> str:
         """Say where the first of some cells is, what it holds, and how many follow."""
         table = self.table

@@ -105,8 +105,9 @@ def _read(book: CalamineWorkbook, archive: ZipFile, request: Request) -> Table |
     schema = {"row": pl.Int64} | {f"c{i}": pl.String for i in range(len(header.cells))}
     below = ([row, *cells] for row, cells in rows if row > header.line)
     frame = pl.DataFrame(below, schema, orient="row")
-    last_rows = frame.drop("row").tail(3).rows()
-    return make_table(header, frame["row"].to_list(), last_rows, frame.select, "row")
+    line_of = frame.drop_in_place("row").item
+    last_rows = frame.tail(3).rows()
+    return make_table(header, last_rows, lambda at: frame[:, at], line_of, "row")
 
 
 def _is_used(name: str, request: Request) -> bool:
