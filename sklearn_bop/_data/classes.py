@@ -138,12 +138,6 @@ def positive_class(classes: list[Value], pos_label: Any, metric: str) -> Value:
     )
 
 
-def check_one_probability(classes: list[Value], metric: str) -> None:
-    """Refuse a single column of probabilities for more than two classes."""
-    remedy = "With more, pass one column of probabilities per class."
-    check_binary(classes, metric, remedy)
-
-
 def class_columns(
     classes: list[Value], names: list[Any] | None, count: int, source: str
 ) -> list[int]:

@@ -1,5 +1,6 @@
 """Tally rows that are in memory."""
 
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -16,7 +17,7 @@ from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
 from sklearn_bop._tally.scoring import Scoring
-from sklearn_bop._tally.sums import GAIN, Counts, Moments, Sums
+from sklearn_bop._tally.sums import GAIN, Counts, Moments
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._tally.weighing import weigh_decisions, weigh_losses
 
@@ -43,7 +44,7 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
     seen = {name: values for name, (_, values) in decided.items()}
     truth, classes = _classes(rows, scoring, seen)
     pair = scoring.class_pair(classes)
-    cells, costs = rows.groups.codes, np.ones(1)
+    cells, costs = rows.groups.codes, scoring.costs(pair)
     if pair is None:
         wrong = [truth != _recode(*labels, classes) for labels in decided.values()]
     else:
@@ -54,7 +55,6 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
             else positive != _decide(m, classes, pair.positive, scoring)
             for m in rows.models
         ]
-        costs = np.array(scoring.metric.costs(scoring.threshold))
     outcome = wrong[0].view(np.uint8) + 2 * wrong[1].view(np.uint8)
     if pair is not None:
         outcome += len(GAIN) * positive.view(np.uint8)
@@ -62,18 +62,8 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
     cells += outcome
     shape = len(rows.groups.keys), len(costs), len(GAIN)
     counts = Counts.of(np.bincount(cells, rows.repeats, np.prod(shape)).reshape(shape))
-    sampling, design = weigh_decisions(rows, cells, costs)
-    return _tally(
-        rows,
-        scoring,
-        counts.of_classes(costs),
-        pos_label=pair.positive if pair and scoring.needs_positive else None,
-        class_pair=pair,
-        by_class=counts if pair else None,
-        multiclass=len(classes) > 2,
-        sampling=sampling,
-        design=design,
-    )
+    weighed = weigh_decisions(rows, cells, costs)
+    return Tally.of_decisions(scoring, rows.groups, classes, counts, **weighed)
 
 
 def _decide(
@@ -93,18 +83,9 @@ def _decide(
 
 def _of_probabilities(rows: Rows, scoring: Scoring) -> Tally:
     truth, classes = _classes(rows, scoring)
-    name, losses = scoring.metric.name, []
-    for model in rows.models:
-        columns = _probabilities(model, classes, scoring)
-        flags: list[Any]
-        if len(columns) == 1:
-            classes_of.check_one_probability(classes, name)
-            positive = classes_of.positive_class(classes, scoring.pos_label, name)
-            flag = 1.0 * _is_class(truth, classes, positive)
-            flags, columns = [1 - flag, flag], [1 - columns[0], columns[0]]
-        else:
-            flags = [truth == k for k in range(len(classes))]
-        losses.append(scoring.loss(flags, columns))
+    is_true = partial(_is_class, truth, classes)
+    columns = (_probabilities(model, classes, scoring) for model in rows.models)
+    losses = [scoring.probability_loss(classes, is_true, each) for each in columns]
     return _moments(rows, scoring, losses, truth, classes)
 
 
@@ -122,9 +103,9 @@ def _of_scores(rows: Rows, scoring: Scoring) -> Tally:
             position = _order(model, classes, scoring)[classes.index(positive)]
         scores.append(_finite(model.columns[position], model.argument))
     flag, codes = _is_class(truth, classes, positive), rows.groups.codes
-    return _tally(
-        rows,
+    return Tally.of(
         scoring,
+        rows.groups,
         rank_sums(codes, len(rows.groups.keys), flag, *scores),
         pos_label=positive,
         unpooled_overall=tuple(overall_auc(flag, score) for score in scores),
@@ -177,16 +158,8 @@ def _moments(
         cell = codes * k + _recode(truth, classes, ordered)
         counts += np.bincount(cell, minlength=size * k).reshape(size, k)
     sums = Moments.of(codes, size, losses[0], losses[1], counts)
-    sampling, design = weigh_losses(rows, *losses)
-    return _tally(
-        rows, scoring, sums, classes=tuple(ordered), sampling=sampling, design=design
-    )
-
-
-def _tally(rows: Rows, scoring: Scoring, sums: Sums, **details: Any) -> Tally:
-    groups, metric = rows.groups, scoring.metric.stored()
-    details["threshold"] = scoring.threshold
-    return Tally(metric, groups.attributes, groups.bins, groups.keys, sums, **details)
+    weighed = weigh_losses(rows, *losses)
+    return Tally.of(scoring, rows.groups, sums, classes=tuple(ordered), **weighed)
 
 
 def _classes(
@@ -218,10 +191,7 @@ def _finite(column: Column, source: str) -> Floats:
 def _order(model: Prediction, classes: list[Value], scoring: Scoring) -> list[int]:
     """Return the position of each class's column."""
     width = len(model.columns)
-    order = classes_of.class_columns(classes, model.names, width, model.argument)
-    if scoring.pos_label is not None:
-        classes_of.check_pos_label(scoring.pos_label, classes)
-    return order
+    return scoring.class_columns(classes, model.names, width, model.argument)
 
 
 def _probabilities(

@@ -21,6 +21,8 @@ from sklearn_bop._tally.sums import Sums
 
 # Returns, for each group and stratum, the sum of weight**k * gain**j; 0**0 is 0 here.
 PowerSum = Callable[[int, int], NDArray[Any]]
+# A tally's `sampling` and `design` by name, or nothing without weights or clusters.
+Weighed = dict[str, Any]
 
 
 @cache

@@ -1,10 +1,19 @@
 """A metric, with the settings that say how to read predictions for it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sklearn_bop._arguments import argument
-from sklearn_bop._data.classes import check_binary, check_pos_label, positive_class
+from sklearn_bop._arrays import Floats
+from sklearn_bop._data.classes import (
+    check_binary,
+    check_pos_label,
+    class_columns,
+    positive_class,
+)
 from sklearn_bop._data.decisions import check_threshold
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.metrics import Metric
@@ -60,6 +69,30 @@ class Scoring:
         """Return each row's loss, as an array or as an engine's expression."""
         assert self.metric.loss is not None
         return self.metric.loss(truth, prediction)
+
+    def probability_loss(
+        self, classes: list[Value], is_true: Callable[[Value], Any], columns: list[Any]
+    ) -> Any:
+        """Return the loss of a column for each class, or of the positive one alone."""
+        if len(columns) > 1:
+            return self.loss(list(map(is_true, classes)), columns)
+        remedy = "With more, pass one column of probabilities per class."
+        check_binary(classes, self.metric.name, remedy)
+        truth = is_true(positive_class(classes, self.pos_label, self.metric.name))
+        return self.loss([1 - truth, truth], [1 - columns[0], columns[0]])
+
+    def class_columns(
+        self, classes: list[Value], names: list[Any] | None, count: int, source: str
+    ) -> list[int]:
+        """Return the position of each class's column of probabilities."""
+        order = class_columns(classes, names, count, source)
+        if self.pos_label is not None:
+            check_pos_label(self.pos_label, classes)
+        return order
+
+    def costs(self, pair: ClassPair | None) -> Floats:
+        """Return the cost of an error on each side of `pair`, or on any row."""
+        return np.array(self.metric.costs(self.threshold) if pair else [1.0])
 
     def class_pair(self, classes: list[Value]) -> ClassPair | None:
         """Split the classes in two, unless this is accuracy on more than two."""

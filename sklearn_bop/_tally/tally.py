@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes, factorize
+from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.sampled_sums import Design, Sampling
-from sklearn_bop._tally.scoring import ClassPair
+from sklearn_bop._tally.scoring import ClassPair, Scoring
 from sklearn_bop._tally.strata import Strata
 from sklearn_bop._tally.sums import Counts, Sums
 
@@ -57,6 +58,34 @@ class Tally:
     design: Design = field(default_factory=Design)
     sampling: Sampling | None = None
     placebo_gains: Floats | None = None
+
+    @classmethod
+    def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:
+        """Label what an executor has summed."""
+        described = scoring.metric.stored(), groups.attributes, groups.bins, groups.keys
+        return cls(*described, sums, threshold=scoring.threshold, **details)
+
+    @classmethod
+    def of_decisions(
+        cls,
+        scoring: Scoring,
+        groups: Groups,
+        classes: list[Value],
+        counts: Counts,
+        **details: Any,
+    ) -> Self:
+        """Label counts that have a column for each side of the classes, if two."""
+        pair = scoring.class_pair(classes)
+        return cls.of(
+            scoring,
+            groups,
+            counts.of_classes(scoring.costs(pair)),
+            pos_label=pair.positive if pair and scoring.needs_positive else None,
+            class_pair=pair,
+            by_class=counts if pair else None,
+            multiclass=len(classes) > 2,
+            **details,
+        )
 
     @property
     def max_gain(self) -> float:

@@ -16,6 +16,7 @@ from sklearn_bop._tally.sampled_sums import (
     Design,
     PowerSum,
     Sampling,
+    Weighed,
     monomials,
     products,
 )
@@ -24,12 +25,10 @@ from sklearn_bop._tally.sums import BLIND_ERROR, GAIN, add_up
 _BLOCK = 4096
 
 
-def weigh_decisions(
-    rows: Rows, cells: Codes, costs: Floats
-) -> tuple[Sampling | None, Design]:
+def weigh_decisions(rows: Rows, cells: Codes, costs: Floats) -> Weighed:
     """Sum decisions, given each row's cell: its group, its stratum and its outcome."""
     if rows.weights is None and rows.clusters is None:
-        return None, Design()
+        return {}
     shape = len(rows.groups.keys), len(costs), len(GAIN)
 
     @cache
@@ -55,12 +54,10 @@ def weigh_decisions(
     return _gather(rows, lambda k, j: by_cell(k) @ GAIN**j, blind, by_part, costs)
 
 
-def weigh_losses(
-    rows: Rows, blind: Floats, personalized: Floats
-) -> tuple[Sampling | None, Design]:
+def weigh_losses(rows: Rows, blind: Floats, personalized: Floats) -> Weighed:
     """Sum a real-valued loss."""
     if rows.weights is None and rows.clusters is None:
-        return None, Design()
+        return {}
     gain, codes, size = blind - personalized, rows.groups.codes, len(rows.groups.keys)
     weights = np.ones(len(gain)) if rows.weights is None else rows.weights
 
@@ -89,11 +86,11 @@ def _gather(
     blind: Floats,
     by_part: Callable[[Codes, int], list[Floats]],
     costs: Floats,
-) -> tuple[Sampling, Design]:
+) -> Weighed:
     """Add the sums over clusters. `by_part` sums rows into the entries of a vector."""
     weighted = rows.weights is not None
     if rows.clusters is None:
-        return Sampling.of(total, blind, None), Design(weighted)
+        return {"sampling": Sampling.of(total, blind, None), "design": Design(weighted)}
     n_clusters = int(rows.clusters.max()) + 1
     parts, cluster, group = _parts(rows.clusters, n_clusters, rows.groups)
     vector = by_part(parts, len(cluster))
@@ -104,7 +101,8 @@ def _gather(
     sides = [add_up(cluster, np.maximum(s * gains, 0), n_clusters) for s in (1, -1)]
     together = _sum_clusters(whole, np.zeros(n_clusters, dtype=np.intp), 1)
     envelope = float((np.maximum(*sides) ** 2).sum())
-    return sampling, Design.of(weighted, sampling, together, envelope)
+    design = Design.of(weighted, sampling, together, envelope)
+    return {"sampling": sampling, "design": design}
 
 
 def _parts(

@@ -116,13 +116,12 @@ class _Reader:
         ]
         query, classes = self._classified(["y_true", *decided])
         pair = scoring.class_pair(classes)
-        wrong, strata, costs = [], [nw.col("y_true") > 0], np.ones(1)
+        wrong, strata, costs = [], [nw.col("y_true") > 0], scoring.costs(pair)
         if pair is None:
             wrong = [nw.col("y_true") != nw.col(model) for model in decided]
         else:
             positive = _is_class("y_true", pair.positive, classes)
             strata = [~positive, positive]
-            costs = np.array(scoring.metric.costs(scoring.threshold))
             for model in self.models:
                 call = _is_class(model, pair.positive, classes)
                 if model not in decided:
@@ -146,21 +145,8 @@ class _Reader:
         )
         groups = self.keys.groups(answer)
         counts = counts.pooled(groups.codes, len(groups.keys))
-        sampling, design = self.weighing.read(query, answer, groups, costs)
-        return Tally(
-            scoring.metric,
-            groups.attributes,
-            groups.bins,
-            groups.keys,
-            counts.of_classes(costs),
-            pos_label=pair.positive if pair and scoring.needs_positive else None,
-            threshold=scoring.threshold,
-            class_pair=pair,
-            by_class=counts if pair else None,
-            multiclass=len(classes) > 2,
-            sampling=sampling,
-            design=design,
-        )
+        weighed = self.weighing.read(query, answer, groups, costs)
+        return Tally.of_decisions(scoring, groups, classes, counts, **weighed)
 
     def _decide(
         self, query: Query, model: str, classes: list[Value], positive: Value
@@ -184,21 +170,15 @@ class _Reader:
 
     def of_probabilities(self) -> Tally:
         query, classes = self._classified(["y_true"])
-        scoring, losses = self.scoring, []
+        losses = []
+
+        def is_true(value: Value) -> nw.Expr:
+            return _is_class("y_true", value, classes).cast(nw.Float64)
+
         for model in self.models:
             query, names = self._with_probabilities(query, model, classes)
-            columns = [nw.col(name) for name in names]
-            if len(columns) == 1:
-                name = scoring.metric.name
-                classes_of.check_one_probability(classes, name)
-                positive = classes_of.positive_class(classes, scoring.pos_label, name)
-                flag = _is_class("y_true", positive, classes).cast(nw.Float64)
-                flags, columns = [1 - flag, flag], [1 - columns[0], columns[0]]
-            else:
-                flags = [
-                    _is_class("y_true", c, classes).cast(nw.Float64) for c in classes
-                ]
-            losses.append(scoring.loss(flags, columns))
+            columns = list(map(nw.col, names))
+            losses.append(self.scoring.probability_loss(classes, is_true, columns))
         return self._moments(query, losses, classes)
 
     def of_numbers(self) -> Tally:
@@ -223,13 +203,23 @@ class _Reader:
         return query.with_columns(survey.codes).expecting_none(unknown), survey.classes
 
     def _with_numbers(self, query: Query, argument: str, names: list[str]) -> Query:
+        """Check columns of numbers."""
+        floats = {name: read_numbers(self.frame, name, argument) for name in names}
+        columns = list(map(nw.col, names))
+        # Three results, however many columns. A gap shows in the total.
+        ranges = {
+            f"{argument}_low": nw.min_horizontal(*columns),
+            f"{argument}_high": nw.max_horizontal(*columns),
+            f"{argument}_total": total(columns),
+        }
+
         def check(answer: Answer) -> None:
-            for name in names:
+            for name in ranges:
                 numbers.check_finite(*answer.extremes(name), argument)
 
-        floats = {name: read_numbers(self.frame, name, argument) for name in names}
-        query = query.with_columns(floats).ranging(**{n: nw.col(n) for n in names})
-        return query.checking(check)
+        if len(names) == 1:
+            ranges = {argument: columns[0]}
+        return query.with_columns(floats).ranging(**ranges).checking(check)
 
     def _with_probabilities(
         self, query: Query, model: str, classes: list[Value]
@@ -238,14 +228,12 @@ class _Reader:
         names, given = list(self.models[model]), list(self.models[model].values())
         query = self._with_numbers(query, model, names)
         if len(names) > 1:
-            order = classes_of.class_columns(classes, given, len(given), model)
-            if self.scoring.pos_label is not None:
-                classes_of.check_pos_label(self.scoring.pos_label, classes)
+            order = self.scoring.class_columns(classes, given, len(given), model)
             names = [names[i] for i in order]
-            query = query.ranging(**{f"{model}_total": total([*map(nw.col, names)])})
 
         def check(answer: Answer) -> None:
-            extremes = np.array([answer.extremes(name) for name in names])
+            ends = [model] if len(names) == 1 else [f"{model}_low", f"{model}_high"]
+            extremes = np.array([answer.extremes(name) for name in ends])
             numbers.check_probabilities(extremes.min(), extremes.max(), model)
             if len(names) > 1:
                 numbers.check_row_sums(*answer.extremes(f"{model}_total"), model)
@@ -279,22 +267,12 @@ class _Reader:
             raise source_changed()
         counts = answer.table("class", len(flags)).astype(np.int64)
         blind, personalized = (answer.floats(name) / n for name in both)
-        sums, groups = (
-            Moments(n, blind, personalized, *central, counts),
-            self.keys.groups(answer),
-        )
+        sums = Moments(n, blind, personalized, *central, counts)
+        groups = self.keys.groups(answer)
         pool = sums.pooled if len(groups.keys) < len(n) else sums.placed
-        sampling, design = self.weighing.read(query, answer, groups, np.ones(1))
-        return Tally(
-            metric,
-            groups.attributes,
-            groups.bins,
-            groups.keys,
-            pool(groups.codes, len(groups.keys)),
-            classes=tuple(ordered),
-            sampling=sampling,
-            design=design,
-        )
+        weighed = self.weighing.read(query, answer, groups, np.ones(1))
+        sums = pool(groups.codes, len(groups.keys))
+        return Tally.of(self.scoring, groups, sums, classes=tuple(ordered), **weighed)
 
 
 def _rounded(values: Sequence[float], frame: Frame, column: str) -> list[float]:

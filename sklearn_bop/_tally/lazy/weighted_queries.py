@@ -25,6 +25,7 @@ from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
     Design,
     Sampling,
+    Weighed,
     monomials,
     products,
     row_powers,
@@ -98,10 +99,10 @@ class Weighing:
 
     def read(
         self, query: Query, answer: Answer, groups: Groups, costs: Floats
-    ) -> tuple[Sampling | None, Design]:
+    ) -> Weighed:
         """Gather the sums that `ask` added, and query those of the clusters."""
         if not (self.weighted or self.clusters):
-            return None, Design()
+            return {}
 
         def by_group(name: str) -> Floats:
             return add_up(
@@ -113,7 +114,7 @@ class Weighing:
             return Sampling.of(lambda k, j: by_group(f"power{k}{j}_"), blind, clusters)
 
         if not self.clusters:
-            return gather(None), Design(True)
+            return {"sampling": gather(None), "design": Design(True)}
         entries = [f"entry{i}" for i in range(2 * len(costs))]
         parts = self._parts(query.frame, entries)
         within = _over_clusters(Query(parts, self.keys.names), entries).run()
@@ -133,7 +134,8 @@ class Weighing:
                 raise source_changed()
         whole = _cluster_sums(across, np.zeros(1, dtype=np.intp), 1, len(costs))
         envelope = float(across.floats("envelope")[0])
-        return sampling, Design.of(self.weighted, sampling, whole, envelope)
+        design = Design.of(self.weighted, sampling, whole, envelope)
+        return {"sampling": sampling, "design": design}
 
     def _parts(self, frame: Frame, entries: list[str]) -> Frame:
         """Sum the rows of each cluster in each group."""
