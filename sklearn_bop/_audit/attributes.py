@@ -10,11 +10,11 @@ import numpy as np
 
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.findings import Findings
+from sklearn_bop._audit.reported import Reported
 from sklearn_bop._audit.storage import finite
-from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._extras import require
 from sklearn_bop._report.attributes import AttributeReport, Row, row_name
-from sklearn_bop._report.brief import Brief
+from sklearn_bop._report.document import Document, Form
 from sklearn_bop._version import __version__
 
 _CHOSEN = (
@@ -32,7 +32,7 @@ def _corrected(audit: Audit, n_choices: int) -> Audit:
     )
 
 
-class AttributeAudits(Mapping[str, Audit]):
+class AttributeAudits(Reported, Mapping[str, Audit]):
     """What each attribute adds to a model: a mapping from its name to an `Audit`.
 
     Get one from `audit_attributes`, and print it. Each entry is at the `alpha` that
@@ -102,8 +102,8 @@ class AttributeAudits(Mapping[str, Audit]):
             return AttributeReport(singles, None)
         return AttributeReport(singles, _row(self.together, self._together))
 
-    def _brief(self) -> Brief:
-        return self._report.brief()
+    def _document(self, form: Form) -> Document:
+        return self._report.document()
 
     @property
     def by_attribute(self) -> dict[str, Any]:
@@ -146,31 +146,17 @@ class AttributeAudits(Mapping[str, Audit]):
         pandas = require("pandas", extra="pandas", purpose="AttributeAudits.to_frame")
         return pandas.DataFrame(self.by_attribute)
 
-    def to_markdown(self, title: str | None = None) -> str:
-        """Return the report as a section under `title`, ready for a model card."""
-        return self._brief().markdown(title)
-
-    def to_html(self, title: str | None = None) -> str:
-        """Return the report as one page under `title` that loads and runs nothing."""
-        return self._brief().html("page.html", title)
-
     def to_json(self) -> str:
         """Return the table, and each audit as `Audit.from_json` reads it."""
-        brief, together = self._brief(), self.together
+        report, together = self._report.document(), self.together
         document = {
             "sklearn_bop_version": __version__,
             "by_attribute": finite(self._records()),
-            "caveats": [*brief.warnings, *brief.caveats],
+            "caveats": report.all_caveats,
             "audits": {name: json.loads(a.to_json()) for name, a in self.items()},
             "together": together and json.loads(together.to_json()),
         }
         return json.dumps(document, indent=2, allow_nan=False)
-
-    def _repr_html_(self) -> str:
-        return self._brief().html("notebook.html")
-
-    def __str__(self) -> str:
-        return self._brief().text()
 
     def __repr__(self) -> str:
         return f"<AttributeAudits of {list(self)}>"
@@ -182,5 +168,5 @@ def _row(shown: Audit, alone: Audit) -> Row:
         lower = errors.status == "certified"
         if errors.tally.metric != found.tally.metric and lower.any():
             falls[errors.tally.metric.title] = errors.name_groups(lower)
-    one, other = (summarize(a._findings, a._provenance) for a in (shown, alone))
+    one, other = shown._summary, alone._summary
     return Row(row_name(one.compared, alone.attributes), one, other, falls)

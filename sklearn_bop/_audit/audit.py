@@ -12,18 +12,19 @@ from sklearn_bop._audit.impact import Impact
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.placebo import PlaceboResult
 from sklearn_bop._audit.provenance import Provenance, Source
+from sklearn_bop._audit.reported import Reported
 from sklearn_bop._audit.subsets import tabulate_subsets
 from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
-from sklearn_bop._report.markdown import render_markdown
-from sklearn_bop._report.page import render_fragment, render_page
-from sklearn_bop._report.terminal import render_text
+from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.facts import document
+from sklearn_bop._report.summary import Summary
 from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
 
 
-class Audit:
+class Audit(Reported):
     """Whether every group gains from a personalized model.
 
     An audit is immutable, and holds a few sums per group, never rows. Get one from
@@ -311,45 +312,12 @@ class Audit:
         # sum() starts from 0.
         return self if type(other) is int and other == 0 else NotImplemented
 
-    def to_markdown(self, title: str | None = None) -> str:
-        """Return the report as a section that is ready to paste into a model card.
+    @property
+    def _summary(self) -> Summary:
+        return summarize(self._findings, self._provenance)
 
-        Parameters
-        ----------
-        title : str, optional
-            The heading; by default, "Personalization audit".
-
-        Examples
-        --------
-        >>> from sklearn_bop import audit_predictions
-        >>> audit = audit_predictions([1] * 8, [0] * 8, [1] * 8, group_features=[0] * 8)
-        >>> print(audit.to_markdown())
-        ## Personalization audit
-        <BLANKLINE>
-        **CERTIFIED:** the only group gains from personalization, judged by accuracy.
-        ...
-        """
-        return render_markdown(summarize(self._findings, self._provenance), title)
-
-    def to_html(self, title: str | None = None) -> str:
-        """Return the report and its plot as one page that loads and runs nothing.
-
-        Parameters
-        ----------
-        title : str, optional
-            The heading; by default, "Personalization audit".
-
-        Examples
-        --------
-        >>> from sklearn_bop import audit_predictions
-        >>> audit = audit_predictions([1] * 8, [0] * 8, [1] * 8, group_features=[0] * 8)
-        >>> "<title>Personalization audit: CERTIFIED</title>" in audit.to_html()
-        True
-        """
-        return render_page(summarize(self._findings, self._provenance), title)
-
-    def _repr_html_(self) -> str:
-        return render_fragment(summarize(self._findings, self._provenance))
+    def _document(self, form: Form) -> Document:
+        return document(self._summary, form)
 
     def to_json(self) -> str:
         """Return strict JSON that `from_json` reads in this and every later release."""
@@ -401,9 +369,6 @@ class Audit:
     def __setstate__(self, state: dict[str, str]) -> None:
         findings, provenance, _ = storage.read_document(state["json"])
         Audit.__init__(self, findings, provenance)
-
-    def __str__(self) -> str:
-        return render_text(summarize(self._findings, self._provenance))
 
     def __repr__(self) -> str:
         verdict = f"{self.verdict} (approximate)" if self.approximate else self.verdict

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.envy import EnvyAudit
-from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._report import facts, verdict
 from sklearn_bop._report.card_text import place_in_card, place_in_section
 from sklearn_bop._report.markdown import escape, render_body
@@ -70,14 +69,13 @@ def add_to_model_card(
         )
     if not (isinstance(section, str) and section.strip() and section.isprintable()):
         raise ValueError(f"section must be a title on one line, but got {section!r}.")
-    section = section.strip()
+    document = audit._document("markdown")
+    section = document.title if section.strip() == facts.TITLE else section.strip()
     if isinstance(audit, Audit):
-        summary = summarize(audit._findings, audit._provenance)
-        body, results = render_body(summary), _results(summary)
+        results = _results(summary := audit._summary)
     else:
-        report = audit._report
-        summary, brief, results = report.summary, report.brief(), report.results()
-        body, section = brief.body(), brief.title if section == facts.TITLE else section
+        summary, results = audit._report.summary, audit._report.results()
+    body = render_body(document)
     if _is_instance(card, "skops.card", "Card"):
         _add_to_skops_card(body, card, section)
     elif _is_instance(card, "huggingface_hub", "ModelCard"):

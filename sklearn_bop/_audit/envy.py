@@ -13,10 +13,11 @@ from sklearn_bop._audit.findings import Findings, Verdict
 from sklearn_bop._audit.methods import Method, choose_method
 from sklearn_bop._audit.provenance import Provenance
 from sklearn_bop._audit.question import Question
+from sklearn_bop._audit.reported import Reported
 from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
-from sklearn_bop._report.brief import Brief
+from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.envy import EnvyReport
 from sklearn_bop._report.labels import Labels
 from sklearn_bop._tally.sums import Counts, Ranks, Sums
@@ -37,7 +38,7 @@ class _PairFindings(Findings):
         return method
 
 
-class EnvyAudit:
+class EnvyAudit(Reported):
     """Whether every group is served best under its own attributes.
 
     Get one from `audit_envy`, and print it. It holds a few sums for each ordered pair
@@ -107,8 +108,7 @@ class EnvyAudit:
     @property
     def caveats(self) -> tuple[str, ...]:
         """Sentences on how attributes were misreported, and on what is left out."""
-        brief = self._brief()
-        return (*brief.warnings, *brief.caveats)
+        return self._report.document().all_caveats
 
     @property
     def by_pair(self) -> dict[str, Any]:
@@ -142,23 +142,13 @@ class EnvyAudit:
             notes=[*filter(None, limits), *self._provenance.notes],
         )
 
-    def _brief(self) -> Brief:
-        return self._report.brief()
+    def _document(self, form: Form) -> Document:
+        return self._report.document()
 
     def to_frame(self) -> Any:
         """Return `by_pair` as a pandas DataFrame."""
         pandas = require("pandas", extra="pandas", purpose="EnvyAudit.to_frame")
         return pandas.DataFrame(self.by_pair)
-
-    def to_markdown(self, title: str | None = None) -> str:
-        """Return the report as a section under `title`, ready for a model card."""
-        return self._brief().markdown(title)
-
-    def _repr_html_(self) -> str:
-        return self._brief().html("notebook.html")
-
-    def __str__(self) -> str:
-        return self._brief().text()
 
     def __repr__(self) -> str:
         verdict = f"{self.verdict} (approximate)" if self.approximate else self.verdict

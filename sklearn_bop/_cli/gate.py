@@ -7,7 +7,6 @@ from sklearn_bop import Audit
 from sklearn_bop._audit import alerts
 from sklearn_bop._audit.findings import Findings
 from sklearn_bop._audit.provenance import IGNORING
-from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._cli import console
 from sklearn_bop._cli.flags import FINDINGS
 from sklearn_bop._report import verdict as wording
@@ -58,7 +57,7 @@ def _by_finding(audit: Audit, wanted: str, raised: list[Alert]) -> tuple[bool, s
     if impact is None:
         return False, "there is no finding, since no row counts for this metric"
     reason = _stated(audit, f"the finding is {impact.finding!r}")
-    for fact in wording.finding(summarize(findings, audit._provenance)):
+    for fact in wording.finding(audit._summary):
         console.note(fact.text)
     objections = []
     if impact.finding == wanted == "negligible":

@@ -1,12 +1,12 @@
 """Check a result against models that are trained on shuffled attributes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from sklearn_bop import Audit, PersonalizationAuditor
 from sklearn_bop._cli import console
 from sklearn_bop._cli.errors import one_line
+from sklearn_bop._report.summary import placebos_needed
 from sklearn_bop._text import count
 
 
@@ -20,9 +20,9 @@ def with_placebos(
     """Audit a fitted auditor by `ask`, with `number` placebos; if None, as needed."""
     with console.progress("Auditing"):
         audit = ask()
-    if number == 0 or (number is None and not _credits_or_blames(audit)):
+    if number == 0 or (number is None and not audit._summary.shows_a_change):
         return audit
-    n_placebos = number or math.ceil(1 / audit.alpha) - 1
+    n_placebos = number or placebos_needed(audit.alpha)
     console.note(
         f"Training {count(n_placebos, 'placebo')}, on shuffled attributes, to tell "
         "whether the result is due to them. In an audit, --placebos 0 skips this."
@@ -39,14 +39,3 @@ def with_placebos(
         reason = one_line(error) or "Out of memory."
         console.warn(caveat := f"The placebo check could not be run. {reason}")
         return audit.with_caveats(caveat)
-
-
-def _credits_or_blames(audit: Audit) -> bool:
-    """Tell whether a gain or a loss is shown, for some group or overall."""
-    findings, impact = audit._findings, audit.impact
-    gaining = audit.epsilon >= 0 and (findings.status == "certified").any()
-    if gaining or findings.harmed.any():
-        return True
-    if impact is None or impact.finding == "negligible":
-        return False
-    return impact.gain_interval[0] > 0 or impact.gain_interval[1] < 0

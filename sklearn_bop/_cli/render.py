@@ -82,9 +82,8 @@ def _attributes_csv(audits: "AttributeAudits") -> str:
     settings = {"metric": first.metric, "epsilon": first.epsilon}
     if first.threshold is not None:
         settings["threshold"] = first.threshold
-    brief = audits._brief()
     columns |= _repeated(settings, n_rows)
-    columns["notes"] = _once(" ".join([*brief.warnings, *brief.caveats]), n_rows)
+    columns["notes"] = _once(" ".join(audits._document("text").all_caveats), n_rows)
     return _csv((), [()] * n_rows, columns, {})
 
 

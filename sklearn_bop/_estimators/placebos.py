@@ -4,7 +4,6 @@ If the attributes are noise, the real model must be exchangeable with these. So 
 placebo has the same seed and settings, and only the hidden attributes move, together.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from sklearn_bop._arguments import argument
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import group_rows
+from sklearn_bop._report.summary import placebos_needed
 from sklearn_bop._text import count
 from sklearn_bop._twins.parameters import change_validation, raw_validation, with_role
 from sklearn_bop._twins.tables import (
@@ -36,7 +36,7 @@ def too_few_placebos(n_placebos: int, alpha: float) -> str | None:
     return (
         f"With {count(n_placebos, 'placebo')}, no result can be beyond them at "
         f"{argument('alpha', alpha)}. That needs at least "
-        f"{argument('n_placebos', math.ceil(1 / alpha) - 1)}."
+        f"{argument('n_placebos', placebos_needed(alpha))}."
     )
 
 

@@ -1,6 +1,5 @@
 """The words and the table for the audits of single attributes."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,10 +10,10 @@ import numpy as np
 
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.brief import Brief
+from sklearn_bop._report.document import Document
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.labels import spell_apart
-from sklearn_bop._report.summary import Alert, Fact, Summary
+from sklearn_bop._report.summary import Alert, Fact, Summary, placebos_needed
 from sklearn_bop._report.units import UNKNOWN, Units, chance, confidence
 from sklearn_bop._text import count
 
@@ -80,9 +79,9 @@ class Row:
             found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
         if self.finding != "negligible":
             return found
-        if (winners := alone.passing & (alone.low > alone.impact.margin)).any():
-            brief = f"it adds more than the margin for {count(winners.sum(), 'group')}"
-            names = labels.few(alone.largest(winners))
+        if len(winners := alone.beyond_margin):
+            brief = f"it adds more than the margin for {count(len(winners), 'group')}"
+            names = labels.few(winners)
             found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
         for rate, names in self.falls.items():
             brief = f"reading it lowers a group's {rate}"
@@ -358,7 +357,7 @@ class AttributeReport:
             "The results are about these fitted models, not every use of an attribute. "
         )
         if first.placebos is None:
-            needed = math.ceil(len(self.singles) / first.alpha) - 1
+            needed = placebos_needed(self.singles[0].shown.alpha)
             yield text + (
                 "Even a useless one can show a gain or a loss: to check, pass "
                 f"{argument('n_placebos', needed)}."
@@ -400,27 +399,26 @@ class AttributeReport:
             for row in self.rows
         ]
 
-    def brief(self) -> Brief:
+    def document(self) -> Document:
         """Put it all in order."""
         first = self.summary
         by = facts.listed(first.labels.attributes)
-        row = "row" if first.counted_rows == "all" else f"{first.counted_rows} row"
         audited = (
-            f"{count(first.n.sum(), row)} in {count(len(first.n), 'group')} by {by}, "
-            f"{facts.SOURCES[first.source]}."
+            f"{count(first.n.sum(), first.row)} in {count(len(first.n), 'group')} "
+            f"by {by}, {facts.SOURCES[first.source]}."
         )
         found = [*self._useful(), *self._jointly(), *self._alone(), self._next()]
-        return Brief(
+        return Document(
             title=TITLE,
             stamp=self.stamp,
             headline=self.headline,
             tone="inconclusive",
             warnings=list(self.warnings()),
-            table=self._table(),
-            facts=[*found, Fact("Audited", audited)],
+            tables=[self._table()],
+            details=[*found, Fact("Audited", audited)],
             caveats=list(self.caveats()),
-            settings=facts.settings(first),
-            signature=facts.signature(first),
+            method=[facts.settings(first)],
+            version=first.version,
         )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from sklearn_bop._report.facts import SIGNATURE
+from sklearn_bop._report.document import SIGNATURE
 from sklearn_bop._report.markdown import escape
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*?)(?:[ \t]+#+)?\s*")

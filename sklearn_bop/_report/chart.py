@@ -49,7 +49,7 @@ class Chart:
 
     def __init__(self, summary: Summary, limit: int) -> None:
         self.summary, self.shown = summary, choose(summary, limit)
-        self.scale = 100 if summary.points else 1
+        self.scale = summary.units.scale
         self.threshold = self.scale * summary.epsilon
         self.gain = self.scale * summary.gain
         self.low = np.where(summary.judged, self.scale * summary.low, -np.inf)
@@ -106,8 +106,7 @@ class Chart:
             gain, placebos = summary.gain[i], self._placebos(i)
             spoken = "no data" if np.isnan(gain) else f"gain {units.gain(gain)}"
             if summary.judged[i]:
-                low, high = units.low(summary.low[i]), units.high(summary.high[i])
-                spoken += f", from {low} to {high}"
+                spoken += f", from {' to '.join(summary.bounds(i))}"
             row = Row(
                 name=summary.labels[i],
                 n=summary.n[i],

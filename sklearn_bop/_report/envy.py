@@ -9,11 +9,10 @@ import numpy as np
 from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.brief import Brief
+from sklearn_bop._report.document import Document
 from sklearn_bop._report.group_table import Table, at_odds
 from sklearn_bop._report.labels import Labels
 from sklearn_bop._report.summary import Fact, Positions, Summary
-from sklearn_bop._report.units import UNKNOWN
 from sklearn_bop._text import count, first_few
 
 TITLE = "Envy audit"
@@ -66,8 +65,8 @@ class EnvyReport:
     @property
     def headline(self) -> str:
         """What follows the stamp."""
-        summary, units = self.summary, self.summary.units
-        size, by = units.size(units.exact(summary.epsilon)), summary.metric
+        summary = self.summary
+        size, by = summary.units.threshold, summary.metric
         group = "group" if summary.included.all() else "included group"
         if summary.verdict == "refuted":
             n = len(np.unique(self.pairs[summary.having("refuted"), 0]))
@@ -109,9 +108,7 @@ class EnvyReport:
                 "The model was trained or chosen on some or all of these rows, so the "
                 "verdict has no guarantee. Audit held-out rows."
             )
-        unrefuted = (summary.harmed | summary.harmed_excluded) & ~summary.having(
-            "refuted"
-        )
+        unrefuted = summary.failing & ~summary.having("refuted")
         if (envious := unrefuted & summary.harmed).any():
             yield (
                 f"Misreporting is shown to do better in {self._named(envious)} that "
@@ -131,13 +128,10 @@ class EnvyReport:
         if len(shown) > _ROWS:
             shown = shown[np.argsort(summary.small[shown], kind="stable")][:_ROWS]
         for i in shown:
-            bounds = [UNKNOWN, UNKNOWN]
-            if summary.judged[i]:
-                bounds = [units.low(summary.low[i]), units.high(summary.high[i])]
             status = f"{summary.status[i]}*" if odd[i] else summary.status[i]
             status += ", tied" if self.tied[i] else ""
-            figures = f"{summary.n[i]:,}", units.gain(summary.gain[i]), *bounds
-            rows.append([self.name(i), *figures, status])
+            figures = f"{summary.n[i]:,}", units.gain(summary.gain[i])
+            rows.append([self.name(i), *figures, *summary.bounds(i), status])
         unit = ", in percentage points," if summary.points else ""
         notes = [
             f"Gain is how much better{unit} a group's {summary.metric} is with its "
@@ -185,7 +179,7 @@ class EnvyReport:
                 "groups than it gives them. Let it tell them apart, with interactions "
                 "or a model for each group, and audit fresh rows.",
             )
-        large = summary.included & summary.sizeable & summary.judged
+        large = summary.large
         if summary.verdict == "inconclusive" and large.any():
             low = float(summary.low[large].min())
             claim = (
@@ -234,7 +228,7 @@ class EnvyReport:
                     f"for {self._of_groups(flags)}."
                 )
         yield from self.notes
-        yield facts.caveats(summary)[-1]
+        yield facts.guarantee(summary)
 
     def results(self) -> list[tuple[str, str, str | float]]:
         """List the type, name and value of each result for a card's metadata."""
@@ -250,19 +244,18 @@ class EnvyReport:
             )
         return [("bop_envy_verdict", name, "; ".join(parts))]
 
-    def brief(self) -> Brief:
+    def document(self) -> Document:
         """Put it all in order."""
         summary, warnings = self.summary, list(self.warnings())
-        muted = summary.verdict == "certified" and (warnings or summary.epsilon < 0)
-        return Brief(
+        return Document(
             title=TITLE,
             stamp=verdict.stamp(summary),
             headline=self.headline,
-            tone="inconclusive" if muted else summary.verdict,
+            tone=verdict.tone(summary, warned=bool(warnings)),
             warnings=warnings,
-            table=self._table(),
-            facts=list(self._facts()),
+            tables=[self._table()],
+            details=list(self._facts()),
             caveats=list(self._caveats()),
-            settings=facts.settings(summary),
-            signature=facts.signature(summary),
+            method=[facts.settings(summary)],
+            version=summary.version,
         )

@@ -1,21 +1,20 @@
-"""What a report says around its table, in the order in which every format says it."""
-
-import math
+"""What the report of an audit says around its table."""
 
 import numpy as np
 
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._report import verdict
+from sklearn_bop._report.chart import Chart
+from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.group_table import tables
 from sklearn_bop._report.labels import spell_apart
 from sklearn_bop._report.next_step import next_step
-from sklearn_bop._report.summary import Fact, Summary
+from sklearn_bop._report.summary import Fact, Summary, placebos_needed
+from sklearn_bop._report.terminal import lay_out
 from sklearn_bop._report.units import UNKNOWN, at_least, chance, rate
 from sklearn_bop._text import count, first_few
 
 TITLE = "Personalization audit"
-CAVEATS = "Caveats and conditions"
-METHOD = "How this was computed"
-SIGNATURE = "Made with sklearn-bop"
 SOURCES = {
     "held_out": "given as held out from training",
     "predictions": "with supplied predictions",
@@ -23,6 +22,9 @@ SOURCES = {
     "training_rows": "some or all used in training",
 }
 _MOST_ATTRIBUTES = 10
+# The groups that a table lists: at first sight, and in each format at most.
+_NAMED, _STACKED = 12, 5
+_ROWS = {"text": _NAMED, "markdown": 25, "notebook": 200, "page": 1000}
 
 
 def listed(names: list[str]) -> str:
@@ -32,18 +34,14 @@ def listed(names: list[str]) -> str:
 
 
 def _compared(summary: Summary) -> Fact:
-    hidden, attributes = (
-        list(spell_apart(summary.compared).values()),
-        summary.labels.attributes,
-    )
-    row = "row" if summary.counted_rows == "all" else f"{summary.counted_rows} row"
-    row = f"weighted {row}" if summary.weighted else row
+    hidden = list(spell_apart(summary.compared).values())
+    attributes = summary.labels.attributes
     groups = count(len(summary.n), "group")
     if hidden != attributes:
         groups += f" by {listed(attributes)}"
     text = (
         f"A personalized model that reads {listed(hidden)}, against a blind one that "
-        f"does not, on {count(summary.n.sum(), row)} in {groups}, "
+        f"does not, on {count(summary.n.sum(), summary.row)} in {groups}, "
         f"{SOURCES[summary.source]}."
     )
     if (threshold := summary.settings.get("threshold")) is not None:
@@ -81,22 +79,18 @@ def _overall(summary: Summary) -> Fact:
 
 def _cause(summary: Summary) -> list[Fact]:
     """Say whether a gain or a loss is known to be due to the attributes."""
-    gaining, impact = summary.passing & (summary.epsilon >= 0), summary.impact
-    claims = {"gaining": gaining, "harmed": summary.harmed}
     if summary.placebos is None:
-        overall = False
-        if impact and impact.finding != "negligible":
-            overall = impact.gain_interval[0] > 0 or impact.gain_interval[1] < 0
-        if not (overall or gaining.any() or summary.harmed.any()):
+        if not summary.shows_a_change:
             return []
         trainer = advice(python="the auditor", command="the command")
         text = (
             "This is about these two fitted models, and a useless attribute can give "
             f"such a result too: to check, have {trainer} train them with "
-            f"{argument('n_placebos', math.ceil(1 / summary.alpha) - 1)}."
+            f"{argument('n_placebos', placebos_needed(summary.alpha))}."
         )
         return [Fact("Cause", text)]
     number = count(summary.placebos.gains.shape[1], "model")
+    claims = {"gaining": summary.gaining, "harmed": summary.harmed}
     parts = [
         f"{(flags & summary.placebos.beyond).sum():,} of the "
         f"{count(flags.sum(), f'{kind} group')}"
@@ -104,23 +98,11 @@ def _cause(summary: Summary) -> list[Fact]:
         if flags.any()
     ]
     text = f"As placebos, {number} were trained on shuffled attributes."
-    if impact and impact.gain > 0:
+    if summary.impact and summary.impact.gain > 0:
         text += f" Overall, {summary.placebos.as_good or 'none'} of them did as well."
     if parts:
         text += f" The change is beyond theirs for {' and '.join(parts)}."
     return [Fact("Cause", text)]
-
-
-def opening(summary: Summary) -> list[Fact]:
-    """Say what was compared, what is shown, what is not, and what to do."""
-    return [
-        _compared(summary),
-        *verdict.finding(summary),
-        _overall(summary),
-        *verdict.who(summary),
-        *_cause(summary),
-        next_step(summary),
-    ]
 
 
 def _smallest_gain(summary: Summary) -> Fact:
@@ -143,7 +125,7 @@ def _smallest_gain(summary: Summary) -> Fact:
     return Fact("BoP", text)
 
 
-def details(summary: Summary) -> list[Fact]:
+def _details(summary: Summary) -> list[Fact]:
     """Return the figures that follow the table."""
     found = [_smallest_gain(summary)]
     if summary.predictability:
@@ -159,21 +141,20 @@ def details(summary: Summary) -> list[Fact]:
     return found
 
 
-def caveats(summary: Summary) -> list[str]:
-    """List the caveats, and then the guarantee and when it holds."""
+def guarantee(summary: Summary) -> str:
+    """State the chance of a wrong verdict, and when it holds."""
     risk = chance(summary.alpha)
     if summary.approximate:
-        guarantee = f"A wrong verdict can be likelier than the nominal {risk}, even if"
+        claim = f"A wrong verdict can be likelier than the nominal {risk}, even if"
     else:
-        guarantee = (
+        claim = (
             'The chance of a wrong "certified", of a wrong "refuted", and that any one '
             f"bound fails, is at most {risk} if"
         )
-    return [
-        *summary.caveats,
-        f"{guarantee} {summary.conditions}. The verdict is about each included group's "
-        "average, not subgroups, individuals or absent groups.",
-    ]
+    return (
+        f"{claim} {summary.conditions}. The verdict is about each included group's "
+        "average, not subgroups, individuals or absent groups."
+    )
 
 
 def _limit(summary: Summary) -> list[Fact]:
@@ -194,7 +175,7 @@ def _limit(summary: Summary) -> list[Fact]:
     return [Fact("Limit", text)]
 
 
-def method(summary: Summary) -> list[Fact]:
+def _method(summary: Summary) -> list[Fact]:
     """Return what a reviewer needs to repeat the audit."""
     text = (
         f"Each group is tested by {summary.method}. Certifying needs every included "
@@ -218,15 +199,33 @@ def settings(summary: Summary) -> Fact:
     return Fact("Settings", "", code=code)
 
 
-def signature(summary: Summary) -> str:
-    """Return the last line of a report."""
-    return f"{SIGNATURE} {summary.version}."
-
-
-def check_title(title: str | None) -> str:
-    """Return the user's title, or else the usual one."""
-    if title is None:
-        return TITLE
-    if not isinstance(title, str) or not title.strip():
-        raise ValueError(f"{argument('title')} must be some text, but got {title!r}.")
-    return title.strip()
+def document(summary: Summary, form: Form) -> Document:
+    """Say what was compared, what is shown, what is not, and what to do."""
+    html = form in ("notebook", "page")
+    shown = tables(summary, _ROWS[form], counts=form != "text")
+    first = tables(summary, _NAMED) if html else shown
+    # In a terminal, long names get lines of their own, so a long table is cut further.
+    if form == "text" and len(summary.n) > _NAMED and not lay_out(shown[0])[1]:
+        first = tables(summary, _STACKED, counts=False)
+    return Document(
+        title=TITLE,
+        stamp=verdict.stamp(summary),
+        headline=verdict.headline(summary),
+        tone=verdict.tone(summary, warned=bool(summary.alerts)),
+        warnings=[alert.text for alert in summary.alerts],
+        opening=[
+            _compared(summary),
+            *verdict.finding(summary),
+            _overall(summary),
+            *verdict.who(summary),
+            *_cause(summary),
+            next_step(summary),
+        ],
+        chart=Chart(summary, _NAMED) if html else None,
+        tables=first,
+        long_tables=shown if len(shown[0].rows) > len(first[0].rows) else (),
+        details=_details(summary),
+        caveats=[*summary.caveats, guarantee(summary)],
+        method=_method(summary),
+        version=summary.version,
+    )

@@ -142,16 +142,13 @@ def gain_table(summary: Summary, shown: Positions, *, counts: bool = True) -> Ta
 
     rows, columns = [], (summary.blind, summary.personalized, summary.gain)
     for i in shown.tolist():
-        bounds = [UNKNOWN, UNKNOWN]
-        if summary.judged[i]:
-            bounds = [units.low(summary.low[i]), units.high(summary.high[i])]
         status = f"{summary.status[i]}*" if odd[i] else summary.status[i]
         if summary.rare_loss[i]:
             status += " [!]"
         if objection(summary, i) == "harmed":
             status += ", harmed"
         figures = cells(i, [column[i] for column in columns])
-        rows.append([summary.labels[i], *figures, *bounds, status])
+        rows.append([summary.labels[i], *figures, *summary.bounds(i), status])
     statuses, hidden = summary.status[shown].tolist(), unlisted(summary, shown)
     for flags, noun in (~summary.small, "other group"), (summary.small, "small group"):
         if (flags := flags & hidden).any():

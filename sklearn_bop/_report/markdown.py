@@ -1,14 +1,13 @@
-"""The report as a section of a Markdown document."""
+"""A report as a section of a Markdown document."""
 
 import re
 from collections.abc import Sequence
 
-from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.group_table import Table, tables
-from sklearn_bop._report.summary import Fact, Summary
+from sklearn_bop._report.document import CAVEATS, METHOD, Document
+from sklearn_bop._report.group_table import Table
+from sklearn_bop._report.summary import Fact
 from sklearn_bop._text import printable
 
-_ROWS = 25
 # Entities, because not every dialect honours a backslash before these.
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "|": "&#124;"}
 _MARKUP = re.compile(
@@ -38,7 +37,7 @@ def _bullets(items: Sequence[str], indent: str = "") -> list[str]:
     return [f"{indent}- {escape(item)}" for item in items]
 
 
-def write_facts(found: Sequence[Fact]) -> str:
+def _facts(found: Sequence[Fact]) -> str:
     """Write a list with an item for each fact."""
     lines = []
     for fact in found:
@@ -47,7 +46,7 @@ def write_facts(found: Sequence[Fact]) -> str:
     return "\n".join(lines)
 
 
-def write_table(table: Table) -> str:
+def _table(table: Table) -> str:
     """Write a table, without its notes."""
     lines = [table.header, [":--" if side == "<" else "--:" for side in table.sides]]
     for row, status in zip(table.rows, table.statuses, strict=True):
@@ -56,20 +55,19 @@ def write_table(table: Table) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def render_body(summary: Summary) -> str:
+def render_body(report: Document) -> str:
     """Write all but the heading. It has no headings, so it fits at any depth."""
-    blocks = [f"**{verdict.stamp(summary)}:** {escape(verdict.headline(summary))}"]
-    blocks += [f"**Warning:** {escape(alert.text)}" for alert in summary.alerts]
-    blocks.append(write_facts(facts.opening(summary)))
-    for table in tables(summary, _ROWS):
-        blocks += [write_table(table), escape(" ".join(table.notes))]
-    blocks.append(write_facts(facts.details(summary)))
-    blocks += [f"**{facts.CAVEATS}**", "\n".join(_bullets(facts.caveats(summary)))]
-    blocks += [f"**{facts.METHOD}**", write_facts(facts.method(summary))]
-    blocks.append(escape(facts.signature(summary)))
-    return "\n\n".join(blocks)
+    blocks = [f"**{report.stamp}:** {escape(report.headline)}"]
+    blocks += [f"**Warning:** {escape(warning)}" for warning in report.warnings]
+    blocks.append(_facts(report.opening))
+    for table in report.tables:
+        blocks += [_table(table), escape(" ".join(table.notes))]
+    blocks.append(_facts(report.details))
+    blocks += [f"**{CAVEATS}**", "\n".join(_bullets(report.caveats))]
+    blocks += [f"**{METHOD}**", _facts(report.method), escape(report.signature)]
+    return "\n\n".join(filter(None, blocks))
 
 
-def render_markdown(summary: Summary, title: str | None = None) -> str:
+def render_markdown(report: Document, title: str | None) -> str:
     """Write a section that is ready to paste into a model card."""
-    return f"## {escape(facts.check_title(title))}\n\n{render_body(summary)}\n"
+    return f"## {escape(report.heading(title))}\n\n{render_body(report)}\n"

@@ -53,7 +53,7 @@ def _more_rows(summary: Summary, opening: str) -> Fact:
 
 def _advise(summary: Summary) -> str | None:
     """Say which model the data support, if they support either."""
-    impact, gaining = summary.impact, summary.passing & (summary.epsilon >= 0)
+    impact, gaining = summary.impact, summary.gaining
     finding = impact.finding if impact else None
     worse = impact is not None and impact.gain_interval[1] < 0
     if finding == "negligible":
@@ -61,11 +61,10 @@ def _advise(summary: Summary) -> str | None:
         if worse or summary.harmed.any():
             text += f", and do harm {'overall' if worse else 'to some groups'}"
         text += "."
-        if (winners := summary.passing & (summary.low > impact.margin)).any():
+        if len(winners := summary.beyond_margin):
             text += (
-                f" But first weigh the {count(winners.sum(), 'small group')} shown to "
-                "gain more than the margin: "
-                f"{summary.labels.few(summary.largest(winners))}."
+                f" But first weigh the {count(len(winners), 'small group')} shown to "
+                f"gain more than the margin: {summary.labels.few(winners)}."
             )
         return text
     if worse:

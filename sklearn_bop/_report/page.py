@@ -1,20 +1,13 @@
-"""The report in HTML: a page of its own, or a fragment for a notebook."""
+"""A report in HTML: a page of its own, or a fragment for a notebook."""
 
 from functools import cache
 from typing import TYPE_CHECKING
 
-from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.chart import Chart
-from sklearn_bop._report.group_table import tables
-from sklearn_bop._report.summary import Summary
+from sklearn_bop._report.document import CAVEATS, METHOD, Document
 from sklearn_bop._text import count, printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
-
-_NAMED = 12
-_PAGE_ROWS = 1000
-_NOTEBOOK_ROWS = 200
 
 
 @cache
@@ -38,36 +31,13 @@ def _templates() -> "Environment":
         keep_trailing_newline=True,
     )
     templates.filters["printable"] = printable
+    templates.globals.update(count=count, CAVEATS=CAVEATS, METHOD=METHOD)
     return templates
 
 
-def render(frame: str, body: str, **values: object) -> str:
-    """Fill the template `body`, within the template `frame`."""
-    html = _templates().get_template(frame).render(body=body, facts=facts, **values)
+def render_html(report: Document, frame: str, title: str | None = None) -> str:
+    """Write it within "page.html" or "notebook.html", which load and run nothing."""
+    template = _templates().get_template(frame)
+    html = template.render(report=report, title=report.heading(title))
     # ASCII reads the same whatever encoding the caller saves it in.
     return html.encode("ascii", "xmlcharrefreplace").decode()
-
-
-def _render(frame: str, summary: Summary, rows: int, title: str | None) -> str:
-    return render(
-        frame,
-        "report.html",
-        summary=summary,
-        title=facts.check_title(title),
-        stamp=verdict.stamp(summary),
-        verdict=verdict,
-        count=count,
-        chart=Chart(summary, _NAMED),
-        tables=tables(summary, _NAMED),
-        long_tables=tables(summary, rows),
-    )
-
-
-def render_fragment(summary: Summary) -> str:
-    """Write the report for a place inside another page."""
-    return _render("notebook.html", summary, _NOTEBOOK_ROWS, None)
-
-
-def render_page(summary: Summary, title: str | None = None) -> str:
-    """Write a page that loads nothing and runs nothing."""
-    return _render("page.html", summary, _PAGE_ROWS, title)

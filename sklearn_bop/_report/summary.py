@@ -1,5 +1,6 @@
 """The plain facts from which every report is written."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +11,18 @@ from numpy.typing import NDArray
 
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._report.labels import Labels
-from sklearn_bop._report.units import Units, confidence, percent
+from sklearn_bop._report.units import UNKNOWN, Units, confidence, percent
 from sklearn_bop._text import count
 
 Positions = NDArray[np.intp]
 
 # This only sorts undecided groups for the reader; no test depends on it.
 SMALL = 100
+
+
+def placebos_needed(alpha: float) -> int:
+    """Return the fewest placebos whose smallest p-value is at most `alpha`."""
+    return math.ceil(1 / alpha) - 1
 
 
 class Fact(NamedTuple):
@@ -163,6 +169,26 @@ class Summary:
             return self.included
         return self.having("certified")
 
+    @property
+    def gaining(self) -> Flags:
+        """The groups that are shown to gain."""
+        return self.passing & (self.epsilon >= 0)
+
+    @property
+    def beyond_margin(self) -> Positions:
+        """The groups that are shown to gain more than the margin, largest first."""
+        return self.largest(self.passing & (self.low > self.impact.margin))
+
+    @property
+    def shows_a_change(self) -> bool:
+        """Whether a gain or a loss is shown, which readers put down to attributes."""
+        if self.gaining.any() or self.harmed.any():
+            return True
+        if self.impact is None or self.impact.finding == "negligible":
+            return False
+        low, high = self.impact.gain_interval
+        return bool(low > 0 or high < 0)
+
     @cached_property
     def judged(self) -> Flags:
         """The groups whose bounds say more than the metric's range does."""
@@ -175,6 +201,11 @@ class Summary:
         enough = (rows >= SMALL) & (self.obstacles == "")
         constant = (self.n >= SMALL) & (self.obstacles == "variance")
         return np.asarray((enough | constant) & ~np.isnan(self.gain))
+
+    @property
+    def large(self) -> Flags:
+        """The included groups that are large enough to judge."""
+        return self.included & self.sizeable & self.judged
 
     @cached_property
     def small(self) -> Flags:
@@ -196,12 +227,22 @@ class Summary:
         level = confidence(alpha)
         return f"approximate {level}" if self.approximate else level
 
+    @property
+    def row(self) -> str:
+        """What the metric counts, such as "weighted positive row"."""
+        row = "row" if self.counted_rows == "all" else f"{self.counted_rows} row"
+        return f"weighted {row}" if self.weighted else row
+
+    def bounds(self, i: int) -> list[str]:
+        """Write a group's lower and upper bound."""
+        if not self.judged[i]:
+            return [UNKNOWN, UNKNOWN]
+        return [self.units.low(self.low[i]), self.units.high(self.high[i])]
+
     def share_of(self, flags: Flags) -> str:
         """Write "12% of the rows"."""
-        rows = "rows" if self.counted_rows == "all" else f"{self.counted_rows} rows"
-        rows = f"weighted {rows}" if self.weighted else rows
         share = 1.0 if flags.all() else self.share[flags].sum()
-        return f"{percent(share)} of the {rows}"
+        return f"{percent(share)} of the {self.row}s"
 
     def extent(self, flags: Flags) -> str:
         """Write "3 groups (12% of the rows)"."""

@@ -1,18 +1,16 @@
-"""The report for a terminal."""
+"""A report for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.group_table import Table, tables
-from sklearn_bop._report.summary import Fact, Summary
+from sklearn_bop._report.document import CAVEATS, Document
+from sklearn_bop._report.group_table import Table
+from sklearn_bop._report.summary import Fact
 from sklearn_bop._text import align, bullets, fill
 
-_ROWS = 12
-_STACKED_ROWS = 5
 _INDENT = " " * 10
 
 
-def write_facts(found: Sequence[Fact]) -> str:
+def _facts(found: Sequence[Fact]) -> str:
     """Wrap each fact beside its name."""
     lines = []
     for fact in found:
@@ -21,7 +19,7 @@ def write_facts(found: Sequence[Fact]) -> str:
     return "\n".join(lines)
 
 
-def _grid(table: Table) -> tuple[str, bool]:
+def lay_out(table: Table) -> tuple[str, bool]:
     """Lay out a table, and say whether each group fits on one line."""
     for columns in table, table.without(["Blind", "Personalized"]):
         grid = align([columns.header, *columns.rows], columns.sides)
@@ -30,24 +28,12 @@ def _grid(table: Table) -> tuple[str, bool]:
     return grid, False
 
 
-def _tables(summary: Summary) -> Iterator[str]:
-    found = tables(summary, _ROWS, counts=False)
-    # Long names get lines of their own, and then a long table is cut further.
-    if len(summary.n) > _ROWS and not _grid(found[0])[1]:
-        found = tables(summary, _STACKED_ROWS, counts=False)
-    for table in found:
-        yield _grid(table)[0]
-        yield fill(" ".join(table.notes))
-
-
-def render_text(summary: Summary) -> str:
-    """Write the report in lines of 88 columns; a table may be a little wider."""
-    blocks = [
-        fill(f"{verdict.stamp(summary)}: {verdict.headline(summary)}"),
-        *(fill(f"WARNING: {alert.text}") for alert in summary.alerts),
-        write_facts(facts.opening(summary)),
-        *_tables(summary),
-        write_facts(facts.details(summary)),
-        f"{facts.CAVEATS}\n{bullets(facts.caveats(summary))}",
-    ]
-    return "\n\n".join(blocks)
+def render_text(report: Document) -> str:
+    """Write it in lines of 88 columns; a table may be a little wider."""
+    blocks = [fill(f"{report.stamp}: {report.headline}")]
+    blocks += [fill(f"WARNING: {warning}") for warning in report.warnings]
+    blocks.append(_facts(report.opening))
+    for table in report.tables:
+        blocks += [lay_out(table)[0], fill(" ".join(table.notes))]
+    blocks += [_facts(report.details), f"{CAVEATS}\n{bullets(report.caveats)}"]
+    return "\n\n".join(filter(None, blocks))

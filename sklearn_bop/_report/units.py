@@ -164,6 +164,16 @@ class Units:
         """Write a setting, less the noise of sums such as 0.1 + 0.2."""
         return _trim(self._scaled(float(f"{value:.15g}")))
 
+    @property
+    def threshold(self) -> str:
+        """The size of `epsilon`, with its unit."""
+        return self.size(self.exact(self.epsilon))
+
+    @property
+    def scale(self) -> int:
+        """What a chart multiplies gains by."""
+        return 100 if self.points else 1
+
     def named(self, number: str) -> str:
         """Put the unit, if there is one, after a number."""
         if not self.points:

@@ -18,9 +18,16 @@ def stamp(summary: Summary) -> str:
     return f"{verdict} (approximate)" if summary.approximate else verdict
 
 
+def tone(summary: Summary, *, warned: bool) -> str:
+    """Pick a verdict's colour. None reassures beside a warning, or an allowed loss."""
+    muted = summary.verdict == "certified" and (warned or summary.epsilon < 0)
+    return "inconclusive" if muted else summary.verdict
+
+
 def _threshold(summary: Summary) -> str:
-    size = summary.units.size(summary.units.exact(summary.epsilon))
-    return f"{size} {'of' if summary.points else 'in'} {summary.metric}"
+    return (
+        f"{summary.units.threshold} {'of' if summary.points else 'in'} {summary.metric}"
+    )
 
 
 def _passing(summary: Summary) -> str:
@@ -150,8 +157,7 @@ def _harmed(summary: Summary) -> list[Fact]:
         text = f"{_shown(summary, harmed, 'to lose')}:"
         found.append(Fact("Harmed", text, _changes(summary, harmed)))
     if (short := summary.failing & ~harmed).any():
-        size = summary.units.size(summary.units.exact(summary.epsilon))
-        text = f"{_shown(summary, short, f'to gain less than {size}')}:"
+        text = _shown(summary, short, f"to gain less than {summary.units.threshold}:")
         found.append(Fact("Short", text, _changes(summary, short)))
     return found
 
@@ -159,8 +165,7 @@ def _harmed(summary: Summary) -> list[Fact]:
 def _cleared(summary: Summary) -> list[Fact]:
     if not (flags := summary.passing).any():
         return []
-    size = summary.units.size(summary.units.exact(summary.epsilon))
-    name, claim = "Gaining", "to gain"
+    name, claim, size = "Gaining", "to gain", summary.units.threshold
     if summary.epsilon > 0:
         claim = f"to gain more than {size}"
     elif summary.epsilon < 0:
@@ -170,7 +175,7 @@ def _cleared(summary: Summary) -> list[Fact]:
 
 def _worst_case(summary: Summary) -> list[str]:
     """Bound the loss of the larger groups. Picking them by size costs no alpha."""
-    large = summary.included & summary.sizeable & summary.judged
+    large = summary.large
     if summary.verdict != "inconclusive" or not large.any():
         return []
     low = float(summary.low[large].min())
@@ -201,11 +206,8 @@ def _unknown(summary: Summary) -> list[Fact]:
             alone = flags.sum() == total
             parts.append(cause if alone else f"{flags.sum():,} {cause}")
         left = left & ~applies
-    return [
-        Fact(
-            "Unknown", " ".join([f"{text}: {', '.join(parts)}.", *_worst_case(summary)])
-        )
-    ]
+    text = f"{text}: {', '.join(parts)}."
+    return [Fact("Unknown", " ".join([text, *_worst_case(summary)]))]
 
 
 def who(summary: Summary) -> list[Fact]:

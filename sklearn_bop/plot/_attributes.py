@@ -98,7 +98,7 @@ class AttributesDisplay:
 
 
 def _draw_rows(ax: Any, report: AttributeReport) -> None:
-    rows, scale = report.rows, 100 if report.summary.points else 1
+    rows, scale = report.rows, report.units.scale
     y = np.arange(len(rows))
     impacts = [row.shown.impact for row in rows if row.shown.impact]
     gain = [row.gain if impacts else row.shown.bop for row in rows]

@@ -70,10 +70,10 @@ class EnvyDisplay:
                 "Pass what audit_envy returned."
             )
         report = self.audit._report
-        summary, brief = report.summary, report.brief()
+        summary, words = report.summary, report.document()
         names = [report.labels[i] for i in range(report.pairs.max() + 1)]
-        texts = [f"{brief.stamp}: {brief.headline}"]
-        title = wrap(texts + [f"WARNING: {warning}" for warning in brief.warnings])
+        texts = [f"{words.stamp}: {words.headline}"]
+        title = wrap(texts + [f"WARNING: {warning}" for warning in words.warnings])
         cell = float(np.clip(8 / len(names), 0.18, 0.75))
         if ax is None:
             side, margin = cell * len(names), 0.07 * max(map(len, names))
@@ -81,7 +81,7 @@ class EnvyDisplay:
             size = max(1.2 * side, 5) + margin + 2.6, height
             _, ax = pyplot.subplots(figsize=size, layout="constrained")
 
-        scale = 100 if summary.points else 1
+        scale = summary.units.scale
         gains = np.full((len(names), len(names)), np.nan)
         gains[tuple(report.pairs.T)] = scale * summary.gain
         # A few rows can give an extreme gain, which would wash out all the others.

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import sklearn_bop
 from sklearn_bop import Audit, audit_predictions
-from sklearn_bop._audit.summarize import summarize
 from sklearn_bop._extras import require
 from sklearn_bop._report.chart import Chart
 from sklearn_bop.plot._gain_drawing import draw_chart, figure_size
@@ -170,7 +169,7 @@ class GainDisplay:
                 f"audit must be an Audit, but got a {type(audit).__name__}. For a "
                 "fitted auditor, use GainDisplay.from_estimator(auditor, X, y)."
             )
-        summary = summarize(audit._findings, audit._provenance)
+        summary = audit._summary
         chart = Chart(summary, max_groups or len(summary.n))
         if ax is None:
             _, ax = pyplot.subplots(figsize=figure_size(chart), layout="constrained")
