@@ -1,7 +1,7 @@
 """Check plain arguments, and name them as users write them: in Python or as flags."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Real
@@ -47,6 +47,16 @@ def check_number(value: Any, name: str) -> float:
     return float(value)
 
 
+def check_chance(value: Any, name: str, remedy: str, below: float = 1) -> float:
+    """Return `value` as a float above 0 and under `below`."""
+    if not 0 < check_number(value, name) < below:
+        raise ValueError(
+            f"{argument(name)} must lie strictly between 0 and {below}, but got "
+            f"{value!r}. {remedy}"
+        )
+    return float(value)
+
+
 def check_count(value: Any, name: str, minimum: int) -> int:
     """Return `value` as an integer; 8e9 is one."""
     if not check_number(value, name).is_integer() or value < minimum:
@@ -57,9 +67,25 @@ def check_count(value: Any, name: str, minimum: int) -> int:
     return int(value)
 
 
+def check_type(value: Any, name: str, kind: type, remedy: str) -> None:
+    """Refuse a value that is no `kind`."""
+    if not isinstance(value, kind):
+        article = "an" if kind.__name__[0] in "AEIOU" else "a"
+        raise TypeError(
+            f"{name} must be {article} {kind.__name__}, got "
+            f"{type(value).__name__}. {remedy}"
+        )
+
+
+def as_list(given: Any) -> list[Any]:
+    """List an argument that takes one name or position, or several."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(given) if several else [given]
+
+
 def check_option(value: Any, name: str, options: Collection[str]) -> None:
     """Refuse a value that is not one of `options`."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(
-            f"{argument(name)} must be one of {quote(options)}, not {value!r}."
+            f"{argument(name)} must be one of {quote(options)}, but got {value!r}."
         )

@@ -70,7 +70,7 @@ class Audit(Reported):
     @property
     def approximate(self) -> bool:
         """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
-        return self._provenance.in_doubt or self._findings.method.approximate
+        return self._provenance.approximate(self._findings.method)
 
     @property
     def bop(self) -> float:

@@ -130,10 +130,8 @@ def fingerprint(tally: Tally) -> dict[str, float]:
     digest = hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
     if not isinstance(sums, Counts):
         return {digest: 0.0 if sums.n.sum() > 20 else 1.0}
-    wrong, right = (
-        sums.blind_errors - sums.wins,
-        sums.n - sums.blind_errors - sums.losses,
-    )
+    wrong = sums.blind_errors - sums.wins
+    right = sums.n - sums.blind_errors - sums.losses
     cells = np.stack([sums.wins, sums.losses, wrong, right]).reshape(4, -1)
     # The sizes of groups and classes may be fixed, which settles one cell of each.
     free = np.sort(cells, axis=0)[:-1]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
+from sklearn_bop._audit.methods import Method
 from sklearn_bop._data.values import Key
 from sklearn_bop._version import __version__
 
@@ -54,7 +55,7 @@ class Provenance:
         """Add those notes that are new."""
         return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
 
-    @property
-    def in_doubt(self) -> bool:
-        """Whether the source of the rows alone makes a verdict approximate."""
-        return self.source in ("out_of_fold", "training_rows")
+    def approximate(self, method: Method) -> bool:
+        """Tell whether the rows' source, or `method`, can take an error past alpha."""
+        doubted = self.source in ("out_of_fold", "training_rows")
+        return doubted or method.caveat is not None

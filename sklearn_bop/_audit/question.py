@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._arguments import argument, check_count, check_number
+from sklearn_bop._arguments import argument, check_chance, check_count, check_number
 from sklearn_bop._tally.metrics import Metric
 
 
@@ -38,10 +38,8 @@ class Question:
 
     def check_applies(self, metric: Metric, sampled: bool) -> None:
         """Refuse what cannot be asked of this metric, or of weights and clusters."""
-        named, sequential = (
-            argument("metric", metric.name),
-            argument("sequential", True),
-        )
+        named = argument("metric", metric.name)
+        sequential = argument("sequential", True)
         if self.margin is not None and not metric.mean_over_rows:
             raise ValueError(
                 f"{argument('margin')} applies to the average impact, which {named} "
@@ -72,13 +70,8 @@ class Question:
 
 def check_alpha(alpha: Any) -> float:
     """Check the chance of a wrong verdict."""
-    if not 0 < check_number(alpha, "alpha") < 0.5:
-        raise ValueError(
-            f"{argument('alpha')} must lie strictly between 0 and 0.5, but got "
-            f"{alpha!r}. It is the chance of a wrong verdict: pass 0.05 for 95% "
-            "confidence."
-        )
-    return float(alpha)
+    remedy = "It is the chance of a wrong verdict: pass 0.05 for 95% confidence."
+    return check_chance(alpha, "alpha", remedy, below=0.5)
 
 
 def check_epsilon(epsilon: Any, max_gain: float = math.inf) -> float:

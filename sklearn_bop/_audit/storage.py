@@ -55,7 +55,7 @@ def write_document(
     key = None if worst is None else findings.tally.groups[worst]
     results = {
         "verdict": findings.verdict,
-        "approximate": provenance.in_doubt or findings.method.approximate,
+        "approximate": provenance.approximate(findings.method),
         "bop": findings.bop,
         "bop_interval": findings.bop_interval,
         "impact": findings.impact and asdict(findings.impact),

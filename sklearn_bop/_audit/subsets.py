@@ -68,7 +68,7 @@ def tabulate_subsets(
         "To learn which attributes it needs, use audit_attributes.",
         _EXPLORATORY,
     ]
-    if provenance.in_doubt or findings.method.approximate:
+    if provenance.approximate(findings.method):
         notes.append("The verdicts are approximate.")
     if size < k - 1:
         notes.append(
@@ -86,15 +86,8 @@ def tabulate_subsets(
         excluding |= not keep.all()
         if found.harmed_excluded.any():
             hiding.append(tuple(attributes[i] for i in subset))
-        rows.append(
-            (
-                found.n_groups,
-                found.tally.sums.n[keep].min(),
-                found.bop,
-                *found.bop_interval,
-                found.verdict,
-            )
-        )
+        smallest, bounds = found.tally.sums.n[keep].min(), found.bop_interval
+        rows.append((found.n_groups, smallest, found.bop, *bounds, found.verdict))
     if excluding:
         notes.append("Excluded groups are left out of these counts and verdicts.")
     if hiding:

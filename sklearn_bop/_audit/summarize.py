@@ -33,7 +33,7 @@ def summarize(found: Findings, provenance: Provenance) -> Summary:
         version = f"{__version__}, from rows read by {version}"
     return Summary(
         verdict=found.verdict,
-        approximate=provenance.in_doubt or found.method.approximate,
+        approximate=provenance.approximate(found.method),
         source=provenance.source,
         epsilon=question.epsilon,
         alpha=question.alpha,

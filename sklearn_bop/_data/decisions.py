@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._arguments import argument, check_number
+from sklearn_bop._arguments import argument, check_chance
 from sklearn_bop._data.codes import precision, rounded, to_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.values import Value
@@ -15,12 +15,8 @@ from sklearn_bop._data.values import Value
 
 def check_threshold(threshold: Any) -> float:
     """Check the probability from which a row is called positive."""
-    if not 0 < check_number(threshold, "threshold") < 1:
-        raise ValueError(
-            f"{argument('threshold')} must lie strictly between 0 and 1, but got "
-            f"{threshold!r}. It is a probability: pass 0.2 to act at a risk of 20%."
-        )
-    return float(threshold)
+    remedy = "It is a probability: pass 0.2 to act at a risk of 20%."
+    return check_chance(threshold, "threshold", remedy)
 
 
 def reaches(probabilities: Column, threshold: float) -> NDArray[np.bool_]:

@@ -1,9 +1,10 @@
 """Find the columns of `data` that the arguments name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn_bop._arguments import as_list
 from sklearn_bop._data.columns import (
     check_distinct,
     check_one_column,
@@ -85,8 +86,7 @@ def select_attributes(
 def _find_all(
     names: list[Any], wanted: Any, source: str, place: str = "data"
 ) -> list[int]:
-    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-    listed = list(wanted) if several else [wanted]
+    listed = as_list(wanted)
     if len(listed) > 2 * len(names):
         raise TypeError(
             f"With {place}=, {source} must give column names, but it has "

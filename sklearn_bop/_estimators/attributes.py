@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel
 
-from sklearn_bop._arguments import argument
+from sklearn_bop._arguments import argument, check_type
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.question import Question
@@ -106,11 +106,8 @@ def audit_attributes(
 
 def _check(auditor: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> None:
     """Refuse what can be refused before any training."""
-    if not isinstance(auditor, PersonalizationAuditor):
-        raise TypeError(
-            f"auditor must be a PersonalizationAuditor, but got a "
-            f"{type(auditor).__name__}. Wrap the model, and its preprocessing, in one."
-        )
+    remedy = "Wrap the model, and its preprocessing, in one."
+    check_type(auditor, "auditor", PersonalizationAuditor, remedy)
     if isinstance(auditor.estimator, FrozenEstimator):
         raise ValueError(
             "Auditing each attribute trains a model without it, but these models are "

@@ -317,10 +317,8 @@ class PersonalizationAuditor(TwinFitter):
             twin only drops the attributes, it is of the class of your own estimator.
         """
         check_is_fitted(self)
-        model, rule = (
-            export_blind(self.blind_estimator_, self._record.hidden),
-            self._rule(),
-        )
+        model = export_blind(self.blind_estimator_, self._record.hidden)
+        rule = self._rule()
         if self.threshold is None:
             return model
         rule.check(model)

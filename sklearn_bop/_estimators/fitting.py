@@ -36,7 +36,7 @@ from sklearn_bop._twins.diagnostics import diagnose
 from sklearn_bop._twins.frozen import check_models, frozen_twins
 from sklearn_bop._twins.inspection import is_search
 from sklearn_bop._twins.tables import Layout, as_table, check_table, measurements
-from sklearn_bop._twins.training import BLINDINGS, ENCODINGS, Twins, make_trainer
+from sklearn_bop._twins.trainer import BLINDINGS, ENCODINGS, Twins, make_trainer
 
 # The keywords of `fit` that no model gets.
 _OWN_PARAMS = "audit_weight", "clusters"

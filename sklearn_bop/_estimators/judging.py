@@ -43,10 +43,7 @@ class Sample(NamedTuple):
         """Check the weights and clusters of the rows of `X`."""
         if sample_weight is None and clusters is None:
             return cls(y, groups)
-        for name, value in {
-            "sample_weight": sample_weight,
-            "clusters": clusters,
-        }.items():
+        for name, value in ("sample_weight", sample_weight), ("clusters", clusters):
             if isinstance(value, str):
                 raise TypeError(
                     f"{name} is the text {value!r}, but an estimator needs a value for "

@@ -26,7 +26,7 @@ from sklearn_bop._twins.tables import (
     replace_columns,
     take_rows,
 )
-from sklearn_bop._twins.training import TwinTrainer
+from sklearn_bop._twins.trainer import TwinTrainer
 
 
 def too_few_placebos(n_placebos: int, alpha: float) -> str | None:

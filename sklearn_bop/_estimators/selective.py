@@ -177,10 +177,8 @@ class SelectivePersonalizer(TwinEstimator):
         if trains:
             own = {"clusters": clusters, "audit_weight": audit_weight}
             auditor = self._train(auditor, X, y, params, own)
-            audit, record = (
-                auditor._evaluate(None, None, request).announce(),
-                auditor._record,
-            )
+            audit = auditor._evaluate(None, None, request).announce()
+            record = auditor._record
         else:
             if audit_weight is None:
                 audit_weight = params.pop("sample_weight", None)

@@ -22,7 +22,7 @@ from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.responses import assemble
 from sklearn_bop._twins.tables import Layout, take_rows
-from sklearn_bop._twins.training import Twins, TwinTrainer
+from sklearn_bop._twins.trainer import Twins, TwinTrainer
 from sklearn_bop._twins.views import twin
 
 # Told how many placebos are done, and how many there are.

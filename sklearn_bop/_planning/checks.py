@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._arguments import argument, check_count
+from sklearn_bop._arguments import argument, check_count, check_type
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.findings import Findings
 from sklearn_bop._text import count
@@ -13,13 +13,10 @@ from sklearn_bop._text import count
 _MOST = 2**40
 
 
-def findings_of(audit: object) -> Findings:
+def findings_of(audit: Audit) -> Findings:
     """Look inside `audit`, or say that it is not one."""
-    if not isinstance(audit, Audit):
-        raise TypeError(
-            f"audit must be an Audit, got {type(audit).__name__}. Get one from "
-            "PersonalizationAuditor.audit or audit_predictions."
-        )
+    remedy = "Get one from PersonalizationAuditor.audit or audit_predictions."
+    check_type(audit, "audit", Audit, remedy)
     return audit._findings
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._arguments import argument, check_number
+from sklearn_bop._arguments import argument, check_chance, check_number
 from sklearn_bop._arrays import Floats
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.findings import Findings
@@ -92,11 +92,8 @@ def plan_sample_size(
     """
     findings = None if audit is None else findings_of(audit)
     d = _count_groups(findings, n_groups)
-    given: dict[str, Any] = {
-        "epsilon": epsilon,
-        "alpha": alpha,
-        "sequential": sequential,
-    }
+    given: dict[str, Any] = {"epsilon": epsilon, "alpha": alpha}
+    given["sequential"] = sequential
     question = replace(
         Question() if findings is None else findings.question,
         **{name: value for name, value in given.items() if value is not None},
@@ -174,11 +171,7 @@ def _design(
             f"{argument('alpha')} must be at least {_LEAST_ALPHA:g} in a plan, but got "
             f"{alpha!r}."
         )
-    if not 0 < check_number(power, "power") < 1:
-        raise ValueError(
-            f"{argument('power')} must lie strictly between 0 and 1, but got "
-            f"{power!r}. Pass 0.8 for 80%."
-        )
+    check_chance(power, "power", "Pass 0.8 for 80%.")
     if abs(check_number(gain, "gain")) > max_gain:
         raise ValueError(
             f"{argument('gain')} must lie between {-max_gain:g} and {max_gain:g}, but "

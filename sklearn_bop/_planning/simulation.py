@@ -9,6 +9,7 @@ from joblib import Parallel
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
+from sklearn_bop._arguments import check_option
 from sklearn_bop._audit import Audit, MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.question import check_epsilon
 from sklearn_bop._planning.checks import check_size, findings_of, read_only, scope
@@ -175,8 +176,7 @@ def simulate(
         for m in _as_list(samples_per_group, "samples_per_group")
     ]
     thresholds = _as_list(audit.epsilon if epsilon is None else epsilon, "epsilon")
-    if method not in ("monte_carlo", "exact"):
-        raise ValueError(f"method must be 'monte_carlo' or 'exact', got {method!r}.")
+    check_option(method, "method", ("monte_carlo", "exact"))
     n_simulations = check_size(n_simulations, "n_simulations", 2)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a nonzero integer, got {n_jobs!r}.")

@@ -25,9 +25,8 @@ def tone(summary: Summary, *, warned: bool) -> str:
 
 
 def _threshold(summary: Summary) -> str:
-    return (
-        f"{summary.units.threshold} {'of' if summary.points else 'in'} {summary.metric}"
-    )
+    joint = "of" if summary.points else "in"
+    return f"{summary.units.threshold} {joint} {summary.metric}"
 
 
 def _passing(summary: Summary) -> str:

@@ -1,10 +1,10 @@
 """Large-sample tests and bounds for a gain in a real-valued loss or in AUC.
 
 `benchmarks/error_rates.py` measures how often they err, and is the source of the
-floors below. For "gain < e", use the mirrored estimates and negate e.
+floors below. For "gain < e", negate the gain, its skew and e.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -27,10 +27,6 @@ class Estimates:
     error: Floats
     df: Floats
     skew: Floats
-
-    def mirrored(self) -> "Estimates":
-        """Swap the two models."""
-        return replace(self, gain=-self.gain, skew=-self.skew)
 
     @property
     def _adverse_skew(self) -> Floats:

@@ -105,10 +105,8 @@ def _saddle(weights: Floats, a: Floats) -> Floats:
         middle = (below + above) / 2
         t = expit(middle)
         falling = (weights * t * a / (1 + t * a)).sum(axis=0) + 1 > 0
-        below, above = (
-            np.where(falling, middle, below),
-            np.where(falling, above, middle),
-        )
+        below = np.where(falling, middle, below)
+        above = np.where(falling, above, middle)
     for _ in range(4):
         rates = t * a / (1 + t * a)
         first = (weights * rates).sum(axis=0) + 1

@@ -168,14 +168,7 @@ METRICS = {
             false_positive_cost=_odds,
         ),
         Metric("log_loss", "log loss", "moments", "probability", _log_loss),
-        Metric(
-            "brier",
-            "Brier score",
-            "moments",
-            "probability",
-            _brier,
-            max_gain=1.0,
-        ),
+        Metric("brier", "Brier score", "moments", "probability", _brier, max_gain=1.0),
         Metric(
             "roc_auc",
             "AUC",
@@ -189,11 +182,7 @@ METRICS = {
             ),
         ),
         Metric(
-            "squared_error",
-            "mean squared error",
-            "moments",
-            "number",
-            _squared_error,
+            "squared_error", "mean squared error", "moments", "number", _squared_error
         ),
         Metric(
             "absolute_error",

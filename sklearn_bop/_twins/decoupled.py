@@ -13,9 +13,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn_bop._data.values import Key
 from sklearn_bop._pickles import Stored
 from sklearn_bop._text import count
-from sklearn_bop._twins.fitting import Untrained
 from sklearn_bop._twins.responses import assemble, probabilities
 from sklearn_bop._twins.tables import Layout, Positions, take_rows
+from sklearn_bop._twins.untrained import Untrained
 
 
 def _all_have(method: str) -> Callable[[Any], bool]:

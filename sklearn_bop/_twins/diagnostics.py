@@ -24,7 +24,7 @@ from sklearn_bop._twins.tables import (
     spread_rows,
     take_rows,
 )
-from sklearn_bop._twins.training import Twins
+from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import HoldConstant, SelectColumns
 from sklearn_bop._warnings import warn
 

@@ -16,7 +16,7 @@ from sklearn_bop._twins.diagnostics import responds_to
 from sklearn_bop._twins.inspection import is_estimator
 from sklearn_bop._twins.pipelines import refuse_frozen_steps
 from sklearn_bop._twins.tables import Layout
-from sklearn_bop._twins.training import Twins
+from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns, twin
 
 _UNFITTED = "The frozen {} is a %(name)s that is not fitted. Fit it, then freeze it."

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from sklearn_bop._arguments import argument
+from sklearn_bop._arguments import argument, as_list
 from sklearn_bop._data.bins import Bins, resolve_bins
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import (
@@ -48,9 +48,7 @@ class Layout(Stored):
     def find(cls, X: Any, group_features: Any, group_bins: Any) -> "Layout":
         """Look up `group_features` and `group_bins` in the table."""
         names, width = column_names(X), X.shape[1]
-        several = isinstance(group_features, Iterable)
-        single = isinstance(group_features, str) or not several
-        wanted = [group_features] if single else list(group_features)
+        wanted = as_list(group_features)
         check_has_attributes(len(wanted))
         if len(wanted) > 2 * width or len(getattr(group_features, "shape", ())) > 1:
             raise ValueError(
@@ -81,9 +79,8 @@ class Layout(Stored):
         """Keep the attributes that `blind_to` gives by name or position, or all."""
         if blind_to is None:
             return self
-        single = isinstance(blind_to, str) or not isinstance(blind_to, Iterable)
         names, name = [], argument("blind_to")
-        for one in [blind_to] if single else blind_to:
+        for one in as_list(blind_to):
             known: Sequence[Any] = self.attributes
             if is_position(one):
                 known, one = self.positions, one + X.shape[1] if one < 0 else one

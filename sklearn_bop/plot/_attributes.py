@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from sklearn_bop._arguments import check_type
 from sklearn_bop._audit.attributes import AttributeAudits
-from sklearn_bop._extras import require
 from sklearn_bop._report.attributes import AttributeReport
-from sklearn_bop.plot._gain_drawing import LITERAL, wrap
+from sklearn_bop.plot._frame import LITERAL, axes, draw_heading, wrap
 
 
 class AttributesDisplay:
@@ -54,19 +54,13 @@ class AttributesDisplay:
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, by default in a new figure that fits; return this display."""
-        pyplot = require("matplotlib.pyplot", extra="plot", purpose="AttributesDisplay")
-        if not isinstance(self.audits, AttributeAudits):
-            raise TypeError(
-                f"audits must be an AttributeAudits, but got a "
-                f"{type(self.audits).__name__}. Pass what audit_attributes returned."
-            )
+        remedy = "Pass what audit_attributes returned."
+        check_type(self.audits, "audits", AttributeAudits, remedy)
         report = self.audits._report
         first, rows = report.summary, report.rows
         warnings = [f"WARNING: {text}" for text in report.warnings(in_full=False)]
         title = wrap([f"{report.stamp}: {report.headline}", *warnings])
-        if ax is None:
-            height = 1.9 + 0.5 * len(rows) + 0.19 * title.count("\n")
-            _, ax = pyplot.subplots(figsize=(8.5, height), layout="constrained")
+        ax = axes(ax, (8.5, 1.9 + 0.5 * len(rows) + 0.19 * title.count("\n")))
         _draw_rows(ax, report)
         names = [textwrap.fill(row.name, 24) for row in rows]
         ax.set_yticks(range(len(rows)), names, **LITERAL)
@@ -82,17 +76,7 @@ class AttributesDisplay:
             wrap([label, "(the bounds allow for picking among the rows)"]), **LITERAL
         )
         ax.set_ylim(len(rows) - 0.5, -0.5)
-        ax.set_title(title, loc="left", fontsize=10.5, pad=24, **LITERAL)
-        ax.legend(
-            loc="lower left",
-            bbox_to_anchor=(0, 1),
-            ncols=4,
-            columnspacing=1,
-            handletextpad=0.3,
-            frameon=False,
-            fontsize=9,
-            borderaxespad=0,
-        )
+        draw_heading(ax, title, handletextpad=0.3)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

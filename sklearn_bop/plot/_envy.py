@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from sklearn_bop._arguments import check_type
 from sklearn_bop._audit.envy import EnvyAudit
-from sklearn_bop._extras import require
 from sklearn_bop._report.envy import EnvyReport
-from sklearn_bop.plot._gain_drawing import LITERAL, wrap
+from sklearn_bop.plot._frame import LITERAL, axes, draw_heading, wrap
 from sklearn_bop.plot._heatmap import draw_heatmap
 
 # Each kind of pair has a shape, so that none is told by colour alone.
@@ -63,24 +63,16 @@ class EnvyDisplay:
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, by default in a new figure that fits; return this display."""
-        pyplot = require("matplotlib.pyplot", extra="plot", purpose="EnvyDisplay")
-        if not isinstance(self.audit, EnvyAudit):
-            raise TypeError(
-                f"audit must be an EnvyAudit, but got a {type(self.audit).__name__}. "
-                "Pass what audit_envy returned."
-            )
+        check_type(self.audit, "audit", EnvyAudit, "Pass what audit_envy returned.")
         report = self.audit._report
         summary, words = report.summary, report.document()
         names = [report.labels[i] for i in range(report.pairs.max() + 1)]
         texts = [f"{words.stamp}: {words.headline}"]
         title = wrap(texts + [f"WARNING: {warning}" for warning in words.warnings])
         cell = float(np.clip(8 / len(names), 0.18, 0.75))
-        if ax is None:
-            side, margin = cell * len(names), 0.07 * max(map(len, names))
-            height = max(side, 2.5) + margin + 1.7 + 0.19 * title.count("\n")
-            size = max(1.2 * side, 5) + margin + 2.6, height
-            _, ax = pyplot.subplots(figsize=size, layout="constrained")
-
+        side, margin = cell * len(names), 0.07 * max(map(len, names))
+        height = max(side, 2.5) + margin + 1.7 + 0.19 * title.count("\n")
+        ax = axes(ax, (max(1.2 * side, 5) + margin + 2.6, height))
         scale = summary.units.scale
         gains = np.full((len(names), len(names)), np.nan)
         gains[tuple(report.pairs.T)] = scale * summary.gain
@@ -110,7 +102,7 @@ class EnvyDisplay:
         _mark_statuses(ax, report, beside_numbers=bool(ax.texts))
         ax.set(xlabel="Reported group", ylabel="True group", facecolor="0.8")
         ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(names) - 0.5, -0.5))
-        ax.set_title(title, loc="left", fontsize=10.5, pad=24, **LITERAL)
+        draw_heading(ax, title, columnspacing=0.8, handletextpad=0)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -136,13 +128,3 @@ def _mark_statuses(ax: Any, report: EnvyReport, *, beside_numbers: bool) -> None
                 path_effects=[withStroke(linewidth=2.5, foreground="white")],
                 label=kind,
             )
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=len(_MARKERS),
-        columnspacing=0.8,
-        handletextpad=0,
-        frameon=False,
-        fontsize=9,
-        borderaxespad=0,
-    )

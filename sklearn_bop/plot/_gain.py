@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import sklearn_bop
 from sklearn_bop import Audit, audit_predictions
-from sklearn_bop._extras import require
+from sklearn_bop._arguments import check_type
 from sklearn_bop._report.chart import Chart
+from sklearn_bop.plot._frame import axes, pyplot
 from sklearn_bop.plot._gain_drawing import draw_chart, figure_size
 
 
@@ -163,27 +164,23 @@ class GainDisplay:
         display : GainDisplay
             This display.
         """
-        pyplot, audit = _prepare(max_groups), self.audit
-        if not isinstance(audit, Audit):
-            raise TypeError(
-                f"audit must be an Audit, but got a {type(audit).__name__}. For a "
-                "fitted auditor, use GainDisplay.from_estimator(auditor, X, y)."
-            )
-        summary = audit._summary
+        _prepare(max_groups)
+        remedy = "For a fitted auditor, use GainDisplay.from_estimator(auditor, X, y)."
+        check_type(self.audit, "audit", Audit, remedy)
+        summary = self.audit._summary
         chart = Chart(summary, max_groups or len(summary.n))
-        if ax is None:
-            _, ax = pyplot.subplots(figsize=figure_size(chart), layout="constrained")
+        ax = axes(ax, figure_size(chart))
         self.ax_, self.figure_ = ax, ax.figure
         self.points_, self.bars_, self.threshold_line_ = draw_chart(ax, chart)
         return self
 
 
-def _prepare(max_groups: Any) -> Any:
-    """Fail before any rows are read, and return pyplot."""
+def _prepare(max_groups: Any) -> None:
+    """Fail before any rows are read."""
     whole = isinstance(max_groups, Integral) and not isinstance(max_groups, bool)
     if max_groups is not None and not (whole and max_groups >= 1):
         raise ValueError(
             "max_groups must be a whole number of at least 1, or None for all groups, "
             f"but got {max_groups!r}."
         )
-    return require("matplotlib.pyplot", extra="plot", purpose="GainDisplay")
+    pyplot()

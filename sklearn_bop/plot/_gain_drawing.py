@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_bop._report import verdict
 from sklearn_bop._report.chart import Chart
-from sklearn_bop._text import printable
+from sklearn_bop.plot._frame import LITERAL, draw_heading, wrap
 
 # Okabe and Ito's colours. Markers and dashes repeat what they say.
 _STYLES = {
@@ -20,15 +20,7 @@ _GREYS = {"inconclusive": "0.6", "small": "0.8"}
 _PLACEBOS = "#CC79A7"
 _MOST_NAMED = 60
 _NAME_WIDTH, _NAME_LINES = 56, 3
-_TEXT_WIDTH = 66
 _PROFILE_INCHES = 2.2
-# A name is text, even with a dollar sign in it.
-LITERAL = {"parse_math": False, "usetex": False}
-
-
-def wrap(texts: list[str]) -> str:
-    """Start each text on a new line, and keep it to the width of a plot."""
-    return "\n".join(textwrap.fill(printable(text), _TEXT_WIDTH) for text in texts)
 
 
 def _title(chart: Chart) -> str:
@@ -200,21 +192,8 @@ def draw_chart(ax: Any, chart: Chart) -> tuple[dict[str, Any], dict[str, Any], A
     ax.grid(axis="x", color="0.92")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
-    # The legend sits between the title and the axes, where it covers no bar.
+    spacing = {"handlelength": 1.4, "handletextpad": 0.5, "borderpad": 0.2}
+    spacing |= {"borderaxespad": 0.1, "markerscale": 2 if dense else 1}
     handles = [*points.values(), *placebos, line]
-    ax.legend(
-        handles=handles,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=len(handles),
-        columnspacing=1,
-        handlelength=1.4,
-        handletextpad=0.5,
-        frameon=False,
-        fontsize=9,
-        borderaxespad=0.1,
-        borderpad=0.2,
-        markerscale=2 if dense else 1,
-    )
-    ax.set_title(_title(chart), loc="left", fontsize=10.5, pad=24, **LITERAL)
+    draw_heading(ax, _title(chart), handles=handles, **spacing)
     return points, bars, line

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_bop import MinimaxBounds, max_attributes, minimax_bounds
-from sklearn_bop._extras import require
+from sklearn_bop._arguments import check_option
+from sklearn_bop._text import count
+from sklearn_bop.plot._frame import axes
 from sklearn_bop.plot._heatmap import draw_heatmap
 
 _SEPARATIONS = (0.01, 0.02, 0.05, 0.1, 0.2)
@@ -96,25 +98,20 @@ class LimitsDisplay:
         display : LimitsDisplay
             This display.
         """
+        check_option(kind, "kind", ("attributes", "rows", "heatmap"))
         self.lines_: list[Any] = []
         self.im_ = None
         if kind == "heatmap":
             self._heatmap(ax, sharp)
         elif kind == "attributes":
             self._by_attributes(ax)
-        elif kind == "rows":
-            self._by_rows(ax)
         else:
-            raise ValueError(
-                f"kind must be 'attributes', 'rows' or 'heatmap', got {kind!r}."
-            )
+            self._by_rows(ax)
         return self
 
     def _open(self, ax: Any) -> None:
-        if ax is None:
-            plt = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
-            ax = plt.subplots(layout="constrained")[1]
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = axes(ax)
+        self.figure_ = self.ax_.figure
 
     def _given(self, kind: str, needed: str) -> MinimaxBounds:
         """Check the settings of a curve, by computing the bounds for them."""
@@ -152,7 +149,7 @@ class LimitsDisplay:
             minimax_bounds(n_samples=int(i) * d, n_groups=d, separation=separation)
             for i in m
         ]
-        self._curves(ax, m, bounds, here, f"{d:,} group{'s' * (d > 1)}", marker=None)
+        self._curves(ax, m, bounds, here, count(d, "group"), marker=None)
         self.ax_.set(xlabel="Rows per group")
         self.ax_.xaxis.set_major_formatter("{x:,.0f}")
         self.ax_.xaxis.get_major_locator().set_params(nbins=5, integer=True)
@@ -192,10 +189,8 @@ class LimitsDisplay:
         if self.mse is not None and self.separation is not None:
             raise ValueError("Pass either separation or mse, not both.")
         name = "separation" if self.mse is None else "mse"
-        sizes, targets = (
-            self._grid("n_samples", _N_SAMPLES),
-            self._grid(name, _SEPARATIONS),
-        )
+        sizes = self._grid("n_samples", _N_SAMPLES)
+        targets = self._grid(name, _SEPARATIONS)
         limits = np.array([[_limit(n, name, t, sharp) for t in targets] for n in sizes])
         self._open(ax)
         self.im_ = draw_heatmap(

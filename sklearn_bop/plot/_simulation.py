@@ -1,12 +1,13 @@
 """Plots of a simulation."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_bop import Audit, SimulationResult, simulate
-from sklearn_bop._extras import require
+from sklearn_bop._arguments import check_option, check_type
+from sklearn_bop.plot._frame import axes
 from sklearn_bop.plot._heatmap import draw_heatmap
 
 Kind = Literal["error_rate", "heatmap", "mse"]
@@ -90,7 +91,7 @@ class SimulationDisplay:
         display : SimulationDisplay
             The display, which keeps the simulation as `result`.
         """
-        _check_kind(kind)
+        check_option(kind, "kind", get_args(Kind))
         result = simulate(audit, samples_per_group, **simulate_params)
         return cls(result).plot(ax, kind=kind)
 
@@ -111,15 +112,10 @@ class SimulationDisplay:
         display : SimulationDisplay
             This display.
         """
-        _check_kind(kind)
-        if not isinstance(self.result, SimulationResult):
-            raise TypeError(
-                f"result must come from simulate, got {type(self.result).__name__}. "
-                "To start from an audit, use SimulationDisplay.from_audit."
-            )
-        if ax is None:
-            plt = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
-            ax = plt.subplots(layout="constrained")[1]
+        check_option(kind, "kind", get_args(Kind))
+        remedy = "To start from an audit, use SimulationDisplay.from_audit."
+        check_type(self.result, "result", SimulationResult, remedy)
+        ax = axes(ax)
         self.ax_, self.figure_ = ax, ax.figure
         self.lines_: list[Any] = []
         self.im_ = None
@@ -190,11 +186,4 @@ class SimulationDisplay:
         self.ax_.set(
             xlabel=f"Threshold epsilon (the BoP is {result.bop:.3g})",
             ylabel="Rows per group",
-        )
-
-
-def _check_kind(kind: str) -> None:
-    if kind not in ("error_rate", "heatmap", "mse"):
-        raise ValueError(
-            f"kind must be 'error_rate', 'heatmap' or 'mse', got {kind!r}."
         )

@@ -5,7 +5,7 @@ import pytest
 
 from sklearn_bop import PersonalizationAuditor, audit_predictions
 from sklearn_bop._cli import predictions
-from sklearn_bop._twins.training import TwinTrainer
+from sklearn_bop._twins.trainer import TwinTrainer
 
 BOTH = "--clusters", "site,person", "--weights", "w"
 

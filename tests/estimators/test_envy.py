@@ -277,7 +277,7 @@ def test_reports_name_the_envious_pair_and_keep_text_as_text(auditor, train, tes
     assert envy.verdict == "refuted"
     assert str(pickle.loads(pickle.dumps(envy))) == str(envy)
     assert "<b>" in str(envy)
-    assert "<b>" not in envy.to_markdown() + envy._repr_html_()
+    assert "<b>" not in envy.to_markdown() + envy._repr_html_() + envy.to_html()
 
     card = add_to_model_card(
         model.audit(rename(test[0]), test[1]), ModelCard("---\nlicense: mit\n---\n")

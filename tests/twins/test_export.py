@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn_bop._twins.export import export_blind
 from sklearn_bop._twins.frozen import frozen_twins
 from sklearn_bop._twins.tables import Layout, take_columns
-from sklearn_bop._twins.training import make_trainer
+from sklearn_bop._twins.trainer import make_trainer
 
 LR = LogisticRegression()
 

@@ -11,7 +11,7 @@ from sklearn_bop import AuditWarning
 from sklearn_bop._twins.diagnostics import diagnose
 from sklearn_bop._twins.proxies import Proxies
 from sklearn_bop._twins.tables import Layout
-from sklearn_bop._twins.training import Twins
+from sklearn_bop._twins.trainer import Twins
 
 
 def proxies(X, attributes, bins=None):

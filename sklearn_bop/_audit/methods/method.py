@@ -40,11 +40,6 @@ class Method(ABC):
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
 
-    @property
-    def approximate(self) -> bool:
-        """Whether the chance of a wrong verdict can exceed alpha."""
-        return self.caveat is not None
-
     def _floors(self) -> dict[str, tuple[Flags, str]]:
         """Flag the groups that cannot be judged, and complete "A group with ..."."""
         return {}

@@ -118,10 +118,8 @@ class Weighing:
         entries = [f"entry{i}" for i in range(2 * len(costs))]
         parts = self._parts(query.frame, entries)
         within = _over_clusters(Query(parts, self.keys.names), entries).run()
-        again, position = (
-            self.keys.groups(within),
-            {k: i for i, k in enumerate(groups.keys)},
-        )
+        again = self.keys.groups(within)
+        position = {key: i for i, key in enumerate(groups.keys)}
         if set(again.keys) != set(position):
             raise source_changed()
         codes = np.array([position[key] for key in again.keys])[again.codes]

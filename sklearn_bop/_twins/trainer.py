@@ -15,7 +15,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._twins.decoupled import DecoupledModel
-from sklearn_bop._twins.fitting import Untrained
 from sklearn_bop._twins.inspection import (
     accepts_nan,
     encodes_text,
@@ -43,6 +42,7 @@ from sklearn_bop._twins.tables import (
     holds_text,
     measurements,
 )
+from sklearn_bop._twins.untrained import Untrained
 from sklearn_bop._twins.views import (
     AllColumns,
     EncodeAttributes,
