@@ -7,10 +7,11 @@ after an unclosed quote, so the standard library's reader takes whatever is unus
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 import polars as pl
@@ -134,9 +135,10 @@ def _read(text: _Text, header: Header) -> Table:
             limits.check_cells(n_rows, len(keys))
         plain = b'"' not in text.data or text.has_plain_quotes()
         if plain and width == len(header.cells):
-            # A row may not fit the table, or be longer than a block.
-            with suppress(pa.ArrowInvalid):
+            try:
                 return _parse(text, head, keys)
+            except pa.ArrowInvalid:  # A row does not fit the table, or else a block.
+                deque(_check_rows(text, header), maxlen=0)
         rows = ([row[i] for i in keys] for row in _check_rows(text.unpadded(), header))
         return pl.DataFrame(rows, {f"c{i}": pl.String for i in keys}, orient="row")
 
@@ -179,12 +181,12 @@ def _check_rows(text: _Text, header: Header) -> Iterator[list[str]]:
 
 
 def _parse(text: _Text, head: list[list[str]], keys: list[int]) -> pl.DataFrame:
-    space = "(?:" + "|".join(sorted(set(BLANKS) - {text.separator, "\n"})) + ")*+"
+    space = "(?:" + "|".join(sorted(set(BLANKS) - {text.separator, "\n"})) + ")*"
     cell, mark = f'(?:"{space}"|{space})', re.escape(text.separator)
-    blank_row = rf'\n(?=[{BLANKS}"{mark}]){cell}(?:{mark}{cell})*+(?m:$)'.encode()
+    blank_row = rf'\n(?=[{BLANKS}"{mark}]){cell}(?:{mark}{cell})*(?m:$)'.encode()
     # As codes, a column of few values takes a sixteenth of the memory.
-    distinct = {i: len({tuple(row[i : i + 1]) for row in head}) for i in keys}
-    codes = {i: dict[str, int]() for i in keys if 4 * distinct[i] <= len(head)}
+    columns = list(zip_longest(*head))
+    codes = {i: dict[str, int]() for i in keys if 4 * len({*columns[i]}) <= len(head)}
     coded = pa.dictionary(pa.int32(), pa.string())
     types = {f"c{i}": coded if i in codes else pa.string() for i in keys}
     names, size = [f"c{i}" for i in range(len(head[0]))], 4096 * max(len(head[0]), 256)
