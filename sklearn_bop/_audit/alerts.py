@@ -304,7 +304,7 @@ def _regrouped(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
     )
 
 
-def _faults(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
+def faults(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
     """Raise what is known to be wrong with the models or the batches."""
     remedy = "Do not decide on this audit until that warning is put right or ruled out."
     for text, brief in provenance.warnings.items():
@@ -313,13 +313,14 @@ def _faults(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
         yield Alert(brief, text, "" if stands else remedy, voids=True)
 
 
-def _few_clusters(findings: Findings) -> Iterator[Alert]:
+def few_clusters(findings: Findings, noun: str = "group") -> Iterator[Alert]:
+    """Say when a result rests on fewer clusters than its level was measured at."""
     if (n_clusters := findings.tally.n_clusters) is None:
         return
     decided = np.isin(findings.status, ["certified", "refuted"])
     decided |= findings.included & (findings.verdict == "certified")
     if (flags := decided & (n_clusters < _FEW_CLUSTERS)).any():
-        brief = f"the result for {count(flags.sum(), 'group')} rests on few clusters"
+        brief = f"the result for {count(flags.sum(), noun)} rests on few clusters"
         yield Alert(
             brief,
             f"{brief.capitalize()}: {findings.name_groups(flags, _MOST_NAMED)}. Fewer "
@@ -339,8 +340,8 @@ def list_alerts(findings: Findings, provenance: Provenance) -> Iterator[Alert]:
             "Do not rely on this verdict. Audit rows that neither model has seen.",
             voids=True,
         )
-    yield from _faults(findings, provenance)
-    yield from _few_clusters(findings)
+    yield from faults(findings, provenance)
+    yield from few_clusters(findings)
     yield from _unrefuted_harm(findings)
     yield from _rare_class_losses(findings)
     yield from blind_spots(findings)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._audit import storage
-from sklearn_bop._audit.alerts import blind_spots
+from sklearn_bop._audit.alerts import blind_spots, faults, few_clusters
 from sklearn_bop._audit.findings import Findings, Verdict
 from sklearn_bop._audit.methods import Method, choose_method
 from sklearn_bop._audit.provenance import Provenance
@@ -131,9 +131,10 @@ class EnvyAudit(Reported):
         tally = found.tally
         limits = found.method.caveat, tally.metric.caveat
         ordinary = Findings(tally, found.question)
+        alerts = *faults(found, self._provenance), *few_clusters(found, "pair")
         summary = summarize(found, self._provenance)
         return EnvyReport(
-            summary=replace(summary, alerts=tuple(blind_spots(ordinary))),
+            summary=replace(summary, alerts=(*alerts, *blind_spots(ordinary))),
             labels=Labels(self._attributes, self._groups, tuple(self._stand_ins)),
             pairs=np.array(tally.groups)[order],
             tied=((_spread(tally.sums) == 0) & (found.gain == 0))[order],

@@ -17,7 +17,6 @@ from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._estimators.base import TwinEstimator
 from sklearn_bop._estimators.judging import Judge, Sample
-from sklearn_bop._estimators.record import UNCLUSTERED
 from sklearn_bop._estimators.selective import SelectivePersonalizer
 from sklearn_bop._estimators.targets import check_pair
 from sklearn_bop._tally.sums import Sums
@@ -103,8 +102,6 @@ def audit_envy(
     source, notes = record.source(X, truth), list(record.new_groups(groups))
     if twins._ignoring:
         warn(twins._ignoring)
-    if record.clustered and clusters is None:
-        notes.insert(0, UNCLUSTERED)
 
     def answer(key: Key, rows: Any) -> NDArray[Any]:
         blind = auditor._fallback([key])
@@ -123,9 +120,12 @@ def audit_envy(
     }
     if len(tallies) < len(keys):
         notes.append(_UNTRIED)
+    tally = _by_pair(tallies, keys)
+    # The other caveats from fit are about the blind twin, which plays no part here.
+    grave = record.provenance(source, (), tally.design).warnings
     return EnvyAudit(
-        _by_pair(tallies, keys),
-        Provenance(source, tuple(notes)),
+        tally,
+        Provenance(source).warning(grave).noting(*notes),
         replace(question, min_group_size=twins.min_group_size),
         attributes=groups.attributes,
         groups=keys,

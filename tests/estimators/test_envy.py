@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from huggingface_hub import ModelCard
+from lightgbm import LGBMClassifier
 from scipy import sparse
 from scipy.stats import binomtest
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -299,3 +300,23 @@ def test_reports_name_the_envious_pair_and_keep_text_as_text(auditor, train, tes
     marks = {c.get_label(): c.get_offsets() for c in display.ax_.collections}
     refuted = np.transpose([reported, true])[table["status"] == "refuted"]
     assert np.array_equal(np.round(marks["refuted"]), refuted)
+
+
+def test_what_undoes_an_audit_s_guarantee_stands_beside_envy_s_verdict(
+    auditor, train, test
+):
+    def warnings(model, **sampling):
+        blocks = str(audit_envy(model, *test, **sampling)).split("\n\n")
+        return " ".join(" ".join(b.split()) for b in blocks if b.startswith("WARNING"))
+
+    rows = np.arange(len(test[1]))
+    model = auditor().fit(*train, clusters=np.arange(len(train[1])) // 2)
+    assert "Fit had clusters, but this audit has none" in warnings(model)
+    assert "clusters" not in warnings(model, clusters=rows // 2)
+    assert "pairs rests on few clusters" in warnings(model, clusters=rows % 6)
+
+    boosted = LGBMClassifier(n_estimators=3, verbose=-1)
+    model = PersonalizationAuditor(boosted, group_features=ATTRIBUTES)
+    with pytest.warns(AuditWarning, match="offset"):
+        model.fit(*train, init_score=np.ones(len(train[1])))
+    assert "The predictions lack their offset" in warnings(model)
