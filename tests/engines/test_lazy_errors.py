@@ -106,3 +106,23 @@ def test_an_old_narwhals_beside_a_new_duckdb_gets_a_hint(tally, monkeypatch):
     monkeypatch.setattr("sklearn_bop._tally.lazy.engines.version", versions.get)
     with pytest.raises(ImportError, match=r"2\.9\.0 is installed.*upgrade narwhals"):
         tally(duckdb.sql("SELECT 1 AS y, 1 AS b, 1 AS p, 1 AS g"))
+
+
+@pytest.mark.parametrize(
+    ("message", "row"),
+    [
+        ("y_blind has missing", [0.5, None, 0.5]),
+        ("y_blind has missing", [0.5, NAN, 0.5]),
+        ("infinite value", [0.5, np.inf, 0.5]),
+        ("infinite value", [0.5, np.inf, -np.inf]),
+        ("run from -0.5 to 0.75", [0.75, -0.5, 0.75]),
+        ("run from -0.25 to 1.5", [-0.25, 1.5, -0.25]),
+        ("sums run from 1 to 1.5", [0.5, 0.5, 0.5]),
+    ],
+)
+def test_one_bad_cell_among_a_model_s_columns(refuse, message, row):
+    columns = {"y": [0, 1, 2], "g": ["a"] * 3}
+    for k, good in enumerate([0.5, 0.25, 0.25]):
+        columns |= {f"b{k}": [good, row[k], good], f"p{k}": [good] * 3}
+    blind, personalized = ([f"{model}{k}" for k in range(3)] for model in "bp")
+    refuse(message, columns, y_blind=blind, y_personalized=personalized, metric="brier")

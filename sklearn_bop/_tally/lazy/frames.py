@@ -206,19 +206,19 @@ class _Reader:
         """Check columns of numbers."""
         floats = {name: read_numbers(self.frame, name, argument) for name in names}
         columns = list(map(nw.col, names))
-        # Three results, however many columns. A gap shows in the total.
-        ranges = {
-            f"{argument}_low": nw.min_horizontal(*columns),
-            f"{argument}_high": nw.max_horizontal(*columns),
-            f"{argument}_total": total(columns),
-        }
+        ranges = {argument: columns[0]}
+        if len(names) > 1:
+            # Three results, however many columns. A gap shows in the total.
+            ranges = {
+                f"{argument}_low": nw.min_horizontal(*columns),
+                f"{argument}_high": nw.max_horizontal(*columns),
+                f"{argument}_total": total(columns),
+            }
 
         def check(answer: Answer) -> None:
             for name in ranges:
                 numbers.check_finite(*answer.extremes(name), argument)
 
-        if len(names) == 1:
-            ranges = {argument: columns[0]}
         return query.with_columns(floats).ranging(**ranges).checking(check)
 
     def _with_probabilities(
