@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -45,6 +46,11 @@ class Table:
     whole: "Table | None" = None
     """The table that this one was split from."""
 
+    @cached_property
+    def schema(self) -> pl.Schema:
+        """Each column's type. Polars takes longer to list them, the more there are."""
+        return self.frame.collect_schema()
+
     def split(self) -> dict[str, "Table"]:
         """Make a table of each column, since a query's cost grows with the width."""
         return {
@@ -74,7 +80,7 @@ class Column:
     @property
     def dtype(self) -> pl.DataType:
         """The type of the cells. Text with few different values is an Enum."""
-        return self.table.frame.collect_schema()[self.key]
+        return self.table.schema[self.key]
 
     def check_flat(self) -> None:
         """Refuse lists and records, which no reader takes."""
