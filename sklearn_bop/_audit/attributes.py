@@ -115,15 +115,16 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
         `bop`, `bop_low`, `bop_high`, `verdict` and `approximate` are as in `Audit`.
         `predictability` is an AUC, and `warnings` says what qualifies the entry.
         """
-        records = self._records()
+        records = self._records(self._report)
         columns = {name: [record[name] for record in records] for name in records[0]}
         words = "attribute", "verdict", "finding", "warnings"
         return {
             k: np.array(v, object if k in words else None) for k, v in columns.items()
         }
 
-    def _records(self) -> list[dict[str, Any]]:
-        report, records = self._report, []
+    @staticmethod
+    def _records(report: AttributeReport) -> list[dict[str, Any]]:
+        records = []
         for row in report.rows:
             shown, impact = row.shown, row.shown.impact
             low, high = impact.gain_interval if impact else (np.nan, np.nan)
@@ -148,11 +149,11 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
 
     def to_json(self) -> str:
         """Return the table, and each audit as `Audit.from_json` reads it."""
-        report, together = self._report.document(), self.together
+        report, together = self._report, self.together
         document = {
             "sklearn_bop_version": __version__,
-            "by_attribute": finite(self._records()),
-            "caveats": report.all_caveats,
+            "by_attribute": finite(self._records(report)),
+            "caveats": report.document().all_caveats,
             "audits": {name: json.loads(a.to_json()) for name, a in self.items()},
             "together": together and json.loads(together.to_json()),
         }

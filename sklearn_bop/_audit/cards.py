@@ -69,12 +69,13 @@ def add_to_model_card(
         )
     if not (isinstance(section, str) and section.strip() and section.isprintable()):
         raise ValueError(f"section must be a title on one line, but got {section!r}.")
-    document = audit._document("markdown")
-    section = document.title if section.strip() == facts.TITLE else section.strip()
     if isinstance(audit, Audit):
-        results = _results(summary := audit._summary)
+        summary = audit._summary
+        document, results = facts.document(summary, "markdown"), _results(summary)
     else:
-        summary, results = audit._report.summary, audit._report.results()
+        report = audit._report
+        summary, document, results = report.summary, report.document(), report.results()
+    section = document.title if section.strip() == facts.TITLE else section.strip()
     body = render_body(document)
     if _is_instance(card, "skops.card", "Card"):
         _add_to_skops_card(body, card, section)
