@@ -12,8 +12,7 @@ from sklearn_bop import audit_predictions
 from workloads.isolated import audit_parquet, in_fresh_process
 from workloads.measuring import Row, at_most, duration, side_by_side, size
 from workloads.predictions import ATTRIBUTES, OUTCOMES, VALUES, as_text, outcomes
-
-LARGE = 10_000_000
+from workloads.tallies import LARGE, pandas_gain, polars_gain
 
 
 def people(n, n_people, seed=0):
@@ -27,33 +26,23 @@ def people(n, n_people, seed=0):
     return as_text(outcomes(n, rng) | attributes | extra)
 
 
-def _pandas_gain(frame):
-    blind, personalized = (frame[model] == frame["y"] for model in OUTCOMES[1:])
-    return personalized.astype("int8") - blind.astype("int8")
-
-
-def _polars_gain():
-    blind, personalized = (pl.col(model) == pl.col("y") for model in OUTCOMES[1:])
-    return personalized.cast(pl.Int8) - blind.cast(pl.Int8)
-
-
 def _pandas_weighted(frame):
     terms = frame[[*ATTRIBUTES, "weight"]].assign(
-        gain=_pandas_gain(frame) * frame.weight
+        gain=pandas_gain(frame) * frame.weight
     )
     sums = terms.groupby(ATTRIBUTES, sort=False).sum()
     return (sums.gain / sums.weight).min()
 
 
 def _polars_weighted(frame):
-    terms = frame.lazy().with_columns(gain=_polars_gain() * pl.col("weight"))
+    terms = frame.lazy().with_columns(gain=polars_gain() * pl.col("weight"))
     sums = terms.group_by(ATTRIBUTES).agg(pl.col("gain", "weight").sum()).collect()
     return (sums["gain"] / sums["weight"]).min()
 
 
 def _pandas_two_levels(frame):
     keys = [frame[name] for name in [*ATTRIBUTES, "person"]]
-    parts = _pandas_gain(frame).groupby(keys, sort=False).agg(s="sum", n="size")
+    parts = pandas_gain(frame).groupby(keys, sort=False).agg(s="sum", n="size")
     s, n = parts.s.astype(float), parts.n
     sums = (
         parts.assign(s=s, ss=s * s, sn=s * n, nn=n * n).groupby(level=ATTRIBUTES).sum()
@@ -62,7 +51,7 @@ def _pandas_two_levels(frame):
 
 
 def _polars_two_levels(frame):
-    parts = frame.lazy().with_columns(s=_polars_gain()).group_by(*ATTRIBUTES, "person")
+    parts = frame.lazy().with_columns(s=polars_gain()).group_by(*ATTRIBUTES, "person")
     s, n = pl.col("s"), pl.col("n")
     parts = parts.agg(s.sum(), n=pl.len()).with_columns(ss=s * s, sn=s * n, nn=n * n)
     sums = parts.drop("person").group_by(ATTRIBUTES).sum().collect()

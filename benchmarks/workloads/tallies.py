@@ -38,17 +38,23 @@ def _metricframes(frame):
     return (personalized - blind).min()
 
 
-def _pandas_group_by(frame):
+def pandas_gain(frame):
     blind, personalized = (frame[model] == frame["y"] for model in OUTCOMES[1:])
-    gain = personalized.astype("int8") - blind.astype("int8")
+    return personalized.astype("int8") - blind.astype("int8")
+
+
+def polars_gain():
+    blind, personalized = (pl.col(model) == pl.col("y") for model in OUTCOMES[1:])
+    return personalized.cast(pl.Int8) - blind.cast(pl.Int8)
+
+
+def _pandas_group_by(frame):
     keys = [frame[name] for name in ATTRIBUTES]
-    return gain.groupby(keys, sort=False).mean().min()
+    return pandas_gain(frame).groupby(keys, sort=False).mean().min()
 
 
 def _polars_group_by(frame):
-    blind, personalized = (pl.col(model) == pl.col("y") for model in OUTCOMES[1:])
-    gain = personalized.cast(pl.Int8) - blind.cast(pl.Int8)
-    gains = frame.lazy().with_columns(gain=gain).group_by(ATTRIBUTES)
+    gains = frame.lazy().with_columns(gain=polars_gain()).group_by(ATTRIBUTES)
     return gains.agg(pl.col("gain").mean()).collect()["gain"].min()
 
 
