@@ -206,3 +206,22 @@ def test_classes_and_their_flags_get_one_type():
 def test_doubtful_classes_are_refused(cells, labels, message):
     with pytest.raises(InputError, match=message):
         classes(*cells, labels=labels)
+
+
+@pytest.mark.parametrize("code", [".a", ".z", ".A", "._"])
+def test_missing_codes_of_stata_and_sas_are_not_data(code):
+    assert numbers(["1.5", code]) == [1.5, None]
+    assert groups(["1", code, "."]) == [1, None, None]
+    assert groups([".py", code]) == [".py", code]
+    assert feature(["1", "2", code]) == ("numbers", [1, 2, None])
+    assert feature(["low", "high", code]) == ("categories", ["low", "high", None])
+    with pytest.raises(InputError, match="line 4"):
+        classes(["yes", "no", code])
+
+
+@pytest.mark.parametrize(
+    "cells", [["007", "7"], ["Zürich", "Zurich"], ["1.23457E+11", "1.23458E+11"]]
+)
+def test_doubtful_group_values_are_named(cells, capsys):
+    assert len(set(groups(cells))) == 2
+    assert repr(cells[0]) in capsys.readouterr().err

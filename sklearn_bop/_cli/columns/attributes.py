@@ -6,7 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from sklearn_bop._cli import limits
-from sklearn_bop._cli.columns.categories import find_categories, group_values
+from sklearn_bop._cli.columns.categories import (
+    find_categories,
+    group_values,
+    without_missing_codes,
+)
 from sklearn_bop._cli.columns.numbers import read_numbers
 from sklearn_bop._cli.console import listed, quoted
 from sklearn_bop._cli.errors import InputError
@@ -38,7 +42,9 @@ def read_attributes(
             n_possible *= len(edges) + 2
             empty = not table.compute(value.count())[0]
         else:
-            found = find_categories(column, limits.GROUPS, _FEWER)
+            found = without_missing_codes(
+                find_categories(column, limits.GROUPS, _FEWER)
+            )
             kind = column.dtype
             if kind.is_temporal() or kind.is_decimal() or kind.is_integer():
                 # In its own type, so that the library names the groups as it would.

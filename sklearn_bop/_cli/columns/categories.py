@@ -1,20 +1,18 @@
 """Read a column whose cells name things: groups, classes or categories."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import polars as pl
 
-from sklearn_bop._cli.columns.numbers import as_text
+from sklearn_bop._cli.columns.numbers import MISSING_CODES, as_text
 from sklearn_bop._cli.console import listed, note, quoted, warn
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.files.names import clean
 from sklearn_bop._cli.files.table import Column, Table
-from sklearn_bop._text import first_few
 
 Value = str | int | float | bool
 
@@ -22,9 +20,15 @@ _BOOLEANS = {"true": True, "false": False}
 # No leading zero or plus sign, since "007" and "+44" are codes.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,3})?")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_TYPOGRAPHY = str.maketrans(
-    "\u2018\u2019\u2013\u2014\u2212", "''---", '"\u201c\u201d\u200b'
+# Curly quotes and long dashes, and the two letters whose case is not one to one.
+_TYPOGRAPHY = dict(
+    zip(
+        "\u2018\u2019\u2013\u2014\u2212\u03c2\u00df",
+        [*"''---\u03c3", "ss"],
+        strict=True,
+    )
 )
+EXPONENT = r"^-?[1-9]([.,][0-9]+)?[eE]\+[0-9]{1,3}$"
 
 
 @dataclass(frozen=True)
@@ -100,16 +104,38 @@ def find_categories(
         raise too_many
     kept = [None if text in missing else text for text in texts]
     categories = Categories(column, cells, kept)
-    present = categories.present if limit else set()
+    if limit:
+        refuse_two_encodings(column, pl.Series(kept, dtype=pl.String), cells)
+    return categories
+
+
+def refuse_two_encodings(column: Column, texts: pl.Series, cells: pl.Series) -> None:
+    """Refuse "Zürich" beside "ZÃ¼rich", which joined exports leave behind."""
+    # UTF-8 that is read as Windows-1252 always has one of these letters.
+    if not texts.str.contains("[\u00c2-\u00f4]([^!-~]|$)").any():
+        return
+    present = set(texts.drop_nulls())
     for text in sorted(text for text in present if not text.isascii()):
-        # Joined exports leave "Zürich" beside "ZÃ¼rich".
         if (garbled := clean(text.encode().decode("cp1252", "replace"))) in present:
-            categories.refuse(
-                [text],
+            column.refuse(
+                column.cells.is_in(cells.filter(texts == text).implode()),
                 f"and elsewhere {quoted(garbled)}, which is the same in another "
                 "encoding. Save the whole file as UTF-8.",
             )
-    return categories
+
+
+def without_missing_codes(found: Categories) -> Categories:
+    """Read Stata's and SAS's codes for a missing value, such as .a, as empty cells."""
+    dotted = {text for text in found.present if re.match(r"\.(\D|$)", text)}
+    codes = {text for text in dotted if text.lower() in MISSING_CODES}
+    # Beside ".py", the text ".c" is a name.
+    if not codes or dotted - codes - {"."}:
+        return found
+    note(
+        f"Column {quoted(found.column.name)}: {listed(sorted(dotted))} read as "
+        "missing, as in Stata and SAS. To keep them as names, remove the dot."
+    )
+    return replace(found, texts=[None if t in dotted else t for t in found.texts])
 
 
 def as_number(text: str, table: Table) -> int | float | None:
@@ -141,23 +167,80 @@ def interpret(texts: Collection[str], table: Table) -> dict[str, Value]:
     return {text: kind(number) for text, number in numbers.items()}
 
 
-def look_alikes(values: Iterable[Value]) -> list[list[str]]:
-    """Find the texts that differ only in case, spacing or typography."""
-    alike = defaultdict(list)
-    for text in sorted(value for value in set(values) if isinstance(value, str)):
-        key = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
-        alike["".join(key.split()).rstrip(".")].append(text)
-    return [texts for texts in alike.values() if len(texts) > 1]
+def look_alikes(texts: pl.Series, *, loosely: bool = False) -> pl.Series:
+    """Gather, as sorted lists, distinct texts that differ in case, spacing or quotes.
+
+    With `loosely`, accents and leading zeros are overlooked too. Polars does the work,
+    because a column of ids can have millions of texts.
+    """
+    key = texts
+    if accented := texts.str.contains(r"[^\x00-\x7f]").any():
+        key = key.str.normalize("NFKD")
+    key = key.str.to_lowercase()
+    if accented:
+        key = key.str.replace_many(list(_TYPOGRAPHY), list(_TYPOGRAPHY.values()))
+    accents = r"\u0300-\u036f" if loosely else ""
+    key = key.str.replace_all(rf'[\s"\u201c\u201d\u200b{accents}]', "")
+    key = key.str.strip_chars_end(".")
+    if loosely:
+        # The zeros of "007" and "site-07", but not those of "1.07".
+        key = key.str.replace(r"^0+\B", "")
+        if key.str.contains(r"[^0-9.,]0[0-9]").any():
+            key = key.str.replace(r"^([^0-9.,]+)0+([0-9]+)$", "${1}${2}")
+    alike = pl.DataFrame({"key": key, "text": texts}).filter(key.is_duplicated())
+    return alike.sort("text").group_by("key", maintain_order=True).agg("text")["text"]
 
 
-def warn_of_look_alikes(column: Column, values: Iterable[Value], kind: str) -> None:
-    """Name the values that were probably meant to be one."""
-    if alike := look_alikes(values):
-        warn(
-            f"Column {quoted(column.name)} has values that differ only in case, "
-            f"spacing or punctuation: {'; '.join(first_few(map(listed, alike), 5))}. "
-            f"They count as different {kind}. If they are the same, spell them alike."
-        )
+def texts_among(values: Iterable[Value]) -> pl.Series:
+    """Keep one of each value that is text."""
+    return pl.Series(list({v for v in values if isinstance(v, str)}), dtype=pl.String)
+
+
+def describe_look_alikes(column: Column, alike: pl.Series, kind: str) -> str:
+    """Name the values that were probably meant to be one. `kind` is what they are."""
+    more = f"; and {len(alike) - 5:,} more" if len(alike) > 5 else ""
+    return (
+        f"Column {quoted(column.name)} has values that differ only in case, spacing, "
+        "punctuation, accents or leading zeros: "
+        f"{'; '.join(map(listed, alike.head(5).to_list()))}{more}. They count as "
+        f"different {kind}. If they are the same, spell them alike."
+    )
+
+
+def rounded(texts: pl.Series) -> pl.Series:
+    """Find the long numbers, among distinct texts, whose last digits seem lost."""
+    digits = texts.filter(texts.str.contains(r"^[0-9]+$"))
+    lengths = digits.str.len_bytes()
+    # A spreadsheet keeps 15 digits, and puts zeros in place of the others.
+    long = digits.filter(lengths > 15)
+    if len(long) >= 10 and long.str.contains(r"^.{15}0+$").all():
+        return long.sort()
+    short = texts.filter(texts.str.contains(EXPONENT))
+    n_digits = short.str.extract(r"\+(.*)").cast(pl.Int32) + 1
+    n_kept = short.str.replace_all(r"[-.,]|[eE].*", "").str.len_bytes()
+    # R shortens only round numbers, as in 1.2e+07, and writes their like in full.
+    by_r = short.str.contains("e") & (n_digits <= (lengths.max() or 0))
+    cut = (n_kept < n_digits) & ((n_kept > 2) | (n_digits > 11)) & ~by_r
+    return short.filter(cut | (n_digits > 16)).sort()
+
+
+def describe_rounded(column: Column, texts: pl.Series, kind: str) -> str:
+    """Name the numbers that `rounded` found. `kind` is what they stand for."""
+    return (
+        f"Column {quoted(column.name)} has long numbers that seem to have lost their "
+        f"last digits, as in a spreadsheet: {listed(texts, 3)}. Different {kind} may "
+        "then count as one. Export the column again from its source, as text."
+    )
+
+
+def warn_of_spellings(
+    found: Categories, values: Iterable[Value], kind: str, *, loosely: bool
+) -> None:
+    """Warn of names that split one of a `kind` in two, or that run two together."""
+    if len(alike := look_alikes(texts_among(values), loosely=loosely)):
+        warn(describe_look_alikes(found.column, alike, kind))
+    if len(lost := rounded(texts_among(found.present))):
+        warn(describe_rounded(found.column, lost, kind))
 
 
 def group_values(found: Categories) -> dict[str, Value]:
@@ -179,5 +262,5 @@ def group_values(found: Categories) -> dict[str, Value]:
             )
             return {text: text for text in values}
         note(f"Column {quoted(column.name)}: {listed(texts)} are read as one group.")
-    warn_of_look_alikes(column, values.values(), "groups")
+    warn_of_spellings(found, values.values(), "groups", loosely=True)
     return values

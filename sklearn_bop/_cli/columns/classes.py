@@ -13,6 +13,7 @@ from sklearn_bop._cli.columns.categories import (
     find_categories,
     interpret,
     look_alikes,
+    texts_among,
 )
 from sklearn_bop._cli.columns.numbers import NEEDS_VALUE, NO_VALUE
 from sklearn_bop._cli.console import listed, quoted, warn
@@ -67,7 +68,7 @@ def read_classes(
         strange = [text for text in read if read[text] not in known]
         if not labels and len(known) == len(strange) == 1:  # One class implies another.
             second = read[strange[0]]
-            if type(second) is kind and not look_alikes([*known, second]):
+            if type(second) is kind and not _look_alikes([*known, second]):
                 known, strange = [*known, second], []
         each.refuse(
             strange,
@@ -103,13 +104,17 @@ def _read(column: Column, accepted: Collection[str], other_metric: str) -> Categ
     return found
 
 
+def _look_alikes(classes: Collection[Value]) -> list[list[str]]:
+    return look_alikes(texts_among(classes)).to_list()
+
+
 def _check_spelling(truth: Categories, values: dict[str, Value]) -> None:
     """Refuse "Yes" beside "yes": a warning would let a wrong accuracy through."""
     table, classes = truth.column.table, set(values.values())
-    if len(values) < 3 and not look_alikes(classes):
+    if len(values) < 3 and not _look_alikes(classes):
         return
     counts = truth.count()
-    for alike in look_alikes(classes):
+    for alike in _look_alikes(classes):
         truth.refuse(
             [min(alike, key=counts.__getitem__)],
             f"and the classes {listed(alike)} differ only in case, spacing or "

@@ -5,7 +5,8 @@ import polars as pl
 from sklearn_bop._cli.columns.categories import (
     find_categories,
     interpret,
-    warn_of_look_alikes,
+    warn_of_spellings,
+    without_missing_codes,
 )
 from sklearn_bop._cli.columns.dates import read_dates
 from sklearn_bop._cli.columns.numbers import has_numbers, parse, read_numbers, text_of
@@ -25,11 +26,11 @@ def read_feature(column: Column, categorical: bool) -> tuple[str, pl.Expr]:
             return "numbers", numbers.cast(pl.Float64)
         if (dates := read_dates(column, remedy=_REMEDY)) is not None:
             return "dates", dates
-    found = find_categories(column)
+    found = without_missing_codes(find_categories(column))
     values = interpret(found.present, column.table)
     if not all(isinstance(value, bool) for value in values.values()):
         values = {text: text for text in values}
-    warn_of_look_alikes(column, values.values(), "categories")
+    warn_of_spellings(found, values.values(), "categories", loosely=False)
     return "categories", found.as_values({text: str(v) for text, v in values.items()})
 
 

@@ -1,5 +1,7 @@
 """Read numbers as people and spreadsheets write them."""
 
+from string import ascii_lowercase
+
 import polars as pl
 
 from sklearn_bop._cli.console import note, quoted
@@ -8,9 +10,13 @@ from sklearn_bop._cli.files.names import BLANKS
 from sklearn_bop._cli.files.table import Column, Table
 from sklearn_bop._text import count
 
+MISSING_CODES = frozenset(f".{letter}" for letter in ascii_lowercase + "_")
+"""The codes by which Stata and SAS say why a value is missing, in lower case."""
+
 NO_VALUE = frozenset(
     {"na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none", "\\n", "?", "-", "."}
     | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+    | MISSING_CODES
 )
 """What programs write in place of a number, in lower case."""
 
@@ -153,9 +159,13 @@ def _decimal_mark(column: Column, text: pl.Expr) -> str:
 
 def _clear_marks(table: Table) -> set[str]:
     """Find the marks that some number in the first rows can only use for decimals."""
-    head = table.frame.head(1000).cast({pl.Enum: pl.String})
-    head = head.select(pl.col(pl.String))
-    cells = pl.concat(head.collect().get_columns()).str.strip_chars(BLANKS)
+    if table.request.training and table.first_rows:
+        # Columns that --features leaves out are not read, but are evidence too.
+        cells = pl.Series([cell for row in table.first_rows() for cell in row])
+    else:
+        head = table.frame.head(1000).cast({pl.Enum: pl.String})
+        cells = pl.concat(head.select(pl.col(pl.String)).collect().get_columns())
+    cells = cells.str.strip_chars(BLANKS)
     return {
         name
         for name, mark in (("point", r"\."), ("comma", ","))

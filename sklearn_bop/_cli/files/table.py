@@ -1,6 +1,6 @@
 """A file's cells, and where in the file each came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -45,6 +45,10 @@ class Table:
     """The names of the columns that their writer marked as an index."""
     whole: "Table | None" = None
     """The table that this one was split from."""
+    header: Sequence[str] = ()
+    """Every name in a header row, including those of columns that were not read."""
+    first_rows: Callable[[], Iterable[Sequence[str]]] | None = None
+    """Gives the first rows of a text file or a sheet, with all of their cells."""
 
     @cached_property
     def schema(self) -> pl.Schema:
