@@ -30,6 +30,13 @@ flags = "--target y --groups sex,region --blind old --personalized new --format 
 sys.argv[1:] = ["audit", sys.argv[1], *flags.split()]
 assert launch() == 0
 """
+TRAINING = """
+import sys
+from sklearn_bop._cli import launch
+flags = "--target y --groups sex --features a,b,c,d,e --placebos 0 --format json"
+sys.argv[1:] = ["audit", sys.argv[1], *flags.split()]
+assert launch() == 0
+"""
 SCRIPT = """
 import sys, polars as pl
 old, new = (pl.col(name) == pl.col("y") for name in ("old", "new"))
@@ -69,3 +76,22 @@ def against_a_polars_script(settings):
     peer = "A Polars script that reads and groups it"
     yield at_most("The command on a CSV of 3M predictions", peer, times, 3)
     yield at_most("Its peak memory", "The script's", peaks, 1, size)
+
+
+def training_on_a_wide_file(settings):
+    """Train on five columns of a CSV, with and without 5,000 others beside them."""
+    rng, n = np.random.default_rng(0), 5_000
+    features = pl.DataFrame(rng.normal(size=(n, 5)).round(3), schema=list("abcde"))
+    narrow = features.with_columns(
+        y=rng.integers(2, size=n), sex=rng.choice(["female", "male"], n)
+    )
+    wide = narrow.hstack(pl.DataFrame(rng.normal(size=(n, 5_000)).round(3)))
+    with TemporaryDirectory() as folder:
+        paths = Path(folder) / "wide.csv", Path(folder) / "narrow.csv"
+        wide.write_csv(paths[0])
+        narrow.write_csv(paths[1])
+        runs = [[_run(TRAINING, path) for path in paths] for _ in range(5)]
+    assert runs[0][0][0] == runs[0][1][0]
+    times = [median(run[1] for run in side) for side in zip(*runs, strict=True)]
+    work = "Training with `--features`, on a CSV with 5,000 unused columns"
+    yield at_most(work, "The same CSV without them", times, 2)

@@ -13,6 +13,11 @@ def usage_error(message: str, program: str) -> InputError:
     return InputError(f"{message.rstrip('.')}. See '{program} --help'.")
 
 
+def is_panic(error: BaseException) -> bool:
+    """Recognize a panic in Rust code. Each library has its own class for one."""
+    return type(error).__name__ == "PanicException"
+
+
 def one_line(message: object) -> str:
     """Join the lines of a message, of which scikit-learn's often have several."""
     return " ".join(line.strip() for line in str(message).splitlines() if line.strip())

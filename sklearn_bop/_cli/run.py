@@ -45,8 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.error("Interrupted.")
         return 130
-    except Exception:
-        # Python would exit with 1, which a release gate takes for a verdict.
+    except BaseException:
+        # Python would exit with 1, which a release gate takes for a verdict. A panic
+        # in a library written in Rust is no Exception, so that would not catch it.
         console.write(traceback.format_exc())
         console.error("This is a fault in sklearn-bop. Please report the lines above.")
         return 3

@@ -1,6 +1,9 @@
 import datetime
 import decimal
+import json
 import re
+import subprocess
+import sys
 import zipfile
 
 import openpyxl
@@ -193,6 +196,7 @@ def test_a_formula_needs_its_value_only_where_it_is_used(workbook, audit, train)
         (' t="str"><f>A2</f><v></v>', None),
         ('><f t="shared" si="0"/><v>7</v>', "7"),
         ("><f>A2</f><v>0</v>", "refused"),  # XlsxWriter's placeholder
+        (' t="str"><f>A2</f>', "refused"),
     ],
 )
 def test_saved_values_of_formulas(saved, group, workbook, audit):
@@ -205,6 +209,83 @@ def test_saved_values_of_formulas(saved, group, workbook, audit):
         assert "formula" in audit("new.xlsx").error
     else:
         assert audit("new.xlsx").sizes == {("a",): 1, (group,): 1}
+
+
+def rewritten(path, edit=str, rename=str):
+    """Copy a workbook, with its sheets' XML edited and its parts renamed."""
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile("new.xlsx", "w") as new:
+        for name in old.namelist():
+            text = old.read(name).decode()
+            new.writestr(rename(name), edit(text) if "sheets/" in name else text)
+    return "new.xlsx"
+
+
+SPELLINGS = {
+    "prefix": lambda xml: re.sub(r"<(/?)(?=\w)", r"<\1x:", xml).replace(
+        "xmlns=", "xmlns:x="
+    ),
+    "attribute order": lambda xml: xml.replace("<c r=", '<c s="0" r='),
+    "single quotes": lambda xml: xml.replace('"', "'"),
+    "indented": lambda xml: re.sub("(<[cfv][ >])", r"\n  \1", xml),
+    "no addresses": lambda xml: re.sub(r' r="\w+"', "", xml),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_an_unsaved_formula_however_the_xml_is_spelt(spelling, workbook, audit):
+    rows = [[*HEADER, "x"], ["a", 1, 1, 0, "=1+1"]]
+    assert audit(rewritten(workbook(Data=rows), SPELLINGS[spelling])).status == 0
+    path = rewritten(workbook(Data=[*rows, ["=A2", 1, 1, 0]]), SPELLINGS[spelling])
+    assert re.search("(A3|R3C1) in column 'group'", audit(path).error)
+
+
+@pytest.mark.parametrize("rename", [str.upper, lambda name: name.replace("/sh", "/Sh")])
+def test_parts_in_another_letter_case(rename, workbook, audit):
+    rows = [HEADER, ["a", 1, 1, 0]]
+    assert audit(rewritten(workbook(Data=rows), rename=rename)).sizes == {("a",): 1}
+    path = rewritten(workbook(Data=[*rows, ["=A2", 1, 1, 0]]), rename=rename)
+    assert "A3" in audit(path).error
+
+
+def test_a_distant_cell_is_refused_whatever_size_the_sheet_declares(workbook, audit):
+    path = workbook(Data=[HEADER, ["a", 1, 1, 0, "stray"]])
+    path = rewritten(path, lambda xml: xml.replace('r="E2"', 'r="XFD9000"'))
+    assert "XFD9000" in audit(path).error
+
+
+@pytest.mark.parametrize(
+    ("number", "style"),
+    [(5e9, "[h]:mm:ss"), (-1e15, "[h]:mm:ss"), (-1e300, "yyyy-mm-dd")],
+)
+def test_a_number_too_large_for_its_time_format(number, style, workbook, audit):
+    path = workbook(Data=[[*HEADER, "stay"], ["a", 1, 1, 0, number]])
+    book = openpyxl.load_workbook(path)
+    book["Data"]["E2"].number_format = style
+    book.save(path)
+    result = audit(path)
+    # Whether the reader can convert such a cell depends on its version.
+    assert "Row 2" in result.error if result.status else result.sizes == {("a",): 1}
+
+
+def test_a_panic_is_never_a_failed_gate(audit, monkeypatch):
+    def panic(args):
+        raise type("PanicException", (BaseException,), {})
+
+    monkeypatch.setattr("sklearn_bop._cli.commands.run", panic)
+    assert audit("a.csv").status == 3
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
+def test_pandas_types_in_a_fresh_process(name, scored, save, audit):
+    """The process that wrote the file has told PyArrow of these types already."""
+    for column, kind in ("group", "intervals"), ("month", "periods"):
+        scored[column] = pd.Series(TYPED[kind]).take([0, 1, 1] * 40).array
+    path = save(scored, name)
+    flags = "--target y --groups group,month --blind old --personalized new"
+    command = [sys.executable, "-m", "sklearn_bop", "audit", path, *flags.split()]
+    done = subprocess.run([*command, "--format", "json"], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == audit(path, groups="group,month").json
 
 
 INSTANTS = pd.to_datetime(["2021-11-07 05:30", "2021-11-07 06:30"], utc=True)

@@ -253,3 +253,31 @@ def test_the_size_limit_applies_after_unpacking(save, audit, monkeypatch):
     monkeypatch.setattr("sklearn_bop._cli.limits.TEXT_BYTES", 1000)
     path = save(gzip.compress((HEADER + "a,1,1,1\n" * 1000).encode()))
     assert "limit of 1,000 bytes" in audit(path).error
+
+
+@pytest.mark.parametrize(
+    ("encoding", "bad"), [("utf-8-sig", b"\xe9,1,1,1\n"), ("utf-16", b"\xe9")]
+)
+def test_one_bad_byte_does_not_overrule_a_byte_order_mark(encoding, bad, save, audit):
+    path = save((HEADER + "Zürich,1,1,1\n" * 40).encode(encoding) + bad)
+    assert f"Line 42 is not valid {encoding.removesuffix('-sig')}" in audit(path).error
+
+
+def test_columns_that_features_leaves_out_are_not_parsed(
+    people, save, train, monkeypatch
+):
+    expected = train(save(people[["group", "x", "y"]])).json
+    path = save(people.assign(**{f"unused{i}": 1.5 for i in range(50)}))
+    monkeypatch.setattr("sklearn_bop._cli.limits.CELLS", 400 * 5)
+    assert train(path, "--features", "x").json == expected
+    assert "'town'" in train(path, "--features", "towns").error
+
+
+def test_a_column_that_features_leaves_out_settles_the_decimal_mark(
+    people, save, train
+):
+    people["x"] = (people["x"] * 100 + 1000).astype(int)
+    expected = train(save(people), "--features", "x").json
+    people["x"] = [f"{x:,}".replace(",", ".") for x in people["x"]]
+    path = save(people.assign(unused="2,5").to_csv(sep=";", index=False))
+    assert train(path, "--features", "x").json == expected

@@ -1,5 +1,6 @@
 """Open a Parquet file, leaving its rows on disk if Polars can read them, or Feather."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,23 +16,12 @@ from sklearn_bop._cli.files.table import Request, Table
 
 def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
     """Describe the file as a lazy table, with each column in its own type."""
-    from pyarrow import feather, parquet
-
-    file = pa.BufferReader(source) if isinstance(source, bytes) else str(source)
-    try:
-        if kind == "Parquet":
-            reader = parquet.ParquetFile(file)
-            schema, read = reader.schema_arrow, reader.read
-        else:
-            schema = pa.ipc.open_file(file).schema
-            read = partial(feather.read_table, file)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"Cannot read the file as {kind}: {error} Export it again."
-        ) from error
+    schema, read = _open(source, kind)
     limits.check_width(len(schema))
     if with_pandas := any(map(_needs_pandas, schema)):
+        # PyArrow knows pandas' types only in files that it opens after this import.
         import_module("pandas.core.arrays.arrow.extension_types")
+        schema, read = _open(source, kind)
     if kind == "Parquet" and not with_pandas:
         frame = pl.scan_parquet(source, glob=False)
     else:
@@ -56,6 +46,22 @@ def scan_columnar(source: Path | bytes, kind: str, request: Request) -> Table:
         on_disk=True,
         index=frozenset(clean(name) for name in index if isinstance(name, str)),
     )
+
+
+def _open(source: Path | bytes, kind: str) -> tuple[pa.Schema, Callable[..., pa.Table]]:
+    """Return the file's schema, and a function that reads some of its columns."""
+    from pyarrow import feather, parquet
+
+    file = pa.BufferReader(source) if isinstance(source, bytes) else str(source)
+    try:
+        if kind == "Parquet":
+            reader = parquet.ParquetFile(file)
+            return reader.schema_arrow, reader.read
+        return pa.ipc.open_file(file).schema, partial(feather.read_table, file)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"Cannot read the file as {kind}: {error} Export it again."
+        ) from error
 
 
 def _needs_pandas(field: pa.Field) -> bool:

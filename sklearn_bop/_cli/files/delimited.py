@@ -122,7 +122,11 @@ def read_delimited(data: bytes, request: Request) -> Table | None:
 
 
 def _read(text: _Text, header: Header) -> Table:
-    head = [cells for _, cells in islice(text.records(), 1, 1001)]
+    def first_rows(n_rows: int = 1000) -> list[list[str]]:
+        return [cells for _, cells in islice(text.records(), 1, n_rows + 1)]
+
+    # Python is slow to split rows, so a wide file is judged by fewer of them.
+    head = first_rows(min(1000, max(20, 200_000 // len(header.cells))))
     width = len(head[0]) if head else 0
     if _has_row_names(text, header, head):
         header = replace(header, cells=["", *header.cells])
@@ -148,7 +152,7 @@ def _read(text: _Text, header: Header) -> Table:
     tail = text.data[-(1 << 16) :].decode(errors="ignore").rstrip().split("\n")[-10:]
     last = [c for _, c in replace(text, data="\n".join(tail).encode()).records()][-3:]
     table = records.make_table(header, last, read, line_of, "line")
-    return replace(table, separator=text.separator)
+    return replace(table, separator=text.separator, first_rows=first_rows)
 
 
 def _has_row_names(text: _Text, header: Header, head: list[list[str]]) -> bool:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import cache
 
 import polars as pl
 
@@ -26,12 +27,14 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(BLANKS).replace("\u00a0", " "))
 
 
+@cache
 def fold(name: str) -> str:
     """Reduce a name so that "Zip Code" matches "zip_code"."""
     name = unicodedata.normalize("NFKC", clean(name)).casefold()
     return re.sub(r"[\s_]+", " ", name)
 
 
+@cache
 def stem(name: str) -> str:
     """Fold a name, less the "#2" that picks one of several columns so named."""
     return fold(_COPY_NUMBER.sub("", clean(name)))
@@ -42,15 +45,19 @@ def names_a_person(name: str) -> bool:
     return _PERSON_ID.fullmatch(fold(name)) is not None
 
 
-def is_among(cell: str, names: Iterable[str]) -> bool:
+def is_among(cell: str, names: Sequence[str]) -> bool:
     """Tell whether one of some names on the command line can mean a header cell."""
-    return any(fold(cell) in (fold(name), stem(name)) for name in names)
+    folded = fold(cell)
+    return folded in map(fold, names) or folded in map(stem, names)
 
 
 def is_needed(cell: str, request: Request) -> bool:
     """Tell whether the column under a header cell has to be read."""
-    asked = is_among(cell, [*request.names, *request.optional])
-    return request.training or asked or names_a_person(cell)
+    # --features can name a column with an empty header cell, as in "column 1".
+    if request.training and not (request.features and cell):
+        return True
+    asked = [*request.names, *request.optional, *request.features]
+    return is_among(cell, asked) or names_a_person(cell)
 
 
 def unknown_column(name: str, header: Iterable[str]) -> InputError:
@@ -94,7 +101,7 @@ def find_all(table: Table, name: str) -> list[Column]:
         or [key for key, each in names if stem(each) == fold(name)]
     )
     if not keys:
-        raise unknown_column(name, table.names.values())
+        raise unknown_column(name, [*table.header, *table.names.values()])
     return [Column(table, key, table.names[key]) for key in keys]
 
 

@@ -59,8 +59,9 @@ def _read_part(path: Path, request: Request) -> Table | None:
     folders = (name.split("=", 1) for name in path.parent.parts if "=" in name)
     values = {unquote(name): unquote(value) for name, value in folders}
     inside = [name for name in request.names if fold(name) not in map(fold, values)]
+    optional = [*request.names, *request.optional]
     try:
-        table = _read(path, replace(request, names=inside, optional=request.names))
+        table = _read(path, replace(request, names=inside, optional=optional))
     except InputError as error:
         raise InputError(f"In {str(path)!r}: {error}") from error
     if table is None or not table.n_rows:

@@ -135,7 +135,9 @@ def make_table(
     unnamed = takewhile(lambda name: not name, header.cells)
     index = frozenset(f"column {i}" for i, _ in enumerate(unnamed, 1))
     kept = frame.select(f"c{i}" for i in titles).lazy()
-    return Table(kept, found, len(frame), request, locate, index=index)
+    return Table(
+        kept, found, len(frame), request, locate, index=index, header=header.cells
+    )
 
 
 def _holds(cells: pl.Series, word: str) -> pl.Series:

@@ -13,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 from charset_normalizer import from_bytes
+from charset_normalizer.utils import identify_sig_or_bom
 
 from sklearn_bop._cli import limits
 from sklearn_bop._cli.console import note
@@ -84,7 +85,8 @@ def _unpack(data: bytes) -> bytes:
         if not data.startswith(_ZIP):
             return data
         archive = zipfile.ZipFile(io.BytesIO(data))
-        if any(n.startswith(("xl/", "content.xml")) for n in archive.namelist()):
+        parts = map(str.lower, archive.namelist())
+        if any(part.startswith(("xl/", "content.xml")) for part in parts):
             return data  # A workbook.
         # Folders and hidden files aside, such as those that macOS adds.
         names = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|$)", n)]
@@ -102,6 +104,8 @@ def _unpack(data: bytes) -> bytes:
 
 def _to_utf8(data: bytes, encoding: str | None) -> bytes:
     """Decode a file, and return it as the parser takes it."""
+    # A byte order mark names the encoding, and leaves nothing to guess.
+    encoding = encoding or identify_sig_or_bom(data)[0]
     if encoding is None:
         # Beside prose a table is noise, so the threshold is lax. It only rules out
         # UTF-16 read byte by byte, whose samples score 4.
@@ -131,7 +135,8 @@ def _to_utf8(data: bytes, encoding: str | None) -> bytes:
         except UnicodeError as error:
             line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise InputError(
-                f"Line {line} is not valid {encoding} text. {_REMEDY}"
+                f"Line {line} is not valid {encoding.replace('_', '-')} text. Correct "
+                "that line, or name the file's real encoding with --encoding."
             ) from error
     return data.removeprefix("\ufeff".encode())
 
