@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # One thread per test process: the suite runs a process per core.
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+# The markers of the tests that `make test` runs, and of those for other versions.
+SELECT = not slow and not release
+LIBRARIES = libraries and not slow
 
 .PHONY: demo test test-release test-slow test-oldest test-newest lint docs clean
 .PRECIOUS: $(VENV)/.group-%
@@ -13,23 +16,26 @@ demo: $(VENV)/.package
 	@$(BIN)/sklearn-bop demo --html build/demo.html
 
 test: $(VENV)/.group-test
-	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not slow and not release"
+	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "$(SELECT)"
 
-# Names, stored objects and results against the release, which comes from git history.
+# Names, stored objects and results against each release, which comes from git history.
 test-release: $(VENV)/.group-test $(VENV)/.group-release
 	$(PYTEST) -m release tests/release
 
-# Spark, which needs Java 17 or later, and a Dask cluster.
+# Long simulations and property tests, a Dask cluster, and Spark (Java 17 or later).
 test-slow: $(VENV)/.group-test $(VENV)/.group-spark
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --strict-examples
 
+# dcurves holds pandas back to version 2, so only this environment has it.
 test-oldest:
-	PIP_CONSTRAINT=$(CURDIR)/.ci/oldest.txt $(MAKE) test VENV=.venv-oldest
+	PIP_CONSTRAINT=$(CURDIR)/.ci/oldest.txt $(MAKE) .venv-oldest/.group-dcurves test \
+		VENV=.venv-oldest SELECT="($(LIBRARIES)) or dcurves"
 
 # An example that uses something deprecated fails here. Delete .venv-newest to upgrade it.
 NEWEST_PYTHON ?= $(shell .ci/newest-python)
 test-newest:
-	PYTEST_ADDOPTS=--strict-examples $(MAKE) test VENV=.venv-newest PYTHON="$(NEWEST_PYTHON)"
+	PYTEST_ADDOPTS=--strict-examples $(MAKE) test \
+		VENV=.venv-newest SELECT="$(LIBRARIES)" PYTHON="$(NEWEST_PYTHON)"
 
 lint: $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .

@@ -81,6 +81,7 @@ def test_example_prints_the_adult_audit(adult, data, monkeypatch, capsys):
     assert capsys.readouterr().out == f"{adult}\n"
 
 
+@pytest.mark.slow
 def test_docs_show_what_the_command_prints(
     data, shared_file, tmp_path, monkeypatch, capsys
 ):

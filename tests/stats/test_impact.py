@@ -141,6 +141,7 @@ def test_moments_follow_the_unit_of_the_loss(scale):
 POPULATIONS = {name: rest for name, *rest in LEVEL["populations"]()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "runs"),
     [

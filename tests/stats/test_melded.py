@@ -27,6 +27,7 @@ def test_is_the_sign_test_at_zero(wins, losses):
     assert_allclose(pvalue_above(1000, wins, losses, 0.0), expected, rtol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0.05, 0.005])
 def test_error_is_at_most_alpha_by_enumeration(alpha):
     # The grid is symmetric, so it covers the upper bound too.
