@@ -9,6 +9,7 @@ worst figures.
 
 import argparse
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -66,12 +67,12 @@ def audit_runs(y, blind, own, runs, metric, alpha=0.05):
 
 def textbook_bound(audit, alpha):
     """The lower bound with no floors and no correction for skew."""
-    sums = audit._findings.tally.sums
+    sums = audit._results.tally.sums
     if audit.metric == "roc_auc":
         error, df = np.sqrt(sums.variance), np.inf
     else:
         error, df = np.sqrt(sums.squares / (sums.n * (sums.n - 1))), sums.n - 1
-    return audit._findings.gain - stats.t.isf(alpha, df) * error
+    return audit._results.gain - stats.t.isf(alpha, df) * error
 
 
 def measure(label, draw, metric, n, runs, truth=None):
@@ -87,9 +88,9 @@ def measure(label, draw, metric, n, runs, truth=None):
         for side, (sign, pair) in enumerate([(1, (blind, own)), (-1, (own, blind))]):
             for level, alpha in enumerate(LEVELS):
                 audit = audit_runs(y, *pair, size, metric, alpha)
-                bounds = textbook_bound(audit, alpha), audit._findings.low
+                bounds = textbook_bound(audit, alpha), audit._results.low
                 wrong[:, level, side] += [np.sum(b > sign * truth) for b in bounds]
-        judged += np.sum(audit._findings.method.obstacles == "")
+        judged += np.sum(audit._results.method.obstacles == "")
         done += size
     (plain, plain_corrected), (ours, ours_corrected) = wrong.max(axis=2) / runs
     rates = (
@@ -147,10 +148,14 @@ def measure_folds(name, model, prevalence, n, runs):
             )  # a tree may skip the attribute
             counts.append(auditor.fit(X, y).audit())
     # The mean out-of-fold gain is unbiased for the training procedure's own.
-    truth = np.mean([audit._findings.gain for audit in counts], axis=0)
+    tallies = [audit._results.tally.sorted() for audit in counts]
+    truth = np.mean([tally.scores[2] for tally in tallies], axis=0)
     rates = []
     for alpha in LEVELS:
-        evidence = [audit._findings.method for audit in counts]
+        evidence = [
+            replace(a._results, tally=t).method
+            for a, t in zip(counts, tallies, strict=True)
+        ]
         above = np.mean([e.bounds(alpha, lower=True) > truth for e in evidence], axis=0)
         below = np.mean(
             [e.bounds(alpha, lower=False) < truth for e in evidence], axis=0

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from sklearn_bop._pickles import restore_old_modules as _restore_old_modules
 from sklearn_bop._version import __version__
 from sklearn_bop._warnings import AuditWarning
 
@@ -68,6 +69,9 @@ __all__ = [
     "plan_sample_size",
     "simulate",
 ]
+
+
+_restore_old_modules()
 
 
 def __dir__() -> list[str]:

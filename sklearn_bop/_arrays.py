@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Positions = NDArray[np.intp]
 
 
 def ratio(top: ArrayLike, bottom: NDArray[Any], empty: float = np.nan) -> Floats:

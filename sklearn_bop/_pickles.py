@@ -1,58 +1,62 @@
-"""Keep pickles loading, wherever the code moves and whatever parameters it gains.
+"""Keep users' pickles loading, wherever the code moves and whatever it gains.
 
-A pickle names its classes. Ours are named after this module, or after the package if
-they are public, and never after their own files. So moving a class needs no change
-here; renaming one, or a part of its state, needs a line in the tables below.
+A pickle names each class by its module. When a class moves or is renamed, its old name
+gets a line in `_STORED_NAMES`. `tests/test_pickles.py` fails until it has one.
 """
 
 import inspect
 import sys
-from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from sklearn_bop._audit.storage import write_tally
-
 State = dict[str, Any]
 
-_CLASSES: dict[str, type] = {}
-_RENAMED = {"Training": "FitRecord", "DecoupledModels": "DecoupledModel"}
-# The first release named each class after its file in `_estimators`.
-_FIRST_HOMES = {
-    "auditor": ["PersonalizationAuditor"],
-    "constants": ["DropConstantColumns"],
-    "decoupled": ["DecoupledModels"],
-    "disclosure": ["DisclosureTable"],
-    "evaluation": ["Training"],
-    "layout": ["Layout"],
-    "scorers": ["BopScorer", "audit_estimator", "make_bop_scorer"],
-    "seen": ["SeenRows"],
-    "selective": ["SelectivePersonalizer"],
-    "views": ["AllColumns", "EncodeAttributes", "HoldConstant", "SelectColumns"],
+# From the name in a stored pickle to the name today, both within the package.
+_STORED_NAMES = {
+    # The first release.
+    "_audit.findings.ThresholdTestResult": "_results.results.ThresholdTestResult",
+    "_estimators.constants.DropConstantColumns": "_twins.views.DropConstantColumns",
+    "_estimators.decoupled.DecoupledModels": "_twins.decoupled.DecoupledModel",
+    "_estimators.evaluation.Training": "_estimators.record.FitRecord",
+    "_estimators.layout.Layout": "_twins.tables.Layout",
+    "_estimators.views.AllColumns": "_twins.views.AllColumns",
+    "_estimators.views.EncodeAttributes": "_twins.views.EncodeAttributes",
+    "_estimators.views.HoldConstant": "_twins.views.HoldConstant",
+    "_estimators.views.SelectColumns": "_twins.views.SelectColumns",
+    # The second release named its private classes after this module.
+    "_pickles.AllColumns": "_twins.views.AllColumns",
+    "_pickles.BopScorer": "_estimators.scorers.BopScorer",
+    "_pickles.DecoupledModel": "_twins.decoupled.DecoupledModel",
+    "_pickles.DisclosureTable": "_estimators.disclosure.DisclosureTable",
+    "_pickles.DropConstantColumns": "_twins.views.DropConstantColumns",
+    "_pickles.EncodeAttributes": "_twins.views.EncodeAttributes",
+    "_pickles.FitRecord": "_estimators.record.FitRecord",
+    "_pickles.HoldConstant": "_twins.views.HoldConstant",
+    "_pickles.Layout": "_twins.tables.Layout",
+    "_pickles.RenumberedClasses": "_twins.untrained.RenumberedClasses",
+    "_pickles.SeenRows": "_estimators.seen.SeenRows",
+    "_pickles.SelectColumns": "_twins.views.SelectColumns",
 }
 
 
 class Stored:
-    """The base of every class that can end up in a user's pickle.
+    """The base of every class that a fitted estimator holds.
 
     A parameter that the stored state lacks gets its default. Give any other new part
-    of the state a default on the class.
+    of the state a default on the class, or convert old states in `_upgrade`.
     """
 
-    def __init_subclass__(cls, **settings: Any) -> None:
-        super().__init_subclass__(**settings)
-        if cls.__module__.partition(".")[0] == "sklearn_bop":
-            _CLASSES[cls.__name__] = cls
-            public = cls.__name__ in sys.modules["sklearn_bop"].__all__
-            cls.__module__ = "sklearn_bop" if public else __name__
+    @staticmethod
+    def _upgrade(state: State) -> None:
+        """Bring the state from an earlier release up to date, in place."""
 
     def __setstate__(self, state: State) -> None:
         state = dict(state)
         for kind in type(self).__mro__:
-            if kind.__name__ in _UPGRADES:
-                _UPGRADES[kind.__name__](state)
+            if "_upgrade" in vars(kind):
+                vars(kind)["_upgrade"](state)
             if inspect.isfunction(constructor := vars(kind).get("__init__")):
                 for name, found in inspect.signature(constructor).parameters.items():
                     if found.default is not found.empty:
@@ -60,40 +64,18 @@ class Stored:
         vars(self).update(state)
 
 
-def _upgrade_comparison(state: State) -> None:
-    if "_training" not in state:
-        return
-    state["_record"] = state.pop("_training")
-    if (audit := state.get("_out_of_fold")) is not None:
-        state["_out_of_fold"] = write_tally(audit._findings.tally, audit._provenance)
+def _find(module: str, name: str) -> Any:
+    """Return the class that a pickle calls `name` in `module`."""
+    stored = f"{module.removeprefix('sklearn_bop.')}.{name}"
+    if stored not in _STORED_NAMES:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    home, _, name = _STORED_NAMES[stored].rpartition(".")
+    return getattr(import_module(f"sklearn_bop.{home}"), name)
 
 
-def _upgrade_decoupled(state: State) -> None:
-    if "models" in state:
-        models, fallback = state.pop("models"), state["fallback"]
-        state.update(view=fallback[0], estimator=fallback[-1], fallback_=fallback)
-        state.update(groups_=list(models), models_=list(models.values()))
-
-
-_UPGRADES: dict[str, Callable[[State], None]] = {
-    "TwinEstimator": _upgrade_comparison,
-    "DecoupledModel": _upgrade_decoupled,
-}
-
-
-def __getattr__(name: str) -> Any:
-    if not name.startswith("_"):
-        estimators = import_module("sklearn_bop._estimators")  # defines every class
-        found = _CLASSES.get(_RENAMED.get(name, name), vars(estimators).get(name))
-        if found is not None:
-            return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def restore_first_homes() -> None:
-    """Put each class where the first release's pickles look for it."""
-    for file, names in _FIRST_HOMES.items():
-        path = f"sklearn_bop._estimators.{file}"
-        if path not in sys.modules and find_spec(path) is None:
-            sys.modules[path] = ModuleType(path)
-        vars(import_module(path)).update({name: __getattr__(name) for name in names})
+def restore_old_modules() -> None:
+    """Let pickles import the modules that are gone, and find their classes there."""
+    for stored in _STORED_NAMES:
+        path = f"sklearn_bop.{stored.rpartition('.')[0]}"
+        module = sys.modules.setdefault(path, ModuleType(path))
+        vars(module)["__getattr__"] = partial(_find, path)

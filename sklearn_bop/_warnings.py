@@ -20,8 +20,6 @@ class AuditWarning(UserWarning):
     ...     warnings.simplefilter("error", AuditWarning)
     """
 
-    __module__ = "sklearn_bop"
-
 
 def warn(message: str) -> None:
     """Raise an `AuditWarning` that points at the first caller outside the package."""

@@ -9,8 +9,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-import sklearn_bop
-
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -63,17 +61,6 @@ def test_public_names_have_an_example_and_a_reference_entry(module, name):
     assert re.search(
         rf"\b{name}\b", (ROOT / "docs/api.rst").read_text(encoding="utf-8")
     )
-
-
-@pytest.mark.parametrize(
-    "name", ["AttributeAudits", "Audit", "AuditWarning", "EnvyAudit"]
-)
-def test_examples_that_doctest_cannot_find(name):
-    # These classes give the top package as their module, for the sake of pickles.
-    kind = getattr(sklearn_bop, name)
-    for member in [kind, *vars(kind).values()]:
-        if ">>>" in (getattr(member, "__doc__", None) or ""):
-            run_doctest(member.__doc__, {}, name)
 
 
 def test_the_oldest_tested_versions_are_the_declared_floors():

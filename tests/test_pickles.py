@@ -1,7 +1,6 @@
 """What is stored today must open later. `tests/release` opens older files."""
 
-import doctest
-import io
+import inspect
 import pickle
 
 import pandas as pd
@@ -14,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+import sklearn_bop
 from sklearn_bop import (
-    PersonalizationAuditor,
     SelectivePersonalizer,
     audit_estimator,
-    bop_scorer,
 )
+from sklearn_bop._pickles import _STORED_NAMES, Stored
 from sklearn_bop._twins.views import HoldConstant
 
 
@@ -35,18 +34,63 @@ def fitted(request, auditor, train):
     }[request.param].fit(*train)
 
 
-def test_no_stored_name_depends_on_a_file(fitted):
-    modules = set()
+# Users' pickles hold these names. If a class moves, give `_pickles.py` its old name,
+# and add the new one here.
+STORED = [
+    "_audit.attributes.AttributeAudits",
+    "_audit.audit.Audit",
+    "_audit.envy.EnvyAudit",
+    "_audit.limits.MinimaxBounds",
+    "_audit.subsets.SubsetTable",
+    "_caveats.Caveat",
+    "_estimators.auditor.PersonalizationAuditor",
+    "_estimators.disclosure.DisclosureTable",
+    "_estimators.record.FitRecord",
+    "_estimators.scorers.BopScorer",
+    "_estimators.seen.SeenRows",
+    "_estimators.selective.SelectivePersonalizer",
+    "_estimators.base.TwinEstimator",
+    "_planning.result.SamplePlan",
+    "_planning.simulation.SimulationResult",
+    "_results.impact.Impact",
+    "_results.placebo.PlaceboResult",
+    "_results.results.ThresholdTestResult",
+    "_twins.decoupled.DecoupledModel",
+    "_twins.tables.Layout",
+    "_twins.untrained.RenumberedClasses",
+    "_twins.views.AllColumns",
+    "_twins.views.DropConstantColumns",
+    "_twins.views.EncodeAttributes",
+    "_twins.views.HoldConstant",
+    "_twins.views.SelectColumns",
+    "_warnings.AuditWarning",
+]
 
-    class Reader(pickle.Unpickler):
-        def find_class(self, module, name):
-            modules.add(module)
-            return super().find_class(module, name)
 
-    table = fitted.disclosure_table() if hasattr(fitted, "audit_") else None
-    Reader(io.BytesIO(pickle.dumps([fitted, bop_scorer, table]))).load()
-    ours = {module for module in modules if module.startswith("sklearn_bop")}
-    assert ours == {"sklearn_bop", "sklearn_bop._pickles"}
+@pytest.mark.parametrize("name", [*STORED, *_STORED_NAMES])
+def test_every_stored_name_still_loads(name):
+    module, _, name = f"sklearn_bop.{name}".rpartition(".")
+    assert inspect.isclass(pickle.loads(f"c{module}\n{name}\n.".encode()))
+
+
+def test_every_class_that_can_be_stored_is_listed():
+    def descendants(kind):
+        for child in kind.__subclasses__():
+            yield from [child, *descendants(child)]
+
+    public = [getattr(sklearn_bop, name) for name in sklearn_bop.__all__]
+    classes = [*filter(inspect.isclass, public), *descendants(Stored)]
+    names = {f"{kind.__module__}.{kind.__name__}" for kind in classes}
+    ours = {
+        n.removeprefix("sklearn_bop.") for n in names if n.startswith("sklearn_bop")
+    }
+    assert ours <= set(STORED)
+
+
+def test_public_classes_show_their_source():
+    for name in sklearn_bop.__all__:
+        if inspect.isclass(public := getattr(sklearn_bop, name)):
+            assert f"class {name}" in inspect.getsource(public)
 
 
 def test_skops_loads_what_it_saves(fitted, test):
@@ -77,14 +121,3 @@ def test_a_parameter_that_was_not_stored_gets_its_default(auditor):
     model = auditor(blinding="drop")
     del model.blinding
     assert pickle.loads(pickle.dumps(model)).get_params()["blinding"] == "auto"
-
-
-@pytest.mark.parametrize(
-    "kind", [PersonalizationAuditor, SelectivePersonalizer, type(bop_scorer)]
-)
-def test_examples_that_doctest_cannot_find(kind):
-    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
-    for example in doctest.DocTestFinder().find(kind, module=False, globs={}):
-        runner.run(example)
-    assert runner.tries
-    assert not runner.failures

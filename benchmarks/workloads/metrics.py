@@ -22,7 +22,7 @@ def _by_auc(n):
 
 def by_auc(settings):
     def check(audit, overall):
-        assert_allclose(audit._findings.tally.overall(), overall)
+        assert_allclose(audit._results.tally.overall(), overall)
 
     small, peer = _by_auc(2_000_000)
     times = side_by_side(small, peer, check=check, repeats=3)

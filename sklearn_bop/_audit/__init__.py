@@ -5,16 +5,16 @@ from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.cards import add_to_model_card
 from sklearn_bop._audit.counts import audit_counts
 from sklearn_bop._audit.envy import EnvyAudit
-from sklearn_bop._audit.findings import ThresholdTestResult
-from sklearn_bop._audit.impact import Impact
 from sklearn_bop._audit.limits import (
     MinimaxBounds,
     max_attributes,
     max_groups,
     minimax_bounds,
 )
-from sklearn_bop._audit.placebo import PlaceboResult
 from sklearn_bop._audit.predictions import audit_predictions, bop_score
+from sklearn_bop._results.impact import Impact
+from sklearn_bop._results.placebo import PlaceboResult
+from sklearn_bop._results.results import ThresholdTestResult
 
 __all__ = [
     "AttributeAudits",

@@ -1,20 +1,18 @@
 """An audit for each attribute, and a table that allows for their number."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sklearn_bop._audit.audit import Audit
-from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.reported import Reported
-from sklearn_bop._audit.storage import finite
 from sklearn_bop._extras import require
 from sklearn_bop._report.attributes import AttributeReport, Row, row_name
 from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.formats import Reported
+from sklearn_bop._tally.storage import finite
 from sklearn_bop._version import __version__
 
 _CHOSEN = (
@@ -25,11 +23,7 @@ _CHOSEN = (
 
 def _corrected(audit: Audit, n_choices: int) -> Audit:
     """Ask again, for an audit that is picked from among `n_choices`."""
-    found = audit._findings
-    question = replace(found.question, alpha=audit.alpha / n_choices)
-    return Audit(
-        Findings(found.tally, question, found.fallback_groups), audit._provenance
-    )
+    return Audit(audit._results.asking(alpha=audit.alpha / n_choices))
 
 
 class AttributeAudits(Reported, Mapping[str, Audit]):
@@ -52,8 +46,6 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
     >>> audits["sex"].alpha, audits.by_attribute["alpha"].tolist()
     (0.05, [0.025, 0.025])
     """
-
-    __module__ = "sklearn_bop"
 
     def __init__(self, audits: Mapping[str, Audit]) -> None:
         self._audits = dict(audits)
@@ -89,6 +81,15 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
     @cached_property
     def _shown(self) -> list[Audit]:
         return [_corrected(audit, len(self)) for audit in self.values()]
+
+    def overrule(self, *codes: str) -> "AttributeAudits":
+        """Return these audits without some blockers, as `Audit.overrule` does."""
+        return self._changed(lambda audit: audit.overrule(*codes))
+
+    def _changed(self, change: Callable[[Audit], Audit]) -> "AttributeAudits":
+        changed = AttributeAudits({name: change(audit) for name, audit in self.items()})
+        changed._together = None if self._together is None else change(self._together)
+        return changed
 
     def _negligible(self) -> list[str]:
         """List those that are negligible alone, allowing for their number."""
@@ -130,7 +131,7 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
             low, high = impact.gain_interval if impact else (np.nan, np.nan)
             sizes = "max_harm", "max_benefit", "margin"
             records.append(
-                {"attribute": " + ".join(shown.compared)}
+                {"attribute": " + ".join(shown.hidden)}
                 | {"together": row is report.together, "alpha": shown.alpha}
                 | {"gain": row.gain, "gain_low": low, "gain_high": high}
                 | {name: getattr(impact, name, np.nan) for name in sizes}
@@ -164,10 +165,9 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
 
 
 def _row(shown: Audit, alone: Audit) -> Row:
-    found, falls = alone._findings, {}
+    found, falls = alone._results, {}
     for errors in found.by_class:
         lower = errors.status == "certified"
         if errors.tally.metric != found.tally.metric and lower.any():
             falls[errors.tally.metric.title] = errors.name_groups(lower)
-    one, other = shown._summary, alone._summary
-    return Row(row_name(one.compared, alone.attributes), one, other, falls)
+    return Row(row_name(found.hidden, alone.attributes), shown._results, found, falls)

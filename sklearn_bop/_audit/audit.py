@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sklearn_bop._audit import combining, storage
-from sklearn_bop._audit.alerts import hidden_harm
-from sklearn_bop._audit.caveats import list_caveats
-from sklearn_bop._audit.findings import Findings, ThresholdTestResult, Verdict
-from sklearn_bop._audit.impact import Impact
+from sklearn_bop._audit import storage
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
-from sklearn_bop._audit.placebo import PlaceboResult
-from sklearn_bop._audit.provenance import Provenance, Source
-from sklearn_bop._audit.reported import Reported
 from sklearn_bop._audit.subsets import tabulate_subsets
-from sklearn_bop._audit.summarize import summarize
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
+from sklearn_bop._report.audit import document
 from sklearn_bop._report.document import Document, Form
-from sklearn_bop._report.facts import document
-from sklearn_bop._report.summary import Summary
+from sklearn_bop._report.formats import Reported
+from sklearn_bop._results import combining
+from sklearn_bop._results.caveats import hidden_harm, list_caveats
+from sklearn_bop._results.impact import Impact
+from sklearn_bop._results.placebo import PlaceboResult
+from sklearn_bop._results.provenance import Source
+from sklearn_bop._results.results import Results, ThresholdTestResult, Verdict
+from sklearn_bop._tally.storage import write_tally
 from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
 
@@ -44,14 +44,11 @@ class Audit(Reported):
     ('refuted', ('M',), -0.5)
     """
 
-    __module__ = "sklearn_bop"
-    __slots__ = ("_findings", "_provenance")
-    _findings: Findings
-    _provenance: Provenance
+    __slots__ = ("_results",)
+    _results: Results
 
-    def __init__(self, findings: Findings, provenance: Provenance) -> None:
-        object.__setattr__(self, "_findings", findings)
-        object.__setattr__(self, "_provenance", provenance)
+    def __init__(self, results: Results) -> None:
+        object.__setattr__(self, "_results", results)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(
@@ -65,28 +62,28 @@ class Audit(Reported):
     @property
     def verdict(self) -> Verdict:
         """The answer: "certified", "refuted" or "inconclusive"."""
-        return self._findings.verdict
+        return self._results.verdict
 
     @property
     def approximate(self) -> bool:
         """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
-        return self._provenance.approximate(self._findings.method)
+        return self._results.approximate
 
     @property
     def bop(self) -> float:
         """The smallest observed gain. It is biased downward, and can be a fluke."""
-        return self._findings.bop
+        return self._results.bop
 
     @property
     def worst_group(self) -> Key | None:
         """The group whose gain is `bop`, in the order of `attributes`."""
-        worst = self._findings.worst
-        return None if worst is None else self._findings.tally.groups[worst]
+        worst = self._results.worst
+        return None if worst is None else self._results.tally.groups[worst]
 
     @property
     def bop_interval(self) -> tuple[float, float]:
         """Bounds on the true BoP; each holds with probability ``1 - alpha``."""
-        return self._findings.bop_interval
+        return self._results.bop_interval
 
     @property
     def impact(self) -> Impact | None:
@@ -94,47 +91,47 @@ class Audit(Reported):
 
         None for AUC and balanced accuracy, which are not means over rows.
         """
-        return self._findings.impact
+        return self._results.impact
 
     @property
     def placebo(self) -> PlaceboResult | None:
         """The check against shuffled attributes; None unless the auditor ran it."""
-        return self._findings.placebo
+        return self._results.placebo
 
     @property
     def sequential(self) -> bool:
         """Whether the results hold at every look, so that batches may be added."""
-        return self._findings.question.sequential
+        return self._results.question.sequential
 
     @property
     def threshold(self) -> float | None:
         """The probability from which a row is called positive, if one was given."""
-        return self._findings.tally.threshold
+        return self._results.tally.rule.threshold
 
     @property
     def epsilon(self) -> float:
         """The gain that every group must exceed."""
-        return self._findings.question.epsilon
+        return self._results.question.epsilon
 
     @property
     def alpha(self) -> float:
         """The largest allowed chance of each wrong verdict."""
-        return self._findings.question.alpha
+        return self._results.question.alpha
 
     @property
     def min_group_size(self) -> int:
         """The number of rows under which a group is excluded."""
-        return self._findings.question.min_group_size
+        return self._results.question.min_group_size
 
     @property
     def metric(self) -> str:
         """The metric's name."""
-        return self._findings.tally.metric.name
+        return self._results.tally.metric.name
 
     @property
     def metric_title(self) -> str:
         """What the reports call the metric, such as "Brier score"."""
-        return printable(self._findings.tally.metric.title)
+        return printable(self._results.tally.metric.title)
 
     @property
     def source(self) -> Source:
@@ -142,22 +139,22 @@ class Audit(Reported):
 
         The last means that the predictions were supplied, so their origin is unknown.
         """
-        return self._provenance.source
+        return self._results.provenance.source
 
     @property
     def attributes(self) -> tuple[str, ...]:
         """The names of the group attributes."""
-        return self._findings.tally.attributes
+        return self._results.tally.attributes
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        """Sentences on what is excluded or approximate in this audit."""
-        return tuple(list_caveats(self._findings, self._provenance))
+        """Sentences on what limits or voids this audit, the gravest first."""
+        return tuple(dict.fromkeys(c.text for c in list_caveats(self._results)))
 
     @property
     def harmed_excluded_groups(self) -> tuple[Key, ...]:
         """The groups that would be refuted, were it not for `min_group_size`."""
-        return self._findings.keys(self._findings.harmed_excluded)
+        return self._results.keys(self._results.harmed_excluded)
 
     @property
     def by_group(self) -> dict[str, Any]:
@@ -169,7 +166,7 @@ class Audit(Reported):
         number of groups. Where they apply, `n_clusters`, `n_effective` and
         `beyond_placebo` follow.
         """
-        return self._findings.columns()
+        return self._results.columns()
 
     @property
     def group_labels(self) -> tuple[str, ...]:
@@ -178,7 +175,7 @@ class Audit(Reported):
         The names are distinct and printable. They are for display, and their wording
         may change between releases; ``by_group["group"]`` holds the values.
         """
-        return tuple(self._findings.labels[i] for i in self._findings.order)
+        return tuple(self._results.labels[i] for i in range(len(self._results.n)))
 
     def to_frame(self) -> Any:
         """Return `by_group` as a pandas DataFrame."""
@@ -200,15 +197,16 @@ class Audit(Reported):
         ThresholdTestResult
             The verdict and its p-values.
         """
-        found = self._findings
-        question = replace(
-            found.question,
+        found = self._results.asking(
             epsilon=self.epsilon if epsilon is None else epsilon,
             alpha=self.alpha if alpha is None else alpha,
         )
-        if question != found.question:
-            found = Findings.of(found.tally, question, found.fallback_groups)
-            _warn_if_harm_is_hidden(found)
+        question = found.question
+        if question == self._results.question:
+            found = self._results
+        else:
+            question.check_range(found.tally.max_gain)
+            announce(found)
         return ThresholdTestResult(
             statistic=self.bop,
             exceeds_threshold=self.bop >= question.epsilon,
@@ -233,7 +231,7 @@ class Audit(Reported):
         MinimaxBounds
             The bounds for the groups that are not excluded.
         """
-        found = self._findings
+        found = self._results
         if not found.tally.metric.right_or_wrong:
             raise ValueError(
                 "The minimax bounds hold for right-or-wrong metrics, not for "
@@ -259,9 +257,7 @@ class Audit(Reported):
             The same rows and models, with `min_group_size` applied afresh.
         """
         positions = combining.find_attributes(self.attributes, attributes)
-        return warn_of_hidden_harm(
-            Audit(*combining.coarsen(self._findings, self._provenance, positions))
-        )
+        return announce(combining.coarsen(self._results, positions))
 
     def attribute_subsets(self, *, max_size: int | None = None) -> dict[str, Any]:
         """Audit the same two models in the coarser groups of each subset of attributes.
@@ -281,7 +277,7 @@ class Audit(Reported):
             The columns `attributes`, `n_groups`, `smallest_group`, `bop`, `bop_low`,
             `bop_high` and `verdict`. It prints as a table.
         """
-        return tabulate_subsets(self._findings, self._provenance, max_size)
+        return tabulate_subsets(self._results, max_size)
 
     def with_caveats(self, *sentences: str) -> "Audit":
         """Return this audit with caveats of your own, for every report and the JSON.
@@ -298,30 +294,47 @@ class Audit(Reported):
         """
         if not all(isinstance(sentence, str) for sentence in sentences):
             raise TypeError(f"Pass each caveat as one string, not {sentences!r}.")
-        return Audit(self._findings, self._provenance.noting(*sentences))
+        return self._adding(*(Caveat("remark", "note", text) for text in sentences))
+
+    def _adding(self, *caveats: Caveat) -> "Audit":
+        provenance = self._results.provenance.adding(*caveats)
+        return Audit(self._results.with_provenance(provenance))
+
+    def overrule(self, *codes: str) -> "Audit":
+        """Return this audit without blockers that you know to be false alarms.
+
+        Every report of it says that you overruled them.
+
+        Parameters
+        ----------
+        *codes : {"repeated_ids", "clusters_left_out", "clusters_seen", \
+"repeated_batch"}
+            The blockers to set aside, as `Recommendation.blockers` lists them. Only
+            these are suspicions; any other blocker is a known fault.
+
+        Returns
+        -------
+        Audit
+            A copy with the same verdict.
+        """
+        provenance = self._results.provenance.overruling(*codes)
+        return Audit(self._results.with_provenance(provenance))
 
     def __add__(self, other: "Audit") -> "Audit":
         if not isinstance(other, Audit):
             return NotImplemented
-        if other is self:
-            warn("An audit was added to itself, which counts each of its rows twice.")
-        parts = (self._findings, self._provenance), (other._findings, other._provenance)
-        return warn_of_hidden_harm(Audit(*combining.merge(*parts)))
+        return announce(combining.merge(self._results, other._results))
 
     def __radd__(self, other: int) -> "Audit":
         # sum() starts from 0.
         return self if type(other) is int and other == 0 else NotImplemented
 
-    @property
-    def _summary(self) -> Summary:
-        return summarize(self._findings, self._provenance)
-
     def _document(self, form: Form) -> Document:
-        return document(self._summary, form)
+        return document(self._results, form)
 
     def to_json(self) -> str:
         """Return strict JSON that `from_json` reads in this and every later release."""
-        return storage.write_document(self._findings, self._provenance, self.caveats)
+        return storage.write_document(self._results)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Audit":
@@ -337,13 +350,13 @@ class Audit(Reported):
         Audit
             An audit equal to the one that was stored.
         """
-        findings, provenance, verdict = storage.read_document(text)
-        if verdict != findings.verdict:
+        results, verdict = storage.read_document(text)
+        if verdict != results.verdict:
             warn(
                 f"The JSON records the verdict {verdict!r}, but its sums and settings "
-                f"give {findings.verdict!r}, which stands. Was it edited?"
+                f"give {results.verdict!r}, which stands. Was it edited?"
             )
-        return cls(findings, provenance)
+        return cls(results)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Audit):
@@ -352,38 +365,36 @@ class Audit(Reported):
 
     def _identity(self) -> dict[str, Any]:
         """Return the question and the sums that answer it, however they were made."""
-        tally, origin = self._findings.tally, self._provenance
+        tally, origin = self._results.tally, self._results.provenance
         if tally.metric.right_or_wrong and tally.sampling is None:
             # An audit of counts, or one stored in format 1, has none by class.
             tally = replace(tally, class_pair=None, by_class=None, multiclass=False)
-        origin = Provenance(origin.source, origin.notes, origin.fallback)
-        return vars(self._findings.question) | storage.write_tally(tally, origin)
+        # Only a user's own remark is known by its words.
+        caveats = [c.text if c.code == "remark" else c.code for c in origin.caveats]
+        made: dict[str, Any] = {"source": origin.source, "fallback": origin.fallback}
+        made |= {"caveats": caveats, "widening": origin.widening}
+        return vars(self._results.question) | write_tally(tally.sorted()) | made
 
     def __hash__(self) -> int:
-        return hash((self.metric, self.epsilon, *self._findings.tally.groups))
+        return hash((self.metric, self.epsilon, frozenset(self._results.tally.groups)))
 
     # Pickles hold the JSON, and so share its promise to open in later releases.
     def __getstate__(self) -> dict[str, str]:
         return {"json": self.to_json()}
 
     def __setstate__(self, state: dict[str, str]) -> None:
-        findings, provenance, _ = storage.read_document(state["json"])
-        Audit.__init__(self, findings, provenance)
+        Audit.__init__(self, storage.read_document(state["json"])[0])
 
     def __repr__(self) -> str:
         verdict = f"{self.verdict} (approximate)" if self.approximate else self.verdict
         return (
-            f"<Audit of {self.metric} by {list(self.attributes)}: {verdict}, "
-            f"bop={self.bop:.4g}>"
+            f"<Audit of {printable(self.metric)} by {list(self.attributes)}: "
+            f"{verdict}, bop={self.bop:.4g}>"
         )
 
 
-def _warn_if_harm_is_hidden(findings: Findings) -> None:
-    if harm := hidden_harm(findings):
-        warn(harm)
-
-
-def warn_of_hidden_harm(audit: Audit) -> Audit:
-    """Warn of a refutation that an exclusion hides, on the way to the user."""
-    _warn_if_harm_is_hidden(audit._findings)
-    return audit
+def announce(results: Results) -> Audit:
+    """Make an audit for a user, and warn of a refutation that an exclusion hides."""
+    for caveat in hidden_harm(results):
+        caveat.warn()
+    return Audit(results)

@@ -3,16 +3,17 @@
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.envy import EnvyAudit
-from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.card_text import place_in_card, place_in_section
-from sklearn_bop._report.markdown import escape, render_body
-from sklearn_bop._report.summary import Summary
+from sklearn_bop._report.audit import TITLE
+from sklearn_bop._report.document import SIGNATURE
+from sklearn_bop._report.formats import escape, render_body
+from sklearn_bop._report.phrases import SOURCES, level, stamp, warnings_of
+from sklearn_bop._results.results import Results
 from sklearn_bop._text import printable
 
 Card = TypeVar("Card")
@@ -21,6 +22,9 @@ Result = tuple[str, str, str | float]
 # With the section's title, this tells our eval results from the author's.
 _DATASET = "sklearn-bop-audit"
 _SKOPS_PLACEHOLDER = "[More Information Needed]"
+_HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*?)(?:[ \t]+#+)?\s*")
+_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
+_STAMP = re.compile(r"\*\*(CERTIFIED|REFUTED|INCONCLUSIVE|BY ATTRIBUTE)\b")
 
 
 def add_to_model_card(
@@ -70,17 +74,21 @@ def add_to_model_card(
     if not (isinstance(section, str) and section.strip() and section.isprintable()):
         raise ValueError(f"section must be a title on one line, but got {section!r}.")
     if isinstance(audit, Audit):
-        summary = audit._summary
-        document, results = facts.document(summary, "markdown"), _results(summary)
+        results = audit._results
+        document, entries = audit._document("markdown"), _results(results)
     else:
         report = audit._report
-        summary, document, results = report.summary, report.document(), report.results()
-    section = document.title if section.strip() == facts.TITLE else section.strip()
+        results, document, entries = (
+            report.results,
+            report.document(),
+            report.card_results(),
+        )
+    section = document.title if section.strip() == TITLE else section.strip()
     body = render_body(document)
     if _is_instance(card, "skops.card", "Card"):
         _add_to_skops_card(body, card, section)
     elif _is_instance(card, "huggingface_hub", "ModelCard"):
-        _add_to_hub_card(summary, body, results, card, section)
+        _add_to_hub_card(results, body, entries, card, section)
     else:
         raise TypeError(
             "card must be a skops.card.Card or a huggingface_hub.ModelCard, but got a "
@@ -120,86 +128,161 @@ def _add_to_skops_card(body: str, card: Any, section: str) -> None:
             f"The section {section!r} is a plot or a table. Pass another section."
         )
     written = "" if target.content == _SKOPS_PLACEHOLDER else target.content
-    target.content = place_in_section(written, section, body)
+    target.content = _place_in_section(written, section, body)
     target.title, target.visible = escape(title.strip()), True
 
 
 def _add_to_hub_card(
-    summary: Summary, body: str, results: Sequence[Result], card: Any, section: str
+    results: Results, body: str, entries: Sequence[Result], card: Any, section: str
 ) -> None:
     from huggingface_hub import EvalResult
 
     # First, as it can refuse: the text and the metadata change together or not at all.
-    card.text = place_in_card(card.text, section, body)
+    card.text = _place_in_card(card.text, section, body)
     kept = [
         result
         for result in card.data.eval_results or []
         if (result.dataset_type, result.dataset_config) != (_DATASET, section)
     ]
-    task = card.data.pipeline_tag or (kept[0].task_type if kept else _task(summary))
+    task = card.data.pipeline_tag or (kept[0].task_type if kept else _task(results))
     card.data.model_name = card.data.model_name or "model"
     card.data.eval_results = kept + [
         EvalResult(
             task_type=task,
             dataset_type=_DATASET,
-            dataset_name=f"Audited rows, {facts.SOURCES[summary.source]}",
+            dataset_name=f"Audited rows, {SOURCES[results.provenance.source]}",
             dataset_config=section,
             metric_type=kind,
             metric_name=printable(name),
             metric_value=value,
-            metric_config=summary.settings["metric"],
+            metric_config=results.metric.name,
             metric_args={
-                "epsilon": summary.epsilon,
-                "alpha": summary.alpha,
-                "approximate": summary.approximate,
+                "epsilon": results.epsilon,
+                "alpha": results.alpha,
+                "approximate": results.approximate,
             },
         )
-        for kind, name, value in results
+        for kind, name, value in entries
         if isinstance(value, str) or math.isfinite(value)
     ]
 
 
-def _task(summary: Summary) -> str:
+def _task(results: Results) -> str:
     tasks = {"number": "tabular-regression", "any": "other"}
-    return tasks.get(summary.prediction, "tabular-classification")
+    return tasks.get(results.metric.prediction, "tabular-classification")
 
 
-def _results(summary: Summary) -> list[Result]:
+def _results(results: Results) -> list[Result]:
     """List each result's type, name and value. The Hub's YAML takes no NumPy floats."""
-    value, scope = verdict.stamp(summary).lower(), ""
-    if not summary.included.all():
+    caveats = warnings_of(results)
+    value, scope = stamp(results, caveats).lower(), ""
+    if not results.included.all():
         scope = " among included groups"
-        value += f"; covers {summary.included.sum():,} of {len(summary.n):,} groups"
-    warnings = "".join(f"; {alert.brief}" for alert in summary.alerts)
-    question = f"Every group's gain in {summary.metric} exceeds {summary.epsilon:.15g}?"
-    bop = f"Smallest gain in {summary.metric} (BoP){scope}"
-    level = summary.level(summary.alpha)
-    (low, high), (blind, personalized) = summary.bop_interval, summary.overall
-    results: list[Result] = [
+        value += f"; covers {results.included.sum():,} of {len(results.n):,} groups"
+    warnings = "".join(f"; {caveat.brief}" for caveat in caveats)
+    question = (
+        f"Every group's gain in {results.metric.title} exceeds {results.epsilon:.15g}?"
+    )
+    bop = f"Smallest gain in {results.metric.title} (BoP){scope}"
+    sure = level(results, results.alpha)
+    (low, high), (blind, personalized) = results.bop_interval, results.tally.overall()
+    entries: list[Result] = [
         ("bop_verdict", question, value + warnings),
-        ("bop", bop, float(summary.bop)),
-        ("bop_low", f"{bop}, {level} lower bound", float(low)),
-        ("bop_high", f"{bop}, {level} upper bound", float(high)),
-        ("bop_blind", f"Blind {summary.metric}", float(blind)),
-        ("bop_personalized", f"Personalized {summary.metric}", float(personalized)),
+        ("bop", bop, float(results.bop)),
+        ("bop_low", f"{bop}, {sure} lower bound", float(low)),
+        ("bop_high", f"{bop}, {sure} upper bound", float(high)),
+        ("bop_blind", f"Blind {results.metric.title}", float(blind)),
+        (
+            "bop_personalized",
+            f"Personalized {results.metric.title}",
+            float(personalized),
+        ),
     ]
-    if impact := summary.impact:
-        gain, (low, high) = f"Overall gain in {summary.metric}", impact.gain_interval
-        results += [
+    if impact := results.impact:
+        gain, (low, high) = (
+            f"Overall gain in {results.metric.title}",
+            impact.gain_interval,
+        )
+        entries += [
             ("bop_finding", "Finding on the average", impact.finding + warnings),
             ("bop_gain", gain, float(impact.gain)),
-            ("bop_gain_low", f"{gain}, {level} lower bound", float(low)),
-            ("bop_gain_high", f"{gain}, {level} upper bound", float(high)),
+            ("bop_gain_low", f"{gain}, {sure} lower bound", float(low)),
+            ("bop_gain_high", f"{gain}, {sure} upper bound", float(high)),
             (
                 "bop_max_harm",
-                f"Average harm, {level} upper bound",
+                f"Average harm, {sure} upper bound",
                 float(impact.max_harm),
             ),
             (
                 "bop_max_benefit",
-                f"Average benefit, {level} upper bound",
+                f"Average benefit, {sure} upper bound",
                 float(impact.max_benefit),
             ),
             ("bop_margin", "Largest change taken not to matter", float(impact.margin)),
         ]
-    return results
+    return entries
+
+
+def _headings(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Yield the position and title of each heading outside a block of code."""
+    opened = ""
+    for i, line in enumerate(lines):
+        fence = _FENCE.match(line)
+        if opened:
+            if fence and fence[1].startswith(opened):
+                opened = ""
+        elif fence:
+            opened = fence[1]
+        elif heading := _HEADING.fullmatch(line):
+            yield i, heading[1]
+
+
+def _earlier_report(lines: Sequence[str], within: range, title: str) -> range | None:
+    """Find the lines from a report's verdict to its signature."""
+    starts = [i for i in within if _STAMP.match(lines[i])]
+    ends = [i for i in within if lines[i].startswith(SIGNATURE)]
+    if not starts and not ends:
+        return None
+    if len(starts) != 1 or len(ends) != 1 or ends < starts:
+        raise ValueError(
+            f"The card's section {title!r} holds an earlier audit that was edited, so "
+            "it is unclear which lines to replace. Delete that audit from the card, "
+            "or pass another section."
+        )
+    return range(starts[0], ends[0] + 1)
+
+
+def _splice(lines: list[str], within: range, title: str, body: str) -> None:
+    if old := _earlier_report(lines, within, title):
+        lines[old.start : old.stop] = [body]
+    else:
+        lines[within.start : within.start] = ["", body, ""]
+
+
+def _place_in_section(content: str, title: str, body: str) -> str:
+    """Put `body` into the text of one section, and keep all that the author wrote."""
+    lines = content.splitlines()
+    _splice(lines, range(len(lines)), title, body)
+    return "\n".join(lines).strip("\n")
+
+
+def _place_in_card(text: str, title: str, body: str) -> str:
+    """Put `body` under the heading `title`, and keep all that the author wrote."""
+    newline = "\r\n" if "\r\n" in text else "\n"
+    lines = text.replace("\r\n", "\n").split("\n")
+    headings = dict(_headings(lines))
+    found = [i for i, name in headings.items() if name in (title, escape(title))]
+    if len(found) > 1:
+        raise ValueError(
+            f"The card has {len(found)} sections named {title!r}, so it is unclear "
+            "which to replace. Keep one, or pass another section."
+        )
+    if not found:
+        while lines and not lines[-1].strip():
+            lines.pop()
+        lines += ["", f"## {escape(title)}", "", body, ""]
+    else:
+        start = found[0] + 1
+        stop = min((i for i in headings if i >= start), default=len(lines))
+        _splice(lines, range(start, stop), title, body)
+    return "\n".join(lines).replace("\n", newline)

@@ -7,10 +7,8 @@ import numpy as np
 
 from sklearn_bop._arguments import check_option
 from sklearn_bop._arrays import Integers
-from sklearn_bop._audit.audit import Audit, warn_of_hidden_harm
-from sklearn_bop._audit.predictions import audit_tally
-from sklearn_bop._audit.provenance import Provenance
-from sklearn_bop._audit.question import Question
+from sklearn_bop._audit.audit import Audit, announce
+from sklearn_bop._audit.predictions import judge_tally
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import (
     Column,
@@ -22,6 +20,8 @@ from sklearn_bop._data.columns import (
 )
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.selection import select_attributes
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
 from sklearn_bop._tally.lazy.frames import fetch_columns
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.sums import Counts
@@ -101,7 +101,7 @@ def audit_counts(
     groups = group_rows(columns, {})
     sums = counts.pooled(groups.codes, len(groups.keys))
     tally = Tally(METRICS[metric], groups.attributes, {}, groups.keys, sums)
-    return warn_of_hidden_harm(audit_tally(tally, Provenance(), question))
+    return announce(judge_tally(tally, question, Provenance()))
 
 
 def _read_table(table: Any, group_features: Any) -> dict[str, Column]:

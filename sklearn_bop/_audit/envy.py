@@ -1,30 +1,29 @@
 """Whether any group would be served better under another group's attributes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sklearn_bop._audit import storage
-from sklearn_bop._audit.alerts import blind_spots, faults, few_clusters
-from sklearn_bop._audit.findings import Findings, Verdict
-from sklearn_bop._audit.methods import Method, choose_method
-from sklearn_bop._audit.provenance import Provenance
-from sklearn_bop._audit.question import Question
-from sklearn_bop._audit.reported import Reported
-from sklearn_bop._audit.summarize import summarize
+from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.envy import EnvyReport
-from sklearn_bop._report.labels import Labels
+from sklearn_bop._report.formats import Reported
+from sklearn_bop._results.caveats import blind_spots, few_clusters, training_rows
+from sklearn_bop._results.labels import Labels
+from sklearn_bop._results.methods import Method, choose_method
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
+from sklearn_bop._results.results import Results, Verdict
 from sklearn_bop._tally.sums import Counts, Ranks, Sums
 from sklearn_bop._tally.tally import Tally
 
 
-class _PairFindings(Findings):
+class _PairResults(Results):
     """Its groups are pairs. They share rows, so they are dependent, and have no sum."""
 
     impact = None
@@ -57,8 +56,6 @@ class EnvyAudit(Reported):
     ['group', 'reported', 'n', 'gain', 'gain_low', 'gain_high', 'status']
     """
 
-    __module__ = "sklearn_bop"
-
     def __init__(
         self,
         tally: Tally,
@@ -70,15 +67,14 @@ class EnvyAudit(Reported):
         stand_ins: Mapping[str, Mapping[Any, Any]],
     ) -> None:
         # The tally's groups are pairs of positions in `groups`: true, then reported.
-        self._findings = _PairFindings.of(tally, question)
-        self._provenance = provenance
+        self._results = _PairResults.of(tally, question, provenance)
         self._attributes, self._groups = tuple(attributes), list(groups)
         self._stand_ins = stand_ins
 
     def __getstate__(self) -> dict[str, Any]:
-        found = self._findings
+        found = self._results
         return {
-            "tally": storage.write_tally(found.tally, self._provenance),
+            "tally": storage.write_state(found.tally, self._results.provenance),
             "question": vars(found.question),
             "attributes": self._attributes,
             "groups": self._groups,
@@ -87,7 +83,7 @@ class EnvyAudit(Reported):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        tally, provenance = storage.read_tally(state.pop("tally"))
+        tally, provenance = storage.read_state(state.pop("tally"))
         question = Question(**state.pop("question"))
         EnvyAudit.__init__(self, tally, provenance, question, **state)
 
@@ -98,12 +94,12 @@ class EnvyAudit(Reported):
         Certified means that every pair's gain exceeds `epsilon`, and refuted that one
         falls short of it.
         """
-        return self._findings.verdict
+        return self._results.verdict
 
     @property
     def approximate(self) -> bool:
         """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
-        return self._report.summary.approximate
+        return self._results.approximate
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -119,7 +115,7 @@ class EnvyAudit(Reported):
         `gain_low` is at level `alpha`, and `gain_high` at `alpha` over the number of
         pairs. `status` allows for that number by Holm's rule.
         """
-        columns = self._findings.columns()
+        columns = self._results.columns()
         sides = zip(("group", "reported"), self._report.pairs.T, strict=True)
         names = "n", "gain", "gain_low", "gain_high", "status"
         keys = {side: [self._groups[i] for i in at] for side, at in sides}
@@ -127,20 +123,22 @@ class EnvyAudit(Reported):
 
     @property
     def _report(self) -> EnvyReport:
-        found, order = self._findings, self._findings.order
-        tally = found.tally
-        limits = found.method.caveat, tally.metric.caveat
-        ordinary = Findings(tally, found.question)
-        alerts = *faults(found, self._provenance), *few_clusters(found, "pair")
-        summary = summarize(found, self._provenance)
+        found, tally = self._results, self._results.tally
+        limits = {"approximate": found.method.caveat, "metric": tally.metric.caveat}
+        caveats = [
+            *training_rows(found),
+            *few_clusters(found, "pair"),
+            *blind_spots(Results(tally, found.question)),
+            *(Caveat(code, "note", text) for code, text in limits.items() if text),
+            *found.provenance.caveats,
+        ]
         return EnvyReport(
-            summary=replace(summary, alerts=(*alerts, *blind_spots(ordinary))),
+            results=found,
             labels=Labels(self._attributes, self._groups, tuple(self._stand_ins)),
-            pairs=np.array(tally.groups)[order],
-            tied=((_spread(tally.sums) == 0) & (found.gain == 0))[order],
-            reasons=found.method.reasons,
+            pairs=np.array(tally.groups),
+            tied=(_spread(tally.sums) == 0) & (found.gain == 0),
             stand_ins=self._stand_ins,
-            notes=[*filter(None, limits), *self._provenance.notes],
+            caveats=list(gravest_first(caveats)),
         )
 
     def _document(self, form: Form) -> Document:
@@ -153,7 +151,7 @@ class EnvyAudit(Reported):
 
     def __repr__(self) -> str:
         verdict = f"{self.verdict} (approximate)" if self.approximate else self.verdict
-        metric = self._findings.tally.metric.name
+        metric = self._results.tally.metric.name
         return f"<EnvyAudit of {metric} by {list(self._attributes)}: {verdict}>"
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn_bop._arguments import argument
-from sklearn_bop._audit.audit import Audit, warn_of_hidden_harm
-from sklearn_bop._audit.combining import fingerprint
-from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.provenance import Provenance
-from sklearn_bop._audit.question import Question
+from sklearn_bop._audit.audit import Audit, announce
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.selection import Inputs
+from sklearn_bop._results.combining import fingerprint
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
+from sklearn_bop._results.results import Results
 from sklearn_bop._tally.inputs import tally_predictions
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.scoring import Scoring
@@ -18,20 +19,19 @@ from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
 
 
-def audit_tally(tally: Tally, provenance: Provenance, question: Question) -> Audit:
-    """Put the question to a tally."""
-    findings = Findings.of(tally, question, provenance.fallback)
-    if findings.worst is None:
+def judge_tally(tally: Tally, question: Question, provenance: Provenance) -> Results:
+    """Answer the question for a tally of fresh rows, and warn if none of them count."""
+    results = Results.of(tally, question, provenance)
+    if results.worst is None:
         warn(
             f"No group has the rows that its {tally.metric.title} needs, so the BoP is "
             "NaN. Check that the labels hold both classes, and check "
             f"{argument('pos_label')}."
         )
-    if question.sequential:
-        provenance = replace(provenance, batches=fingerprint(findings.tally))
-    else:
-        provenance = replace(provenance, models=())
-    return Audit(findings, provenance)
+    if not question.sequential:
+        return results
+    batches = fingerprint(results.tally)
+    return results.with_provenance(replace(provenance, batches=batches))
 
 
 def audit_predictions(
@@ -143,10 +143,10 @@ def audit_predictions(
     inputs = Inputs(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
-    scoring = Scoring(get_metric(metric), labels, pos_label, threshold)
+    scoring = Scoring(get_metric(metric), labels, pos_label, DecisionRule(threshold))
     question.check_applies(scoring.metric, inputs.sampled)
     tally = tally_predictions(inputs, data, group_bins, scoring)
-    return warn_of_hidden_harm(audit_tally(tally, Provenance(), question))
+    return announce(judge_tally(tally, question, Provenance()))
 
 
 def bop_score(
@@ -194,6 +194,6 @@ def bop_score(
     inputs = Inputs(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
-    scoring = Scoring(get_metric(metric), labels, pos_label, threshold)
+    scoring = Scoring(get_metric(metric), labels, pos_label, DecisionRule(threshold))
     tally = tally_predictions(inputs, data, group_bins, scoring)
-    return audit_tally(tally, Provenance(), question).bop
+    return judge_tally(tally, question, Provenance()).bop

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import check_count
-from sklearn_bop._audit.combining import coarsen
-from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.provenance import Provenance
+from sklearn_bop._results.caveats import list_caveats
+from sklearn_bop._results.combining import coarsen
+from sklearn_bop._results.results import Results
 from sklearn_bop._text import align, bullets, printable, quote
 from sklearn_bop._warnings import warn
 
@@ -44,11 +44,9 @@ def _n_subsets(k: int, max_size: int) -> int:
     return sum(comb(k, size) for size in range(1, max_size + 1))
 
 
-def tabulate_subsets(
-    findings: Findings, provenance: Provenance, max_size: int | None
-) -> SubsetTable:
+def tabulate_subsets(results: Results, max_size: int | None) -> SubsetTable:
     """Audit the subsets of up to `max_size` attributes, and the full set."""
-    attributes = findings.tally.attributes
+    attributes = results.tally.attributes
     k = len(attributes)
     if max_size is None:
         size = 1
@@ -64,12 +62,15 @@ def tabulate_subsets(
             )
     notes = [
         "Every line is about the same personalized model, which reads "
-        f"{quote(provenance.compared or attributes, 20)}; only the grouping differs. "
+        f"{quote(results.hidden, 20)}; only the grouping differs. "
         "To learn which attributes it needs, use audit_attributes.",
         _EXPLORATORY,
     ]
-    if provenance.approximate(findings.method):
+    if results.approximate:
         notes.append("The verdicts are approximate.")
+    for caveat in list_caveats(results):
+        if caveat.severity == "blocker":
+            notes.insert(0, f"This audit is void. {caveat.text}")
     if size < k - 1:
         notes.append(
             f"Of the {k} attributes, only the subsets of at most {size} and the full "
@@ -81,7 +82,7 @@ def tabulate_subsets(
     subsets = [subset for s in sizes for subset in combinations(range(k), s)]
     rows, excluding, hiding = [], False, []
     for subset in subsets:
-        found = coarsen(findings, provenance, subset)[0]
+        found = coarsen(results, subset)
         keep = found.included
         excluding |= not keep.all()
         if found.harmed_excluded.any():

@@ -33,6 +33,7 @@ FLAGS = {
     "previous": "--previous",
     "n_placebos": "--placebos",
     "blind_to": "--blind-to",
+    "overrule": "--overrule",
     "title": "--title",
     "gain": "--gain",
     "n_groups": "--n-groups",

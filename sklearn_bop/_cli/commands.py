@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from sklearn_bop import Audit
 from sklearn_bop._arguments import as_flags
-from sklearn_bop._audit.question import Question
 from sklearn_bop._cli import console, gate, stored
 from sklearn_bop._cli.arguments import FLAGS
 from sklearn_bop._cli.combinations import check_metric
@@ -17,7 +16,9 @@ from sklearn_bop._cli.flags import AUDIT_FORMATS, PLAN_FORMATS
 from sklearn_bop._cli.output import destinations
 from sklearn_bop._cli.paths import find_files
 from sklearn_bop._cli.render import render_audit, render_plan
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._extras import require
+from sklearn_bop._results.question import Question
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.scoring import Scoring
 
@@ -34,7 +35,11 @@ def run(args: Namespace) -> int:
     files = find_files(getattr(args, "files", ()))
     wanted = destinations(args, AUDIT_FORMATS, files)
     with as_flags(FLAGS):
-        result = _demo() if args.command == "demo" else _audit(files, args)
+        result = (
+            _demo()
+            if args.command == "demo"
+            else _audit(files, args).overrule(*args.overrule)
+        )
     with console.progress("Writing the report"):
         reports = [render_audit(result, each.format, args.title) for each in wanted]
     for destination, report in zip(wanted, reports, strict=True):
@@ -60,7 +65,7 @@ def _demo() -> Audit:
     from sklearn.model_selection import train_test_split
 
     from sklearn_bop import PersonalizationAuditor
-    from sklearn_bop._cli.placebos import with_placebos
+    from sklearn_bop._cli.placebos import fit_and_audit
     from sklearn_bop.datasets import make_personalization
 
     X, y = make_personalization(random_state=0)
@@ -74,10 +79,8 @@ def _demo() -> Audit:
     auditor = PersonalizationAuditor(
         LogisticRegression(), group_features=["sex", "age_group"], random_state=0
     )
-    with console.progress("Training"):
-        auditor.fit(X_train, y_train)
     ask = partial(auditor.audit, X_test, y_test)
-    return with_placebos(ask, auditor, (X_train, y_train), {}, None)
+    return fit_and_audit(auditor, (X_train, y_train), {}, ask, None)
 
 
 def _audit(files: list[Path], args: Namespace) -> "Audit | AttributeAudits":
@@ -108,7 +111,7 @@ def _check_question(args: Namespace) -> None:
     metric = METRICS[args.metric]
     sampled = bool(args.clusters) or args.weights is not None
     with library_errors():
-        Scoring(metric, threshold=args.threshold).check_sampling(sampled)
+        Scoring(metric, rule=DecisionRule(args.threshold)).check_sampling(sampled)
         question = Question(margin=args.margin, sequential=args.sequential)
         question.check_applies(metric, sampled)
 

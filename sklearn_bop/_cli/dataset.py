@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console, limits, suspects
 from sklearn_bop._cli.columns.attributes import read_attributes
 from sklearn_bop._cli.columns.classes import Classes, read_classes
@@ -47,7 +48,7 @@ class Dataset:
     numbers: list[str]
     categories: list[str]
     pos_label: Any
-    caveats: list[str]
+    caveats: list[Caveat]
 
 
 def read_dataset(table: Table, args: Namespace) -> Dataset:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Sequence
 from typing import Any
 
+from sklearn_bop._caveats import SUSPICIONS
 from sklearn_bop._cli import flag_types, limits
 from sklearn_bop._tally.metrics import METRICS
 
@@ -95,6 +96,15 @@ def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
         type=flag_types.number,
         help="the largest change that does not matter, for the finding (default: a "
         "twentieth of the blind model's loss)",
+    )
+    add(
+        "--overrule",
+        metavar="CODE",
+        choices=SUSPICIONS,
+        action="append",
+        default=[],
+        help="set aside a blocker that you know to be a false alarm, such as "
+        "repeated_ids; the report says that you did",
     )
     if gate:
         add(

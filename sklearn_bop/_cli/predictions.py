@@ -78,4 +78,4 @@ def audit_file(table: Table, args: Namespace) -> Audit:
             sample_weight=None if weights is None else "--weights",
             clusters=list(clusters) or None,
             sequential=args.sequential,
-        ).with_caveats(*caveats)
+        )._adding(*caveats)

@@ -48,7 +48,7 @@ def _audit_csv(audit: Audit) -> str:
     names = "verdict", "approximate", "metric", "epsilon", "alpha"
     columns |= _repeated({name: getattr(audit, name) for name in names}, len(groups))
     conditions = (
-        f"The verdict holds only if {audit._findings.method.conditions}. It is about "
+        f"The verdict holds only if {audit._results.method.conditions}. It is about "
         "the average gain of each listed group."
     )
     columns["notes"] = _once(" ".join([*audit.caveats, conditions]), len(groups))

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop import Audit
-from sklearn_bop._audit.findings import Findings
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.errors import InputError
 from sklearn_bop._cli.output import is_same_file
+from sklearn_bop._results.combining import share_a_batch
+from sklearn_bop._results.results import Results
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
@@ -46,7 +47,7 @@ def load_audit(name: str) -> Audit:
 
 def inherit_settings(args: Namespace, previous: Audit) -> None:
     """Fill in the flags that are not given, and refuse those that differ."""
-    tally, question = previous._findings.tally, previous._findings.question
+    tally, question = previous._results.tally, previous._results.question
     name = f"--previous {args.previous!r}"
     if tally.metric.custom:
         raise InputError(
@@ -64,7 +65,10 @@ def inherit_settings(args: Namespace, previous: Audit) -> None:
             "so must this batch be. Give --weights in every run, or in none."
         )
     bins = sorted((column, list(edges)) for column, edges in tally.bins.items())
-    stored = vars(question) | {"metric": previous.metric, "threshold": tally.threshold}
+    stored = vars(question) | {
+        "metric": previous.metric,
+        "threshold": tally.rule.threshold,
+    }
     stored |= {"groups": list(tally.attributes), "bins": bins}
     for key, value in stored.items():
         mine = getattr(args, key)
@@ -98,19 +102,17 @@ def _describe(flag: str, value: Any) -> str:
 
 def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
     """Add a batch, under the stored audit's question."""
-    before = previous._findings
-    tally = _with_stored_values(batch._findings.tally, before.tally)
-    total = previous + Audit(Findings(tally, before.question), batch._provenance)
-    old, new = previous._provenance, total._provenance
-    doubted = set(new.notes) - {*old.notes, *batch._provenance.notes}
-    repeated = previous.sequential and new.batches == old.batches and bool(doubted)
+    before = previous._results
+    tally = _with_stored_values(batch._results.tally, before.tally)
+    added = Results(tally, before.question, batch._results.provenance)
+    total, repeated = previous + Audit(added), share_a_batch(before, added)
     in_place = is_same_file(Path(args.output or "-"), Path(args.previous))
     if repeated and in_place:
         raise InputError(
             f"{args.previous!r} seems to hold this batch already, so it is left as it "
             "is. If these rows are new, write the total to another --output."
         )
-    after = total._findings
+    after = total._results
     console.note(
         f"Added {count(tally.sums.n.sum(), 'row')} to the "
         f"{before.tally.sums.n.sum():,} of {args.previous}"

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli.columns.numbers import text_of
 from sklearn_bop._cli.console import quoted, warn
 from sklearn_bop._cli.files.names import names_a_person
@@ -35,10 +36,10 @@ def is_index(column: Column) -> bool:
     return n_different == table.n_rows and dense
 
 
-def warn_of_repeated_people(table: Table) -> list[str]:
+def warn_of_repeated_people(table: Table) -> list[Caveat]:
     """Warn when a column such as patient_id shows several rows for one person.
 
-    That voids the guarantee, so the warnings are returned for the report too.
+    That voids the guarantee, so each warning is returned as a blocker too.
     """
     found = []
     for key, name in table.names.items():
@@ -48,12 +49,16 @@ def warn_of_repeated_people(table: Table) -> list[str]:
         ids = text_of(column).drop_nulls()
         n_rows, n_people = table.compute(ids.len(), ids.n_unique())
         if n_people < n_rows:
-            found.append(
+            caveat = Caveat(
+                "repeated_ids",
+                "blocker",
                 f"Column {quoted(column.name)} has {n_people:,} different values in "
                 f"{n_rows:,} rows. Several rows for one person make the verdict wrong "
-                "more often than --alpha allows: name the column in --clusters."
+                "more often than --alpha allows.",
+                "people seem to have several rows",
+                "Name the column in --clusters.",
             )
-            warn(found[-1])
+            found.append(caveat.warn())
     return found
 
 

@@ -17,7 +17,7 @@ from sklearn_bop._cli.errors import InputError, library_errors
 from sklearn_bop._cli.files.names import is_among
 from sklearn_bop._cli.files.table import Table
 from sklearn_bop._cli.models import make_model
-from sklearn_bop._cli.placebos import with_placebos
+from sklearn_bop._cli.placebos import fit_and_audit
 from sklearn_bop._cli.splits import Split, split_rows
 from sklearn_bop._tally.metrics import METRICS
 
@@ -27,12 +27,10 @@ def train_and_audit(table: Table, args: Namespace) -> Audit:
     data, split, auditor = _prepare(table, args, "two {} models")
     ask = partial(auditor.audit, *split.test, **_question(split, args))
     with library_errors():
-        with console.progress("Training"):
-            auditor.fit(*split.train, **split.fit_params)
-        audit = with_placebos(
-            ask, auditor, split.train, split.fit_params, args.placebos
+        audit = fit_and_audit(
+            auditor, split.train, split.fit_params, ask, args.placebos
         )
-    return audit.with_caveats(*data.caveats)
+    return audit._adding(*data.caveats)
 
 
 def audit_each_attribute(table: Table, args: Namespace) -> AttributeAudits:
@@ -49,12 +47,7 @@ def audit_each_attribute(table: Table, args: Namespace) -> AttributeAudits:
             fit_params=split.fit_params,
             **_question(split, args),
         )
-    noted = AttributeAudits(
-        {name: audit.with_caveats(*data.caveats) for name, audit in audits.items()}
-    )
-    if audits._together is not None:
-        noted._together = audits._together.with_caveats(*data.caveats)
-    return noted
+    return audits._changed(lambda audit: audit._adding(*data.caveats))
 
 
 def _prepare(

@@ -1,7 +1,7 @@
-"""Turn probabilities into decisions at a threshold."""
+"""The rule by which a probability becomes a decision."""
 
 from collections.abc import Collection
-from typing import Any
+from dataclasses import dataclass
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,16 +13,34 @@ from sklearn_bop._data.columns import Column
 from sklearn_bop._data.values import Value
 
 
-def check_threshold(threshold: Any) -> float:
-    """Check the probability from which a row is called positive."""
-    remedy = "It is a probability: pass 0.2 to act at a risk of 20%."
-    return check_chance(threshold, "threshold", remedy)
+@dataclass(frozen=True)
+class DecisionRule:
+    """When a model says yes to a row. It checks its own values.
 
+    Attributes
+    ----------
+    threshold : float or None
+        The probability from which a row is called positive. Without one, each model
+        makes its own decisions.
+    """
 
-def reaches(probabilities: Column, threshold: float) -> NDArray[np.bool_]:
-    """Flag the positive rows, comparing in the column's own precision."""
-    (threshold,) = rounded([threshold], precision(probabilities))
-    return to_numbers(probabilities, "A probability") >= threshold
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None:
+            remedy = "It is a probability: pass 0.2 to act at a risk of 20%."
+            vars(self)["threshold"] = check_chance(self.threshold, "threshold", remedy)
+
+    @property
+    def reads_probabilities(self) -> bool:
+        """Whether the rule makes the decisions, and the models do not."""
+        return self.threshold is not None
+
+    def says_yes(self, probabilities: Column) -> NDArray[np.bool_]:
+        """Flag the positive rows, comparing in the column's own precision."""
+        assert self.threshold is not None
+        (threshold,) = rounded([self.threshold], precision(probabilities))
+        return to_numbers(probabilities, "A probability") >= threshold
 
 
 def holds_fractions(column: Column) -> bool:

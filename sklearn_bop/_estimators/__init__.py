@@ -5,7 +5,6 @@ from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.envy import audit_envy
 from sklearn_bop._estimators.scorers import audit_estimator, bop_scorer, make_bop_scorer
 from sklearn_bop._estimators.selective import SelectivePersonalizer
-from sklearn_bop._pickles import restore_first_homes
 
 __all__ = [
     "PersonalizationAuditor",
@@ -16,5 +15,3 @@ __all__ = [
     "bop_scorer",
     "make_bop_scorer",
 ]
-
-restore_first_homes()

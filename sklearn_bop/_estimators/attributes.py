@@ -3,19 +3,18 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_random_state
-from sklearn.utils.parallel import Parallel
+from sklearn.utils.parallel import Parallel, delayed
 
 from sklearn_bop._arguments import argument, check_type
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.attributes import AttributeAudits
-from sklearn_bop._audit.question import Question
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
-from sklearn_bop._twins.tables import Layout, as_table
+from sklearn_bop._results.question import Question
+from sklearn_bop._twins.trainer import Twins
 
 
 def audit_attributes(
@@ -69,32 +68,28 @@ def audit_attributes(
     'negligible'
     """
     _check(auditor, X_test, y_test, audit_arguments)
-    X, params = as_table(X_train), fit_params or {}
-    layout = Layout.find(X, auditor.group_features, auditor.group_bins)
-    names = layout.hiding(auditor.blind_to, X).attributes
-    seed = auditor.random_state
-    if seed is None:
-        # Every twin must have the luck of the one full model.
-        seed = check_random_state(None).randint(np.iinfo(np.int32).max)
+    auditor = copy(auditor)
+    auditor.random_state = deepcopy(auditor.random_state)
+    auditor.cv = auditor.cv if X_test is None else None
+    record, training = auditor._prepare(X_train, y_train, fit_params or {})
+    assert training is not None
+    training = replace(training, only_out_of_fold=X_test is None)
+    trainer, names = training.trainer, record.hidden.attributes
 
-    def hiding(hidden: Sequence[str]) -> PersonalizationAuditor:
-        one = copy(auditor)
-        one.blind_to, one.random_state = list(hidden), deepcopy(seed)
-        one.cv = auditor.cv if X_test is None else None
-        return one
+    def audit_twins(twins: Twins) -> Audit:
+        fitted = copy(auditor)._adopt(twins, trainer.X, record, training)
+        return fitted.audit(X_test, y_test, **audit_arguments)
 
-    first = hiding(names[:1])._fit(X, y_train, params)
-    audits = {names[0]: first.audit(X_test, y_test, **audit_arguments)}
+    first = training.twins(record.layout.only(names[:1]))
+    audits = {names[0]: audit_twins(first)}
 
     def audit(sets: Sequence[Sequence[str]]) -> list[Audit]:
         # Workers only train, so that every warning is raised here.
-        tasks = [first._blind_task(one, X, y_train, params) for one in sets]
-        twins = Parallel(n_jobs=auditor.n_jobs)(tasks)
+        hidden = [record.layout.only(one) for one in sets]
+        models = Parallel(n_jobs=auditor.n_jobs)(map(delayed(trainer.train), hidden))
         return [
-            hiding(hidden)
-            ._fit(X, y_train, params, (blind, first.personalized_estimator_))
-            .audit(X_test, y_test, **audit_arguments)
-            for hidden, blind in zip(sets, twins, strict=True)
+            audit_twins(trainer.pair(one, blind, first.personalized))
+            for one, blind in zip(hidden, models, strict=True)
         ]
 
     audits |= zip(names[1:], audit([[name] for name in names[1:]]), strict=True)

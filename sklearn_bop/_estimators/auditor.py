@@ -1,11 +1,16 @@
 """The meta-estimator that trains a model and its blind twin, and audits them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -14,12 +19,35 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_bop._arguments import argument, check_count, check_option
 from sklearn_bop._audit import Audit, MinimaxBounds, ThresholdTestResult
-from sklearn_bop._audit.question import Question
+from sklearn_bop._audit.storage import read_state, write_state
+from sklearn_bop._data.classes import refuse_pos_label
 from sklearn_bop._data.columns import check_aligned
-from sklearn_bop._estimators.base import Request
-from sklearn_bop._estimators.fitting import TwinFitter
+from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._data.groups import Groups, warn_of_odd_attributes
+from sklearn_bop._data.values import key_order
+from sklearn_bop._estimators.base import Request, TwinEstimator
+from sklearn_bop._estimators.folds import (
+    fold_caveats,
+    split_rows,
+)
+from sklearn_bop._estimators.judging import Decider, Judge, Sample, training_target
+from sklearn_bop._estimators.record import FitRecord, fingerprint_of_training
+from sklearn_bop._estimators.training import Training
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
+from sklearn_bop._tally.tally import Tally
+from sklearn_bop._text import quote
+from sklearn_bop._twins.diagnostics import diagnose
 from sklearn_bop._twins.export import export_blind
+from sklearn_bop._twins.frozen import check_models, frozen_twins
+from sklearn_bop._twins.inspection import is_search
+from sklearn_bop._twins.tables import Layout, as_table, check_table, measurements
+from sklearn_bop._twins.trainer import BLINDINGS, ENCODINGS, Twins, make_trainer
+
+# The keywords of `fit` that no model gets.
+_OWN = "audit_weight", "clusters"
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
@@ -28,7 +56,7 @@ def _model_has(method: str) -> Callable[[Any], bool]:
     )
 
 
-class PersonalizationAuditor(TwinFitter):
+class PersonalizationAuditor(TwinEstimator):
     """Train a model and its group-blind twin, and tell whether every group gains.
 
     It predicts as the personalized model does, so it can stand in for `estimator`.
@@ -126,6 +154,10 @@ class PersonalizationAuditor(TwinFitter):
     # Only the estimator's own request counts.
     __metadata_request__score: ClassVar = {"sample_weight": False}
 
+    # The pickles of the first release lack these two.
+    _placebos: Sequence[Any] = ()
+    _out_of_fold_others: Sequence[dict[str, Any]] = ()
+
     def __init__(
         self,
         estimator: Any,
@@ -193,13 +225,201 @@ class PersonalizationAuditor(TwinFitter):
         self : object
             The fitted auditor.
         """
-        own = {"clusters": clusters, "audit_weight": audit_weight}
-        return self._fit(X, y, params | own)
+        params |= {"clusters": clusters, "audit_weight": audit_weight}
+        record, training = self._prepare(X, y, params)
+        if training is not None:
+            return self._adopt(training.twins(record.hidden), X, record, training)
+        models, X = (self.estimator, self.blind_estimator), as_table(X)
+        return self._adopt(
+            frozen_twins(*models, X, record.hidden, self.blinding), X, record
+        )
+
+    def _prepare(
+        self, X: Any, y: Any, params: Mapping[str, Any]
+    ) -> tuple[FitRecord, Training | None]:
+        """Check the settings and the rows, and plan the training if there is any."""
+        self._forget_fit()
+        params = {k: v for k, v in params.items() if v is not None or k not in _OWN}
+        frozen, X = self._check_settings(params), as_table(X)
+        layout = Layout.find(X, self.group_features, self.group_bins)
+        hidden = layout.hiding(self.blind_to, X)
+        check_table(self, X, reset=True)
+        for name, value in params.items():
+            check_aligned({"X": X, name: value})
+        y = training_target(X, y, is_classifier(self), type(self).__name__)
+        classes = None
+        if is_classifier(self):
+            classes = np.asarray(self.estimator.classes_) if frozen else np.unique(y)
+        judge, groups = self._judge(classes), layout.groups(X)
+        warn_of_odd_attributes(layout.attributes, layout.bins, groups.keys, codes=False)
+        record = FitRecord(
+            layout,
+            sorted(groups.keys, key=key_order),
+            measurements(groups),
+            classes,
+            frozen,
+            seen=(),
+            caveats=(),
+            compared=() if hidden == layout else hidden.attributes,
+            threshold=self.threshold,
+        )
+        if frozen:
+            return record, None
+        training = self._plan_training(X, y, groups, record, judge, params)
+        return record.of_training(training), training
+
+    def _adopt(
+        self, twins: Twins, X: Any, record: FitRecord, training: Training | None = None
+    ) -> Self:
+        """Become the fitted auditor of these twins, with its placebos and its folds."""
+        judge, X, layout = self._judge(record.classes), as_table(X), record.layout
+        self._placebos, self._out_of_fold_others = (), ()
+        self._out_of_fold: dict[str, Any] | None = None
+        if training is None:
+            judge.decider.check(twins.blind, twins.personalized)
+        else:
+            judge.check_models(twins.blind, twins.personalized)
+            self._placebos = training.placebos(twins, int(self.n_placebos))
+            if training.folds:
+                tallies = training.out_of_fold(twins, judge, int(self.n_placebos))
+                provenance = Provenance("out_of_fold", training.fold_caveats)
+                own, *others = (write_state(tally, provenance) for tally in tallies)
+                self._out_of_fold, self._out_of_fold_others = own, others
+                self._out_of_fold_settings = self.metric, self.pos_label
+            models = twins.blind, twins.personalized
+            digest = fingerprint_of_training(models, X, record.seen[0])
+            record = replace(record, fingerprint=digest)
+        separate = self.blind_estimator is not None
+        caveats, predictability = diagnose(twins, X, separate, layout.positions)
+
+        self.blind_estimator_ = twins.blind
+        self.personalized_estimator_ = twins.personalized
+        self.group_encoding_, self.blinding_ = twins.group_encoding, twins.blinding
+        self.groups_ = list(record.groups)
+        if record.classes is not None:
+            own_classes = getattr(twins.personalized, "classes_", record.classes)
+            self.classes_ = np.asarray(own_classes)
+        self._record = replace(
+            record,
+            caveats=caveats,
+            compared=() if twins.hidden == layout else twins.hidden.attributes,
+            predictability=predictability,
+        )
+        return self
+
+    def _judge(self, classes: Any) -> Judge:
+        rule = DecisionRule(self.threshold)
+        return Judge.of(self.metric, Decider(classes, self.pos_label, rule))
+
+    def _check_settings(self, params: Mapping[str, Any]) -> bool:
+        """Check what does not depend on the data, and tell if the models are frozen."""
+        check_option(self.group_encoding, "group_encoding", ENCODINGS)
+        check_option(self.blinding, "blinding", BLINDINGS)
+        check_count(self.min_group_size, "min_group_size", 0)
+        check_count(self.n_placebos, "n_placebos", 0)
+        check_models(self.estimator, self.blind_estimator)
+        if callable(self.metric):
+            refuse_pos_label(self.pos_label)
+        if "audit_weight" in params and self.cv is None:
+            raise ValueError(
+                "audit_weight is for the out-of-fold audit, which needs cv. For "
+                "held-out rows, pass their weights to audit as sample_weight."
+            )
+        if not isinstance(self.estimator, FrozenEstimator):
+            return False
+        if self.cv is not None:
+            raise ValueError(
+                "cv needs to retrain the models, but they are frozen. Leave cv=None, "
+                "and pass held-out rows to audit."
+            )
+        if self.n_placebos:
+            raise ValueError(
+                "Placebos are trained on shuffled attributes, but these models are "
+                "frozen. Leave n_placebos=0, or pass the estimator unfitted and fit "
+                "the auditor on its training rows."
+            )
+        if self.group_encoding not in ("auto", "passthrough"):
+            raise ValueError(
+                f"group_encoding={self.group_encoding!r} cannot change what a "
+                "frozen model reads. Leave it at 'auto'."
+            )
+        if params:
+            raise ValueError(
+                f"Frozen models are not trained, so the fit parameters "
+                f"{quote(params)} would have no effect. Leave them out."
+            )
+        return True
+
+    def _route(self, params: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        """Share the parameters among the personalized model, the blind one and `cv`."""
+        separate = self.blind_estimator is not None
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            blind = routed.blind_estimator if separate else routed.estimator
+            splitter = {} if self.cv is None else routed.splitter.split
+            return [routed.estimator.fit, blind.fit, splitter]
+        if self.cv is None or "groups" not in params:
+            return [params, params, {}]
+        rest = {name: value for name, value in params.items() if name != "groups"}
+        models = self.estimator, self.blind_estimator if separate else self.estimator
+        own = [params if is_search(model) else rest for model in models]
+        return [*own, {"groups": params["groups"]}]
+
+    def _plan_training(
+        self,
+        X: Any,
+        y: Any,
+        groups: Groups,
+        record: FitRecord,
+        judge: Judge,
+        params: dict[str, Any],
+    ) -> Training:
+        """Decide how to train, and on which folds."""
+        seed = int(
+            check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
+        )
+        weights, clusters = (params.pop(name, None) for name in _OWN)
+        own_params, blind_params, split_params = routed = self._route(params)
+        if self.cv is not None:
+            sampled = weights is not None or clusters is not None
+            judge.scoring(None).check_sampling(sampled)
+        # An estimator may have groups of its own, such as groups of columns.
+        found = (given.get("groups") for given in reversed(routed))
+        per_row = (one for one in found if np.shape(one)[:1] == (len(y),))
+        units = next(per_row, None) if clusters is None else clusters
+        try:
+            sample = Sample.read(X, y, groups, weights, units)
+        except (TypeError, ValueError) as error:
+            if "sample_weight" in str(error):
+                error.add_note("Here sample_weight stands for fit's audit_weight.")
+            raise
+        trainer = make_trainer(
+            self.estimator,
+            X,
+            record.layout,
+            groups,
+            y=y,
+            hidden=record.hidden,
+            blind_estimator=self.blind_estimator,
+            group_encoding=self.group_encoding,
+            blinding=self.blinding,
+            params=own_params,
+            blind_params=blind_params,
+            seed=seed,
+        )
+        training = Training(trainer, sample, seed, self.n_jobs)
+        if self.cv is None:
+            return training
+        whole = None if clusters is None else sample.clusters
+        classifier = is_classifier(self)
+        folds = split_rows(self.cv, X, y, classifier, split_params, seed, whole)
+        caveats = tuple(fold_caveats(folds, groups, sample.clusters))
+        return replace(training, folds=folds, fold_caveats=caveats)
 
     def predict(self, X: Any) -> Any:
         """Return the personalized model's predictions for `X`, at any `threshold`."""
         X = self._check(X)
-        return self._rule().predict(self.personalized_estimator_, X)
+        return self._decider().predict(self.personalized_estimator_, X)
 
     @available_if(_model_has("predict_proba"))
     def predict_proba(self, X: Any) -> Any:
@@ -268,7 +488,7 @@ class PersonalizationAuditor(TwinFitter):
             epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
         )
         request = Request(question, metric, sample_weight, clusters, placebos=True)
-        return self._evaluate(X, y, request).announce()
+        return self._evaluate(X, y, request).audit()
 
     def bop_score(
         self,
@@ -281,7 +501,7 @@ class PersonalizationAuditor(TwinFitter):
     ) -> float:
         """Return the smallest gain of any group; the arguments are as in `audit`."""
         request = Request(Question(), metric, sample_weight, clusters)
-        return self._evaluate(X, y, request).audit().bop
+        return self._evaluate(X, y, request).results().bop
 
     def threshold_test(
         self,
@@ -298,13 +518,13 @@ class PersonalizationAuditor(TwinFitter):
         """Return the verdict with its p-values; the arguments are as in `audit`."""
         question = Question(epsilon=epsilon, alpha=alpha, sequential=sequential)
         request = Request(question, metric, sample_weight, clusters)
-        return self._evaluate(X, y, request).announce().threshold_test()
+        return self._evaluate(X, y, request).audit().threshold_test()
 
     def minimax_bounds(
         self, X: Any = None, y: Any = None, *, separation: float = 0.01
     ) -> MinimaxBounds:
         """Return `Audit.minimax_bounds` for the audit of `X` and `y`."""
-        audit = self._evaluate(X, y, Request(Question())).audit()
+        audit = Audit(self._evaluate(X, y, Request(Question())).results())
         return audit.minimax_bounds(separation=separation)
 
     def export_blind(self) -> Any:
@@ -318,24 +538,24 @@ class PersonalizationAuditor(TwinFitter):
         """
         check_is_fitted(self)
         model = export_blind(self.blind_estimator_, self._record.hidden)
-        rule = self._rule()
+        decider = self._decider()
         if self.threshold is None:
             return model
-        rule.check(model)
-        if len(rule.classes) != 2:
+        decider.check(model)
+        if len(decider.classes) != 2:
             raise ValueError(
                 "A threshold can be exported only with two classes. Call "
                 "set_params(threshold=None), and apply it to the exported model's "
                 "predict_proba."
             )
-        decider = FixedThresholdClassifier(
+        exported = FixedThresholdClassifier(
             model,
             threshold=float(self.threshold),
-            pos_label=rule.classes.tolist()[rule.positive()],
+            pos_label=decider.classes.tolist()[decider.positive()],
             response_method="predict_proba",
         )
-        decider.estimator_ = model  # its fit would train a clone
-        return decider
+        exported.estimator_ = model  # its fit would train a clone
+        return exported
 
     def get_metadata_routing(self) -> Any:
         """Route metadata to the estimators and the splitter."""
@@ -350,3 +570,48 @@ class PersonalizationAuditor(TwinFitter):
             split = MethodMapping().add(caller="fit", callee="split")
             router.add(splitter=self.cv, method_mapping=split)
         return router
+
+    def _compare(self, X: Any, y: Any, request: Request) -> tuple[Tally, Provenance]:
+        if X is not None and y is not None:
+            return super()._compare(X, y, request)
+        if X is not None or y is not None or self._out_of_fold is None:
+            raise ValueError(
+                "Pass both X and y, from rows that were held out of training. To audit "
+                "without them, set cv and fit again."
+            )
+        if request.sampled:
+            raise ValueError(
+                "The out-of-fold audit is tallied in fit, which keeps no rows. Pass "
+                "its weights to fit as audit_weight, and its clusters as clusters."
+            )
+        if request.question.sequential:
+            raise ValueError(
+                f"{argument('sequential', True)} is for new rows, scored by one fitted "
+                f"model, so it cannot go with {argument('cv')}. Audit held-out rows."
+            )
+        tally, stored = read_state(
+            self._stored_tally(self._out_of_fold, request.metric)
+        )
+        return tally, self._record.provenance(stored, tally.design)
+
+    def _stored_tally(self, own: dict[str, Any], metric: Any) -> dict[str, Any]:
+        fitted, pos_label = self._out_of_fold_settings
+        if (pos_label, self._record.threshold) != (self.pos_label, self.threshold):
+            raise ValueError("pos_label or threshold changed since fit. Fit again.")
+        if metric == fitted:
+            return own
+        wanted = Judge.of(metric, self._decider()).metric
+        for stored in (own, *self._out_of_fold_others):
+            built_in = not (wanted.custom or stored["custom_metric"])
+            if built_in and stored["metric"] == wanted.name:
+                return stored
+        raise ValueError(
+            f"The metric changed since fit, which made no out-of-fold tally by "
+            f"{wanted.name!r}. Make it the auditor's metric, and fit again."
+        )
+
+    def _wrapped(self) -> Any:
+        return self.estimator
+
+    def _fitted_auditor(self) -> Any:
+        return self

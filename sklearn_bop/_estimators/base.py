@@ -12,30 +12,31 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.audit import warn_of_hidden_harm
-from sklearn_bop._audit.predictions import audit_tally
-from sklearn_bop._audit.provenance import IGNORING, Provenance
-from sklearn_bop._audit.question import Question
+from sklearn_bop._audit.audit import announce
+from sklearn_bop._audit.predictions import judge_tally
+from sklearn_bop._audit.storage import write_state
 from sklearn_bop._data.columns import as_column
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key
-from sklearn_bop._estimators.judging import DecisionRule, Judge, Sample
-from sklearn_bop._estimators.placebos import explaining_placebos, too_few_placebos
-from sklearn_bop._estimators.record import UNCLUSTERED, FitRecord, fingerprint_of_state
-from sklearn_bop._estimators.targets import check_pair
-from sklearn_bop._pickles import Stored
+from sklearn_bop._estimators.judging import Decider, Judge, Sample, check_pair
+from sklearn_bop._estimators.placebos import explaining_placebos
+from sklearn_bop._estimators.record import FitRecord, fingerprint_of_state
+from sklearn_bop._pickles import State, Stored
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
+from sklearn_bop._results.results import Results
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.responses import assemble
 from sklearn_bop._twins.tables import check_table, take_rows
-from sklearn_bop._warnings import warn
 
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of an audit, but for `X` and `y`.
+    """The arguments of an audit, other than `X` and `y`.
 
-    A `metric` or `min_group_size` of None is the auditor's. `placebos` is False where
-    the result would not show them.
+    If `metric` or `min_group_size` is None, the auditor's own applies. `placebos` says
+    whether to score the placebos too, which is wasted if the result cannot show them.
     """
 
     question: Question
@@ -53,32 +54,38 @@ class Request:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A tally of two twins' results, and the question to put to it."""
+    """A tally of two twins' results, with the question that is asked of it."""
 
     tally: Tally
     provenance: Provenance
     question: Question
 
-    def audit(self) -> Audit:
-        """Put the question."""
-        provenance, gains = self.provenance, self.tally.placebo_gains
-        if gains is not None and (
-            note := too_few_placebos(gains.shape[1], self.question.alpha)
-        ):
-            provenance = provenance.noting(note)
-        return audit_tally(self.tally, provenance, self.question)
+    def results(self) -> Results:
+        """Answer the question, for a caller that returns a single number."""
+        return judge_tally(self.tally, self.question, self.provenance)
 
-    def announce(self) -> Audit:
-        """Put the question for a reader, and warn of what they must not overlook."""
-        if UNCLUSTERED in self.provenance.notes:
-            warn(UNCLUSTERED)
-        return warn_of_hidden_harm(self.audit())
+    def audit(self) -> Audit:
+        """Answer the question for a reader, and warn of what they must not overlook."""
+        for caveat in self.provenance.caveats:
+            if caveat.code == "clusters_left_out":
+                caveat.warn()
+        return announce(self.results())
 
 
 class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
     """An estimator whose predictions can be compared with a blind twin's."""
 
     _record: FitRecord
+
+    @staticmethod
+    def _upgrade(state: State) -> None:
+        # The record's caveats say the same.
+        state.pop("_ignoring", None)
+        if "_training" in state:
+            state["_record"] = state.pop("_training")
+            if (audit := state.get("_out_of_fold")) is not None:
+                results = audit._results
+                state["_out_of_fold"] = write_state(results.tally, results.provenance)
 
     def _wrapped(self) -> Any:
         """Return the unfitted estimator within."""
@@ -106,9 +113,16 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return check_table(self, X, reset=False)
 
-    def _rule(self) -> DecisionRule:
+    def _decider(self) -> Decider:
         auditor = self._fitted_auditor()
-        return DecisionRule(self._record.classes, auditor.pos_label, auditor.threshold)
+        rule = DecisionRule(auditor.threshold)
+        return Decider(self._record.classes, auditor.pos_label, rule)
+
+    def _warn_if_attributes_are_ignored(self) -> None:
+        # A search shows no warning from fit, and this one explains a score of 0.
+        for caveat in self._record.caveats:
+            if caveat.code == "ignored_attributes":
+                caveat.warn()
 
     def _evaluate(self, X: Any, y: Any, request: Request) -> Evaluation:
         """Tally the rows as `request` asks."""
@@ -119,11 +133,8 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         question = replace(request.question, min_group_size=size)
         if request.metric is None:
             request = replace(request, metric=auditor.metric)
-        if auditor._ignoring:
-            warn(auditor._ignoring)
+        self._warn_if_attributes_are_ignored()
         tally, provenance = self._compare(X, y, request)
-        if auditor._ignoring:
-            provenance = provenance.warning({auditor._ignoring: IGNORING})
         if question.sequential:
             twins = auditor.blind_estimator_[-1], auditor.personalized_estimator_[-1]
             digest = self._record.fingerprint or fingerprint_of_state(twins)
@@ -134,7 +145,10 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         """Compare what is served on these rows with the blind twin's output."""
         X, truth, record = self._check(X), as_column(y, "y"), self._record
         check_pair(X, y, len(truth))
-        auditor, judge = self._fitted_auditor(), Judge.of(request.metric, self._rule())
+        auditor, judge = (
+            self._fitted_auditor(),
+            Judge.of(request.metric, self._decider()),
+        )
         request.question.check_applies(judge.metric, request.sampled)
         groups = record.layout.groups(X)
         sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
@@ -157,9 +171,13 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
                 ]
             tally = replace(tally, placebo_gains=np.column_stack(gains))
         tally = tally.including(record.groups)
-        source, notes = record.source(X, truth), record.new_groups(groups)
-        provenance = record.provenance(source, (), tally.design).noting(*notes)
-        return tally, replace(provenance, fallback=self._fallback(tally.groups))
+        rows = Provenance(
+            record.source(X, truth),
+            record.new_groups(groups),
+            fallback=self._fallback(tally.groups),
+            selective=auditor is not self,
+        )
+        return tally, record.provenance(rows, tally.design)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_record")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.alerts import rare_losses
 from sklearn_bop._data.values import Key
 from sklearn_bop._pickles import Stored
+from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop._text import align, bullets, fill, quote
 
 _LUCK = "We cannot tell: it could be luck in training"
@@ -54,7 +54,7 @@ def disclose(audit: Audit, personalized: Collection[Key]) -> DisclosureTable:
 
 
 def _basis(audit: Audit) -> str:
-    asked = quote(audit._provenance.compared or audit.attributes)
+    asked = quote(audit._results.hidden)
     at = "" if audit.threshold is None else f" at a threshold of {audit.threshold:g}"
     basis = f"Telling us {asked} is judged by {audit.metric_title}{at}"
     if audit.placebo is not None:
@@ -67,17 +67,18 @@ def _basis(audit: Audit) -> str:
 
 def _answers(audit: Audit) -> list[str]:
     """Answer each group, and withhold or qualify what the audit's warnings undo."""
-    findings, columns = audit._findings, audit.by_group
-    beyond = columns.get("beyond_placebo", [True] * len(columns["status"]))
-    losing = rare_losses(findings).values()
-    answers = []
-    for i, status, flag in zip(findings.order, columns["status"], beyond, strict=True):
-        answer = _answer(status, audit.epsilon, flag)
-        if not answer.startswith("We cannot tell"):
-            if audit._provenance.warnings:
-                answer = "We cannot tell: see below"
-            elif any(flags[i] for flags in losing):
-                answer += ", but more cases of a rare class are missed"
+    results, answers = audit._results, []
+    beyond = results.beyond_placebo
+    doubted = any(
+        caveat.severity == "blocker" or caveat.code == "ignored_attributes"
+        for caveat in list_caveats(results)
+    )
+    for i, status in enumerate(results.status):
+        answer = _answer(status, audit.epsilon, beyond is None or beyond[i])
+        if status in ("certified", "refuted") and doubted:
+            answer = "We cannot tell: see below"
+        elif status == "certified" and results.rare_loss[i]:
+            answer += ", but more cases of a rare class are missed"
         answers.append(answer)
     return answers
 

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._audit.envy import EnvyAudit
-from sklearn_bop._audit.provenance import Provenance
-from sklearn_bop._audit.question import Question
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._estimators.base import TwinEstimator
-from sklearn_bop._estimators.judging import Judge, Sample
+from sklearn_bop._estimators.judging import Judge, Sample, check_pair
 from sklearn_bop._estimators.selective import SelectivePersonalizer
-from sklearn_bop._estimators.targets import check_pair
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
 from sklearn_bop._tally.sums import Sums
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import (
@@ -28,12 +28,13 @@ from sklearn_bop._twins.tables import (
     replace_columns,
     take_rows,
 )
-from sklearn_bop._warnings import warn
 
 MOST_GROUPS = 50
-_UNTRIED = (
+_UNTRIED = Caveat(
+    "untried_groups",
+    "note",
     "Some groups from fit have a value that no audited row has, so no row was made to "
-    "report them."
+    "report them.",
 )
 
 
@@ -97,11 +98,10 @@ def audit_envy(
     twins, groups = auditor._fitted_auditor(), record.layout.groups(X)
     keys = sorted({*groups.keys, *record.groups}, key=key_order)
     _check_number(len(keys))
-    judge = Judge.of(twins.metric, auditor._rule())
+    judge = Judge.of(twins.metric, auditor._decider())
     sample = Sample.read(X, truth, groups, sample_weight, clusters)
     source, notes = record.source(X, truth), list(record.new_groups(groups))
-    if twins._ignoring:
-        warn(twins._ignoring)
+    auditor._warn_if_attributes_are_ignored()
 
     def answer(key: Key, rows: Any) -> NDArray[Any]:
         blind = auditor._fallback([key])
@@ -122,10 +122,11 @@ def audit_envy(
         notes.append(_UNTRIED)
     tally = _by_pair(tallies, keys)
     # The other caveats from fit are about the blind twin, which plays no part here.
-    grave = record.provenance(source, (), tally.design).warnings
+    from_fit = record.provenance(Provenance(), tally.design).caveats
+    blockers = [caveat for caveat in from_fit if caveat.severity == "blocker"]
     return EnvyAudit(
         tally,
-        Provenance(source).warning(grave).noting(*notes),
+        Provenance(source).adding(*blockers, *notes),
         replace(question, min_group_size=twins.min_group_size),
         attributes=groups.attributes,
         groups=keys,

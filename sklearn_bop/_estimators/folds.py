@@ -1,6 +1,6 @@
 """Split the rows into folds, and check that they suit an audit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -10,12 +10,12 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Positions
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import seeded_clone
-from sklearn_bop._twins.tables import Positions
-from sklearn_bop._warnings import warn
 
 Fold = tuple[Positions, Positions]
 
@@ -69,36 +69,31 @@ def _whole_clusters(n_folds: int, clusters: Codes) -> Any:
     return GroupKFold(n_folds)
 
 
-def warn_of_unlearned_groups(folds: list[Fold], groups: Groups) -> tuple[str, ...]:
-    """Warn of sizeable groups that lie wholly in one test fold; return the caveat."""
+def fold_caveats(
+    folds: list[Fold], groups: Groups, clusters: Codes | None
+) -> Iterator[Caveat]:
+    """Warn of folds that split a cluster, or that test all of a sizeable group."""
+    if clusters is not None and any(
+        np.isin(clusters[test], clusters[train]).any() for train, test in folds
+    ):
+        yield Caveat(
+            "split_clusters",
+            "blocker",
+            "cv puts rows of one cluster on both sides of a split, so the models were "
+            "tested on people or units that they had seen, and the verdict has no "
+            "guarantee.",
+            "cv splits clusters",
+            "Use GroupKFold or StratifiedGroupKFold.",
+        ).warn()
     sizes = np.bincount(groups.codes)
     whole = np.zeros(len(sizes), dtype=bool)
     for _, test in folds:
         whole |= np.bincount(groups.codes[test], minlength=len(sizes)) == sizes
-    keys = [groups.keys[i] for i in np.flatnonzero(whole & (sizes >= 20))]
-    if not keys:
-        return ()
-    note = (
-        f"All rows of {quote(keys, 3)} fall in one fold, so they were predicted by "
-        "models that never saw their group. If the rows are sorted, shuffle them: "
-        "cv=KFold(shuffle=True)."
-    )
-    warn(note)
-    return (note,)
-
-
-def warn_of_split_clusters(
-    folds: list[Fold], clusters: Codes | None
-) -> tuple[str, ...]:
-    """Warn if some fold trains and tests on one cluster; return the caveat."""
-    if clusters is None or not any(
-        np.isin(clusters[test], clusters[train]).any() for train, test in folds
-    ):
-        return ()
-    note = (
-        "cv puts rows of one cluster on both sides of a split, so the models were "
-        "tested on people or units that they had seen, and the verdict has no "
-        "guarantee. Use GroupKFold or StratifiedGroupKFold."
-    )
-    warn(note)
-    return (note,)
+    if keys := [groups.keys[i] for i in np.flatnonzero(whole & (sizes >= 20))]:
+        yield Caveat(
+            "unlearned_groups",
+            "note",
+            f"All rows of {quote(keys, 3)} fall in one fold, so they were predicted by "
+            "models that never saw their group. If the rows are sorted, shuffle them: "
+            "cv=KFold(shuffle=True).",
+        ).warn()

@@ -1,31 +1,36 @@
-"""Ask models for what a metric reads, and tally their answers."""
+"""Read the rows of an audit, ask the models about them, and tally the answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Positions
 from sklearn_bop._data.classes import (
     check_binary,
     check_pos_label,
+    missing_values,
     refuse_classes,
 )
-from sklearn_bop._data.codes import Codes
-from sklearn_bop._data.columns import Column, check_aligned
-from sklearn_bop._data.decisions import check_threshold, reaches
+from sklearn_bop._data.codes import Codes, compress, factorize, to_numbers
+from sklearn_bop._data.columns import Column, as_column, check_aligned
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.numbers import check_finite
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.sampling import read_sampling, sampling_columns
-from sklearn_bop._data.values import canonical
-from sklearn_bop._estimators.targets import audit_labels
+from sklearn_bop._data.values import Value, canonical, value_order
 from sklearn_bop._tally.memory import tally_rows
 from sklearn_bop._tally.metrics import Metric, get_metric
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
 from sklearn_bop._twins.responses import probabilities, respond, response_method
+from sklearn_bop._warnings import warn
 
 
 class Sample(NamedTuple):
@@ -52,20 +57,30 @@ class Sample(NamedTuple):
         check_aligned({"X": X, "y": y} | sampling_columns(sample_weight, clusters))
         return cls(y, groups, *read_sampling(sample_weight, clusters, len(y)))
 
+    def take(self, rows: Positions) -> "Sample":
+        """Return the part of the sample at these row numbers."""
+        codes, kept = compress(self.groups.codes[rows], len(self.groups.keys))
+        keys = [self.groups.keys[i] for i in kept]
+        return Sample(
+            self.truth[rows],
+            replace(self.groups, codes=codes, keys=keys),
+            None if self.weights is None else self.weights[rows],
+            None if self.clusters is None else self.clusters[rows],
+        )
+
 
 @dataclass(frozen=True)
-class DecisionRule:
-    """How a model's output becomes a prediction. `classes` is None in regression."""
+class Decider:
+    """Makes a model predict by a decision rule. `classes` is None in regression."""
 
     classes: Any
     pos_label: Any
-    threshold: float | None
+    rule: DecisionRule
 
     def check(self, *models: Any) -> None:
         """Refuse a threshold that cannot apply to these models."""
-        if self.threshold is None:
+        if not self.rule.reads_probabilities:
             return
-        check_threshold(self.threshold)
         if self.classes is None:
             raise ValueError(
                 f"{argument('threshold')} turns probabilities into decisions, so it "
@@ -93,11 +108,11 @@ class DecisionRule:
 
     def predict(self, model: Any, X: Any) -> Any:
         """Predict; below a threshold, the likeliest of the other classes."""
-        if self.threshold is None:
+        if not self.rule.reads_probabilities:
             return model.predict(X)
         self.check(model)
         chances, at = probabilities(model, X, self.classes), self.positive()
-        positive = reaches(chances[:, at], self.threshold)
+        positive = self.rule.says_yes(chances[:, at])
         others = np.where(np.arange(len(self.classes)) == at, -1, chances)
         return self.classes[np.where(positive, at, others.argmax(axis=1))]
 
@@ -107,12 +122,12 @@ class Judge:
     """A metric, and the rule by which the models under it decide."""
 
     metric: Metric
-    rule: DecisionRule
+    decider: Decider
 
     @classmethod
-    def of(cls, metric: Any, rule: DecisionRule) -> "Judge":
+    def of(cls, metric: Any, decider: Decider) -> "Judge":
         """Resolve the value of `metric=`, and check that it suits the classes."""
-        regressor = rule.classes is None
+        regressor = decider.classes is None
         default = "squared_error" if regressor else "accuracy"
         chosen = get_metric(default if metric is None else metric)
         if not chosen.custom and (chosen.prediction == "number") != regressor:
@@ -121,14 +136,14 @@ class Judge:
                 f"{argument('metric', chosen.name)} does not apply to a {kind}. Use "
                 f"{default!r}, or another metric for a {kind}."
             )
-        rule.check()
-        judge = cls(chosen, rule)
+        decider.check()
+        judge = cls(chosen, decider)
         if regressor:
-            refuse_classes(chosen.name, None, rule.pos_label)
+            refuse_classes(chosen.name, None, decider.pos_label)
             return judge
-        known = list(map(canonical, rule.classes))
-        if rule.pos_label is not None:
-            check_pos_label(rule.pos_label, known)
+        known = list(map(canonical, decider.classes))
+        if decider.pos_label is not None:
+            check_pos_label(decider.pos_label, known)
         if chosen.prediction == "label":
             judge.scoring(known).class_pair(known)
         elif chosen.prediction == "score":
@@ -143,37 +158,39 @@ class Judge:
 
     def check_models(self, *models: Any) -> None:
         """Refuse models that lack the method that is needed."""
-        self.rule.check(*models)
+        self.decider.check(*models)
         for model in models:
             response_method(model, self.metric)
 
     def ask(self, model: Any, X: Any) -> NDArray[Any]:
         """Return the model's answer for each row."""
-        if self.rule.threshold is not None and self.reads == "prediction":
-            return np.asarray(self.rule.predict(model, X))
-        return respond(model, X, self.metric, self.rule.classes)
+        if self.decider.rule.reads_probabilities and self.reads == "prediction":
+            return np.asarray(self.decider.predict(model, X))
+        return respond(model, X, self.metric, self.decider.classes)
 
     def scoring(self, labels: Any) -> Scoring:
         """Tell the tally how to read the answers."""
-        metric, rule = self.metric, self.rule
+        metric, decider = self.metric, self.decider
         if metric.prediction == "label":
-            return Scoring(metric, labels, rule.pos_label, rule.threshold)
+            return Scoring(metric, labels, decider.pos_label, decider.rule)
         # The answers score the last class, and AUC is the same for either one.
-        last = rule.classes[-1] if metric.prediction == "score" else None
+        last = decider.classes[-1] if metric.prediction == "score" else None
         return Scoring(metric, labels, last)
 
     def tally(
         self, sample: Sample, blind: NDArray[Any], personalized: NDArray[Any]
     ) -> Tally:
         """Sum two models' answers per group."""
-        labels = audit_labels(sample.truth, self.rule.classes, self.metric)
+        labels = audit_labels(sample.truth, self.decider.classes, self.metric)
         return self._tally(sample, blind, personalized, self.scoring(labels))
 
     def gains(
         self, sample: Sample, blind: NDArray[Any], other: NDArray[Any]
     ) -> NDArray[np.float64]:
         """Return only the gain in each of the sample's groups, once `tally` has run."""
-        labels = audit_labels(sample.truth, self.rule.classes, self.metric, quiet=True)
+        labels = audit_labels(
+            sample.truth, self.decider.classes, self.metric, quiet=True
+        )
         # Clusters change no estimate.
         alone = sample._replace(clusters=None)
         return self._tally(alone, blind, other, self.scoring(labels)).scores[2]
@@ -181,7 +198,7 @@ class Judge:
     def _tally(
         self, sample: Sample, blind: Any, personalized: Any, scoring: Scoring
     ) -> Tally:
-        if scoring.threshold is not None and blind.dtype.kind == "f":
+        if scoring.rule.reads_probabilities and blind.dtype.kind == "f":
             # These are classes, but beside a threshold floats pass for probabilities.
             blind, personalized = blind.astype(int), personalized.astype(int)
         rows = Rows(
@@ -193,3 +210,54 @@ class Judge:
             sample.clusters,
         )
         return tally_rows(rows, scoring)
+
+
+def check_pair(X: Any, y: Any, n_labels: int) -> None:
+    """Check that `X` and `y` describe the same rows."""
+    if X.shape[0] != n_labels:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {X.shape[0]:,} and "
+            f"{n_labels:,}. Pass one label per row."
+        )
+    check_aligned({"X": X, "y": y})
+
+
+def training_target(X: Any, y: Any, classifier: bool, owner: str) -> NDArray[Any]:
+    """Return `y` as a vector with no missing value."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    column = as_column(y, "y")
+    check_pair(X, y, len(column))
+    if not classifier:
+        numbers = to_numbers(column, "y")
+        check_finite(numbers.min(), numbers.max(), "y")
+        target = np.asarray(column_or_1d(y, warn=True))
+        return numbers if target.dtype.kind == "O" else target
+    if None in factorize(column, "y")[1]:
+        raise missing_values("y")
+    target = np.asarray(column_or_1d(y, warn=True))
+    check_classification_targets(target)
+    return target
+
+
+def audit_labels(
+    y: Column, classes: Any, metric: Metric, *, quiet: bool = False
+) -> list[Value] | None:
+    """Return the classes for an audit of `y`: those of `fit`, and any rare ones."""
+    if classes is None:
+        return None
+    known, found = list(map(canonical, classes)), factorize(y, "y")[1]
+    if None in found:
+        raise missing_values("y")
+    unseen = sorted(set(found) - set(known), key=value_order)
+    if not unseen:
+        return known
+    problem = f"y holds {quote(unseen)}, but the models' classes are {quote(known)}."
+    # Beside every known class, a new one is a rare class and not another coding.
+    if metric.prediction != "label" or not set(known) <= set(found):
+        raise ValueError(
+            f"{problem} Spell the labels as in fit, and train on every class."
+        )
+    if not quiet:
+        warn(f"{problem} Both models are wrong on those rows.")
+    return known + unseen

@@ -11,33 +11,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Positions
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import group_rows
-from sklearn_bop._report.summary import placebos_needed
-from sklearn_bop._text import count
 from sklearn_bop._twins.parameters import change_validation, raw_validation, with_role
 from sklearn_bop._twins.tables import (
     Layout,
-    Positions,
     native_column,
     replace_columns,
     take_rows,
 )
-from sklearn_bop._twins.trainer import TwinTrainer
-
-
-def too_few_placebos(n_placebos: int, alpha: float) -> str | None:
-    """Say so if no result could be beyond this many placebos."""
-    if 1 / (n_placebos + 1) <= alpha:
-        return None
-    return (
-        f"With {count(n_placebos, 'placebo')}, no result can be beyond them at "
-        f"{argument('alpha', alpha)}. That needs at least "
-        f"{argument('n_placebos', placebos_needed(alpha))}."
-    )
+from sklearn_bop._twins.trainer import Trainer
 
 
 @contextmanager
@@ -90,12 +76,14 @@ def _donors_by_cluster(
 
 
 def placebo_trainer(
-    trainer: TwinTrainer, shuffled: Any, y: NDArray[Any]
-) -> TwinTrainer:
-    """Shuffle the training rows also where they serve as a validation set.
+    trainer: Trainer, hidden: Layout, clusters: Codes | None, rng: np.random.Generator
+) -> Trainer:
+    """Return a trainer whose rows have the `hidden` attributes shuffled.
 
-    Other validation rows stay as they are, like the audited ones.
+    The training rows are shuffled also where they serve as a validation set. Other
+    validation rows stay as they are, like the audited ones.
     """
+    shuffled, y = shuffle_attributes(trainer.X, hidden, clusters, rng), trainer.y
     own = trainer.personalized
     params, raw = own.params, raw_validation(own.model, own.params)
 
@@ -111,4 +99,4 @@ def placebo_trainer(
 
     for name in with_role(own.model, params, "validation"):
         params = change_validation(params, name, partial(follow, name))
-    return replace(trainer, personalized=replace(own, params=params))
+    return replace(trainer, X=shuffled, personalized=replace(own, params=params))

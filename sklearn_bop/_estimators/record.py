@@ -2,43 +2,63 @@
 
 import pickle
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
 import numpy as np
 
-from sklearn_bop._audit.provenance import Provenance, Source
-from sklearn_bop._data.columns import Column
+from sklearn_bop._audit.storage import caveat_from_sentence
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._data.columns import Column, as_column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, folded, value_order
 from sklearn_bop._estimators.seen import SeenRows
-from sklearn_bop._pickles import Stored
+from sklearn_bop._estimators.training import Training
+from sklearn_bop._pickles import State, Stored
+from sklearn_bop._results.provenance import Provenance, Source
 from sklearn_bop._tally.sampled_sums import Design
 from sklearn_bop._twins.responses import finest_response
 from sklearn_bop._twins.tables import Layout, spread_rows, take_rows
 from sklearn_bop._warnings import warn
 
-UNCLUSTERED = (
+_CLUSTERS_LEFT_OUT = Caveat(
+    "clusters_left_out",
+    "blocker",
     "fit was given groups or clusters, which suggests several rows per person or unit, "
-    "but this audit assumes independent rows. Pass clusters to the audit; "
-    "for AUC, which cannot take them, audit one row per unit."
+    "but this audit assumes independent rows.",
+    "fit had clusters, but this audit has none",
+    "Pass clusters to the audit; for AUC, which cannot take them, audit one row per "
+    "unit.",
 )
-# The caveats that undo the guarantee, by their first words, which is all that a stored
-# model keeps of their kind; and a few words for each.
-_GRAVE = {
-    UNCLUSTERED: "fit had clusters, but this audit has none",
-    "cv puts rows of one cluster on both sides": "cv splits clusters",
-    "The models were trained with an offset": "the predictions lack their offset",
-}
+_NEW_GROUPS = Caveat(
+    "new_groups",
+    "note",
+    "Some of these groups were not among the training rows, so the personalized model "
+    "had no chance to learn them.",
+)
 
 
 @dataclass(frozen=True)
 class FitRecord(Stored):
     """What an audit needs to know about `fit`.
 
-    `frozen` models were trained elsewhere, on rows that nothing here has seen.
-    `compared` names the hidden attributes, unless all are hidden.
+    Attributes
+    ----------
+    measurements : list of str
+        The attributes that look like measurements, and so must be numbers.
+    frozen : bool
+        Whether the models were trained elsewhere, on rows that nothing here has seen.
+    seen : tuple of SeenRows
+        Samples of the rows that shaped the models.
+    caveats : tuple of Caveat
+        What every audit of these models must say about them.
+    compared : tuple of str
+        The hidden attributes. It is empty if all of them are hidden.
+    clustered : bool
+        Whether the training rows came in clusters.
+    fingerprint : str or None
+        A digest by which a sequential audit notices that the models were refitted.
     """
 
     layout: Layout
@@ -47,36 +67,50 @@ class FitRecord(Stored):
     classes: Any
     frozen: bool
     seen: tuple[SeenRows, ...]
-    notes: tuple[str, ...]
+    caveats: tuple[Caveat, ...]
     compared: tuple[str, ...] = ()
     predictability: dict[str, float] | None = None
     clustered: bool = False
-    seed: int = 0
     fingerprint: str | None = None
     threshold: float | None = None
+
+    @staticmethod
+    def _upgrade(state: State) -> None:
+        if "notes" in state:
+            state["caveats"] = tuple(map(caveat_from_sentence, state.pop("notes")))
 
     @property
     def hidden(self) -> Layout:
         """The attributes that the blind twin cannot see."""
         return self.layout.only(self.compared) if self.compared else self.layout
 
-    def provenance(
-        self, source: Source, notes: Iterable[str], design: Design
-    ) -> Provenance:
-        """Join `notes` on an audit's rows with the caveats about the models."""
-        own = [note for note in self.notes if not _is_answered(note, design)]
-        if self.clustered and not design.clustered:
-            own.insert(0, UNCLUSTERED)
-        provenance = Provenance(
-            source, compared=self.compared, predictability=self.predictability or {}
-        ).noting(*notes, *own)
-        grave = {
-            note: brief
-            for note in provenance.notes
-            for start, brief in _GRAVE.items()
-            if note.startswith(start)
+    def of_training(self, training: Training) -> "FitRecord":
+        """Return this record with a memory of the rows that will shape the twins."""
+        trainer = training.trainer
+        seen = [SeenRows.of(trainer.X, trainer.y)]
+        seen += [
+            SeenRows.of(rows, as_column(labels, "y"))
+            for rows, labels in trainer.validation
+            if rows.shape[1] == trainer.X.shape[1]
+        ]
+        clustered = training.sample.clusters is not None
+        return replace(self, seen=tuple(seen), clustered=clustered)
+
+    def provenance(self, rows: Provenance, design: Design) -> Provenance:
+        """Add what is known of the models to what is known of an audit's `rows`."""
+        caveats = [_CLUSTERS_LEFT_OUT] if self.clustered else []
+        caveats += [*rows.caveats, *self.caveats]
+        # An audit's own weights or clusters make these two untrue.
+        answered = {
+            "training_weights": design.weighted,
+            "clusters_left_out": design.clustered,
         }
-        return provenance.warning(grave)
+        return replace(
+            rows,
+            caveats=(),
+            compared=self.compared,
+            predictability=self.predictability or {},
+        ).adding(*(one for one in caveats if not answered.get(one.code)))
 
     def source(self, X: Any, y: Column) -> Source:
         """Tell held-out rows from training rows, and warn of the latter."""
@@ -89,7 +123,7 @@ class FitRecord(Stored):
         )
         return "training_rows"
 
-    def new_groups(self, groups: Groups) -> tuple[str, ...]:
+    def new_groups(self, groups: Groups) -> tuple[Caveat, ...]:
         """Return a caveat if `fit` did not see some groups; warn of a respelling."""
         new = set(groups.keys).difference(self.groups)
         if not new or self.frozen:
@@ -104,17 +138,7 @@ class FitRecord(Stored):
                         f"{spellings[folded(value)]!r}. The models take it for a new "
                         "value. Spell the values as in fit."
                     )
-        return (
-            "Some of these groups were not among the training rows, so the "
-            "personalized model had no chance to learn them.",
-        )
-
-
-def _is_answered(note: str, design: Design) -> bool:
-    """Tell a caveat about training that an audit's weights or clusters make untrue."""
-    if note.startswith("Sample weights were used to train"):
-        return design.weighted
-    return design.clustered and note.startswith("fit was given groups=")
+        return (_NEW_GROUPS,)
 
 
 def fingerprint_of_training(models: Iterable[Any], X: Any, seen: SeenRows) -> str:

@@ -11,15 +11,15 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.question import Question, check_alpha
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import check_aligned, column_names
 from sklearn_bop._data.sampling import sampling_columns
 from sklearn_bop._estimators.base import Evaluation, Request, TwinEstimator
 from sklearn_bop._pickles import Stored
+from sklearn_bop._results.question import Question, check_alpha
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._twins.diagnostics import responds_to
 from sklearn_bop._twins.inspection import is_search
-from sklearn_bop._warnings import warn
 
 
 def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
@@ -56,8 +56,8 @@ def _evaluate(estimator: Any, X: Any, y: Any, request: Request) -> Evaluation:
     return evaluation
 
 
-def _leaks(estimator: Any, X: Any) -> list[str]:
-    """Describe the attributes that reach the blind twin through an earlier step."""
+def _leaks(estimator: Any, X: Any) -> list[Caveat]:
+    """Warn of the attributes that reach the blind twin through an earlier step."""
     steps, auditor = _unwrap(estimator)
     names = column_names(X) if steps else None
     if names is None:
@@ -65,8 +65,14 @@ def _leaks(estimator: Any, X: Any) -> list[str]:
     blind = auditor._fitted_auditor().blind_estimator_
     whole = Pipeline([(str(i), step) for i, step in enumerate([*steps, blind])])
     return [
-        f"The blind model is not blind: a step before the auditor carries {name!r} "
-        "into other columns. Move the preprocessing inside the auditor."
+        Caveat(
+            "not_blind",
+            "blocker",
+            f"The blind model is not blind: a step before the auditor carries {name!r} "
+            "into other columns.",
+            "the blind model is not blind",
+            "Move the preprocessing inside the auditor.",
+        ).warn()
         for name in auditor._record.hidden.attributes
         if name in names and responds_to(whole, X, names.index(name))
     ]
@@ -127,11 +133,8 @@ def audit_estimator(
         epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
     )
     request = Request(question, metric, sample_weight, clusters, placebos=True)
-    audit = _evaluate(estimator, X, y, request).announce()
-    leaks = _leaks(estimator, X)
-    for leak in leaks:
-        warn(leak)
-    return audit.with_caveats(*leaks)
+    audit = _evaluate(estimator, X, y, request).audit()
+    return audit._adding(*_leaks(estimator, X))
 
 
 @dataclass(frozen=True)
@@ -178,10 +181,10 @@ class BopScorer(Stored):
         evaluation = _evaluate(estimator, X, y, request)
         if evaluation.provenance.fallback.issuperset(evaluation.tally.groups):
             return 0.0  # a selective model that personalizes nobody is the blind one
-        audit = evaluation.audit()
+        results = evaluation.results()
         if self.statistic == "estimate":
-            return audit.bop
-        return audit.bop_interval[self.statistic == "high"]
+            return results.bop
+        return results.bop_interval[self.statistic == "high"]
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Have metadata routing bring `sample_weight` or `clusters`, under any alias.

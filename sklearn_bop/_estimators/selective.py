@@ -20,16 +20,16 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_bop._arguments import check_count, check_option
-from sklearn_bop._audit.question import Question
+from sklearn_bop._arguments import as_list, check_count, check_option
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import as_column, check_aligned
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.base import Request, TwinEstimator
 from sklearn_bop._estimators.disclosure import disclose
-from sklearn_bop._estimators.placebos import too_few_placebos
 from sklearn_bop._estimators.seen import SeenRows
+from sklearn_bop._results.caveats import list_caveats, too_few_placebos
+from sklearn_bop._results.question import Question
 from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import accepts_nan
 from sklearn_bop._twins.responses import assemble, probabilities
@@ -73,6 +73,9 @@ class SelectivePersonalizer(TwinEstimator):
         The level of the audit.
     cv : int, splitter or iterable, default=5
         The folds for an auditor that has to train its models.
+    overrule : str or list of str, optional
+        Blockers that you know to be false alarms, as in `Audit.overrule`. Under any
+        other blocker, every group is served the blind model.
 
     Attributes
     ----------
@@ -116,12 +119,14 @@ class SelectivePersonalizer(TwinEstimator):
         epsilon: float = 0.0,
         alpha: float = 0.05,
         cv: Any = _DEFAULT_CV,
+        overrule: str | Sequence[str] | None = None,
     ) -> None:
         self.auditor = auditor
         self.rule = rule
         self.epsilon = epsilon
         self.alpha = alpha
         self.cv = cv
+        self.overrule = overrule
 
     def _unwrapped(self) -> tuple[PersonalizationAuditor, bool]:
         """Return the auditor, and whether it still has to train its models."""
@@ -171,13 +176,13 @@ class SelectivePersonalizer(TwinEstimator):
         request = Request(question, placebos=True)
         auditor, trains = self._unwrapped()
         n_placebos = check_count(auditor.n_placebos, "n_placebos", 0)
-        if n_placebos and (lack := too_few_placebos(n_placebos, question.alpha)):
-            warn(f"{lack} With fewer, every group is served the blind model.")
+        for lack in too_few_placebos(n_placebos, question.alpha) if n_placebos else ():
+            warn(f"{lack.text} With fewer, every group is served the blind model.")
         X = as_table(X)
         if trains:
             own = {"clusters": clusters, "audit_weight": audit_weight}
             auditor = self._train(auditor, X, y, params, own)
-            audit = auditor._evaluate(None, None, request).announce()
+            audit = auditor._evaluate(None, None, request).audit()
             record = auditor._record
         else:
             if audit_weight is None:
@@ -186,15 +191,23 @@ class SelectivePersonalizer(TwinEstimator):
             if auditor is self.auditor:
                 auditor = clone(auditor).fit(X, y)
             request = replace(request, sample_weight=audit_weight, clusters=clusters)
-            audit, record = auditor._evaluate(X, y, request).announce(), auditor._record
+            audit, record = auditor._evaluate(X, y, request).audit(), auditor._record
             # The rows that chose the groups would flatter a later audit too.
             deciding = SeenRows.of(X, as_column(y, "y"))
             record = replace(record, seen=(*record.seen, deciding))
         check_table(self, X, reset=True)
+        audit = audit.overrule(*as_list(self.overrule or ()))
         table = audit.by_group
         passes = np.isin(table["status"], _PASSING[self.rule])
         if audit.placebo is not None:
             passes &= table["beyond_placebo"] & (table["gain"] > 0)
+        caveats = list_caveats(audit._results)
+        if blockers := [caveat for caveat in caveats if caveat.severity == "blocker"]:
+            passes[:] = False
+            warn(
+                f"The audit is void ({blockers[0].brief}), so every group is served "
+                f"the blind model. {blockers[0].remedy}"
+            )
         self.auditor_, self.audit_ = auditor, audit
         passed = compress(table["group"], passes)
         self.personalized_groups_ = sorted(passed, key=key_order)
@@ -267,7 +280,7 @@ class SelectivePersonalizer(TwinEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row of `X` with the model that its group is served."""
-        return self._serve(X, lambda model, rows: self._rule().predict(model, rows))
+        return self._serve(X, lambda model, rows: self._decider().predict(model, rows))
 
     @available_if(_twins_have_proba)
     def predict_proba(self, X: Any) -> NDArray[Any]:

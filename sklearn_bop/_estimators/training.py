@@ -2,91 +2,89 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
+from sklearn_bop._arrays import Positions
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._estimators.folds import Fold
 from sklearn_bop._estimators.judging import Judge, Sample
-from sklearn_bop._estimators.placebos import (
-    explaining_placebos,
-    placebo_trainer,
-    shuffle_attributes,
-)
+from sklearn_bop._estimators.placebos import explaining_placebos, placebo_trainer
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.tally import Tally
-from sklearn_bop._twins.responses import assemble
 from sklearn_bop._twins.tables import Layout, take_rows
-from sklearn_bop._twins.trainer import Twins, TwinTrainer
-from sklearn_bop._twins.views import twin
+from sklearn_bop._twins.trainer import Trainer, Twins
 
-# Told how many placebos are done, and how many there are.
+# A function that is told how many placebos are done, and how many there are.
 Progress = Callable[[int, int], None]
-# One model's answers, by `Judge.reads`.
-Answers = dict[str, NDArray[Any]]
+
+
+class Answers(NamedTuple):
+    """What a model says of some rows. `outputs` has an entry for each `Judge.reads`."""
+
+    rows: Positions
+    outputs: dict[str, NDArray[Any]]
+
+    @classmethod
+    def join(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Put the answers of several folds in the order of their row numbers."""
+        rows = np.concatenate([part.rows for part in parts])
+        order = np.argsort(rows, kind="stable")
+        outputs = {
+            reads: np.concatenate([part.outputs[reads] for part in parts])[order]
+            for reads in parts[0].outputs
+        }
+        return cls(rows[order], outputs)
 
 
 @dataclass(frozen=True)
 class Training:
-    """The training rows, and how to train on them. No fitted model keeps this."""
+    """The training rows, and how to train on them. No fitted model keeps this.
 
-    trainer: TwinTrainer
-    X: Any
-    y: NDArray[Any]
+    Attributes
+    ----------
+    sample : Sample
+        The labels, groups, weights and clusters of the training rows.
+    folds, fold_caveats : sequence
+        The folds for an audit out of fold, if one is wanted, and the caveats on them.
+    only_out_of_fold : bool
+        Whether nobody will audit held-out rows, so that those need no placebos.
+    """
+
+    trainer: Trainer
     sample: Sample
-    hidden: Layout
     seed: int
     n_jobs: int | None
     folds: Sequence[Fold] = ()
-    fold_notes: tuple[str, ...] = ()
+    fold_caveats: tuple[Caveat, ...] = ()
+    only_out_of_fold: bool = False
+    progress: Progress | None = None
 
-    def other_judges(self, judge: Judge, *models: Any) -> list[Judge]:
-        """List the other built-in metrics that apply to these models and rows."""
-        found = []
-        for name, metric in METRICS.items():
-            weighted_auc = metric.kind == "ranks" and self.sample.weights is not None
-            if metric != judge.metric and not weighted_auc:
-                with suppress(ValueError):
-                    other = Judge.of(name, judge.rule)
-                    other.check_models(*models)
-                    found.append(other)
-        return found
+    def twins(self, hidden: Layout) -> Twins:
+        """Train both twins on all the rows."""
+        return self.trainer.train_twins(hidden, n_jobs=self.n_jobs)
 
-    def twins(self, trained: tuple[Any, Any] | None = None) -> Twins:
-        """Train the twins on all rows, or take a blind and a personalized one."""
-        trainer = self.trainer
-        if trained is None:
-            return trainer.fit(self.X, self.y, n_jobs=self.n_jobs)
-        blind, personalized = trained
-        if trainer.group_encoding == "decoupled":
-            # It must fall back on this blind twin, not the one it was trained with.
-            model = copy(personalized[-1])
-            model.fallback = model.fallback_ = FrozenEstimator(blind)
-            personalized = twin(personalized[0], model)
-        settings = trainer.group_encoding, trainer.blinding, trainer.notes
-        return Twins(blind, personalized, *settings, trainer.validation)
+    def placebos(self, twins: Twins, n_placebos: int) -> list[Any]:
+        """Train placebos on all the rows, for audits of held-out ones."""
+        if self.only_out_of_fold:
+            return []
+        tasks = [
+            delayed(self._placebo)(k, twins.hidden, twins.blind)
+            for k in range(n_placebos)
+        ]
+        return self._run(tasks, self.progress)
 
-    def placebos(
-        self, blind: Any, n_placebos: int, progress: Progress | None = None
-    ) -> list[Any]:
-        """Train placebos on all rows."""
-        tasks = [delayed(self._placebo)(k, blind) for k in range(n_placebos)]
-        return self._run(tasks, progress)
-
-    def _shuffled(self, k: int) -> tuple[TwinTrainer, Any]:
+    def _shuffled(self, k: int, hidden: Layout) -> Trainer:
         rng = np.random.default_rng([self.seed, k + 1])
-        X = shuffle_attributes(self.X, self.hidden, self.sample.clusters, rng)
-        return placebo_trainer(self.trainer, X, self.y), X
+        return placebo_trainer(self.trainer, hidden, self.sample.clusters, rng)
 
-    def _placebo(self, k: int, blind: Any) -> Any:
+    def _placebo(self, k: int, hidden: Layout, blind: Any) -> Any:
         with explaining_placebos():
-            trainer, X = self._shuffled(k)
-            return trainer.fit_personalized(X, self.y, blind)
+            return self._shuffled(k, hidden).train(None, blind=blind)
 
     def _run(self, tasks: list[Any], progress: Progress | None = None) -> list[Any]:
         if progress is None:
@@ -97,60 +95,93 @@ class Training:
             progress(len(results), len(tasks))
         return results
 
-    def out_of_fold(
-        self, judges: Sequence[Judge], n_placebos: int, progress: Progress | None = None
+    def out_of_fold(self, twins: Twins, judge: Judge, n_placebos: int) -> list[Tally]:
+        """Tally the rows as predicted by twins that were trained without them.
+
+        The first tally is by `judge`. Every other metric that applies gets one too,
+        which is cheap beside training.
+        """
+        if others := self._other_judges(judge, twins):
+            # A metric that nobody asked for must not stop the fit.
+            with suppress(ValueError, AttributeError, NotImplementedError):
+                return self._tallies(twins.hidden, [judge, *others], n_placebos)
+        return self._tallies(twins.hidden, [judge], n_placebos)
+
+    def _other_judges(self, judge: Judge, twins: Twins) -> list[Judge]:
+        found = []
+        for name, metric in METRICS.items():
+            weighted_auc = metric.kind == "ranks" and self.sample.weights is not None
+            if metric != judge.metric and not weighted_auc:
+                with suppress(ValueError):
+                    other = Judge.of(name, judge.decider)
+                    other.check_models(twins.blind, twins.personalized)
+                    found.append(other)
+        return found
+
+    def _tallies(
+        self, hidden: Layout, judges: Sequence[Judge], n_placebos: int
     ) -> list[Tally]:
-        """Tally each row as predicted by twins that were trained without it."""
-        by_fold = self._run([delayed(self._fold)(f, judges) for f in self.folds])
-        fallbacks, *answers = zip(*by_fold, strict=True)
-        blind, own = map(self._assemble, answers)
-        tallies = [self._tally(judge, blind, own) for judge in judges]
+        tasks = [delayed(self._fold)(hidden, fold, judges) for fold in self.folds]
+        fallbacks, *answers = zip(*self._run(tasks), strict=True)
+        blind, own = map(Answers.join, answers)
+        sample = self.sample.take(blind.rows)
+        tallies = [
+            judge.tally(
+                # AUC cannot take clusters, and its audit says so.
+                sample._replace(clusters=None)
+                if judge.metric.kind == "ranks"
+                else sample,
+                blind.outputs[judge.reads],
+                own.outputs[judge.reads],
+            )
+            for judge in judges
+        ]
         if not n_placebos:
             return tallies
-        shared = judges, fallbacks, blind
+        shared = hidden, judges, fallbacks, blind
         tasks = [delayed(self._placebo_gains)(k, *shared) for k in range(n_placebos)]
-        gains = np.stack(self._run(tasks, progress), axis=-1)
+        gains = np.stack(self._run(tasks, self.progress), axis=-1)
         pairs = zip(tallies, gains, strict=True)
         return [replace(tally, placebo_gains=table) for tally, table in pairs]
 
     def _fold(
-        self, fold: Fold, judges: Sequence[Judge]
+        self, hidden: Layout, fold: Fold, judges: Sequence[Judge]
     ) -> tuple[Any, Answers, Answers]:
-        twins = self.trainer.fit(self.X, self.y, fold[0])
-        blind, own = (
-            self._ask(m, fold, judges) for m in (twins.blind, twins.personalized)
-        )
+        train, test = fold
+        twins = self.trainer.train_twins(hidden, train)
         # Only a decoupled placebo falls back on the blind twin, which may be large.
-        return twins.blind if twins.group_encoding == "decoupled" else None, blind, own
+        fallback = twins.blind if twins.group_encoding == "decoupled" else None
+        blind = self._ask(twins.blind, test, judges)
+        return fallback, blind, self._ask(twins.personalized, test, judges)
 
-    def _ask(self, model: Any, fold: Fold, judges: Iterable[Judge]) -> Answers:
-        rows, distinct = take_rows(self.X, fold[1]), {j.reads: j for j in judges}
-        return {reads: judge.ask(model, rows) for reads, judge in distinct.items()}
-
-    def _assemble(self, parts: Sequence[Answers]) -> Answers:
-        tests = [test for _, test in self.folds]
-        return {
-            reads: assemble(zip(tests, [part[reads] for part in parts], strict=True))
-            for reads in parts[0]
-        }
-
-    def _tally(self, judge: Judge, blind: Answers, own: Answers) -> Tally:
-        sample = self.sample
-        if judge.metric.kind == "ranks":
-            # AUC cannot take clusters, and its audit says so.
-            sample = sample._replace(clusters=None)
-        return judge.tally(sample, blind[judge.reads], own[judge.reads])
+    def _ask(self, model: Any, rows: Positions, judges: Iterable[Judge]) -> Answers:
+        X, distinct = take_rows(self.trainer.X, rows), {j.reads: j for j in judges}
+        return Answers(rows, {k: judge.ask(model, X) for k, judge in distinct.items()})
 
     def _placebo_gains(
-        self, k: int, judges: Sequence[Judge], fallbacks: Sequence[Any], blind: Answers
+        self,
+        k: int,
+        hidden: Layout,
+        judges: Sequence[Judge],
+        fallbacks: Sequence[Any],
+        blind: Answers,
     ) -> list[NDArray[Any]]:
         # The real models share their training rows, and so their luck. A shuffle for
         # each fold would average the placebos' luck away, and make them easy to beat.
         with explaining_placebos():
-            trainer, X = self._shuffled(k)
+            trainer = self._shuffled(k, hidden)
             parts = [
-                self._ask(trainer.fit_personalized(X, self.y, b, fold[0]), fold, judges)
-                for fold, b in zip(self.folds, fallbacks, strict=True)
+                self._ask(trainer.train(None, train, fallback), test, judges)
+                for (train, test), fallback in zip(self.folds, fallbacks, strict=True)
             ]
-            own = self._assemble(parts)
-            return [j.gains(self.sample, blind[j.reads], own[j.reads]) for j in judges]
+            own, sample = Answers.join(parts), self.sample.take(blind.rows)
+            return [
+                judge.gains(
+                    sample, blind.outputs[judge.reads], own.outputs[judge.reads]
+                )
+                for judge in judges
+            ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers get a copy, and only this process reports progress.
+        return vars(self) | {"progress": None}

@@ -7,25 +7,25 @@ from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument, check_count, check_type
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.findings import Findings
+from sklearn_bop._results.results import Results
 from sklearn_bop._text import count
 
 _MOST = 2**40
 
 
-def findings_of(audit: Audit) -> Findings:
+def results_of(audit: Audit) -> Results:
     """Look inside `audit`, or say that it is not one."""
     remedy = "Get one from PersonalizationAuditor.audit or audit_predictions."
     check_type(audit, "audit", Audit, remedy)
-    return audit._findings
+    return audit._results
 
 
-def scope(findings: Findings) -> list[str]:
+def scope(results: Results) -> list[str]:
     """Say which groups and rows the audit leaves out."""
     caveats = []
-    if excluded := int((~findings.included).sum()):
+    if excluded := int((~results.included).sum()):
         caveats.append(f"Left out, as in the audit: {count(excluded, 'small group')}.")
-    if (rows := findings.tally.metric.rows) != "all":
+    if (rows := results.tally.metric.rows) != "all":
         caveats.append(f"Rows are {rows} rows only, as in the audit.")
     return caveats
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from sklearn_bop._arguments import argument, check_number
 from sklearn_bop._arrays import Flags, ratio
-from sklearn_bop._audit.findings import Findings
 from sklearn_bop._planning.populations import (
     ENOUGH_CLUSTERS,
     BalancedDecisions,
@@ -18,6 +17,7 @@ from sklearn_bop._planning.populations import (
     high_share,
     low_share,
 )
+from sklearn_bop._results.results import Results
 from sklearn_bop._stats import forecast, sequential
 from sklearn_bop._stats.power import Design
 from sklearn_bop._tally.sums import Moments
@@ -54,7 +54,7 @@ def without_data(
 class Pilot:
     """The groups at `kept` of an earlier audit, and the test that they will face."""
 
-    findings: Findings
+    results: Results
     kept: forecast.Rows
     design: Design
     sequential: bool
@@ -62,11 +62,11 @@ class Pilot:
     @property
     def counts_held_rows(self) -> bool:
         """Whether the planned audit adds its rows to those of this one."""
-        return self.sequential and self.findings.question.sequential
+        return self.sequential and self.results.question.sequential
 
     def population(self, disagreement: float | None) -> tuple[Population, list[str]]:
         """Suppose that fresh rows are like these but for their gain. With caveats."""
-        tally = self.findings.tally
+        tally = self.results.tally
         self._check(tally, disagreement)
         if isinstance(tally.sums, Moments):
             spread = "Spread is the standard deviation of a row's gain."
@@ -83,13 +83,13 @@ class Pilot:
 
     def on_sampling(self) -> list[str]:
         """Say how weights and clusters enter the plan, if there are any."""
-        if self.findings.tally.plain:
+        if self.results.tally.plain:
             return []
         scaled = (
             "The sizes are scaled by the design effect: the rows that are worth one "
             "independent, unweighted row. Sample in the same way."
         )
-        if not self.findings.tally.design.clustered:
+        if not self.results.tally.design.clustered:
             return [scaled]
         caveats = [f"{scaled} The rows must come from new clusters, of the same sizes."]
         few = self._spread.effective_clusters < ENOUGH_CLUSTERS
@@ -105,9 +105,9 @@ class Pilot:
         return caveats
 
     def _name(self, among_kept: Flags, having: str) -> str:
-        flags = np.zeros(len(self.findings.included), dtype=bool)
+        flags = np.zeros(len(self.results.included), dtype=bool)
         flags[self.kept] = among_kept
-        names = self.findings.name_groups(flags)
+        names = self.results.name_groups(flags)
         return f"{count(flags.sum(), 'group')} with {having} ({names})"
 
     def _check(self, tally: Tally, disagreement: float | None) -> None:
@@ -135,7 +135,7 @@ class Pilot:
     @property
     def _shared(self) -> dict[str, Any]:
         clustering = None
-        if not self.findings.tally.plain:
+        if not self.results.tally.plain:
             clustering = Clustering.of(self._spread)
         return {
             "design": self.design,
@@ -145,7 +145,7 @@ class Pilot:
 
     @property
     def _spread(self) -> Any:
-        return self.findings.method.spread[self.kept]  # type: ignore[attr-defined]
+        return self.results.method.spread[self.kept]  # type: ignore[attr-defined]
 
     def _decisions(self, tally: Tally, disagreement: float | None = None) -> Decisions:
         totals, values = tally.strata.outcomes()
@@ -177,7 +177,7 @@ class Pilot:
         )
 
     def _losses(self, sums: Moments) -> Losses:
-        tally, kept = self.findings.tally, self.kept
+        tally, kept = self.results.tally, self.kept
         n = sums.n[kept].astype(np.float64)
         squares, classes = sums.squares[kept], sums.class_counts[kept]
         variance = ratio(squares, n - 1, 0)

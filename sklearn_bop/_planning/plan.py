@@ -13,12 +13,12 @@ import numpy as np
 from sklearn_bop._arguments import argument, check_chance, check_number
 from sklearn_bop._arrays import Floats
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.question import Question, check_epsilon
-from sklearn_bop._planning.checks import check_size, findings_of, scope
+from sklearn_bop._planning.checks import check_size, results_of, scope
 from sklearn_bop._planning.pilot import Pilot, without_data
 from sklearn_bop._planning.populations import Decisions, Population
 from sklearn_bop._planning.result import SamplePlan, describe_gain
+from sklearn_bop._results.question import Question, check_epsilon
+from sklearn_bop._results.results import Results
 from sklearn_bop._stats import forecast
 from sklearn_bop._stats.power import Design, Progress, Rows, at_once
 from sklearn_bop._text import count
@@ -90,39 +90,39 @@ def plan_sample_size(
     >>> plan_sample_size(gain=0.05, n_groups=1, disagreement=0.2).n_required
     array([527])
     """
-    findings = None if audit is None else findings_of(audit)
-    d = _count_groups(findings, n_groups)
+    results = None if audit is None else results_of(audit)
+    d = _count_groups(results, n_groups)
     given: dict[str, Any] = {"epsilon": epsilon, "alpha": alpha}
     given["sequential"] = sequential
     question = replace(
-        Question() if findings is None else findings.question,
+        Question() if results is None else results.question,
         **{name: value for name, value in given.items() if value is not None},
     )
-    max_gain = 1.0 if findings is None else findings.tally.max_gain
+    max_gain = 1.0 if results is None else results.tally.max_gain
     design = _design(question, gain, max_gain, power, d)
 
     population: Population
     groups: dict[str, Any]
-    if findings is None:
+    if results is None:
         population, caveats = without_data(design, question.sequential, disagreement)
         groups = {"group": range(d), "n": np.broadcast_to(np.int64(0), d)}
         pooled = False
     else:
-        tally = findings.tally
+        tally = results.tally
         question.check_applies(tally.metric, tally.sampling is not None)
-        kept = findings.order[findings.included[findings.order]]
-        pilot = Pilot(findings, kept, design, question.sequential)
+        kept = np.flatnonzero(results.included)
+        pilot = Pilot(results, kept, design, question.sequential)
         population, notes = pilot.population(disagreement)
-        caveats = [*_contradiction(findings, design.gain), *scope(findings), *notes]
+        caveats = [*_contradiction(results, design.gain), *scope(results), *notes]
         caveats += pilot.on_sampling()
         pooled = pilot.counts_held_rows
         groups = {
-            "group": findings.keys(findings.included),
+            "group": results.keys(results.included),
             "n": np.broadcast_to(tally.sums.n[kept], d),
-            "_labels": tuple(findings.labels[i] for i in kept),
+            "_labels": tuple(results.labels[i] for i in kept),
         }
 
-    distinct = 1 if findings is None else d
+    distinct = 1 if results is None else d
     sizes = _required_sizes(population, distinct, _progress(verbose, "rows needed"))
     columns: dict[str, Any] = population.columns | {
         "n_required": sizes.astype(np.int64)
@@ -139,14 +139,14 @@ def plan_sample_size(
         epsilon=design.epsilon,
         alpha=design.alpha,
         power=float(power),
-        caveats=(*caveats, *_conditions(population, findings, pooled)),
+        caveats=(*caveats, *_conditions(population, results, pooled)),
         sequential=question.sequential,
         _approximate=not _is_exact(population),
     )
 
 
-def _count_groups(findings: Findings | None, n_groups: int | None) -> int:
-    if findings is None:
+def _count_groups(results: Results | None, n_groups: int | None) -> int:
+    if results is None:
         if n_groups is None:
             raise ValueError(
                 f"Pass an audit to plan from, or {argument('n_groups')} if there are "
@@ -158,7 +158,7 @@ def _count_groups(findings: Findings | None, n_groups: int | None) -> int:
             f"{argument('n_groups', n_groups)} was passed with an audit, which already "
             "lists its groups. Pass only one of the two."
         )
-    return findings.n_groups
+    return results.n_groups
 
 
 def _design(
@@ -223,19 +223,19 @@ def _in_tenths(task: str, total: int) -> Iterator[Rows]:
         print(f"[Plan] {task}: {done:.0%} done in {elapsed:.1f}s", file=sys.stderr)
 
 
-def _contradiction(findings: Findings, gain: float) -> list[str]:
-    short = findings.included & (findings.high < gain)
+def _contradiction(results: Results, gain: float) -> list[str]:
+    short = results.included & (results.high < gain)
     if not short.any():
         return []
-    amount = describe_gain(gain, in_points=findings.tally.metric.kind == "counts")
+    amount = describe_gain(gain, in_points=results.tally.metric.kind == "counts")
     return [
         f"Do not count on this plan: the audit already shows a gain below {amount} for "
-        f"{count(short.sum(), 'group')} ({findings.name_groups(short)})."
+        f"{count(short.sum(), 'group')} ({results.name_groups(short)})."
     ]
 
 
 def _conditions(
-    population: Population, findings: Findings | None, pooled: bool
+    population: Population, results: Results | None, pooled: bool
 ) -> Iterator[str]:
     """Say how the rows must be collected and audited."""
     if not population.sequential:
@@ -251,7 +251,7 @@ def _conditions(
     )
     if pooled:
         yield "The rows held count: add each fresh batch to this audit."
-    elif findings is not None:
+    elif results is not None:
         yield (
             "The rows held do not count, since their audit was not sequential. Start "
             f"afresh with {argument('sequential', True)}."

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
-from sklearn_bop._report.labels import spell_apart
+from sklearn_bop._results.labels import spell_apart
 from sklearn_bop._text import WIDTH, align, bullets, count, fill
 
 _LINES = 20
@@ -60,8 +60,6 @@ class SamplePlan:
     >>> int(plan.n_required.sum())
     34110
     """
-
-    __module__ = "sklearn_bop"
 
     group: Sequence[Any]
     n: NDArray[np.int64]

@@ -11,9 +11,9 @@ from sklearn.utils import check_random_state
 
 from sklearn_bop._arguments import check_option
 from sklearn_bop._audit import Audit, MinimaxBounds, minimax_bounds
-from sklearn_bop._audit.question import check_epsilon
-from sklearn_bop._planning.checks import check_size, findings_of, read_only, scope
+from sklearn_bop._planning.checks import check_size, read_only, results_of, scope
 from sklearn_bop._planning.experiment import Experiment, exact_errors, sampled_errors
+from sklearn_bop._results.question import check_epsilon
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import align, bullets, count, fill
@@ -64,8 +64,6 @@ class SimulationResult:
     >>> result.error_rate.shape, result.error_rate_interval.shape
     ((2, 3), (2, 3, 2))
     """
-
-    __module__ = "sklearn_bop"
 
     samples_per_group: NDArray[np.int64]
     epsilon: NDArray[np.float64]
@@ -169,8 +167,8 @@ def simulate(
     >>> simulate(audit, [10, 100, 1000], method="exact").bias.round(3)
     array([-0.088, -0.028, -0.009])
     """
-    findings = findings_of(audit)
-    sums = _wins_and_losses(findings.tally)
+    results = results_of(audit)
+    sums = _wins_and_losses(results.tally)
     sizes = [
         check_size(m, "samples_per_group", 1)
         for m in _as_list(samples_per_group, "samples_per_group")
@@ -181,8 +179,8 @@ def simulate(
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a nonzero integer, got {n_jobs!r}.")
 
-    has_rows = findings.included & (sums.n > 0)
-    seen = findings.order[has_rows[findings.order]]
+    has_rows = results.included & (sums.n > 0)
+    seen = np.flatnonzero(has_rows)
     cuts = np.array([check_epsilon(e, max_gain=1) for e in thresholds])
     experiment = Experiment(sums.n[seen], sums.wins[seen], sums.losses[seen], cuts)
     if not has_rows.any():
@@ -193,12 +191,12 @@ def simulate(
     caveats = [
         "The audit's gains are taken as true. Those of small groups are noisy, and "
         "the experiment inherits that.",
-        *scope(findings),
+        *scope(results),
     ]
-    if (empty := findings.included & ~has_rows).any():
+    if (empty := results.included & ~has_rows).any():
         caveats.append(
             f"The simulation leaves out {count(empty.sum(), 'group')} with no rows "
-            f"to resample ({findings.name_groups(empty)})."
+            f"to resample ({results.name_groups(empty)})."
         )
         warn(caveats[-1])
 

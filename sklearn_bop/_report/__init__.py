@@ -1,1 +1,1 @@
-"""Render the summary of an audit as text, Markdown, HTML and model-card sections."""
+"""Word the results of an audit, and lay them out as text, Markdown or HTML."""

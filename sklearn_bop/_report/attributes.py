@@ -1,6 +1,5 @@
 """The words and the table for the audits of single attributes."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,19 +8,38 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_bop._arguments import advice, argument
-from sklearn_bop._report import facts, verdict
-from sklearn_bop._report.document import Document
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._report.document import Document, Fact
 from sklearn_bop._report.group_table import Table
-from sklearn_bop._report.labels import spell_apart
-from sklearn_bop._report.summary import Alert, Fact, Summary, placebos_needed
-from sklearn_bop._report.units import UNKNOWN, Units, chance, confidence
+from sklearn_bop._report.phrases import (
+    SOURCES,
+    finding_name,
+    level,
+    listed,
+    notes_of,
+    qualifier,
+    row_noun,
+    settings,
+    version,
+    warnings_of,
+)
+from sklearn_bop._results.labels import spell_apart
+from sklearn_bop._results.placebo import placebos_needed
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.units import UNKNOWN, Units, chance, confidence
 from sklearn_bop._text import count
 
 TITLE = "Audit of each attribute"
 STAMP = "BY ATTRIBUTE"
-# The ends of caveats that do not suit the table. Each audit names the same groups in an
-# order of its own.
-_ENDINGS = re.compile(r"(?<=\d groups) \(.*\)\.$|(?<= rows\)): .*")
+# The warnings under which a result cannot be credited to the attribute.
+_DOUBTS = (
+    *("ignored_attributes", "failed_placebos", "placebo_gain", "placebo_harm"),
+    "rare_class_dropped",
+)
+
+
+def _voids(caveat: Caveat) -> bool:
+    return caveat.severity == "blocker" or caveat.code in _DOUBTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +51,24 @@ class Row:
     """
 
     name: str
-    shown: Summary
-    alone: Summary
+    shown: Results
+    alone: Results
     falls: dict[str, str]
 
     @property
     def finding(self) -> str | None:
         """The finding in the table."""
-        return self.shown.impact and self.shown.impact.finding  # type: ignore[no-any-return]
+        return self.shown.impact.finding if self.shown.impact else None
 
     @property
     def gain(self) -> float:
         """The overall gain."""
         if self.shown.impact:
             return float(self.shown.impact.gain)
-        blind, personalized = self.shown.overall
-        return (personalized - blind) * (1 if self.shown.higher_is_better else -1)
+        blind, personalized = self.shown.tally.overall()
+        return (personalized - blind) * (
+            1 if self.shown.metric.higher_is_better else -1
+        )
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -59,39 +79,49 @@ class Row:
     @property
     def predictability(self) -> float:
         """The AUC with which the other columns predict a single attribute."""
-        hidden, scores = self.shown.compared, self.shown.predictability
+        hidden, scores = self.shown.hidden, self.shown.provenance.predictability
         return scores.get(hidden[0], np.nan) if len(hidden) == 1 else np.nan
 
     @cached_property
-    def alerts(self) -> list[Alert]:
+    def alerts(self) -> list[Caveat]:
         """All that qualifies the row. Correcting must not silence a warning."""
         alone, labels = self.alone, self.alone.labels
-        found = list(alone.alerts)
-        if len(alone.compared) == 1 and not any(alert.voids for alert in found):
+        found = warnings_of(alone)
+        if len(alone.hidden) == 1 and not any(_voids(alert) for alert in found):
             # Placebos are harder to beat at the table's level.
-            found += [alert for alert in self.shown.alerts if alert.voids]
+            found += [alert for alert in warnings_of(self.shown) if _voids(alert)]
         if alone.harmed.any():
             harmed = self.shown.harmed if self.shown.harmed.any() else alone.harmed
             brief = f"reading it harms {count(harmed.sum(), 'group')}"
             if not self.shown.harmed.any():
                 brief += ", by its own audit only"
             names = labels.few(np.flatnonzero(harmed))
-            found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
-        if self.finding != "negligible":
+            found.append(
+                Caveat("harm", "warning", f"{brief.capitalize()}: {names}.", brief)
+            )
+        if self.finding != "negligible" or alone.impact is None:
             return found
-        if len(winners := alone.beyond_margin):
+        if len(
+            winners := alone.largest(alone.passing & (alone.low > alone.impact.margin))
+        ):
             brief = f"it adds more than the margin for {count(len(winners), 'group')}"
             names = labels.few(winners)
-            found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
+            found.append(
+                Caveat("need", "warning", f"{brief.capitalize()}: {names}.", brief)
+            )
         for rate, names in self.falls.items():
             brief = f"reading it lowers a group's {rate}"
-            found.append(Alert(brief, f"{brief.capitalize()}: {names}."))
+            found.append(
+                Caveat(
+                    "rate_falls", "warning", f"{brief.capitalize()}: {names}.", brief
+                )
+            )
         return found
 
     @property
     def voided(self) -> bool:
         """Whether a warning keeps the result from being credited to the attribute."""
-        return any(alert.voids for alert in self.alerts)
+        return any(_voids(alert) for alert in self.alerts)
 
     @property
     def briefs(self) -> list[str]:
@@ -101,17 +131,17 @@ class Row:
     @property
     def outcome(self) -> str:
         """The finding, or else the verdict, with a mark if a warning qualifies it."""
-        name = verdict.finding_name(self.shown) if self.finding else self.shown.verdict
+        name = finding_name(self.shown) if self.finding else self.shown.verdict
         return f"{name}, see warning" if self.alerts else name
 
 
-def _outcomes(summary: Summary) -> str:
-    finding = f", {verdict.finding_name(summary)}" if summary.impact else ""
-    return summary.verdict + finding
+def _outcomes(results: Results) -> str:
+    finding = f", {finding_name(results)}" if results.impact else ""
+    return results.verdict + finding
 
 
 def _names(rows: Sequence[Row]) -> str:
-    return facts.listed([row.name for row in rows])
+    return listed([row.name for row in rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +157,7 @@ class AttributeReport:
         return [*self.singles, *filter(None, [self.together])]
 
     @property
-    def summary(self) -> Summary:
+    def results(self) -> Results:
         """An audit, for what all of them share."""
         return self.singles[0].alone
 
@@ -138,17 +168,15 @@ class AttributeReport:
     @cached_property
     def units(self) -> Units:
         """One scale for all the rows."""
-        if self.summary.points or self.summary.impact is None:
-            return self.summary.units
+        if self.results.metric.in_points or self.results.impact is None:
+            return self.results.units
         sizes = np.abs([row.interval for row in self.rows]).max(axis=1)
-        return Units.of_values(self.summary.epsilon, sizes)
+        return Units.of_values(self.results.epsilon, sizes)
 
     @property
     def stamp(self) -> str:
         """The label before the headline."""
-        return STAMP + verdict.stamp(self.summary).removeprefix(
-            self.summary.verdict.upper()
-        )
+        return STAMP + qualifier(self.results, self.singles[0].alerts)
 
     @property
     def headline(self) -> str:
@@ -175,7 +203,7 @@ class AttributeReport:
                 parts.append(f"{_names(rows)} {phrase}")
             else:
                 parts.append(f"the verdict is {kind} for {_names(rows)}")
-        return f"{'; '.join(parts)}. This is judged by {self.summary.metric}."
+        return f"{'; '.join(parts)}. This is judged by {self.results.metric.title}."
 
     def _about(self, rows: Sequence[Row], text: str) -> str:
         if len(rows) == len(self.rows):
@@ -210,14 +238,14 @@ class AttributeReport:
         return [row.name, units.gain(row.gain), *figures, row.outcome]
 
     def _table(self) -> Table:
-        first, level = self.summary, self.singles[0].shown.alpha
-        unit = ", in percentage points" if first.points else ""
+        first, alpha = self.results, self.singles[0].shown.alpha
+        unit = ", in percentage points" if first.metric.in_points else ""
         notes = [
             "Each row compares the full model with one that is trained without that "
-            f"attribute and keeps the others. Gain is what it adds in {first.metric} "
-            f"overall{unit}."
+            "attribute and keeps the others. Gain is what it adds in "
+            f"{first.metric.title} overall{unit}."
         ]
-        bounds = f"one-sided {first.level(level)} bounds"
+        bounds = f"one-sided {level(first, alpha)} bounds"
         if first.impact is None:
             header, sides = ["BoP", "Low", "High", "Proxy", "Verdict"], ">>>><"
             notes.append(
@@ -233,7 +261,7 @@ class AttributeReport:
                 "attribute is negligible if its benefit is within the margin, the "
                 "largest change taken not to matter."
             )
-            if "margin" not in first.settings:
+            if first.question.margin is None:
                 notes.append("It is a twentieth of the loss without the attribute.")
         notes.append(
             "Proxy is how well the other columns predict it, as an AUC from 0.5 (not "
@@ -259,7 +287,7 @@ class AttributeReport:
             if not row.voided
         ]
         if gains:
-            yield Fact("Useful", f"Overall, {facts.listed(gains)}.")
+            yield Fact("Useful", f"Overall, {listed(gains)}.")
         if small := [row for row in self.having("negligible") if row.interval[0] > 0]:
             text = (
                 f"A gain is shown for {_names(small)}, but it is within the margin. If "
@@ -306,15 +334,16 @@ class AttributeReport:
                 yield text.format(_names(rows))
 
     def _next(self) -> Fact:
-        first, negligible = self.summary, self.having("negligible")
-        if first.source == "training_rows":
-            return Fact("Next", first.alerts[0].remedy)
+        first, negligible = self.results, self.having("negligible")
+        for caveat in self.singles[0].alerts:
+            if caveat.severity == "blocker":
+                return Fact("Next", caveat.remedy or "Do not decide on this table.")
         if first.impact is None:
             return Fact(
                 "Next",
-                f"By {first.metric}, which is not a mean over rows, no attribute can "
-                "be shown to be negligible. Attributes that stand in for each other "
-                "each gain little, so drop none on this table: audit with "
+                f"By {first.metric.title}, which is not a mean over rows, no attribute "
+                "can be shown to be negligible. Attributes that stand in for each "
+                "other each gain little, so drop none on this table: audit with "
                 f"{argument('metric', 'brier')} or "
                 f"{argument('metric', 'net_benefit')}.",
             )
@@ -328,10 +357,10 @@ class AttributeReport:
                 f"drop one at most of {names}, and keep the others. To drop a second, "
                 "audit the remaining attributes again, on fresh rows."
             )
-        elif voiding := [alert for alert in alerts if alert.voids and alert.remedy]:
+        elif voiding := [alert for alert in alerts if _voids(alert) and alert.remedy]:
             return Fact("Next", voiding[0].remedy)
         else:
-            hidden = [row.shown.compared[0] for row in negligible]
+            hidden = [row.shown.hidden[0] for row in negligible]
             rest = ", if the others stay" if len(hidden) < len(self.singles) else ""
             text = f"this model can do without {names}{rest}."
             text += advice(
@@ -339,24 +368,27 @@ class AttributeReport:
             )
             code = advice(python=argument("blind_to", hidden), command="")
         if not alerts:
-            return Fact("Next", f"By {first.metric}, {text}", code=code)
+            return Fact("Next", f"By {first.metric.title}, {text}", code=code)
         remedies = (
-            alert.remedy for alert in alerts if alert.remedy and not alert.voids
+            alert.remedy for alert in alerts if alert.remedy and not _voids(alert)
         )
         opening = next(remedies, "Weigh the warnings first.")
-        return Fact("Next", f"{opening} By {first.metric} alone, {text}", code=code)
+        return Fact(
+            "Next", f"{opening} By {first.metric.title} alone, {text}", code=code
+        )
 
     def caveats(self) -> Iterator[str]:
         """Yield those of the audits, and then which claims hold together."""
-        first, rows = self.summary, defaultdict(list)
+        first, rows = self.results, defaultdict(list)
         for row in self.rows:
-            for caveat in row.alone.caveats:
-                rows[_ENDINGS.sub(".", caveat)].append(row)
+            for note in notes_of(row.alone):
+                # A brief names no groups, which each audit lists in its own order.
+                rows[note.brief or note.text].append(row)
         yield from (self._about(found, caveat) for caveat, found in rows.items())
         text = (
             "The results are about these fitted models, not every use of an attribute. "
         )
-        if first.placebos is None:
+        if first.placebo is None:
             needed = placebos_needed(self.singles[0].shown.alpha)
             yield text + (
                 "Even a useless one can show a gain or a loss: to check, pass "
@@ -365,7 +397,7 @@ class AttributeReport:
         else:
             yield text + (
                 "Each attribute was checked against "
-                f"{count(first.placebos.gains.shape[1], 'placebo')}; a gain or a loss "
+                f"{count(first.placebo.n_placebos, 'placebo')}; a gain or a loss "
                 "that is not shown to be beyond theirs is warned of."
             )
         risk = chance(first.alpha)
@@ -386,14 +418,15 @@ class AttributeReport:
                 f"{confidence(self.together.shown.alpha)}, which allows for every set "
                 'that could have been. That one chance covers its "negligible" too.'
             )
-        yield f"{text} This assumes that {first.conditions}."
+        yield f"{text} This assumes that {first.method.conditions}."
 
-    def results(self) -> list[tuple[str, str, str | float]]:
+    def card_results(self) -> list[tuple[str, str, str | float]]:
         """List the type, name and value of each result for a card's metadata."""
         return [
             (
                 "bop_attribute",
-                f"What {row.name} adds in {self.summary.metric}, given the others",
+                f"What {row.name} adds in {self.results.metric.title}, given the "
+                "others",
                 "; ".join([row.finding or row.shown.verdict, *row.briefs]),
             )
             for row in self.rows
@@ -401,11 +434,12 @@ class AttributeReport:
 
     def document(self) -> Document:
         """Put it all in order."""
-        first = self.summary
-        by = facts.listed(first.labels.attributes)
+        first = self.results
+        by = listed(first.labels.attributes)
         audited = (
-            f"{count(first.n.sum(), first.row)} in {count(len(first.n), 'group')} "
-            f"by {by}, {facts.SOURCES[first.source]}."
+            f"{count(first.n.sum(), row_noun(first))} in "
+            f"{count(len(first.n), 'group')} by {by}, "
+            f"{SOURCES[first.provenance.source]}."
         )
         found = [*self._useful(), *self._jointly(), *self._alone(), self._next()]
         return Document(
@@ -417,8 +451,8 @@ class AttributeReport:
             tables=[self._table()],
             details=[*found, Fact("Audited", audited)],
             caveats=list(self.caveats()),
-            method=[facts.settings(first)],
-            version=first.version,
+            method=[Fact("Settings", "", code=settings(first))],
+            version=version(first),
         )
 
 

@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_bop._arrays import Floats
-from sklearn_bop._report.group_table import at_odds, choose, left_out, objection
-from sklearn_bop._report.summary import Positions, Summary
-from sklearn_bop._report.units import percent
+from sklearn_bop._arrays import Floats, Positions
+from sklearn_bop._report.group_table import at_odds, choose, left_out, objection, pooled
+from sklearn_bop._report.phrases import bounds, extent
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.units import percent
 
 # Groups that share one such slice of the profile are drawn as one.
 _SLICES = 200
 
 
-class Row(NamedTuple):
+class Bar(NamedTuple):
     """A named group. Its numbers are on the scale of the axis."""
 
     name: str
@@ -47,33 +48,33 @@ class Block(NamedTuple):
 class Chart:
     """Where to draw up to `limit` groups by name, and the profile of all."""
 
-    def __init__(self, summary: Summary, limit: int) -> None:
-        self.summary, self.shown = summary, choose(summary, limit)
-        self.scale = summary.units.scale
-        self.threshold = self.scale * summary.epsilon
-        self.gain = self.scale * summary.gain
-        self.low = np.where(summary.judged, self.scale * summary.low, -np.inf)
-        self.high = np.where(summary.judged, self.scale * summary.high, np.inf)
+    def __init__(self, results: Results, limit: int) -> None:
+        self.results, self.shown = results, choose(results, limit)
+        self.scale = results.units.scale
+        self.threshold = self.scale * results.epsilon
+        self.gain = self.scale * results.gain
+        self.low = np.where(results.judged, self.scale * results.low, -np.inf)
+        self.high = np.where(results.judged, self.scale * results.high, np.inf)
         self.left, self.right = self._limits()
 
     def _placebos(self, which: int | Positions) -> Floats:
-        if self.summary.placebos is None:
+        if (gains := self.results.tally.placebo_gains) is None:
             return np.empty(0)
-        gains = self.scale * self.summary.placebos.gains[which]
+        gains = self.scale * gains[which]
         return np.asarray(gains[~np.isnan(gains)])
 
     def _limits(self) -> tuple[float, float]:
         """Show the telling estimates, and let no very wide bar squeeze them."""
-        summary = self.summary
-        telling = self.shown[~summary.small[self.shown]]
+        results = self.results
+        telling = self.shown[~results.small[self.shown]]
         if not len(telling):
             telling = self.shown
         points = [*self.gain[telling], *self._placebos(telling), 0, self.threshold]
         points += [block.gain for block in self.profile if block.height >= 0.01]
         left, right = np.nanmin(points), np.nanmax(points)
-        if len(judged := telling[summary.judged[telling]]):
+        if len(judged := telling[results.judged[telling]]):
             low, high = self.low[judged], self.high[judged]
-            widest = np.argmax(summary.share[judged])
+            widest = np.argmax(results.share[judged])
             reach = max((right - left) / 2, 2 * (high - low)[widest])
             left = np.clip(low.min(), left - reach, left)
             right = np.clip(high.max(), right, right + reach)
@@ -93,27 +94,27 @@ class Chart:
         first, last = math.ceil(self.left / step), math.floor(self.right / step)
         ticks = {}
         for value in (i * step for i in range(first, last + 1)):
-            text = self.summary.units.exact(float(f"{value / self.scale:.12g}"))
+            text = self.results.units.exact(float(f"{value / self.scale:.12g}"))
             ticks[value] = f"+{text}" if value > 0 else text
         return ticks
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Bar]:
         """The named groups, from the top."""
-        summary, units, odd = self.summary, self.summary.units, at_odds(self.summary)
+        results, units, odd = self.results, self.results.units, at_odds(self.results)
         rows = []
         for i in self.shown.tolist():
-            gain, placebos = summary.gain[i], self._placebos(i)
+            gain, placebos = results.gain[i], self._placebos(i)
             spoken = "no data" if np.isnan(gain) else f"gain {units.gain(gain)}"
-            if summary.judged[i]:
-                spoken += f", from {' to '.join(summary.bounds(i))}"
-            row = Row(
-                name=summary.labels[i],
-                n=summary.n[i],
-                share=percent(summary.share[i]),
-                status=summary.status[i],
+            if results.judged[i]:
+                spoken += f", from {' to '.join(bounds(results, i))}"
+            row = Bar(
+                name=results.labels[i],
+                n=results.n[i],
+                share=percent(results.share[i]),
+                status=results.status[i],
                 at_odds=odd[i],
-                objection=objection(summary, i),
+                objection=objection(results, i),
                 gain=self.gain[i],
                 low=self.low[i],
                 high=self.high[i],
@@ -126,24 +127,24 @@ class Chart:
     @cached_property
     def profile(self) -> list[Block]:
         """Every group, worst gain first; the last block is those too small to judge."""
-        summary = self.summary
-        if len(self.shown) == len(summary.n):
+        results = self.results
+        if len(self.shown) == len(results.n):
             return []
-        drawn = np.flatnonzero(~summary.small & (summary.share > 0))
-        middles = np.cumsum(summary.share[drawn]) - summary.share[drawn] / 2
+        drawn = np.flatnonzero(~results.small & (results.share > 0))
+        middles = np.cumsum(results.share[drawn]) - results.share[drawn] / 2
         starts = np.unique((middles * _SLICES).astype(int), return_index=True)[1]
         blocks, top = [], 0.0
         for part in np.split(drawn, starts)[1:]:
-            shares, status = summary.share[part], "inconclusive"
-            if summary.failing[part].any():
+            shares, status = results.share[part], "inconclusive"
+            if results.failing[part].any():
                 status = "refuted"
-            elif summary.passing[part].all():
+            elif results.passing[part].all():
                 status = "certified"
             gain = float(np.average(self.gain[part], weights=shares))
             blocks.append(Block(top, shares.sum(), status, gain))
             top += shares.sum()
-        if height := summary.share[summary.small].sum():
-            gain = summary.pooled(self.gain, summary.small)
+        if height := results.share[results.small].sum():
+            gain = pooled(results, self.gain, results.small)
             blocks.append(Block(top, height, "small", gain))
         return blocks
 
@@ -155,21 +156,21 @@ class Chart:
     @property
     def small_label(self) -> str:
         """What the last block of the profile holds."""
-        return f"{self.summary.extent(self.summary.small)} too small to judge"
+        return f"{extent(self.results, self.results.small)} too small to judge"
 
     @property
     def label(self) -> str:
         """What the axis measures."""
-        unit = " (percentage points)" if self.summary.points else ""
-        return f"Gain in {self.summary.metric}{unit}; right is better"
+        unit = " (percentage points)" if self.results.metric.in_points else ""
+        return f"Gain in {self.results.metric.title}{unit}; right is better"
 
     @property
     def notes(self) -> list[str]:
         """What a reader could take for a mistake."""
         notes = []
         if len(self.shown) < len(self.gain):
-            notes.append(f"Not named: {left_out(self.summary, self.shown)}")
-        if at_odds(self.summary)[self.shown].any():
+            notes.append(f"Not named: {left_out(self.results, self.shown)}")
+        if at_odds(self.results)[self.shown].any():
             notes.append(
                 "A status allows for many tests, so it can differ from its bar"
             )

@@ -2,18 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._report.chart import Chart
 from sklearn_bop._report.group_table import Table
-from sklearn_bop._report.summary import Fact
 
 Form = Literal["text", "markdown", "notebook", "page"]
 
 CAVEATS = "Caveats and conditions"
 METHOD = "How this was computed"
 SIGNATURE = "Made with sklearn-bop"
+
+
+class Fact(NamedTuple):
+    """A statement under a short name. A line of code, or a list, may follow it."""
+
+    name: str
+    text: str
+    items: Sequence[str] = ()
+    code: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

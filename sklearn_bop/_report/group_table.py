@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sklearn_bop._arguments import advice
-from sklearn_bop._arrays import Flags
-from sklearn_bop._report.summary import ErrorRate, Positions, Summary
-from sklearn_bop._report.units import UNKNOWN, percent, rate
+from sklearn_bop._arrays import Flags, Floats, Positions
+from sklearn_bop._report.phrases import bounds, level
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.units import UNKNOWN, percent, rate
+from sklearn_bop._tally.sums import Counts
 from sklearn_bop._text import count
 
 _STATUSES = "refuted", "inconclusive", "no data", "certified", "excluded"
@@ -37,181 +39,193 @@ class Table:
         return replace(self, header=header, sides="".join(sides), rows=rows)
 
 
-def choose(summary: Summary, limit: int) -> Positions:
+def choose(results: Results, limit: int) -> Positions:
     """Put the harmed groups first, the worst on top, and then those with most rows.
 
     Groups that are too small to judge are left out, unless all groups fit.
     """
     rank = np.select(
-        [summary.having("refuted"), summary.failing, summary.rare_loss, ~summary.small],
+        [results.having("refuted"), results.failing, results.rare_loss, ~results.small],
         [0, 1, 2, 3],
         4,
     )
-    order = np.lexsort((np.where(summary.failing, 0, -summary.share), rank))
+    order = np.lexsort((np.where(results.failing, 0, -results.share), rank))
     if len(order) > limit:
-        order = order[~summary.small[order]][:limit]
+        order = order[~results.small[order]][:limit]
     return order
 
 
-def unlisted(summary: Summary, shown: Positions) -> Flags:
+def pooled(results: Results, values: Floats, flags: Flags) -> float:
+    """Average a column over the rows of some groups, if that has a meaning."""
+    flags = flags & (results.share > 0)
+    if not (results.metric.mean_over_rows and flags.any()):
+        return np.nan
+    return float(np.average(values[flags], weights=results.share[flags]))
+
+
+def unlisted(results: Results, shown: Positions) -> Flags:
     """Flag the groups that are not among `shown`."""
-    flags = np.ones(len(summary.n), dtype=bool)
+    flags = np.ones(len(results.n), dtype=bool)
     flags[shown] = False
     return flags
 
 
-def left_out(summary: Summary, shown: Positions) -> str:
+def left_out(results: Results, shown: Positions) -> str:
     """Count the groups that are not shown, by status."""
-    hidden = unlisted(summary, shown)
-    tally = Counter(summary.status[hidden])
+    hidden = unlisted(results, shown)
+    tally = Counter(results.status[hidden])
     parts = [f"{tally[status]:,} {status}" for status in _STATUSES if tally[status]]
     text = f"{count(tally.total(), 'group')} ({', '.join(parts)}"
-    if harmed := summary.harmed_excluded[hidden].sum():
+    if harmed := results.harmed_excluded[hidden].sum():
         text += f", of which {harmed:,} would be refuted if included"
     return text + ")"
 
 
-def at_odds(summary: Summary) -> Flags:
+def at_odds(results: Results) -> Flags:
     """Flag the groups whose status is not what their bounds alone suggest."""
-    above, below = summary.low > summary.epsilon, summary.high < summary.epsilon
-    differs = (above != summary.having("certified")) | (
-        below != summary.having("refuted")
+    above, below = results.low > results.epsilon, results.high < results.epsilon
+    differs = (above != results.having("certified")) | (
+        below != results.having("refuted")
     )
-    return np.asarray(differs & summary.included)
+    return np.asarray(differs & results.included)
 
 
-def objection(summary: Summary, i: int) -> str:
+def objection(results: Results, i: int) -> str:
     """Say what is shown against a group that its status does not say."""
-    if summary.harmed[i] and summary.status[i] != "refuted":
+    if results.harmed[i] and results.status[i] != "refuted":
         return "harmed"
-    return "rare-class loss" if summary.rare_loss[i] else ""
+    return "rare-class loss" if results.rare_loss[i] else ""
 
 
-def _notes(summary: Summary, shown: Positions, counts: bool) -> list[str]:
-    direction = "higher" if summary.higher_is_better else "lower"
-    unit = ", in percentage points," if summary.points else ""
+def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
+    direction = "higher" if results.metric.higher_is_better else "lower"
+    unit = ", in percentage points," if results.metric.in_points else ""
     text = (
-        f"A group's gain is how much {direction}{unit} its {summary.metric} is with "
-        "the personalized model. Low and high are one-sided "
-        f"{summary.level(summary.alpha)} bounds on it"
+        f"A group's gain is how much {direction}{unit} its {results.metric.title} is "
+        "with the personalized model. Low and high are one-sided "
+        f"{level(results, results.alpha)} bounds on it"
     )
-    if (d := summary.included.sum()) > 1:
+    if (d := results.included.sum()) > 1:
         text += f"; high is widened for testing {d:,} groups"
     notes = [f"{text}."]
-    if "threshold" in summary.settings and not summary.points:
+    if results.metric.needs_threshold:
         notes.append(
-            f"{summary.metric.capitalize()} is true positives less false positives, "
-            "per row, with the latter weighted by the odds of the threshold."
+            f"{results.metric.title.capitalize()} is true positives less false "
+            "positives, per row, with the latter weighted by the odds of the threshold."
         )
     if counts:
         notes.append(
             "A win is a row that only the personalized model gets right; a loss, only "
             "the blind one."
         )
-    if at_odds(summary)[shown].any():
+    if at_odds(results)[shown].any():
         notes.append(
             "A status marked * allows for judging many groups at once, and differs "
             "from what the group's bounds alone suggest."
         )
-    if summary.rare_loss[shown].any():
+    if results.rare_loss[shown].any():
         notes.append("A group marked [!] is shown to lose on a rare class.")
-    if len(shown) < len(summary.n):
+    if len(shown) < len(results.n):
         whole = advice(python="by_group and to_json()", command="The CSV and the JSON")
-        notes.append(f"Not named: {left_out(summary, shown)}. {whole} list them all.")
+        notes.append(f"Not named: {left_out(results, shown)}. {whole} list them all.")
     return notes
 
 
-def gain_table(summary: Summary, shown: Positions, *, counts: bool = True) -> Table:
+def gain_table(results: Results, shown: Positions, *, counts: bool = True) -> Table:
     """List some groups and sum up the rest; `counts` adds any wins and losses."""
-    units, odd, tallies = summary.units, at_odds(summary), {}
-    if counts and summary.wins is not None and summary.losses is not None:
-        tallies = {"Wins": summary.wins, "Losses": summary.losses}
+    units, odd, tallies = results.units, at_odds(results), {}
+    sums = results.tally.sums
+    if counts and isinstance(sums, Counts) and results.metric.right_or_wrong:
+        tallies = {"Wins": sums.wins, "Losses": sums.losses}
     header = ["Group", "Rows", "Share", "Blind", "Personalized", *tallies]
     header += ["Gain", "Low", "High", "Status"]
 
     def cells(which: int | Flags, scores: list[float]) -> list[str]:
         blind, personalized, gain = scores
         return [
-            f"{summary.n[which].sum():,}",
-            percent(summary.share[which].sum()),
+            f"{results.n[which].sum():,}",
+            percent(results.share[which].sum()),
             units.score(blind),
             units.score(personalized),
             *(f"{column[which].sum():,}" for column in tallies.values()),
             units.gain(gain),
         ]
 
-    rows, columns = [], (summary.blind, summary.personalized, summary.gain)
+    rows, columns = [], results.tally.scores
     for i in shown.tolist():
-        status = f"{summary.status[i]}*" if odd[i] else summary.status[i]
-        if summary.rare_loss[i]:
+        status = f"{results.status[i]}*" if odd[i] else results.status[i]
+        if results.rare_loss[i]:
             status += " [!]"
-        if objection(summary, i) == "harmed":
+        if objection(results, i) == "harmed":
             status += ", harmed"
         figures = cells(i, [column[i] for column in columns])
-        rows.append([summary.labels[i], *figures, *summary.bounds(i), status])
-    statuses, hidden = summary.status[shown].tolist(), unlisted(summary, shown)
-    for flags, noun in (~summary.small, "other group"), (summary.small, "small group"):
+        rows.append([results.labels[i], *figures, *bounds(results, i), status])
+    statuses, hidden = results.status[shown].tolist(), unlisted(results, shown)
+    for flags, noun in (~results.small, "other group"), (results.small, "small group"):
         if (flags := flags & hidden).any():
-            figures = cells(flags, [summary.pooled(c, flags) for c in columns])
+            figures = cells(flags, [pooled(results, c, flags) for c in columns])
             status = "too small" if noun == "small group" else ""
             rows.append([f"({count(flags.sum(), noun)})", *figures, "", "", status])
             statuses.append("pooled")
     sides = "<" + ">" * (len(header) - 2) + "<"
-    return Table(header, rows, sides, statuses, _notes(summary, shown, bool(tallies)))
+    return Table(header, rows, sides, statuses, _notes(results, shown, bool(tallies)))
 
 
-def detail_table(summary: Summary, shown: Positions) -> Table | None:
+def detail_table(results: Results, shown: Positions) -> Table | None:
     """List the groups' error rates, effective sizes and placebos, if they have any."""
     columns: dict[str, Callable[[int], str]] = {}
-    notes, units = [], summary.units
-    if (clusters := summary.n_clusters) is not None:
+    notes, units = [], results.units
+    if (clusters := results.tally.n_clusters) is not None:
         columns["Clusters"] = lambda i: f"{clusters[i]:,}"
-    if (effective := summary.n_effective) is not None:
+    if results.tally.sampling is not None:
+        effective = results.method.effective_size
         columns["Effective"] = lambda i: f"{np.nan_to_num(effective[i]):,.0f}"
         notes.append(
             "Effective is how many independent, unweighted rows would tell as much."
         )
-    for errors in summary.error_rates:
+    for errors in reversed(results.by_class):
 
-        def change(i: int, errors: ErrorRate = errors) -> str:
-            if np.isnan(errors.blind[i]):
+        def change(i: int, errors: Results = errors) -> str:
+            blind, personalized, _ = errors.tally.scores
+            if np.isnan(blind[i]):
                 return UNKNOWN
-            text = f"{rate(errors.blind[i])} to {rate(errors.personalized[i])}"
-            return f"! {text}" if errors.rises[i] else text
+            text = f"{rate(blind[i])} to {rate(personalized[i])}"
+            return f"! {text}" if errors.harmed[i] else text
 
-        columns[errors.title.capitalize()] = change
-    if summary.error_rates:
+        columns[errors.metric.title.capitalize()] = change
+    if results.by_class:
         notes.append(
             "These are the shares of positive rows that are missed, and of negative "
             "rows that are flagged, from blind to personalized."
         )
-        if any(errors.rises[shown].any() for errors in summary.error_rates):
+        if any(errors.harmed[shown].any() for errors in results.by_class):
             notes.append("A rise marked ! is beyond chance.")
-    if placebos := summary.placebos:
+    placebos, beyond = results.tally.placebo_gains, results.beyond_placebo
+    if placebos is not None and beyond is not None:
 
         def spread(i: int) -> str:
-            gains = placebos.gains[i]
+            gains = placebos[i]
             if np.isnan(gains).all():
                 return UNKNOWN
             return f"{units.gain(np.nanmin(gains))} to {units.gain(np.nanmax(gains))}"
 
         columns["Placebo gains"] = spread
-        columns["Beyond"] = lambda i: "yes" if placebos.beyond[i] else "no"
+        columns["Beyond"] = lambda i: "yes" if beyond[i] else "no"
         notes.append(
             "Beyond compares a group with the placebos' extremes in any group."
         )
     if not columns or not len(shown):
         return None
     rows = [
-        [summary.labels[i], *(cell(i) for cell in columns.values())]
+        [results.labels[i], *(cell(i) for cell in columns.values())]
         for i in shown.tolist()
     ]
     sides, statuses = "<" + ">" * len(columns), [""] * len(rows)
     return Table(["Group", *columns], rows, sides, statuses, [" ".join(notes)])
 
 
-def tables(summary: Summary, limit: int, *, counts: bool = True) -> list[Table]:
+def tables(results: Results, limit: int, *, counts: bool = True) -> list[Table]:
     """Lay out up to `limit` groups: their gains, and any details."""
-    shown = choose(summary, limit)
-    found = gain_table(summary, shown, counts=counts), detail_table(summary, shown)
+    shown = choose(results, limit)
+    found = gain_table(results, shown, counts=counts), detail_table(results, shown)
     return [table for table in found if table]

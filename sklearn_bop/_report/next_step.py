@@ -3,7 +3,9 @@
 import math
 
 from sklearn_bop._arguments import advice, argument
-from sklearn_bop._report.summary import Fact, Summary
+from sklearn_bop._report.document import Fact
+from sklearn_bop._report.phrases import share_of, warnings_of
+from sklearn_bop._results.results import Results
 from sklearn_bop._text import count
 
 # Where the data suggest no gain, a plan is for this many points at most.
@@ -17,31 +19,31 @@ def _selectively(whom: str) -> str:
     return f"{tool} serves it only to groups {whom}"
 
 
-def _plausible_gain(summary: Summary) -> float | None:
+def _plausible_gain(results: Results) -> float | None:
     """Pick a gain above the threshold that every group may yet have."""
-    if summary.impact is None or not summary.judged[summary.included].any():
+    if results.impact is None or not results.judged[results.included].any():
         return None
-    ceiling = min(summary.bop_interval[1], summary.impact.gain_interval[1])
-    room, step = ceiling - summary.epsilon, summary.impact.gain - summary.epsilon
+    ceiling = min(results.bop_interval[1], results.impact.gain_interval[1])
+    room, step = ceiling - results.epsilon, results.impact.gain - results.epsilon
     if not 0 < room < math.inf:
         return None
     if not 0 < step < room:
-        step = min(room / 2, _PLANNED_GAIN) if summary.points else room / 2
+        step = min(room / 2, _PLANNED_GAIN) if results.metric.in_points else room / 2
     digit = 10.0 ** math.floor(math.log10(step))
-    return float(f"{summary.epsilon + max(step // digit, 1) * digit:.12g}")
+    return float(f"{results.epsilon + max(step // digit, 1) * digit:.12g}")
 
 
-def _more_rows(summary: Summary, opening: str) -> Fact:
-    if summary.sequential:
+def _more_rows(results: Results, opening: str) -> Fact:
+    if results.question.sequential:
         how = advice(python="with +", command=f"with {argument('previous')}")
         return Fact(
             "Next", f"{opening} To learn more, audit another batch and add it {how}."
         )
     text = f"{opening} To learn more, audit a larger sample of fresh rows."
-    gain = _plausible_gain(summary)
-    if gain is None or summary.verdict != "inconclusive":
+    gain = _plausible_gain(results)
+    if gain is None or results.verdict != "inconclusive":
         return Fact("Next", text)
-    size = summary.units.named(summary.units.exact(gain))
+    size = results.units.named(results.units.exact(gain))
     code = advice(
         python=f"plan_sample_size(audit, gain={gain:.12g})",
         command=f"sklearn-bop plan audit.json --gain={gain:.12g}",
@@ -51,61 +53,63 @@ def _more_rows(summary: Summary, opening: str) -> Fact:
     return Fact("Next", text, code=code)
 
 
-def _advise(summary: Summary) -> str | None:
+def _advise(results: Results) -> str | None:
     """Say which model the data support, if they support either."""
-    impact, gaining = summary.impact, summary.gaining
+    impact, gaining = results.impact, results.gaining
     finding = impact.finding if impact else None
     worse = impact is not None and impact.gain_interval[1] < 0
-    if finding == "negligible":
+    if impact and finding == "negligible":
         text = "Use the blind model: the attributes add too little to matter here"
-        if worse or summary.harmed.any():
+        if worse or results.harmed.any():
             text += f", and do harm {'overall' if worse else 'to some groups'}"
         text += "."
-        if len(winners := summary.beyond_margin):
+        if len(
+            winners := results.largest(results.passing & (results.low > impact.margin))
+        ):
             text += (
                 f" But first weigh the {count(len(winners), 'small group')} shown to "
-                f"gain more than the margin: {summary.labels.few(winners)}."
+                f"gain more than the margin: {results.labels.few(winners)}."
             )
         return text
     if worse:
         return "Use the blind model, or mend the personalized one: it is worse overall."
-    if summary.harmed.any() or (summary.epsilon <= 0 and summary.failing.any()):
+    if results.harmed.any() or (results.epsilon <= 0 and results.failing.any()):
         return (
             "Do not serve this personalized model to the harmed groups. Mend it, or "
             f"personalize selectively: {_selectively('shown to gain')}."
         )
-    if summary.verdict == "refuted":
+    if results.verdict == "refuted":
         return (
             "The gain that you require is out of this model's reach for some groups. "
             f"Mend it, or personalize selectively: {_selectively('that pass')}."
         )
     if gaining.all():
         return "The data support the personalized model for every group."
-    if summary.fallback.any() and (gaining | summary.fallback).all():
+    if results.fallback.any() and (gaining | results.fallback).all():
         return "The data support personalizing for each group that this model does."
     if finding == "helps_on_average":
         text = "The data support the personalized model on average"
-        if summary.passing.all():
+        if results.passing.all():
             return f"{text}. A group may still lose, up to the limit that you set."
-        unproven = ~(summary.passing | summary.fallback)
+        unproven = ~(results.passing | results.fallback)
         return (
-            f"{text}, but do not vouch for {summary.share_of(unproven)}, and "
+            f"{text}, but do not vouch for {share_of(results, unproven)}, and "
             "an average can hide a small group's loss. If that matters, "
             f"{_selectively('that pass')}."
         )
-    if summary.verdict == "certified" and summary.epsilon >= 0:
+    if results.verdict == "certified" and results.epsilon >= 0:
         return (
             "The data support the personalized model for the included groups only, "
-            f"which hold {summary.share_of(gaining)}."
+            f"which hold {share_of(results, gaining)}."
         )
     return None
 
 
-def _if_tolerated(summary: Summary) -> str:
+def _if_tolerated(results: Results) -> str:
     """Say which wider margin would settle the finding, since the bounds hold at any."""
-    if (impact := summary.impact) is None:
+    if (impact := results.impact) is None:
         return ""
-    _, harm, benefit = summary.units.amounts(
+    _, harm, benefit = results.units.amounts(
         impact.margin, impact.max_harm, impact.max_benefit
     )
     if impact.gain_interval[0] > 0 and harm:
@@ -117,27 +121,31 @@ def _if_tolerated(summary: Summary) -> str:
     return ""
 
 
-def _usual_step(summary: Summary) -> Fact:
-    if text := _advise(summary):
+def _usual_step(results: Results) -> Fact:
+    if text := _advise(results):
         return Fact("Next", text)
-    if summary.verdict == "certified":
+    if results.verdict == "certified":
         return _more_rows(
-            summary, "A limit on harm is no reason to use the attributes."
+            results, "A limit on harm is no reason to use the attributes."
         )
     return _more_rows(
-        summary, f"The data do not settle which model to use.{_if_tolerated(summary)}"
+        results, f"The data do not settle which model to use.{_if_tolerated(results)}"
     )
 
 
-def next_step(summary: Summary) -> Fact:
+def next_step(results: Results) -> Fact:
     """Return the advice that fits the case."""
-    remedies = [alert for alert in summary.alerts if alert.remedy]
-    if voiding := [alert for alert in remedies if alert.voids]:
+    remedies = [alert for alert in warnings_of(results) if alert.remedy]
+    if voiding := [
+        alert
+        for alert in remedies
+        if alert.severity == "blocker" or alert.code in ("placebo_gain", "regrouped")
+    ]:
         return Fact("Next", voiding[0].remedy)
-    step = _usual_step(summary)
+    step = _usual_step(results)
     if not remedies:
         return step
     usual = step.text[0].lower() + step.text[1:]
     return step._replace(
-        text=f"{remedies[0].remedy} By {summary.metric} alone, {usual}"
+        text=f"{remedies[0].remedy} By {results.metric.title} alone, {usual}"
     )

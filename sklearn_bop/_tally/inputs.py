@@ -76,7 +76,9 @@ def _read(inputs: Inputs, group_bins: Any, scoring: Scoring) -> Rows:
     check_same_length(columns)
     check_aligned(columns)
     weights, clusters = read_sampling(inputs.sample_weight, inputs.clusters, len(truth))
-    labelled = scoring.metric.prediction == "label" and scoring.threshold is None
+    labelled = (
+        scoring.metric.prediction == "label" and not scoring.rule.reads_probabilities
+    )
     distinct = None
     if labelled and not bins and clusters is None:
         distinct = count_repeats(truth, models, attributes, weights)

@@ -12,7 +12,7 @@ from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.codes import Codes, factorize, to_numbers
 from sklearn_bop._data.columns import Column, as_column
-from sklearn_bop._data.decisions import check_not_decisions, holds_fractions, reaches
+from sklearn_bop._data.decisions import check_not_decisions, holds_fractions
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
@@ -38,7 +38,7 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
     decided = {
         m.argument: factorize(m.single(), m.argument)
         for m in rows.models
-        if scoring.threshold is None
+        if not scoring.rule.reads_probabilities
         or (len(m.columns) == 1 and not holds_fractions(m.columns[0]))
     }
     seen = {name: values for name, (_, values) in decided.items()}
@@ -70,7 +70,6 @@ def _decide(
     model: Prediction, classes: list[Value], positive: Value, scoring: Scoring
 ) -> Flags:
     """Flag the rows that a model's probabilities make positive."""
-    assert scoring.threshold is not None
     probabilities = _probabilities(model, classes, scoring)
     position = 0
     if len(probabilities) > 1:
@@ -78,7 +77,7 @@ def _decide(
     elif positive != 1:
         found = np.unique(probabilities[0])[:3].tolist()
         check_not_decisions(found, classes, positive, model.argument)
-    return reaches(model.columns[position], scoring.threshold)
+    return scoring.rule.says_yes(model.columns[position])
 
 
 def _of_probabilities(rows: Rows, scoring: Scoring) -> Tally:

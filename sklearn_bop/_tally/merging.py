@@ -51,7 +51,7 @@ def merged(one: Tally, other: Tally) -> Tally:
         ("metric", one.metric.title, other.metric.title),
         ("attributes", one.attributes, other.attributes),
         ("group_bins", one.bins, other.bins),
-        ("threshold", one.threshold, other.threshold),
+        ("threshold", one.rule.threshold, other.rule.threshold),
         ("pos_label", one.pos_label, other.pos_label),
         ("use of sample_weight", one.design.weighted, other.design.weighted),
     ):

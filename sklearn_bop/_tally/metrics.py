@@ -8,9 +8,12 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from sklearn_bop._text import quote
+
+if TYPE_CHECKING:
+    from sklearn_bop._data.decisions import DecisionRule
 
 _EPS = sys.float_info.epsilon
 
@@ -75,6 +78,11 @@ class Metric:
         return self.kind == "counts" and not (self.balanced or self.needs_threshold)
 
     @property
+    def in_points(self) -> bool:
+        """Whether the metric is a share, so that gains are in percentage points."""
+        return self.kind == "counts" and not self.needs_threshold
+
+    @property
     def mean_over_rows(self) -> bool:
         """Whether the value on all rows is the groups' average, weighted by size."""
         return self.kind != "ranks" and not self.balanced
@@ -84,10 +92,10 @@ class Metric:
         """Whether it is a real-valued loss with a known range."""
         return self.kind == "moments" and self.max_gain < math.inf
 
-    def costs(self, threshold: float | None) -> tuple[float, float]:
+    def costs(self, rule: "DecisionRule") -> tuple[float, float]:
         """Return the costs of a false positive and a false negative."""
-        if self.false_positive_cost is not None and threshold is not None:
-            return self.false_positive_cost(threshold), 1.0
+        if self.false_positive_cost is not None and rule.threshold is not None:
+            return self.false_positive_cost(rule.threshold), 1.0
         return float(self.rows != "positive"), float(self.rows != "negative")
 
     def stored(self) -> "Metric":

@@ -1,7 +1,7 @@
 """A metric, with the settings that say how to read predictions for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn_bop._data.classes import (
     class_columns,
     positive_class,
 )
-from sklearn_bop._data.decisions import check_threshold
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._text import quote
@@ -35,16 +35,16 @@ class ClassPair(NamedTuple):
 
 @dataclass(frozen=True)
 class Scoring:
-    """The arguments `metric`, `labels`, `pos_label` and `threshold`, checked."""
+    """A metric, the classes and the decision rule, checked against each other."""
 
     metric: Metric
     labels: Any = None
     pos_label: Any = None
-    threshold: float | None = None
+    rule: DecisionRule = field(default_factory=DecisionRule)
 
     def __post_init__(self) -> None:
         metric = argument("metric", self.metric.name)
-        if self.threshold is None:
+        if self.rule.threshold is None:
             if self.metric.needs_threshold:
                 raise ValueError(
                     f"{metric} needs {argument('threshold')}, the risk from which you "
@@ -52,7 +52,6 @@ class Scoring:
                     "sets the cost of a false positive."
                 )
             return
-        vars(self)["threshold"] = check_threshold(self.threshold)
         if self.metric.prediction != "label":
             raise ValueError(
                 f"{argument('threshold')} turns probabilities into decisions, but "
@@ -63,7 +62,7 @@ class Scoring:
     @property
     def needs_positive(self) -> bool:
         """Whether the result depends on which class is the positive one."""
-        return self.metric.rows != "all" or self.threshold is not None
+        return self.metric.rows != "all" or self.rule.reads_probabilities
 
     def loss(self, truth: Any, prediction: Any) -> Any:
         """Return each row's loss, as an array or as an engine's expression."""
@@ -92,13 +91,13 @@ class Scoring:
 
     def costs(self, pair: ClassPair | None) -> Floats:
         """Return the cost of an error on each side of `pair`, or on any row."""
-        return np.array(self.metric.costs(self.threshold) if pair else [1.0])
+        return np.array(self.metric.costs(self.rule) if pair else [1.0])
 
     def class_pair(self, classes: list[Value]) -> ClassPair | None:
         """Split the classes in two, unless this is accuracy on more than two."""
         metric = self.metric
         if len(classes) > 2 and metric.rows == "all" and not metric.needs_threshold:
-            if metric.balanced or self.threshold is not None:
+            if metric.balanced or self.rule.reads_probabilities:
                 check_binary(classes, metric.name)
             if self.pos_label is not None:
                 check_pos_label(self.pos_label, classes)

@@ -10,13 +10,14 @@ import numpy as np
 from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes, factorize
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair, Scoring
 from sklearn_bop._tally.strata import Strata
-from sklearn_bop._tally.sums import Counts, Sums
+from sklearn_bop._tally.sums import Counts, Moments, Sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Tally:
     classes: tuple[Value, ...] = ()
     pos_label: Value = None
     unpooled_overall: tuple[float, float] | None = None
-    threshold: float | None = None
+    rule: DecisionRule = field(default_factory=DecisionRule)
     class_pair: ClassPair | None = None
     by_class: Counts | None = None
     multiclass: bool = False
@@ -63,7 +64,7 @@ class Tally:
     def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:
         """Label what an executor has summed."""
         described = scoring.metric.stored(), groups.attributes, groups.bins, groups.keys
-        return cls(*described, sums, threshold=scoring.threshold, **details)
+        return cls(*described, sums, rule=scoring.rule, **details)
 
     @classmethod
     def of_decisions(
@@ -91,7 +92,7 @@ class Tally:
     def max_gain(self) -> float:
         """The largest gain that the metric allows."""
         if self.metric.kind == "counts":
-            return float(max(self.metric.costs(self.threshold)))
+            return float(max(self.metric.costs(self.rule)))
         # A loss on probabilities is halved for two classes.
         return self.metric.max_gain * (2 if len(self.classes) > 2 else 1)
 
@@ -111,7 +112,7 @@ class Tally:
         """The totals by true class, for decisions and for rows that are not `plain`."""
         costs = np.ones(1)
         if self.by_class is not None:
-            costs = np.array(self.metric.costs(self.threshold))
+            costs = np.array(self.metric.costs(self.rule))
         if self.sampling is not None and not self.plain:
             s = self.sampling
             return Strata(self.metric, costs, s.weight, s.blind, s.gain, s.gain_squares)
@@ -140,6 +141,22 @@ class Tally:
         if self.plain and self.metric.kind != "counts":
             return self.overall()[0]
         return float(self.whole.strata.mean(self.whole.strata.blind)[0])
+
+    @property
+    def constant_loss(self) -> float:
+        """The mean loss of the best constant prediction, or NaN if the sums lack it."""
+        if self.by_class is not None:
+            strata = self.whole.strata
+            # A constant decision is wrong on every row of one class.
+            return float(min(strata.mean(strata.weight * c)[0] for c in np.eye(2)))
+        if self.metric.prediction != "probability" or self.design.weighted:
+            return np.nan
+        if not isinstance(self.sums, Moments) or self.metric.loss is None:
+            return np.nan
+        rows = self.sums.class_counts.sum(axis=0)
+        shares, truths = rows / rows.sum(), np.eye(len(rows))
+        constant = np.outer(shares, np.ones(len(rows)))
+        return float(self.metric.loss(list(truths), list(constant)) @ shares)
 
     @property
     def n_clusters(self) -> Integers | None:
@@ -175,7 +192,7 @@ class Tally:
             replace(
                 self,
                 metric=metric,
-                sums=self.by_class.of_classes(metric.costs(None)),
+                sums=self.by_class.of_classes(metric.costs(self.rule)),
                 pos_label=self.class_pair.positive,
                 placebo_gains=None,
             )
@@ -193,16 +210,35 @@ class Tally:
         names = "sums", "by_class", "sampling"
         return {n: getattr(self, n) for n in names if getattr(self, n) is not None}
 
+    def further_columns(self) -> dict[str, Floats]:
+        """Return the columns that describe each group, and that no test reads."""
+        return {}
+
     def including(self, groups: Iterable[Key]) -> "Tally":
         """Add those of `groups` that have no rows here."""
-        return self._placed(list(dict.fromkeys([*self.groups, *groups])))
+        keys = list(dict.fromkeys([*self.groups, *groups]))
+        return self._placed(keys, np.arange(len(self.groups)))
 
     def sorted(self) -> "Tally":
         """Order the groups by their values, so that row order leaves no trace."""
-        return self._placed(sorted(self.groups, key=key_order))
+        return self._reordered(self._by_value())
 
-    def _placed(self, keys: list[Key]) -> "Tally":
-        at = _positions(self.groups, keys)
+    def worst_first(self) -> "Tally":
+        """Order the groups by gain, then the largest first, then by their values."""
+        order = self._by_value()
+        ranks = np.lexsort((-self.sums.n[order], self.scores[2][order]))
+        return self._reordered(order[ranks])
+
+    def _by_value(self) -> Codes:
+        keys = list(map(key_order, self.groups))
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
+
+    def _reordered(self, order: Codes) -> "Tally":
+        keys = [self.groups[i] for i in order.tolist()]
+        return self._placed(keys, np.argsort(order))
+
+    def _placed(self, keys: list[Key], at: Codes) -> "Tally":
+        """Move each group to its position `at` among `keys`."""
         parts = {name: s.placed(at, len(keys)) for name, s in self.parts().items()}
         if self.placebo_gains is not None:
             gains = np.full((len(keys), self.placebo_gains.shape[1]), np.nan)

@@ -10,11 +10,12 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from sklearn_bop._arrays import Positions
 from sklearn_bop._data.values import Key
-from sklearn_bop._pickles import Stored
+from sklearn_bop._pickles import State, Stored
 from sklearn_bop._text import count
 from sklearn_bop._twins.responses import assemble, probabilities
-from sklearn_bop._twins.tables import Layout, Positions, take_rows
+from sklearn_bop._twins.tables import Layout, take_rows
 from sklearn_bop._twins.untrained import Untrained
 
 
@@ -47,6 +48,13 @@ class DecoupledModel(Stored, BaseEstimator):
         self.view = view
         self.layout = layout
         self.fallback = fallback
+
+    @staticmethod
+    def _upgrade(state: State) -> None:
+        if "models" in state:
+            models, fallback = state.pop("models"), state["fallback"]
+            state.update(view=fallback[0], estimator=fallback[-1], fallback_=fallback)
+            state.update(groups_=list(models), models_=list(models.values()))
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Fit each group's model, with its rows of `params`, and the fallback."""

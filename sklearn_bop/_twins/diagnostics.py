@@ -1,12 +1,13 @@
 """Look for signs that the twins are not what the audit takes them for."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sklearn_bop._arguments import advice
+from sklearn_bop._arrays import Positions
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import column_names
 from sklearn_bop._data.groups import attribute_name
@@ -17,7 +18,6 @@ from sklearn_bop._twins.proxies import Proxies
 from sklearn_bop._twins.responses import finest_response, same_response
 from sklearn_bop._twins.tables import (
     Layout,
-    Positions,
     native_column,
     read_column,
     replace_columns,
@@ -26,59 +26,50 @@ from sklearn_bop._twins.tables import (
 )
 from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import HoldConstant, SelectColumns
-from sklearn_bop._warnings import warn
 
 # Most models respond on the first few rows; only the others pay for a long search.
 _FEW, _SOME, _MANY = 128, 2048, 20_000
 _VALUES_TRIED = 20
-_SEPARATE = (
+_SEPARATE = Caveat(
+    "separate_blind",
+    "note",
     "The blind model was supplied separately, so the gains include every difference "
-    "between the two models, not only the attributes."
+    "between the two models, not only the attributes.",
 )
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """What the training rows show about the twins.
+def diagnose(
+    twins: Twins, X: Any, separate: bool, attributes: Collection[int] = ()
+) -> tuple[tuple[Caveat, ...], dict[str, float]]:
+    """Check fitted twins on their rows, and warn of what would mislead an audit.
 
-    Attributes
+    Parameters
     ----------
-    ignoring : str or None
-        A warning, if the personalized model ignores the hidden attributes.
-    notes : tuple of str
-        Every caveat about the twins, that one included.
+    separate : bool
+        Whether the user supplied the blind model.
+    attributes : collection of int
+        The positions of all the attributes, hidden or not.
+
+    Returns
+    -------
+    caveats : tuple of Caveat
+        Every caveat about the twins.
     predictability : dict
         For each hidden attribute, the AUC with which the blind twin's columns predict
         it. An attribute is left out if there are too few rows to tell.
     """
-
-    ignoring: str | None
-    notes: tuple[str, ...]
-    predictability: dict[str, float]
-
-
-def diagnose(
-    twins: Twins,
-    X: Any,
-    hidden: Layout,
-    separate: bool,
-    attributes: Collection[int] = (),
-) -> Diagnosis:
-    """Check fitted twins on their rows, and warn of what would mislead an audit.
-
-    `separate` says that the user supplied the blind model. `attributes` are the
-    positions of all of them, hidden or not.
-    """
-    ignoring = _ignored_attributes(twins, X, hidden)
+    hidden, caveats = twins.hidden, []
+    if text := _ignored_attributes(twins, X, hidden):
+        brief = "the personalized model ignores the attributes"
+        caveats.append(Caveat("ignored_attributes", "warning", text, brief).warn())
     proxies = Proxies(X, hidden, _columns_read(twins.blind, X, hidden))
     copies = proxies.near_copies()
     unread = [i for i in copies if _ignores(twins.blind, X, i)]
     read = {i: names for i, names in copies.items() if i not in unread}
-    doubts = list(filter(None, [ignoring, _describe_copies(read, X, attributes)]))
-    for doubt in doubts:
-        warn(doubt)
-    notes = [*doubts, *twins.notes, *([_SEPARATE] if separate else [])]
-    return Diagnosis(ignoring, tuple(notes), proxies.predictability(without=unread))
+    if text := _describe_copies(read, X, attributes):
+        caveats.append(Caveat("near_copy", "note", text).warn())
+    caveats += [*twins.caveats, *([_SEPARATE] if separate else [])]
+    return tuple(caveats), proxies.predictability(without=unread)
 
 
 def responds_to(model: Any, X: Any, position: int) -> bool:

@@ -121,7 +121,7 @@ def frozen_twins(
     select = SelectColumns(columns).fit(X)
     read = [i for i in layout.positions if i in columns]
     if not read:
-        return Twins(twin(select, blind), personalized, "passthrough", "drop")
+        return Twins(twin(select, blind), personalized, layout, "passthrough", "drop")
     for position in read:
         name = layout.attributes[layout.positions.index(position)]
         if responds_to(twin(select, blind), X, position):
@@ -136,4 +136,6 @@ def frozen_twins(
                 "blind_estimator takes. Use blinding='auto'."
             )
     steps = [("hold", HoldConstant(read).fit(X)), ("select", select)]
-    return Twins(twin(Pipeline(steps), blind), personalized, "passthrough", "constant")
+    return Twins(
+        twin(Pipeline(steps), blind), personalized, layout, "passthrough", "constant"
+    )

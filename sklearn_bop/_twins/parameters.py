@@ -1,7 +1,7 @@
 """Tell what each parameter of `fit` does, and give each twin its own validation set."""
 
 import math
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from functools import partial
 from typing import Any, Literal
 
@@ -13,10 +13,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
+from sklearn_bop._arrays import Positions
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._text import count, quote
 from sklearn_bop._twins.inspection import is_estimator
 from sklearn_bop._twins.tables import (
-    Positions,
     as_numbers,
     as_table,
     native_column,
@@ -24,7 +25,6 @@ from sklearn_bop._twins.tables import (
     take_columns,
     take_rows,
 )
-from sklearn_bop._warnings import warn
 
 Params = Mapping[str, Any]
 Role = Literal[
@@ -50,31 +50,6 @@ _NAMES: dict[Role, str] = {
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
 _LABELS = {"X_val": "y_val", "eval_X": "eval_y"}
-_DOUBTS: dict[Role, str] = {
-    "offset": (
-        "The models were trained with an offset, {}, that their predictions lack, so "
-        "the audit does not compare the models that you would serve. Add the offset to "
-        "both models' predictions yourself, and use audit_predictions."
-    ),
-    "start": (
-        "Both models were trained onward from {}. If that start has learnt from the "
-        "attributes or from the audited rows, the comparison is void. Train each model "
-        "from a start of its own, and wrap both in FrozenEstimator."
-    ),
-}
-_UNKNOWN = (
-    "Both models were trained with {}, whose effect the auditor does not know. If that "
-    "carries the attributes or audited rows, or suits only one model's columns, the "
-    "comparison is void."
-)
-_WEIGHTS = (
-    "Sample weights were used to train the models, but the audit counts every row once."
-)
-_UNRECOGNIZED = (
-    "The validation set {} steered training, and its rows cannot be recognized once "
-    "they are transformed. If they are among the audited rows, the verdict has no "
-    "guarantee."
-)
 
 
 def with_role(model: Any, params: Params, *roles: Role) -> list[str]:
@@ -101,23 +76,56 @@ def _aliases(routing: Any) -> dict[Any, str]:
     return {alias: name for one in methods for name, alias in one.requests.items()}
 
 
-def parameter_notes(*fits: tuple[Any, Params]) -> list[str]:
-    """Return caveats about each model's parameters, and warn of the grave ones."""
+def parameter_caveats(*fits: tuple[Any, Params]) -> Iterator[Caveat]:
+    """Yield the caveats about each model's parameters, and warn of the grave ones."""
 
     def named(role: Role) -> list[str]:
         return sorted({name for fit in fits for name in with_role(*fit, role)})
 
-    notes = [text.format(quote(named(r))) for r, text in _DOUBTS.items() if named(r)]
-    for note in notes:
-        warn(note)
-    if unknown := named("unknown"):
-        notes.append(_UNKNOWN.format(quote(unknown)))
+    if names := named("offset"):
+        yield Caveat(
+            "offset",
+            "blocker",
+            f"The models were trained with an offset, {quote(names)}, that their "
+            "predictions lack, so the audit does not compare the models that you would "
+            "serve.",
+            "the predictions lack their offset",
+            "Add the offset to both models' predictions yourself, and use "
+            "audit_predictions.",
+        ).warn()
+    if names := named("start"):
+        yield Caveat(
+            "warm_start",
+            "note",
+            f"Both models were trained onward from {quote(names)}. If that start has "
+            "learnt from the attributes or from the audited rows, the comparison is "
+            "void. Train each model from a start of its own, and wrap both in "
+            "FrozenEstimator.",
+        ).warn()
+    if names := named("unknown"):
+        yield Caveat(
+            "unknown_parameter",
+            "note",
+            f"Both models were trained with {quote(names)}, whose effect the auditor "
+            "does not know. If that carries the attributes or audited rows, or suits "
+            "only one model's columns, the comparison is void.",
+        )
     seen = {name for fit in fits for name in raw_validation(*fit)}
-    if unseen := [name for name in named("validation") if name not in seen]:
-        notes.append(_UNRECOGNIZED.format(quote(unseen)))
+    if names := [name for name in named("validation") if name not in seen]:
+        yield Caveat(
+            "unseen_validation",
+            "note",
+            f"The validation set {quote(names)} steered training, and its rows cannot "
+            "be recognized once they are transformed. If they are among the audited "
+            "rows, the verdict has no guarantee.",
+        )
     if named("weight"):
-        notes.append(_WEIGHTS)
-    return notes
+        yield Caveat(
+            "training_weights",
+            "note",
+            "Sample weights were used to train the models, but the audit counts every "
+            "row once.",
+        )
 
 
 def take_row_params(params: Params, n_rows: int, rows: Positions) -> dict[str, Any]:

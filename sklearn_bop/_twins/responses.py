@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Positions
 from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._twins.tables import Positions
 
 _METHODS = {
     "probability": ("predict_proba",),

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from sklearn_bop._arguments import argument, as_list
+from sklearn_bop._arrays import Positions
 from sklearn_bop._data.bins import Bins, resolve_bins
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import (
@@ -32,8 +33,6 @@ from sklearn_bop._data.groups import (
     group_rows,
 )
 from sklearn_bop._pickles import Stored
-
-Positions = NDArray[np.intp]
 
 
 @dataclass(frozen=True)

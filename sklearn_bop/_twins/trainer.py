@@ -1,7 +1,8 @@
 """Decide what each twin sees of `X`, and train it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -12,6 +13,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
+from sklearn_bop._arrays import Positions
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._twins.decoupled import DecoupledModel
@@ -24,7 +27,7 @@ from sklearn_bop._twins.inspection import (
 )
 from sklearn_bop._twins.parameters import (
     Params,
-    parameter_notes,
+    parameter_caveats,
     pointing_params,
     raw_validation,
     translate_validation,
@@ -37,7 +40,6 @@ from sklearn_bop._twins.pipelines import (
 )
 from sklearn_bop._twins.tables import (
     Layout,
-    Positions,
     as_table,
     holds_text,
     measurements,
@@ -48,86 +50,142 @@ from sklearn_bop._twins.views import (
     EncodeAttributes,
     HoldConstant,
     SelectColumns,
+    twin,
 )
-from sklearn_bop._warnings import warn
 
 ENCODINGS = ("auto", "passthrough", "onehot", "intersectional", "decoupled")
 BLINDINGS = ("auto", "drop", "constant")
 
-_HELD_CONSTANT = (
+_HELD_CONSTANT = Caveat(
+    "held_constant",
+    "note",
     "The blind model was trained with the attributes held constant, and not all of its "
     "steps are known to be unaffected by that. If one is, the gains are overstated. To "
-    "rule this out, pass a blind_estimator with blinding='drop'."
+    "rule this out, pass a blind_estimator with blinding='drop'.",
 )
 _BLINDED = {"drop": "removed from X", "constant": "held constant in X"}
-_POSITIONS = (
+_POSITIONS = Caveat(
+    "blind_positions",
+    "note",
     "blind_estimator selects an attribute by position, so it may be reading the wrong "
     "columns. Pass blinding='drop' if its positions count X without the attributes, or "
-    "blinding='constant' if they count all of X."
+    "blinding='constant' if they count all of X.",
 )
 
 
 @dataclass(frozen=True)
 class Twins:
-    """Two fitted models that take the same `X`, and caveats about them.
-
-    `validation` holds the pairs (X, y), beside the training rows, that steered them.
-    """
+    """Two fitted models that take the same `X`, of which one cannot see `hidden`."""
 
     blind: Any
     personalized: Any
+    hidden: Layout
     group_encoding: str
     blinding: str
-    notes: tuple[str, ...] = ()
-    validation: tuple[tuple[Any, Any], ...] = ()
+    caveats: tuple[Caveat, ...] = ()
 
 
 @dataclass(frozen=True)
-class TwinTrainer:
-    """Trains twins as often as asked. `make_trainer` decides how.
+class Trainer:
+    """Trains every model of an audit, from the same rows, settings and seed.
 
-    Each method takes as many rows as `make_trainer` got, since a fit parameter may
-    have an entry for each, and trains on those at `rows`.
+    Make one with `make_trainer`. Twins, placebos and the models of each fold all come
+    from `train`.
+
+    Attributes
+    ----------
+    given, given_blind : Untrained
+        The user's estimator, and the one that the blind twin is made from.
+    personalized : Untrained
+        The personalized model, with the view that encodes the attributes.
+    asked_encoding, group_encoding : str
+        The auditor's `group_encoding`, and what it comes to for these rows.
+    separate : bool
+        Whether the user supplied a `blind_estimator` without saying how it is blinded.
+    validation : tuple
+        The pairs (X, y), beside the training rows, that steer the training.
     """
 
+    X: Any
+    y: NDArray[Any]
     layout: Layout
-    blind: Untrained
+    given: Untrained
+    given_blind: Untrained
     personalized: Untrained
+    asked_encoding: str
     group_encoding: str
     blinding: str
-    notes: tuple[str, ...]
+    separate: bool
+    caveats: tuple[Caveat, ...]
     validation: tuple[tuple[Any, Any], ...]
+    _blinded: dict[tuple[str, ...], tuple[Untrained, tuple[Caveat, ...]]] = field(
+        default_factory=dict
+    )
 
-    def fit(
-        self,
-        X: Any,
-        y: NDArray[Any],
-        rows: Positions | None = None,
-        n_jobs: int | None = 1,
-    ) -> Twins:
-        """Train both twins."""
-        if self.group_encoding == "decoupled":
-            blind = self.blind.fit(X, y, rows)
-            personalized = self.fit_personalized(X, y, blind, rows)
-        else:
-            # The personalized one goes first, so that a fault in the data shows there.
-            personalized, blind = Parallel(n_jobs=n_jobs)(
-                delayed(one.fit)(X, y, rows) for one in (self.personalized, self.blind)
-            )
-        settings = self.group_encoding, self.blinding, self.notes, self.validation
-        return Twins(blind, personalized, *settings)
-
-    def fit_personalized(
-        self, X: Any, y: NDArray[Any], blind: Any, rows: Positions | None = None
+    def train(
+        self, hidden: Layout | None, rows: Positions | None = None, blind: Any = None
     ) -> Any:
-        """Train the personalized twin alone. A decoupled one falls back on `blind`."""
-        own = self.personalized
+        """Train a model that cannot see `hidden`, on `rows` or else on all of them.
+
+        With None for `hidden`, that is the personalized model. A decoupled one serves
+        the groups that it cannot learn with `blind`, a model that is trained already.
+        """
+        model = self.personalized if hidden is None else self.blinded(hidden)[0]
+        if hidden is None and self.group_encoding == "decoupled":
+            fallback = FrozenEstimator(blind)
+            decoupled = DecoupledModel(model.model, model.view, self.layout, fallback)
+            model = Untrained(AllColumns(), decoupled, model.params)
+        return model.fit(self.X, self.y, rows)
+
+    def train_twins(
+        self, hidden: Layout, rows: Positions | None = None, n_jobs: int | None = 1
+    ) -> Twins:
+        """Train a model that cannot see `hidden`, and the personalized one."""
+        self.blinded(hidden)  # It may warn, which a worker would not pass on.
         if self.group_encoding == "decoupled":
-            model = DecoupledModel(
-                own.model, own.view, self.layout, FrozenEstimator(blind)
+            blind = self.train(hidden, rows)
+            return self.pair(hidden, blind, self.train(None, rows, blind))
+        # The personalized one goes first, so that a fault in the data shows there.
+        personalized, blind = Parallel(n_jobs=n_jobs)(
+            delayed(self.train)(one, rows) for one in (None, hidden)
+        )
+        return self.pair(hidden, blind, personalized)
+
+    def pair(self, hidden: Layout, blind: Any, personalized: Any) -> Twins:
+        """Join a model that cannot see `hidden` with the personalized one."""
+        if self.group_encoding == "decoupled":
+            # It must fall back on this blind twin, whichever it was trained with.
+            model = copy(personalized[-1])
+            model.fallback = model.fallback_ = FrozenEstimator(blind)
+            personalized = twin(personalized[0], model)
+        caveats = *self.blinded(hidden)[1], *self.caveats
+        settings = self.group_encoding, self.blinding
+        return Twins(blind, personalized, hidden, *settings, caveats)
+
+    def blinded(self, hidden: Layout) -> tuple[Untrained, tuple[Caveat, ...]]:
+        """Return the untrained model that cannot see `hidden`, and caveats about it.
+
+        It sees the other attributes as the personalized model does.
+        """
+        if hidden.attributes not in self._blinded:
+            X, given = self.X, self.given_blind
+            model, safe = _blind_twin(
+                given,
+                self.given,
+                self.blinding,
+                self.asked_encoding,
+                self.layout,
+                hidden,
+                X,
+                self.y,
             )
-            own = Untrained(AllColumns(), model, own.params)
-        return own.fit(X, y, rows)
+            caveats = [] if safe else [_HELD_CONSTANT]
+            branches = leading_branches(given.model, X) if self.separate else None
+            picked = {i for b in branches or [] if b.by_position for i in b.columns}
+            if picked.intersection(hidden.positions):
+                caveats.append(_POSITIONS.warn())
+            self._blinded[hidden.attributes] = model, tuple(caveats)
+        return self._blinded[hidden.attributes]
 
 
 def make_trainer(
@@ -137,34 +195,30 @@ def make_trainer(
     groups: Groups,
     *,
     y: NDArray[Any],
-    hidden: Layout | None = None,
+    hidden: Layout,
     blind_estimator: Any,
     group_encoding: str,
     blinding: str,
     params: Params,
     blind_params: Params,
     seed: int,
-) -> TwinTrainer:
+) -> Trainer:
     """Resolve the auditor's settings of the same names, for these rows.
 
-    The blind twin cannot see `hidden`, by default all of `layout`, and sees the other
-    attributes as the personalized one does. `params` and `blind_params` go to `fit`.
+    `hidden` holds every attribute that some blind twin must not see. `params` and
+    `blind_params` go to the two estimators' `fit`.
     """
-    separate, hidden = blind_estimator is not None, hidden or layout
+    supplied = blind_estimator is not None
     refuse_frozen_steps(estimator, "estimator", X, hidden.positions)
     refuse_frozen_steps(blind_estimator, "blind_estimator", X, hidden.positions)
-    source = blind_estimator if separate else estimator
+    source = blind_estimator if supplied else estimator
     own = Untrained(AllColumns(), seeded_clone(estimator, seed), params)
     other = Untrained(AllColumns(), seeded_clone(source, seed), blind_params)
-    notes = parameter_notes((estimator, params), (source, blind_params))
+    caveats = tuple(parameter_caveats((estimator, params), (source, blind_params)))
+    separate = supplied and blinding == "auto"
     if blinding == "auto":
         blinding = "constant" if _column_aware(other) else "drop"
-        branches = leading_branches(source, X) if separate else None
-        picked = {i for b in branches or [] if b.by_position for i in b.columns}
-        if picked.intersection(hidden.positions):
-            notes.append(_POSITIONS)
-            warn(_POSITIONS)
-    elif blinding == "drop" and not separate:
+    elif blinding == "drop" and not supplied:
         _check_movable(_column_aware(own), "blinding='drop'", "Pass a blind_estimator")
 
     if group_encoding == "decoupled":
@@ -174,17 +228,22 @@ def make_trainer(
         columns = layout.columns(X).values()
         encoding, view = _encoder(group_encoding, own, layout, groups, columns)
         personalized = replace(own, view=view)
-    blind, safe = _blind_twin(
-        other, own, blinding, group_encoding, layout, hidden, X, y
-    )
-    if not safe:
-        notes.insert(0, _HELD_CONSTANT)
     sets = chain.from_iterable(raw_validation(estimator, params).values())
-    validation = tuple(
-        (as_table(rows), labels) for rows, labels in sets if labels is not None
-    )
-    return TwinTrainer(
-        layout, blind, personalized, encoding, blinding, tuple(notes), validation
+    return Trainer(
+        X,
+        y,
+        layout,
+        given=own,
+        given_blind=other,
+        personalized=personalized,
+        asked_encoding=group_encoding,
+        group_encoding=encoding,
+        blinding=blinding,
+        separate=separate,
+        caveats=caveats,
+        validation=tuple(
+            (as_table(rows), labels) for rows, labels in sets if labels is not None
+        ),
     )
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
 
+from sklearn_bop._arrays import Positions
 from sklearn_bop._data.columns import column_names
 from sklearn_bop._data.groups import attribute_name
 from sklearn_bop._pickles import Stored
@@ -21,7 +22,7 @@ from sklearn_bop._twins.parameters import (
     with_role,
 )
 from sklearn_bop._twins.pipelines import drop_held_categories
-from sklearn_bop._twins.tables import Positions, native_column, spread_rows, take_rows
+from sklearn_bop._twins.tables import native_column, spread_rows, take_rows
 from sklearn_bop._twins.views import AllColumns, HoldConstant, twin
 
 

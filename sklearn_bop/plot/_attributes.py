@@ -57,7 +57,7 @@ class AttributesDisplay:
         remedy = "Pass what audit_attributes returned."
         check_type(self.audits, "audits", AttributeAudits, remedy)
         report = self.audits._report
-        first, rows = report.summary, report.rows
+        first, rows = report.results, report.rows
         warnings = [f"WARNING: {text}" for text in report.warnings(in_full=False)]
         title = wrap([f"{report.stamp}: {report.headline}", *warnings])
         ax = axes(ax, (8.5, 1.9 + 0.5 * len(rows) + 0.19 * title.count("\n")))
@@ -70,8 +70,8 @@ class AttributesDisplay:
         if report.together is not None:
             ax.axhline(len(rows) - 1.5, color="0.6", linewidth=0.8, linestyle=":")
         what = "Overall gain" if first.impact else "Smallest gain of any group"
-        unit = ", in percentage points" if first.points else ""
-        label = f"{what} in {first.metric}{unit}"
+        unit = ", in percentage points" if first.metric.in_points else ""
+        label = f"{what} in {first.metric.title}{unit}"
         ax.set_xlabel(
             wrap([label, "(the bounds allow for picking among the rows)"]), **LITERAL
         )
@@ -88,7 +88,7 @@ def _draw_rows(ax: Any, report: AttributeReport) -> None:
     gain = [row.gain if impacts else row.shown.bop for row in rows]
     ax.plot(scale * np.array(gain), y, "o", color="black", label="gain", zorder=3)
     ax.axvline(
-        0 if impacts else scale * report.summary.epsilon, color="0.5", linewidth=0.8
+        0 if impacts else scale * report.results.epsilon, color="0.5", linewidth=0.8
     )
     if impacts:
         sizes = [(i.margin, i.max_harm, i.max_benefit) for i in impacts]

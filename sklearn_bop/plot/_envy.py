@@ -65,7 +65,7 @@ class EnvyDisplay:
         """Draw on `ax`, by default in a new figure that fits; return this display."""
         check_type(self.audit, "audit", EnvyAudit, "Pass what audit_envy returned.")
         report = self.audit._report
-        summary, words = report.summary, report.document()
+        results, words = report.results, report.document()
         names = [report.labels[i] for i in range(report.pairs.max() + 1)]
         texts = [f"{words.stamp}: {words.headline}"]
         title = wrap(texts + [f"WARNING: {warning}" for warning in words.warnings])
@@ -73,22 +73,22 @@ class EnvyDisplay:
         side, margin = cell * len(names), 0.07 * max(map(len, names))
         height = max(side, 2.5) + margin + 1.7 + 0.19 * title.count("\n")
         ax = axes(ax, (max(1.2 * side, 5) + margin + 2.6, height))
-        scale = summary.units.scale
+        scale = results.units.scale
         gains = np.full((len(names), len(names)), np.nan)
-        gains[tuple(report.pairs.T)] = scale * summary.gain
+        gains[tuple(report.pairs.T)] = scale * results.gain
         # A few rows can give an extreme gain, which would wash out all the others.
-        telling = summary.gain if summary.small.all() else summary.gain[~summary.small]
+        telling = results.gain if results.small.all() else results.gain[~results.small]
         top = scale * (np.nanmax(np.abs(telling), initial=0) or 0.01)
-        unit = " (points)" if summary.points else ""
+        unit = " (points)" if results.metric.in_points else ""
         self.image_ = draw_heatmap(
             ax,
             gains,
             rows=names,
             columns=names,
-            label=f"Gain in {summary.metric} from the truth{unit}\n"
+            label=f"Gain in {results.metric.title} from the truth{unit}\n"
             "below 0: misreporting does better",
             top=top,
-            write=lambda value: summary.units.gain(value / scale),
+            write=lambda value: results.units.gain(value / scale),
             signed=True,
         )
         ticks, style = range(len(names)), {"fontsize": 9, **LITERAL}
@@ -96,7 +96,7 @@ class EnvyDisplay:
             ticks, names, rotation=45, ha="right", rotation_mode="anchor", **style
         )
         sizes = np.zeros(len(names), dtype=int)
-        np.maximum.at(sizes, report.pairs[:, 0], summary.n)
+        np.maximum.at(sizes, report.pairs[:, 0], results.n)
         rows = [f"{name} (n={n:,})" for name, n in zip(names, sizes, strict=True)]
         ax.set_yticks(ticks, rows, **style)
         _mark_statuses(ax, report, beside_numbers=bool(ax.texts))
@@ -110,9 +110,9 @@ class EnvyDisplay:
 def _mark_statuses(ax: Any, report: EnvyReport, *, beside_numbers: bool) -> None:
     from matplotlib.patheffects import withStroke
 
-    status = report.summary.status
+    status = report.results.status
     open_pairs = status == "inconclusive"
-    kinds = np.where(open_pairs & report.summary.small, "too small to judge", status)
+    kinds = np.where(open_pairs & report.results.small, "too small to judge", status)
     kinds = np.where(open_pairs & report.tied, "tied", kinds)
     for kind, (marker, face) in _MARKERS.items():
         if (flags := kinds == kind).any():

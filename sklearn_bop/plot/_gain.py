@@ -167,8 +167,8 @@ class GainDisplay:
         _prepare(max_groups)
         remedy = "For a fitted auditor, use GainDisplay.from_estimator(auditor, X, y)."
         check_type(self.audit, "audit", Audit, remedy)
-        summary = self.audit._summary
-        chart = Chart(summary, max_groups or len(summary.n))
+        results = self.audit._results
+        chart = Chart(results, max_groups or len(results.n))
         ax = axes(ax, figure_size(chart))
         self.ax_, self.figure_ = ax, ax.figure
         self.points_, self.bars_, self.threshold_line_ = draw_chart(ax, chart)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._report import verdict
+from sklearn_bop._report.audit import headline
 from sklearn_bop._report.chart import Chart
+from sklearn_bop._report.phrases import finding_name, stamp, warnings_of
 from sklearn_bop.plot._frame import LITERAL, draw_heading, wrap
 
 # Okabe and Ito's colours. Markers and dashes repeat what they say.
@@ -24,12 +25,12 @@ _PROFILE_INCHES = 2.2
 
 
 def _title(chart: Chart) -> str:
-    summary = chart.summary
-    texts = [f"{verdict.stamp(summary)}: {verdict.headline(summary)}"]
-    if summary.impact:
-        gain = summary.units.named(summary.units.gain(summary.impact.gain))
-        texts.append(f"Finding: {verdict.finding_name(summary)} ({gain} overall).")
-    return wrap(texts + [f"WARNING: {alert.brief}." for alert in summary.alerts])
+    results = chart.results
+    texts = [f"{stamp(results, warnings_of(results))}: {headline(results)}"]
+    if results.impact:
+        gain = results.units.named(results.units.gain(results.impact.gain))
+        texts.append(f"Finding: {finding_name(results)} ({gain} overall).")
+    return wrap(texts + [f"WARNING: {alert.brief}." for alert in warnings_of(results)])
 
 
 def _names(chart: Chart) -> list[str]:
@@ -70,7 +71,7 @@ def _draw_groups(
     left, right, dense = chart.left, chart.right, len(shown) > _MOST_NAMED
     points, bars = {}, {}
     for name, (colour, marker, face, dashes) in _STYLES.items():
-        rows = (chart.summary.status[shown] == name) & ~np.isnan(gain)
+        rows = (chart.results.status[shown] == name) & ~np.isnan(gain)
         if not rows.any():
             continue
         faint = dense and name != "refuted"
@@ -106,7 +107,7 @@ def _draw_groups(
 
 def _draw_placebos(ax: Any, chart: Chart, y: Any, width: float) -> list[Any]:
     """Shade the range of each group's placebos, and return that for the legend."""
-    if not chart.summary.placebos:
+    if not chart.results.placebo:
         return []
     rows = zip(y, chart.rows, strict=True)
     spans = [(height, *row.placebos) for height, row in rows if row.placebos]
@@ -166,9 +167,9 @@ def _place_by_name(ax: Any, chart: Chart) -> Any:
 
 def _place_by_share(ax: Any, chart: Chart) -> Any:
     """Give each group room in proportion to its rows, the worst gain on top."""
-    summary = chart.summary
-    shares = np.zeros(len(summary.n))
-    shares[chart.shown] = 100 * summary.share[chart.shown]
+    results = chart.results
+    shares = np.zeros(len(results.n))
+    shares[chart.shown] = 100 * results.share[chart.shown]
     ax.set_ylabel("Share of the rows (%), by gain")
     ax.set_ylim(1.02 * shares.sum() or 1, -0.02 * shares.sum())
     return (np.cumsum(shares) - shares / 2)[chart.shown]

@@ -41,9 +41,9 @@ def test_small_batches_that_agree_by_chance_are_not():
 
 
 def with_placebos(audit, gains):
-    found = audit._findings
+    found = audit._results
     tally = replace(found.tally, placebo_gains=np.array(gains, dtype=float))
-    return Audit(replace(found, tally=tally), audit._provenance)
+    return Audit(replace(found, tally=tally))
 
 
 def test_placebos_are_compared_by_their_extremes(from_counts):

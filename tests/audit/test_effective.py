@@ -1,5 +1,7 @@
 """Weighted and clustered audits against published values and statsmodels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,7 +95,8 @@ def test_gains_and_standard_errors_match_statsmodels(
         sample_weight=hospitals["weight"],
         clusters=hospitals["cluster"],
     )
-    errors = audit._findings.method.spread.standard_error
+    in_order = replace(audit._results, tally=audit._results.tally.sorted())
+    errors = in_order.method.spread.standard_error
     for (group, rows), ours in zip(
         hospitals.groupby("group"), by_group(audit)["gain"], strict=True
     ):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.question import Question
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
+from sklearn_bop._results.results import Results
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
@@ -19,7 +20,7 @@ def simulated(sizes, gains, epsilon, runs, disagreement=0.3):
         wins = rng.binomial(r, (1 + gains / disagreement) / 2)
         sums = Counts(sizes, wins, wins, r - wins)
         tally = Tally(METRICS["accuracy"], ("g",), {}, groups, sums)
-        yield Findings.of(tally, Question(epsilon=epsilon))
+        yield Results.of(tally, Question(epsilon=epsilon), Provenance())
 
 
 def assert_rate_at_most_alpha(flags):

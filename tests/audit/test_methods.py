@@ -54,7 +54,7 @@ def test_values_equal_scikit_learns(metric, reference, y, blind, own):
         assert_allclose(row.blind, reference(y[rows], blind[rows]))
         assert_allclose(row.personalized, reference(y[rows], own[rows]))
         assert_allclose(row.gain, abs(row.blind - row.personalized))
-    overall = audit._findings.tally.overall()
+    overall = audit._results.tally.overall()
     assert_allclose(overall, [reference(y, blind), reference(y, own)])
     assert audit.approximate == ("wins" not in audit.by_group)
     assert audit.approximate == any("approximate" in c for c in audit.caveats)

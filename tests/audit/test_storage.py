@@ -55,7 +55,7 @@ def test_round_trip(metric):
         group_bins={"age": [40]},
     )
     text = audit.to_json()
-    assert json.loads(text, parse_constant=refuse)["format_version"] == 2
+    assert json.loads(text, parse_constant=refuse)["format_version"] == 3
     for saved in (text, "\ufeff" + text, text.encode("utf-16")):
         loaded = Audit.from_json(saved)
         assert loaded == audit
@@ -72,7 +72,7 @@ def test_an_edited_verdict_is_recomputed(from_counts):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 2', '"format_version": 99', "Upgrade"),
+        ('"format_version": 3', '"format_version": 99', "Upgrade"),
         ('"format_version"', '"version"', "not an audit"),
         ("}", "", "not valid JSON"),
         ('"wins": 0', '"wins": 40', "contradict"),

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pytest
 
-from sklearn_bop import PersonalizationAuditor
 from sklearn_bop._cli import console
+from sklearn_bop._estimators.training import Training
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_a_failed_check_costs_the_audit_only_if_asked_for(path, train, monkeypat
     def fail(*args, **kwargs):
         raise ValueError("No convergence.")
 
-    monkeypatch.setattr(PersonalizationAuditor, "_add_placebos", fail)
+    monkeypatch.setattr(Training, "_placebo", fail)
     assert "could not be run. No convergence." in train(path, placebos=None).out
     assert "No convergence." in train(path, placebos=19).error
 

@@ -109,7 +109,7 @@ def test_one_class_of_many(auditor, train, test, threshold):
 
 def test_accuracy_names_the_error_rates_by_pos_label(auditor, train, test):
     audit = auditor(pos_label=0).fit(*train).audit(*test)
-    assert audit._findings.tally.class_pair.positive == 0
+    assert audit._results.tally.class_pair.positive == 0
 
 
 @pytest.mark.parametrize(
@@ -154,11 +154,11 @@ def test_blind_to_hides_only_those_attributes(auditor, train, test):
         atol=1e-6,
     )
     audit = fitted.audit(*test)
-    assert (audit.attributes, audit._provenance.compared) == (
+    assert (audit.attributes, audit._results.provenance.compared) == (
         tuple(ATTRIBUTES),
         ("sex",),
     )
-    assert list(audit._provenance.predictability) == ["sex"]
+    assert list(audit._results.provenance.predictability) == ["sex"]
     whole = auditor(blind_to=ATTRIBUTES).fit(*train)
     assert whole.audit(*test) == auditor().fit(*train).audit(*test)
     assert type(whole.export_blind()) is LogisticRegression
@@ -201,7 +201,7 @@ def test_frozen_models_are_known_whatever_rows_fit_saw(auditor, model):
     def fingerprint(pair, rows):
         own, blind = map(FrozenEstimator, pair)
         fitted = auditor(own, [0, 1], blind_estimator=blind, blinding="drop").fit(*rows)
-        return fitted.audit(*rows, sequential=True)._provenance.models
+        return fitted.audit(*rows, sequential=True)._results.provenance.models
 
     pair = trained(*rows[0])
     known = fingerprint(pair, rows[1])

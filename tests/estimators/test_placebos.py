@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -48,7 +49,7 @@ def coin_flips(n, seed):
 
 
 def gains(audit):
-    return audit._findings.tally.placebo_gains
+    return audit._results.tally.placebo_gains
 
 
 def models(fitted):
@@ -127,7 +128,7 @@ def test_gains_are_the_placebos_own_with_the_audits_weights(auditor, train, test
     fitted, (X, y) = auditor(n_placebos=2, metric="brier").fit(*train), test
     weights = np.random.default_rng(0).random(len(y))
     audit = fitted.audit(X, y, sample_weight=weights, clusters=np.arange(len(y)) // 2)
-    for key, found in zip(audit._findings.tally.groups, gains(audit), strict=True):
+    for key, found in zip(audit._results.tally.groups, gains(audit), strict=True):
         rows = (X.sex == key[0]) & (X.age_group == key[1])
         blind, *placebos = (
             brier_score_loss(
@@ -225,9 +226,14 @@ def test_seeded_in_any_container_and_with_any_n_jobs():
 
 @pytest.mark.parametrize("cv", [None, 2])
 def test_placebos_can_be_added_later(auditor, train, test, cv):
-    fitted, steps = auditor(GaussianNB(), cv=cv, random_state=0).fit(*train), []
-    twin, rows = fitted.personalized_estimator_, () if cv else test
-    fitted._add_placebos(2, *train, progress=lambda *step: steps.append(step))
+    fitted, steps = auditor(GaussianNB(), cv=cv, random_state=0), []
+    record, training = fitted._prepare(*train, {})
+    twins, rows = training.twins(record.hidden), () if cv else test
+    twin = fitted._adopt(twins, train[0], record, training).personalized_estimator_
+    training = replace(
+        training, only_out_of_fold=bool(cv), progress=lambda *step: steps.append(step)
+    )
+    fitted.set_params(n_placebos=2)._adopt(twins, train[0], record, training)
     assert fitted.personalized_estimator_ is twin
     assert steps == [(1, 2), (2, 2)]
     assert fitted.audit(*rows) == clone(fitted).fit(*train).audit(*rows)

@@ -18,6 +18,7 @@ def counted():
         template = audit_predictions([1], [1], [1], group_features=["a"])
         document = json.loads(template.to_json())
         document.update(attributes=list(attributes), source=source, **settings)
+        document.update(class_pair=None, selective=bool(fallback))
         document["groups"] = [
             {
                 "group": list(key) if isinstance(key, tuple) else [key],

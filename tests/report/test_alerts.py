@@ -122,9 +122,9 @@ def test_net_benefit_has_no_such_blind_spot():
 
 
 def with_placebos(audit, gains):
-    found = audit._findings
+    found = audit._results
     tally = replace(found.tally, placebo_gains=np.array(gains))
-    return Audit(replace(found, tally=tally), audit._provenance)
+    return Audit(replace(found, tally=tally))
 
 
 @pytest.mark.parametrize(
@@ -185,8 +185,10 @@ def test_regrouping_says_what_the_model_reads(counted, read):
 
 def test_what_was_hidden_and_how_well_it_is_predicted(counted, read):
     audit = counted({("y", "F"): (1000, 200, 50)}, ["age", "sex"])
-    known = replace(audit._provenance, compared=("sex",), predictability={"sex": 0.931})
-    audit = Audit(audit._findings, known)
+    known = replace(
+        audit._results.provenance, compared=("sex",), predictability={"sex": 0.931}
+    )
+    audit = Audit(audit._results, known)
     assert audit.caveats == ()
     assert "model that reads sex, against a blind one that does not" in read(audit)
     assert "1 group by age and sex" in read(audit)
@@ -197,7 +199,7 @@ def test_what_was_hidden_and_how_well_it_is_predicted(counted, read):
 def test_negligible_beside_columns_that_reveal_the_attribute(auc, warned):
     audit = decided({"a": {(1, 1, 1): 400, (0, 0, 0): 400, (0, 1, 1): 200}})
     audit = Audit(
-        audit._findings, replace(audit._provenance, predictability={"g": auc})
+        audit._results, replace(audit._results.provenance, predictability={"g": auc})
     )
     assert audit.impact.finding == "negligible"
     assert (

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sklearn_bop import audit_predictions
-from sklearn_bop._report.labels import Labels
-from sklearn_bop._report.markdown import escape
+from sklearn_bop._report.formats import escape
+from sklearn_bop._results.labels import Labels
 from sklearn_bop._text import printable
 
 HOSTILE = [

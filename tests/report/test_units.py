@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sklearn_bop._report.units import Units, chance, confidence
+from sklearn_bop._results.units import Units, chance, confidence
 
 FLOATS = st.floats(-1e300, 1e300)
 

@@ -50,7 +50,7 @@ def fit(model, X, y, blind_to, bins=None, **settings):
         seed=0,
         **defaults | settings,
     )
-    return trainer.fit(X, y).blind, hidden
+    return trainer.train(hidden), hidden
 
 
 def check_export(blind, hidden, X, standalone=True):

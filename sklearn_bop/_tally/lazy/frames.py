@@ -40,7 +40,7 @@ def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -
         positions["weight"] = selection.weights
     models: dict[str, dict[str, Any]] = {}
     for argument, found in selection.models.items():
-        if metric.prediction != "probability" and scoring.threshold is None:
+        if metric.prediction != "probability" and scoring.rule.threshold is None:
             check_one_column(len(found), argument)
         names = [argument, *(f"{argument}{k}" for k in range(1, len(found)))]
         positions |= zip(names, found, strict=True)
@@ -107,7 +107,7 @@ class _Reader:
         decided = [
             model
             for model, names in self.models.items()
-            if scoring.threshold is None
+            if not scoring.rule.reads_probabilities
             or not (
                 len(names) > 1
                 or schema[model].is_float()
@@ -154,8 +154,8 @@ class _Reader:
         """Flag the rows that a model's probabilities make positive."""
         query, names = self._with_probabilities(query, model, classes)
         name = names[classes.index(positive)] if len(names) > 1 else model
-        assert self.scoring.threshold is not None
-        (threshold,) = _rounded([self.scoring.threshold], self.frame, name)
+        assert self.scoring.rule.threshold is not None
+        (threshold,) = _rounded([self.scoring.rule.threshold], self.frame, name)
         if len(names) == 1 and positive != 1:
 
             def check(answer: Answer) -> None:

@@ -8,34 +8,44 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument
-from sklearn_bop._audit.alerts import placebo_doubts
-from sklearn_bop._audit.findings import Findings
-from sklearn_bop._audit.provenance import SOURCES, Provenance
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import check_distinct, find_column
+from sklearn_bop._results.caveats import placebo_doubts
+from sklearn_bop._results.provenance import SOURCES, Provenance
+from sklearn_bop._results.results import Results
 from sklearn_bop._tally.merging import check_same_setting, coarsened, merged
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
-from sklearn_bop._warnings import warn
 
-Parts = tuple[Findings, Provenance]
-
-_NO_PLACEBOS = (
+_NO_PLACEBOS = Caveat(
+    "placebos_dropped",
+    "note",
     "The placebo check does not carry over to regrouped or added audits. To repeat it, "
-    "audit these rows and groups with the auditor in one call."
+    "audit these rows and groups with the auditor in one call.",
 )
-_FAILED_PLACEBOS = (
+_FAILED_PLACEBOS = Caveat(
+    "failed_placebos",
+    "warning",
     "Before this audit was regrouped or added up, a gain or a loss in it could not be "
-    "told from those of shuffled attributes. To repeat the check, audit these rows and "
-    "groups with the auditor in one call."
+    "told from those of shuffled attributes.",
+    "a placebo check was not passed",
+    "To repeat the check, audit these rows and groups with the auditor in one call.",
 )
-_OTHER_MODELS = (
+_DIFFERENT_MODELS = Caveat(
+    "different_models",
+    "blocker",
     "These batches were scored by different fitted models, so the running total is "
-    "about neither, and has no guarantee. Start a new sequential audit after "
-    "retraining."
+    "about neither, and has no guarantee.",
+    "the batches come from different models",
+    "Start a new sequential audit after retraining.",
 )
-_SAME_BATCH = (
+_REPEATED_BATCH = Caveat(
+    "repeated_batch",
+    "blocker",
     "A batch has exactly the sums of an earlier one, so it was probably added twice. "
-    "Its rows would then count twice, and the verdict has no guarantee."
+    "Its rows would then count twice, and the verdict has no guarantee.",
+    "a batch seems to have been added twice",
+    "Add each batch once.",
 )
 
 
@@ -49,27 +59,27 @@ def find_attributes(attributes: Sequence[str], arguments: Sequence[Any]) -> list
     return positions
 
 
-def coarsen(found: Findings, provenance: Provenance, positions: Sequence[int]) -> Parts:
-    """Keep the attributes at `positions`."""
-    tally, fallback = coarsened(found.tally, positions), provenance.fallback
+def coarsen(results: Results, positions: Sequence[int]) -> Results:
+    """Return the results for the coarser groups of the attributes at `positions`."""
+    tally, fallback = coarsened(results.tally, positions), results.provenance.fallback
     if fallback:
         # A coarse group falls back only if all of its parts do.
-        served = found.keys(~found.fallback)
+        served = results.keys(~results.fallback)
         fallback = frozenset(tally.groups) - {
             tuple(key[i] for i in positions) for key in served
         }
-    compared = provenance.compared or found.tally.attributes
+    hidden = results.hidden
     provenance = replace(
-        _without_placebos(provenance, found),
+        results.provenance.adding(*_lost_placebos(results)),
         fallback=fallback,
-        compared=() if set(compared) == set(tally.attributes) else compared,
+        compared=() if set(hidden) == set(tally.attributes) else hidden,
     )
-    return Findings.of(tally, found.question, fallback), provenance
+    return Results.of(tally, results.question, provenance)
 
 
-def merge(first: Parts, second: Parts) -> Parts:
-    """Add two disjoint batches."""
-    (one, mine), (other, theirs) = first, second
+def merge(one: Results, other: Results) -> Results:
+    """Return the results for two disjoint batches of rows together."""
+    mine, theirs = one.provenance, other.provenance
     if one.question.sequential != other.question.sequential:
         raise ValueError(
             "Cannot add a sequential audit and one of a fixed size. To look after each "
@@ -86,45 +96,48 @@ def merge(first: Parts, second: Parts) -> Parts:
             "Cannot add audits of models that personalize different groups. Audit "
             "both batches with the same fitted model."
         )
-    doubts = _doubts(mine, theirs)
-    for doubt in doubts:
-        warn(doubt)
+    doubts = []
+    if mine.models and theirs.models and set(mine.models) != set(theirs.models):
+        doubts.append(_DIFFERENT_MODELS.warn())
+    if one is other or share_a_batch(one, other):
+        doubts.append(_REPEATED_BATCH.warn())
     provenance = Provenance(
         max(mine.source, theirs.source, key=SOURCES.index),
         fallback=mine.fallback | theirs.fallback,
         compared=mine.compared or theirs.compared,
         predictability=theirs.predictability or mine.predictability,
         models=tuple(dict.fromkeys([*mine.models, *theirs.models])),
-        batches=mine.batches | theirs.batches,
-    ).warning(doubts | mine.warnings | theirs.warnings)
-    provenance = provenance.noting(*mine.notes, *theirs.notes)
-    provenance = _without_placebos(provenance, one, other)
-    return Findings.of(tally, one.question, provenance.fallback), provenance
+        batches=batches(one) | batches(other),
+        widening=max(mine.widening, theirs.widening),
+        selective=mine.selective or theirs.selective,
+    )
+    caveats = *doubts, *mine.caveats, *theirs.caveats, *_lost_placebos(one, other)
+    return Results.of(tally, one.question, provenance.adding(*caveats))
 
 
-def _without_placebos(provenance: Provenance, *parts: Findings) -> Provenance:
+def _lost_placebos(*parts: Results) -> list[Caveat]:
     """Say that the parts' placebos are gone, and keep in sight a check that failed."""
     if any(any(placebo_doubts(part)) for part in parts):
-        return provenance.warning({_FAILED_PLACEBOS: "a placebo check was not passed"})
-    checked = any(part.tally.placebo_gains is not None for part in parts)
-    return provenance.noting(_NO_PLACEBOS) if checked else provenance
+        return [_FAILED_PLACEBOS]
+    return [_NO_PLACEBOS] if any(part.placebo for part in parts) else []
 
 
-def _doubts(mine: Provenance, theirs: Provenance) -> dict[str, str]:
-    """Say what suggests that two sequential audits should not be added."""
-    doubts = {}
-    if mine.models and theirs.models and set(mine.models) != set(theirs.models):
-        doubts[_OTHER_MODELS] = "the batches come from different models"
+def share_a_batch(one: Results, other: Results) -> bool:
+    """Tell whether two audits hold a batch that is too alike in both to be chance."""
+    mine, theirs = batches(one), batches(other)
     # Small batches agree by chance, and the more often the more there are.
-    pairs = (len(mine.batches) + len(theirs.batches)) ** 2
-    repeated = mine.batches.keys() & theirs.batches.keys()
-    if any(mine.batches[digest] * pairs < 0.01 for digest in repeated):
-        doubts[_SAME_BATCH] = "a batch seems to have been added twice"
-    return doubts
+    pairs = (len(mine) + len(theirs)) ** 2
+    return any(mine[digest] * pairs < 0.01 for digest in mine.keys() & theirs.keys())
+
+
+def batches(results: Results) -> dict[str, float]:
+    """Return the fingerprints of an audit's batches. A fresh audit is one batch."""
+    return results.provenance.batches or fingerprint(results.tally)
 
 
 def fingerprint(tally: Tally) -> dict[str, float]:
     """Map a digest of a batch's sums to the rough chance that other rows give it."""
+    tally = tally.sorted()
     sums = tally.by_class or tally.sums
     content = [tally.groups, *(values.tolist() for values in sums.arrays().values())]
     digest = hashlib.sha256(ascii(content).encode()).hexdigest()[:16]

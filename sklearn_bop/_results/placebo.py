@@ -1,5 +1,6 @@
 """Compare the real gains with those of models trained on shuffled attributes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,11 +40,14 @@ class PlaceboResult:
     PlaceboResult(n_placebos=19, pvalue=1.0, refutation_pvalue=0.05)
     """
 
-    __module__ = "sklearn_bop"
-
     n_placebos: int
     pvalue: float
     refutation_pvalue: float
+
+
+def placebos_needed(alpha: float) -> int:
+    """Return the fewest placebos whose smallest p-value is at most `alpha`."""
+    return math.ceil(1 / alpha) - 1
 
 
 def compare_with_placebos(

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._audit.methods import Method, choose_method
-from sklearn_bop._audit.question import Question
+from sklearn_bop._results.methods import Method, choose_method
+from sklearn_bop._results.question import Question
 
 Finding = Literal["negligible", "harms_some", "helps_on_average", "undecided"]
 
@@ -56,8 +56,6 @@ class Impact:
     ('inconclusive', 'negligible', 0.0023)
     """
 
-    __module__ = "sklearn_bop"
-
     gain: float
     gain_interval: tuple[float, float]
     max_harm: float
@@ -73,7 +71,7 @@ def bound_impact(
 ) -> Impact:
     """Bound the impact of a tally. `harmed` says that some group is shown to lose."""
     tally, whole, alpha = method.tally, method.tally.whole, question.alpha
-    overall = choose_method(whole, question.sequential)
+    overall = choose_method(whole, question.sequential, method.widening)
     low, high = (float(overall.bounds(alpha, lower)[0]) for lower in (True, False))
     harm, benefit = method.max_harm(alpha, 1), method.max_harm(alpha, -1)
     if overall.obstacles[0]:

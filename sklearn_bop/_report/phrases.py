@@ -1,0 +1,140 @@
+"""The phrases that several reports share."""
+
+from typing import Any
+
+from sklearn_bop._arguments import advice, argument
+from sklearn_bop._arrays import Flags
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._results.caveats import list_caveats
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.units import UNKNOWN, chance, confidence, percent
+from sklearn_bop._text import count, first_few
+from sklearn_bop._version import __version__
+
+SOURCES = {
+    "held_out": "given as held out from training",
+    "predictions": "with supplied predictions",
+    "out_of_fold": "predicted out of fold",
+    "training_rows": "some or all used in training",
+}
+_MOST_LISTED = 10
+
+
+def listed(names: list[str]) -> str:
+    """Write "a, b and c", or the first few of many."""
+    *most, last = first_few(names, _MOST_LISTED)
+    return f"{', '.join(most)} and {last.removeprefix('and ')}" if most else last
+
+
+def level(results: Results, alpha: float) -> str:
+    """Write a confidence level, such as "approximate 95%"."""
+    text = confidence(alpha)
+    return f"approximate {text}" if results.approximate else text
+
+
+def row_noun(results: Results) -> str:
+    """Name the rows that the metric counts, such as "weighted positive row"."""
+    rows = results.metric.rows
+    row = "row" if rows == "all" else f"{rows} row"
+    return f"weighted {row}" if results.tally.design.weighted else row
+
+
+def bounds(results: Results, i: int) -> list[str]:
+    """Write a group's lower and upper bound."""
+    if not results.judged[i]:
+        return [UNKNOWN, UNKNOWN]
+    return [results.units.low(results.low[i]), results.units.high(results.high[i])]
+
+
+def share_of(results: Results, flags: Flags) -> str:
+    """Write "12% of the rows"."""
+    share = 1.0 if flags.all() else results.share[flags].sum()
+    return f"{percent(share)} of the {row_noun(results)}s"
+
+
+def extent(results: Results, flags: Flags) -> str:
+    """Write "3 groups (12% of the rows)"."""
+    return f"{count(flags.sum(), 'group')} ({share_of(results, flags)})"
+
+
+def warnings_of(results: Results) -> list[Caveat]:
+    """List the caveats that stand at the top of a report: blockers, then warnings."""
+    return [caveat for caveat in list_caveats(results) if caveat.severity != "note"]
+
+
+def notes_of(results: Results) -> list[Caveat]:
+    """List the caveats that stand at the end of a report."""
+    return [caveat for caveat in list_caveats(results) if caveat.severity == "note"]
+
+
+def qualifier(results: Results, caveats: list[Caveat]) -> str:
+    """Write what must follow any result: " (void)", " (approximate)" or nothing."""
+    if any(caveat.severity == "blocker" for caveat in caveats):
+        return " (void, no guarantee)"
+    return " (approximate)" if results.approximate else ""
+
+
+def stamp(results: Results, caveats: list[Caveat]) -> str:
+    """Write the verdict as a label, such as "CERTIFIED (approximate)"."""
+    return results.verdict.upper() + qualifier(results, caveats)
+
+
+def tone(results: Results, *, warned: bool) -> str:
+    """Pick a verdict's colour. None reassures beside a warning, or an allowed loss."""
+    muted = results.verdict == "certified" and (warned or results.epsilon < 0)
+    return "inconclusive" if muted else results.verdict
+
+
+def finding_name(results: Results) -> str:
+    """Write the finding in words, such as "helps on average"."""
+    assert results.impact is not None
+    return results.impact.finding.replace("_", " ")
+
+
+def guarantee(results: Results) -> str:
+    """State the chance of a wrong verdict, and when it holds."""
+    risk = chance(results.alpha)
+    if results.approximate:
+        claim = f"A wrong verdict can be likelier than the nominal {risk}, even if"
+    else:
+        claim = (
+            'The chance of a wrong "certified", of a wrong "refuted", and that any one '
+            f"bound fails, is at most {risk} if"
+        )
+    return (
+        f"{claim} {results.method.conditions}. The verdict is about each included "
+        "group's average, not subgroups, individuals or absent groups."
+    )
+
+
+def settings(results: Results) -> str:
+    """Write the arguments that set the question, in Python or as flags."""
+    tally, question = results.tally, results.question
+    given: dict[str, Any] = {
+        "metric": tally.metric.name,
+        "epsilon": question.epsilon,
+        "alpha": question.alpha,
+        "min_group_size": question.min_group_size,
+        "margin": question.margin,
+        "sequential": question.sequential or None,
+        "threshold": tally.rule.threshold,
+        "pos_label": tally.pos_label,
+    }
+    pairs = [(name, value) for name, value in given.items() if value is not None]
+    bins = {name: list(edges) for name, edges in tally.bins.items()}
+    python = [*pairs, ("group_bins", bins)] if bins else pairs
+    # The command takes one flag for each binned attribute.
+    cuts = (f"{name}={','.join(map(str, edges))}" for name, edges in bins.items())
+    command = [*pairs, *(("group_bins", cut) for cut in cuts)]
+    return advice(
+        python=", ".join(argument(*setting) for setting in python),
+        command=" ".join(argument(*setting) for setting in command),
+    )
+
+
+def version(results: Results) -> str:
+    """Name this release, and the one that read the rows if that was another."""
+    reader = results.provenance.version
+    if reader == __version__:
+        return reader
+    return f"{__version__}, from rows read by {reader}"

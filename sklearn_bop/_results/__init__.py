@@ -1,0 +1,1 @@
+"""What follows from a tally: tests, bounds, the verdict, caveats and the advice."""

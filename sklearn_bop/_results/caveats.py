@@ -1,0 +1,345 @@
+"""The caveats that follow from an audit's sums and settings.
+
+Those that do not, such as a fault in training, come with the audit's provenance.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sklearn_bop._arguments import advice, argument
+from sklearn_bop._arrays import Flags
+from sklearn_bop._caveats import Caveat, gravest_first
+from sklearn_bop._results.placebo import placebos_needed
+from sklearn_bop._results.results import NEARLY_ALL, RARE, Results
+from sklearn_bop._results.units import percent, rate
+from sklearn_bop._text import count, first_few, quote
+
+# A model that predicts a class this much less often than it occurs all but ignores it.
+_IGNORED = 0.25
+# The AUC from which other columns stand in for an attribute.
+_REVEALED = 0.9
+# The fewest clusters at which the error rates were measured to hold.
+_FEW_CLUSTERS = 8
+_MOST_NAMED = 10
+_SIDES = "negative", "positive"
+
+
+def list_caveats(results: Results) -> tuple[Caveat, ...]:
+    """Return every caveat of an audit, the gravest first."""
+    recorded = results.provenance.caveats
+    return gravest_first(
+        [
+            *training_rows(results),
+            *(caveat for caveat in recorded if caveat.severity != "note"),
+            *few_clusters(results),
+            *hidden_harm(results),
+            *_tolerated_harm(results),
+            *_rare_class_losses(results),
+            *blind_spots(results),
+            *placebo_doubts(results),
+            *_proxies(results),
+            *_regrouped(results),
+            *_notes(results),
+            *recorded,
+        ]
+    )
+
+
+def training_rows(results: Results) -> Iterator[Caveat]:
+    """Void an audit of rows that the models have seen."""
+    if results.provenance.source == "training_rows":
+        yield Caveat(
+            "training_rows",
+            "blocker",
+            "The models were trained on some or all of these rows, so the verdict has "
+            "no guarantee.",
+            "audited on training rows",
+            "Audit held-out rows, which neither model has seen.",
+        )
+
+
+def few_clusters(results: Results, noun: str = "group") -> Iterator[Caveat]:
+    """Warn of a result that rests on fewer clusters than its level was measured at."""
+    if (n_clusters := results.tally.n_clusters) is None:
+        return
+    decided = results.passing | results.having("refuted")
+    if (flags := decided & (n_clusters < _FEW_CLUSTERS)).any():
+        brief = f"the result for {count(flags.sum(), noun)} rests on few clusters"
+        yield Caveat(
+            "few_clusters",
+            "warning",
+            f"{brief.capitalize()}: {results.name_groups(flags, _MOST_NAMED)}. Fewer "
+            f"than {_FEW_CLUSTERS} can all lean one way by chance, so it is wrong more "
+            f"often than {argument('alpha')} allows.",
+            brief,
+            "Before you decide, audit more clusters.",
+        )
+
+
+def hidden_harm(results: Results) -> Iterator[Caveat]:
+    """Warn of the groups that only `min_group_size` keeps from being refuted."""
+    if (flags := results.harmed_excluded).any():
+        groups = count(flags.sum(), "excluded group")
+        least = argument("min_group_size", results.question.min_group_size)
+        yield Caveat(
+            "hidden_harm",
+            "warning",
+            f"Without {least}, {groups} would be refuted: "
+            f"{results.name_groups(flags)}.",
+            f"{groups} would be refuted if included",
+        )
+
+
+def _tolerated_harm(results: Results) -> Iterator[Caveat]:
+    """Warn of a loss that is shown, but that `epsilon` allows."""
+    flags = results.harmed & ~results.having("refuted") & ~results.harmed_excluded
+    if flags.any():
+        groups = count(flags.sum(), "group")
+        yield Caveat(
+            "tolerated_harm",
+            "warning",
+            f"A loss is shown for {groups} that the verdict, at "
+            f"{argument('epsilon', results.epsilon)}, does not refute: "
+            f"{results.name_groups(flags, _MOST_NAMED)}.",
+            f"a loss is shown for {groups} not refuted",
+        )
+
+
+def _class_name(results: Results, side: int) -> str:
+    pair = results.tally.class_pair
+    if pair is None or pair[side] is None:
+        return f"{_SIDES[side]} class"
+    return f"class {quote([pair[side]])}"
+
+
+def _by_net_benefit(results: Results) -> str:
+    """Return the advice to weigh the two kinds of error."""
+    threshold = results.tally.rule.threshold
+    where = f"the {argument('threshold')} at which you would act"
+    if threshold is not None:
+        where = argument("threshold", threshold)
+    return (
+        f"Before you decide, audit with {argument('metric', 'net_benefit')} and "
+        f"{where}, which weighs the two errors."
+    )
+
+
+def _rare_class_losses(results: Results) -> Iterator[Caveat]:
+    for side, flags in results.rare_losses.items():
+        errors, metric = results.by_class[side], results.metric
+        blind, personalized, _ = errors.tally.scores
+        positions = np.flatnonzero(flags)
+        positions = positions[np.argsort(errors.gain[positions], kind="stable")]
+        changes = (
+            f"{results.labels[i]} ({rate(blind[i])} to {rate(personalized[i])})"
+            for i in positions[:_MOST_NAMED]
+        )
+        groups = count(len(positions), "group")
+        code, remedy = "rare_class_loss", _by_net_benefit(results)
+        if metric.needs_threshold or metric.balanced:
+            remedy = "Before you decide, ask whether those missed cases are acceptable."
+        elif personalized[flags].max() >= NEARLY_ALL:
+            code = "rare_class_dropped"
+        name = f"the rare {_class_name(results, side)}"
+        if results.class_shares[side] >= RARE:
+            name = f"{_class_name(results, side)} (rare there, though not overall)"
+        yield Caveat(
+            code,
+            "warning",
+            f"In {groups}, the personalized model misses more cases of {name}, which "
+            f"the verdict by {metric.title} does not show. "
+            f"The {errors.metric.title} rises for "
+            f"{'; '.join(first_few(changes, _MOST_NAMED, len(positions)))}.",
+            f"a loss on the rare class is shown for {groups}",
+            remedy,
+        )
+
+
+def _ignored_class(results: Results) -> str | None:
+    """Describe a rare class that both models all but ignore, if there is one."""
+    strata, shares = results.tally.strata, results.class_shares
+    side, total = int(shares.argmin()), strata.weight.sum()
+    if not 0 < shares[side] < RARE:
+        return None
+    predicted = [
+        max(shares[side] + (errors[1 - side] - errors[side]) / total, 0)
+        for errors in (strata.blind.sum(0), (strata.blind - strata.gain).sum(0))
+    ]
+    if max(predicted) > _IGNORED * shares[side]:
+        return None
+    blind, personalized = (percent(round(share, 12)) for share in predicted)
+    return (
+        f"the rare {_class_name(results, side)} is {percent(shares[side])} of the "
+        f"rows, but the blind model predicts it for {blind} and the personalized one "
+        f"for {personalized}"
+    )
+
+
+def blind_spots(results: Results) -> Iterator[Caveat]:
+    """Warn when accuracy can be level although the models differ where it matters."""
+    tally = results.tally
+    if not (tally.metric.right_or_wrong and tally.metric.rows == "all"):
+        return
+    brief, threshold = f"{tally.metric.title} can see little here", tally.rule.threshold
+    reason, remedy = None, _by_net_benefit(results)
+    if not results.by_class:
+        if tally.multiclass:
+            reason = "it pools more than two classes, and can hide a loss on a rare one"
+            remedy = (
+                "Before you decide, audit each class that matters, with "
+                f"{argument('metric', 'false_negative_rate')} and "
+                f"{argument('pos_label')}."
+            )
+        elif results.impact and results.impact.finding == "negligible":
+            reason = "these counts do not tell the classes apart, and one may be rare"
+            remedy = (
+                "Before you decide, audit each class, with "
+                f"{argument('metric', 'false_negative_rate')} and "
+                f"{argument('metric', 'false_positive_rate')}."
+            )
+    elif threshold is not None and not RARE <= threshold <= 1 - RARE:
+        errors = "false negative", "false positive"
+        worse, milder = errors if threshold < 0.5 else errors[::-1]
+        odds = max(threshold, 1 - threshold) / min(threshold, 1 - threshold)
+        reason = (
+            f"it counts both errors alike, but a threshold of {threshold:.12g} takes a "
+            f"{worse} to be {odds:.3g} times as bad as a {milder}"
+        )
+    else:
+        reason = _ignored_class(results)
+    if reason:
+        text = f"{brief.capitalize()}: {reason}."
+        yield Caveat("blind_spot", "warning", text, brief, remedy)
+
+
+def placebo_doubts(results: Results) -> Iterator[Caveat]:
+    """Warn when a gain or a loss is no more than shuffled attributes give."""
+    if (placebo := results.placebo) is None:
+        return
+    alpha, impact, number = results.alpha, results.impact, placebo.n_placebos
+    gains, harms = {}, {}
+    if results.verdict == "certified" and results.epsilon >= 0:
+        gains["the gain of every group"] = placebo.pvalue
+    if impact and impact.gain_interval[0] > 0 and impact.finding != "negligible":
+        # Overall gains are exchangeable under the same null as the other claims.
+        gains["the overall gain"] = (1 + results.placebos_as_good) / (1 + number)
+    if results.harmed.any():
+        harms["the harm"] = placebo.refutation_pvalue
+    for code, claims, how, verb in (
+        ("placebo_gain", gains, "well", "credited to"),
+        ("placebo_harm", harms, "badly", "blamed on"),
+    ):
+        unproven = [f"{name} (p = {p:.2g})" for name, p in claims.items() if p > alpha]
+        if not unproven:
+            continue
+        brief, remedy = f"shuffled attributes can do as {how}", ""
+        if any(too_few_placebos(number, alpha)):
+            brief = f"too few placebos to tell, at {argument('alpha', alpha)}"
+        elif not harms and len(unproven) == len(claims):
+            remedy = (
+                "Do not ask people for the attributes on this evidence. Look for what "
+                "else favours the personalized model, such as the luck of training, "
+                "and give it to the blind one."
+            )
+        text = (
+            f"{brief[0].upper()}{brief[1:]}: against {count(number, 'placebo')}, "
+            f"{' and '.join(unproven)} cannot be {verb} the attributes. The result is "
+            "true only of these two fitted models."
+        )
+        yield Caveat(code, "warning", text, brief, remedy)
+
+
+def _proxies(results: Results) -> Iterator[Caveat]:
+    """Warn when an attribute may add nothing because the blind model has it anyway."""
+    scores = results.provenance.predictability
+    known = [name for name, auc in scores.items() if auc >= _REVEALED]
+    impact = results.impact if known else None
+    if impact and impact.finding in ("negligible", "undecided"):
+        yield Caveat(
+            "proxies",
+            "warning",
+            f"The blind model's columns largely reveal {quote(known)}. The finding "
+            "is about what is added to those columns: a small gain does not show that "
+            "the attributes play no part.",
+            "the blind model's columns largely reveal an attribute",
+        )
+
+
+def _regrouped(results: Results) -> Iterator[Caveat]:
+    """Warn when the groups leave out an attribute that the personalized model reads."""
+    if set(results.hidden) <= set(results.tally.attributes):
+        return
+    read, kept = quote(results.hidden), quote(results.tally.attributes)
+    tool = advice(python="audit_attributes", command="sklearn-bop attributes")
+    yield Caveat(
+        "regrouped",
+        "warning",
+        f"These groups are by {kept}, but what the personalized model adds is {read}. "
+        f"Nothing was refitted, so a gain does not show that {kept} is of use.",
+        "the model reads attributes that these groups are not by",
+        "Decide on the audit by all the attributes, since a coarse group can hide both "
+        f"harm and gain. To learn which attributes matter, use {tool}.",
+    )
+
+
+def _about_groups(
+    code: str, text: str, results: Results, flags: Flags
+) -> Iterator[Caveat]:
+    """Yield a note on some groups, if there are any. Its brief does not name them."""
+    if flags.any():
+        rows = count(int(results.n[flags].sum()), "row")
+        brief = f"{text} That holds for {count(flags.sum(), 'group')} ({rows})"
+        yield Caveat(
+            code, "note", f"{brief}: {results.name_groups(flags)}.", f"{brief}."
+        )
+
+
+def _notes(results: Results) -> Iterator[Caveat]:
+    """Say what the audit leaves out, and what it only approximates."""
+    tally, method = results.tally, results.method
+    if results.provenance.source == "out_of_fold":
+        yield Caveat(
+            "out_of_fold",
+            "note",
+            "The predictions are out of fold, so the verdict is approximate: it is "
+            "about the training procedure, not one fitted model, and its chance of "
+            "being wrong can exceed alpha. Held-out rows give the full guarantee.",
+        )
+    least = count(results.question.min_group_size, "row")
+    text = f"Groups with fewer than {least} are excluded from the verdict."
+    yield from _about_groups("small_groups", text, results, results.too_small)
+    text = "Groups that are served the blind model gain exactly 0 and are excluded."
+    yield from _about_groups("served_blind", text, results, results.fallback)
+    text = "Groups whose rows all weigh 0 are no part of the population, and excluded."
+    yield from _about_groups("weightless", text, results, results.weightless)
+    no_data = results.included & np.isnan(results.gain)
+    text = (
+        f"A group whose {tally.metric.title} cannot be measured rules out "
+        "certification. Collect rows"
+    )
+    if not results.n[no_data].any():
+        text += f", or exclude empty groups with {argument('min_group_size', 1)}"
+    yield from _about_groups("no_data", f"{text}.", results, no_data)
+    if method.caveat:
+        yield Caveat("approximate", "note", method.caveat)
+    for obstacle, reason in method.reasons.items():
+        flags = results.included & ~no_data & (method.obstacles == obstacle)
+        text = f"A group with {reason} is never certified or refuted."
+        yield from _about_groups(f"floor_{obstacle}", text, results, flags)
+    if tally.metric.caveat:
+        yield Caveat("metric", "note", tally.metric.caveat)
+    if tally.placebo_gains is not None:
+        yield from too_few_placebos(tally.placebo_gains.shape[1], results.alpha)
+
+
+def too_few_placebos(n_placebos: int, alpha: float) -> Iterator[Caveat]:
+    """Say so if no result could be beyond this many placebos."""
+    if 1 / (n_placebos + 1) > alpha:
+        yield Caveat(
+            "too_few_placebos",
+            "note",
+            f"With {count(n_placebos, 'placebo')}, no result can be beyond them at "
+            f"{argument('alpha', alpha)}. That needs at least "
+            f"{argument('n_placebos', placebos_needed(alpha))}.",
+        )
