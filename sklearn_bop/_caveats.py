@@ -48,9 +48,14 @@ class Caveat(Stored):
         return self
 
     @property
+    def is_suspicion(self) -> bool:
+        """Whether it rests on a sign, so that the user may overrule it."""
+        return self.code in SUSPICIONS
+
+    @property
     def is_overruled(self) -> bool:
         """Whether this was a blocker that the user has set aside."""
-        return self.code in SUSPICIONS and self.severity != "blocker"
+        return self.is_suspicion and self.severity != "blocker"
 
     def overruled(self) -> "Caveat":
         """Turn a blocker into a warning that says that the user set it aside."""

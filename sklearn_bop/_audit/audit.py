@@ -10,6 +10,7 @@ from sklearn_bop._audit.subsets import tabulate_subsets
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
+from sklearn_bop._report.advice import Recommendation, recommend
 from sklearn_bop._report.audit import document
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.formats import Reported
@@ -58,6 +59,11 @@ class Audit(Reported):
 
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"An Audit is immutable, so {name} cannot be deleted.")
+
+    @property
+    def recommendation(self) -> Recommendation:
+        """Which model to ship, why, and what to do next."""
+        return recommend(self._results)
 
     @property
     def verdict(self) -> Verdict:

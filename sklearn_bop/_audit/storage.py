@@ -6,6 +6,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from sklearn_bop._caveats import SEVERITIES, Caveat, Severity
+from sklearn_bop._report.advice import recommend
 from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop._results.provenance import SOURCES, Provenance
 from sklearn_bop._results.question import Question
@@ -36,7 +37,7 @@ _SINCE_2: dict[str, Any] = {
     "batches": {},
     "warnings": {},
 }
-_SINCE_3: dict[str, Any] = {"widening": 1.0}
+_SINCE_3: dict[str, Any] = {"widening": 1.0, "margin_by_loss": True}
 
 # Formats 1 and 2 stored a caveat as its sentence. These are the openings of those
 # sentences, each with the code, severity and brief that it stands for.
@@ -99,6 +100,7 @@ def write_document(results: Results) -> str:
                 record[name] = finite(value)
     caveats = list_caveats(results)
     shown = {
+        "recommendation": _write_recommendation(results),
         "verdict": results.verdict,
         "approximate": results.approximate,
         "bop": results.bop,
@@ -112,6 +114,13 @@ def write_document(results: Results) -> str:
     shown = finite(shown) | {"worst_group": worst and list(map(write_value, worst))}
     versions = {k: state[k] for k in ("format_version", "sklearn_bop_version")}
     return json.dumps(versions | shown | state, indent=2, allow_nan=False)
+
+
+def _write_recommendation(results: Results) -> dict[str, Any]:
+    record = asdict(recommend(results))
+    for name in "needing", "harmed":
+        record[name] = [list(map(write_value, key)) for key in record[name]]
+    return record
 
 
 def write_state(tally: Tally, provenance: Provenance) -> dict[str, Any]:
@@ -133,6 +142,7 @@ def write_state(tally: Tally, provenance: Provenance) -> dict[str, Any]:
         "batches": dict(provenance.batches),
         "widening": provenance.widening,
         "selective": provenance.selective,
+        "margin_by_loss": provenance.margin_by_loss,
     } | state
 
 
@@ -214,6 +224,7 @@ def read_state(state: dict[str, Any]) -> tuple[Tally, Provenance]:
         batches=_read_shares(state, "batches"),
         widening=float(state["widening"]),
         selective=typed(state, "selective", bool),
+        margin_by_loss=typed(state, "margin_by_loss", bool),
     )
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
+from sklearn_bop._report.advice import next_step
 from sklearn_bop._report.chart import Chart
 from sklearn_bop._report.document import Document, Fact, Form
 from sklearn_bop._report.formats import lay_out
 from sklearn_bop._report.group_table import tables
-from sklearn_bop._report.next_step import next_step
 from sklearn_bop._report.phrases import (
     SOURCES,
     extent,
@@ -400,7 +400,7 @@ def document(results: Results, form: Form) -> Document:
             _overall(results),
             *who(results),
             *_cause(results),
-            next_step(results),
+            Fact("Next", " ".join(next_step(results))),
         ],
         chart=Chart(results, _NAMED) if html else None,
         tables=first,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._report.chart import Chart
@@ -39,6 +39,7 @@ class Document:
     warnings: Sequence[str]
     opening: Sequence[Fact] = ()
     chart: Chart | None = None
+    curve: Any = None
     tables: Sequence[Table]
     long_tables: Sequence[Table] = ()
     details: Sequence[Fact]

@@ -1,11 +1,12 @@
 """The phrases that several reports share."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._results.caveats import list_caveats
+from sklearn_bop._results.labels import spell_apart
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, chance, confidence, percent
 from sklearn_bop._text import count, first_few
@@ -46,14 +47,31 @@ def bounds(results: Results, i: int) -> list[str]:
     return [results.units.low(results.low[i]), results.units.high(results.high[i])]
 
 
+def be(number: SupportsIndex) -> str:
+    """Write "is" or "are"."""
+    return "is" if number == 1 else "are"
+
+
+def attributes_read(results: Results) -> str:
+    """Name the attributes that only the personalized model reads."""
+    return listed(list(spell_apart(results.hidden).values()))
+
+
+def people(results: Results) -> str:
+    """Name what a row stands for. With clusters, one person may have several."""
+    return "rows" if results.tally.design.clustered else "people"
+
+
 def share_of(results: Results, flags: Flags) -> str:
-    """Write "12% of the rows"."""
+    """Write "12% of people", or of the rows that the metric counts."""
     share = 1.0 if flags.all() else results.share[flags].sum()
-    return f"{percent(share)} of the {row_noun(results)}s"
+    rows = results.metric.rows
+    whole = people(results) if rows == "all" else f"the {rows} rows"
+    return f"{percent(share)} of {whole}"
 
 
 def extent(results: Results, flags: Flags) -> str:
-    """Write "3 groups (12% of the rows)"."""
+    """Write "3 groups (12% of people)"."""
     return f"{count(flags.sum(), 'group')} ({share_of(results, flags)})"
 
 

@@ -11,7 +11,7 @@ from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._results.placebo import placebos_needed
-from sklearn_bop._results.results import NEARLY_ALL, RARE, Results
+from sklearn_bop._results.results import RARE, Results
 from sklearn_bop._results.units import percent, rate
 from sklearn_bop._text import count, first_few, quote
 
@@ -126,34 +126,43 @@ def _by_net_benefit(results: Results) -> str:
 
 
 def _rare_class_losses(results: Results) -> Iterator[Caveat]:
-    for side, flags in results.rare_losses.items():
-        errors, metric = results.by_class[side], results.metric
-        blind, personalized, _ = errors.tally.scores
-        positions = np.flatnonzero(flags)
-        positions = positions[np.argsort(errors.gain[positions], kind="stable")]
-        changes = (
-            f"{results.labels[i]} ({rate(blind[i])} to {rate(personalized[i])})"
-            for i in positions[:_MOST_NAMED]
-        )
-        groups = count(len(positions), "group")
-        code, remedy = "rare_class_loss", _by_net_benefit(results)
-        if metric.needs_threshold or metric.balanced:
-            remedy = "Before you decide, ask whether those missed cases are acceptable."
-        elif personalized[flags].max() >= NEARLY_ALL:
-            code = "rare_class_dropped"
-        name = f"the rare {_class_name(results, side)}"
-        if results.class_shares[side] >= RARE:
-            name = f"{_class_name(results, side)} (rare there, though not overall)"
-        yield Caveat(
-            code,
-            "warning",
-            f"In {groups}, the personalized model misses more cases of {name}, which "
-            f"the verdict by {metric.title} does not show. "
-            f"The {errors.metric.title} rises for "
-            f"{'; '.join(first_few(changes, _MOST_NAMED, len(positions)))}.",
-            f"a loss on the rare class is shown for {groups}",
-            remedy,
-        )
+    """Warn of a rare class that a twin gives up, if that twin might be shipped."""
+    choice = results.choice
+    for twin, losses in results.rare_losses.items():
+        if twin == "blind" and choice.action in ("personalized", "selective"):
+            continue
+        for side, flags in losses.items():
+            yield _rare_class_loss(results, twin, side, flags)
+
+
+def _rare_class_loss(results: Results, twin: str, side: int, flags: Flags) -> Caveat:
+    errors, metric = results.by_class[side], results.metric
+    other, own = errors.tally.scores[:2][:: 1 if twin == "personalized" else -1]
+    positions = np.flatnonzero(flags)
+    positions = positions[np.argsort((other - own)[positions], kind="stable")]
+    changes = (
+        f"{results.labels[i]} ({rate(other[i])} to {rate(own[i])})"
+        for i in positions[:_MOST_NAMED]
+    )
+    groups, remedy = count(len(positions), "group"), _by_net_benefit(results)
+    if not metric.right_or_wrong:
+        remedy = "Before you decide, ask whether those missed cases are acceptable."
+    code = "rare_class_loss" if twin == "personalized" else "blind_rare_class_loss"
+    if twin == "personalized" and results.drops_a_rare_class(twin):
+        code = "rare_class_dropped"
+    name = f"the rare {_class_name(results, side)}"
+    if results.class_shares[side] >= RARE:
+        name = f"{_class_name(results, side)} (rare there, though not overall)"
+    return Caveat(
+        code,
+        "warning",
+        f"In {groups}, the {twin} model misses more cases of {name}, which the "
+        f"verdict by {metric.title} does not show. With that model, the "
+        f"{errors.metric.title} rises for "
+        f"{'; '.join(first_few(changes, _MOST_NAMED, len(positions)))}.",
+        f"the {twin} model misses more of a rare class in {groups}",
+        remedy,
+    )
 
 
 def _ignored_class(results: Results) -> str | None:
@@ -222,8 +231,7 @@ def placebo_doubts(results: Results) -> Iterator[Caveat]:
     if results.verdict == "certified" and results.epsilon >= 0:
         gains["the gain of every group"] = placebo.pvalue
     if impact and impact.gain_interval[0] > 0 and impact.finding != "negligible":
-        # Overall gains are exchangeable under the same null as the other claims.
-        gains["the overall gain"] = (1 + results.placebos_as_good) / (1 + number)
+        gains["the overall gain"] = results.overall_placebo_pvalue
     if results.harmed.any():
         harms["the harm"] = placebo.refutation_pvalue
     for code, claims, how, verb in (
@@ -268,7 +276,7 @@ def _proxies(results: Results) -> Iterator[Caveat]:
 
 def _regrouped(results: Results) -> Iterator[Caveat]:
     """Warn when the groups leave out an attribute that the personalized model reads."""
-    if set(results.hidden) <= set(results.tally.attributes):
+    if not results.regrouped:
         return
     read, kept = quote(results.hidden), quote(results.tally.attributes)
     tool = advice(python="audit_attributes", command="sklearn-bop attributes")

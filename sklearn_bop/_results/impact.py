@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from sklearn_bop._results.methods import Method, choose_method
 from sklearn_bop._results.question import Question
+from sklearn_bop._tally.tally import Tally
 
 Finding = Literal["negligible", "harms_some", "helps_on_average", "undecided"]
 
-# The default margin, as a share of the blind model's mean loss.
-_MARGIN = 1 / 20
+# The default margin is the smaller of these shares of the blind loss and of the skill.
+_OF_LOSS, _OF_SKILL = 1 / 20, 1 / 10
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ class Impact:
     certified_share, refuted_share : float
         The shares of the rows that are in groups of each status.
     margin : float
-        The largest change that does not matter. By default it is one twentieth of the
-        blind model's mean loss.
+        The largest change that does not matter. By default it is a tenth of what the
+        better model gains over the best constant prediction, and at most a twentieth
+        of the blind model's mean loss. Where the former is unknown, as for a custom
+        loss, it is the latter, and no recommendation rests on it.
     finding : {"negligible", "harms_some", "helps_on_average", "undecided"}
         The first of these that holds: `max_benefit` is at most `margin`; some group is
         shown to lose; the overall gain is shown to be positive and `max_harm` is at
@@ -48,9 +51,9 @@ class Impact:
     The models differ on 4 rows of 4,000:
 
     >>> from sklearn_bop import audit_predictions
-    >>> blind = [0] * 800 + [1] * 3200
+    >>> y, blind = [1] * 2000 + [0] * 2000, [0] * 800 + [1] * 1200 + [0] * 2000
     >>> audit = audit_predictions(
-    ...     [1] * 4000, blind, [1] * 4 + blind[4:], group_features=["a", "b"] * 2000
+    ...     y, blind, [1] * 4 + blind[4:], group_features=["a", "b"] * 2000
     ... )
     >>> audit.verdict, audit.impact.finding, round(audit.impact.max_benefit, 4)
     ('inconclusive', 'negligible', 0.0023)
@@ -66,8 +69,30 @@ class Impact:
     finding: Finding
 
 
+def skill(tally: Tally) -> float:
+    """Return what the better model gains over the best constant; NaN if unknown."""
+    whole = tally.whole
+    return tally.constant_loss - whole.blind_loss + max(float(whole.scores[2][0]), 0)
+
+
+def default_margin(tally: Tally) -> float | None:
+    """Return the largest change taken not to matter, if the skill is known."""
+    if np.isnan(achieved := skill(tally)):
+        return None
+    return max(0.0, min(margin_by_loss(tally), _OF_SKILL * achieved))
+
+
+def margin_by_loss(tally: Tally) -> float:
+    """Return the most that the default margin can be."""
+    return _OF_LOSS * abs(tally.whole.blind_loss)
+
+
 def bound_impact(
-    method: Method, question: Question, status: NDArray[np.object_], harmed: bool
+    method: Method,
+    question: Question,
+    margin: float,
+    status: NDArray[np.object_],
+    harmed: bool,
 ) -> Impact:
     """Bound the impact of a tally. `harmed` says that some group is shown to lose."""
     tally, whole, alpha = method.tally, method.tally.whole, question.alpha
@@ -77,9 +102,6 @@ def bound_impact(
     if overall.obstacles[0]:
         # These bounds are then the metric's range, and say less than the others.
         low, high = max(low, -harm), min(high, benefit)
-    margin = question.margin
-    if margin is None:
-        margin = _MARGIN * abs(whole.blind_loss)
     finding: Finding = "undecided"
     if benefit <= margin:
         finding = "negligible"

@@ -13,7 +13,9 @@ from sklearn_bop._arrays import Flags, Floats, Integers, ratio
 from sklearn_bop._stats import clustered, gaffke, impact, melded, sequential
 from sklearn_bop._stats.approximate import (
     MIN_RARER_CLASS,
+    MIN_RARER_CLASS_FOR_SIGNS,
     MIN_ROWS,
+    MIN_ROWS_FOR_SIGNS,
     MIN_ROWS_WITH_CLASSES,
     Estimates,
 )
@@ -90,6 +92,10 @@ class Method(ABC):
         sign = 1 if above else -1
         pvalues = self._pvalues(sign, sign * epsilon)
         return np.asarray(_rescaled(pvalues, 1 / self.widening))
+
+    def signs(self, epsilon: float, above: bool) -> Floats:
+        """Test as `pvalues` does, but let no floor hide a plain signal."""
+        return self.pvalues(epsilon, above)
 
     def bounds(self, alpha: float, lower: bool) -> Floats:
         """Bound the gain from one side."""
@@ -174,6 +180,18 @@ class PairedT(Method):
         "The verdict is approximate: paired t intervals are a large-sample method, and "
         "no number of rows guarantees their level."
     )
+    # Whether the floors are those for a sign, which are lower than for a verdict.
+    lenient = False
+
+    def signs(self, epsilon: float, above: bool) -> Floats:
+        """Test at the lower floors, and under those by the range of a bounded loss."""
+        tally, lenient = self.tally, type(self)(self.tally, self.widening)
+        lenient.lenient = True
+        pvalues, left = lenient.pvalues(epsilon, above), lenient.obstacles != ""
+        if tally.metric.bounded_loss and tally.plain and left.any():
+            bets = Anytime(tally, self.widening).pvalues(epsilon, above)
+            return np.where(left, bets, pvalues)
+        return pvalues
 
     @cached_property
     def _estimates(self) -> Estimates:
@@ -195,10 +213,13 @@ class PairedT(Method):
     def _floors(self) -> dict[str, tuple[Flags, str]]:
         n, rarest = self._sizes()
         least = MIN_ROWS if rarest is None else MIN_ROWS_WITH_CLASSES
+        of_class = MIN_RARER_CLASS
+        if self.lenient:
+            least, of_class = MIN_ROWS_FOR_SIGNS, MIN_RARER_CLASS_FOR_SIGNS
         floors = {"rows": (n < least, f"fewer than {least} {self.rows}")}
         if rarest is not None:
-            words = f"fewer than {MIN_RARER_CLASS} {self.rows} of the rarest class"
-            floors["class"] = rarest < MIN_RARER_CLASS, words
+            words = f"fewer than {of_class} {self.rows} of the rarest class"
+            floors["class"] = rarest < of_class, words
         blind, personalized, _ = self.tally.scores
         scale = np.abs(blind) + np.abs(personalized)
         constant = ~(self._estimates.error * np.sqrt(n) > _NO_SPREAD * scale)
@@ -355,7 +376,11 @@ class ClusteredT(_Sampled, PairedT):
 
     def _floors(self) -> dict[str, tuple[Flags, str]]:
         least = clustered.MIN_CLUSTERS_FOR_LOSSES
-        return self._too_few(self.spread.judged_for_losses, least) | super()._floors()
+        judged = self.spread.judged_for_losses
+        if self.lenient:
+            least = clustered.MIN_CLUSTERS_FOR_SIGNS
+            judged = self.spread.effective_clusters.round(9) >= least
+        return self._too_few(judged, least) | super()._floors()
 
     def _max_harm(self, sign: int, alpha: float) -> float:
         whole = self.tally.whole

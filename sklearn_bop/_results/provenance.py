@@ -43,6 +43,9 @@ class Provenance:
         independent as the method assumes.
     selective : bool
         Whether the personalized model is one that chooses whom to personalize.
+    margin_by_loss : bool
+        Whether the audit was stored when the default margin ignored the model's skill.
+        Its finding keeps that margin.
     """
 
     source: Source = "predictions"
@@ -55,6 +58,7 @@ class Provenance:
     batches: dict[str, float] = field(default_factory=dict)
     widening: float = 1.0
     selective: bool = False
+    margin_by_loss: bool = False
 
     def adding(self, *caveats: Caveat) -> "Provenance":
         """Add those of the caveats that are new."""

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Flags, Floats, Integers, Positions
 from sklearn_bop._data.values import Key
-from sklearn_bop._results.impact import Impact, bound_impact
+from sklearn_bop._results.choice import Choice, choose
+from sklearn_bop._results.impact import (
+    Impact,
+    bound_impact,
+    default_margin,
+    margin_by_loss,
+)
 from sklearn_bop._results.labels import Labels
 from sklearn_bop._results.methods import Method, choose_method
 from sklearn_bop._results.placebo import PlaceboResult, compare_with_placebos
@@ -24,6 +30,8 @@ from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
 
 Verdict = Literal["certified", "refuted", "inconclusive"]
+
+TWINS = "blind", "personalized"
 
 # A class is rare where the odds against it are beyond two to one.
 RARE = 1 / 3
@@ -350,8 +358,37 @@ class Results:
         """The bounds on average harm and benefit, if the metric is a mean over rows."""
         if not (self.metric.mean_over_rows and self.share.any()):
             return None
+        margin = self.question.margin
+        if margin is None and not self.provenance.margin_by_loss:
+            margin = default_margin(self.tally)
+        if margin is None:
+            margin = margin_by_loss(self.tally)
         harmed = bool(self.harmed.any())
-        return bound_impact(self.method, self.question, self.status, harmed)
+        return bound_impact(self.method, self.question, margin, self.status, harmed)
+
+    # What to do.
+
+    @cached_property
+    def choice(self) -> Choice:
+        """The model to ship, and why."""
+        return choose(self)
+
+    @property
+    def blockers(self) -> tuple[str, ...]:
+        """The codes of the caveats that void the audit."""
+        origin = self.provenance
+        codes = ["training_rows"] * (origin.source == "training_rows")
+        codes += [one.code for one in origin.caveats if one.severity == "blocker"]
+        return tuple(dict.fromkeys(codes))
+
+    @property
+    def regrouped(self) -> bool:
+        """Whether the groups leave out an attribute that is audited."""
+        return not set(self.hidden) <= set(self.tally.attributes)
+
+    def seen(self, value: float, above: bool) -> Flags:
+        """Flag the groups, however small, that are seen to gain more or less."""
+        return self.rejected(self.method.signs(value, above), self.compared)
 
     @property
     def shows_a_change(self) -> bool:
@@ -388,22 +425,44 @@ class Results:
         rare = (rows[:, side] < RARE * rows.sum(axis=1)) & (missed >= NEARLY_ALL)
         return np.asarray(rare | (self.class_shares[side] < RARE))
 
-    @cached_property
-    def rare_losses(self) -> dict[int, Flags]:
-        """For each class, the groups that are not refuted yet lose on it, if rare."""
+    def _rare_losses(self, twin: str) -> dict[int, Flags]:
+        """For each rare class, flag the groups in which a twin misses more of it."""
         found = {}
         for side, errors in enumerate(self.by_class):
-            if errors.metric != self.metric:
-                rare = self.rare_in(side, errors.tally.scores[1])
-                if (flags := rare & errors.harmed & ~self.having("refuted")).any():
-                    found[side] = flags
+            if errors.metric == self.metric:
+                continue
+            blind, personalized, _ = errors.tally.scores
+            if twin == "blind":
+                flags = self.rare_in(side, blind) & errors.seen(0.0, above=True)
+            else:
+                # A refuted group is told of its loss already.
+                flags = self.rare_in(side, personalized) & errors.harmed
+                flags &= ~self.having("refuted")
+            if flags.any():
+                found[side] = flags
         return found
 
     @cached_property
+    def rare_losses(self) -> dict[str, dict[int, Flags]]:
+        """For each twin and rare class, the groups in which it misses more cases."""
+        return {twin: self._rare_losses(twin) for twin in TWINS}
+
+    def drops_a_rare_class(self, twin: str) -> bool:
+        """Tell whether a twin all but gives up a class that the metric undervalues."""
+        if twin not in TWINS or not self.metric.right_or_wrong:
+            return False
+        return any(
+            self.by_class[side].tally.scores[TWINS.index(twin)][flags].max()
+            >= NEARLY_ALL
+            for side, flags in self.rare_losses[twin].items()
+        )
+
+    @cached_property
     def rare_loss(self) -> Flags:
-        """The groups that lose on either rare class."""
+        """The groups that personalization costs cases of either rare class."""
         none = np.zeros(len(self.n), dtype=bool)
-        return np.asarray(np.any([none, *self.rare_losses.values()], axis=0))
+        losses = self.rare_losses["personalized"].values()
+        return np.asarray(np.any([none, *losses], axis=0))
 
     # The placebos.
 
@@ -432,6 +491,13 @@ class Results:
         real = self.share @ np.nan_to_num(self.gain)
         theirs = self.share @ np.nan_to_num(self.tally.placebo_gains)
         return int((theirs >= real - 1e-9 * abs(real)).sum())
+
+    @property
+    def overall_placebo_pvalue(self) -> float:
+        """The p-value for "the overall gain is due to the attributes"."""
+        assert self.placebo is not None
+        # Overall gains are exchangeable under the same null as the groups' gains.
+        return (1 + self.placebos_as_good) / (1 + self.placebo.n_placebos)
 
     # Names and numbers for readers.
 

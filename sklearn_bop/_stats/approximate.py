@@ -15,6 +15,9 @@ MIN_RARER_CLASS = 50
 MIN_ROWS_WITH_CLASSES = 2 * MIN_RARER_CLASS
 # Without classes to count, only size gives rare, large losses a chance to be seen.
 MIN_ROWS = 300
+# A recommendation also heeds smaller groups, whose results it calls signs.
+MIN_ROWS_FOR_SIGNS = 30
+MIN_RARER_CLASS_FOR_SIGNS = 5
 # The skewness of the estimate past which the plain t bound errs visibly too often.
 MAX_SKEW = 0.1
 

@@ -21,6 +21,7 @@ from sklearn_bop._stats.approximate import Estimates
 # clusters that a sample missed; a real-valued loss has nothing of the kind.
 MIN_CLUSTERS = 2
 MIN_CLUSTERS_FOR_LOSSES = 10
+MIN_CLUSTERS_FOR_SIGNS = 5
 # With so many disagreements, a cluster's rows are trusted half way to count as many.
 _FEW_DISAGREEMENTS = 4
 # Margins for the skew that a sample does not show, per unit of `_leverage`.

@@ -1,0 +1,396 @@
+"""The recommendation: the choice of a model, with its reason and next step in words."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sklearn_bop._arguments import advice, argument
+from sklearn_bop._data.values import Key
+from sklearn_bop._report.phrases import (
+    attributes_read,
+    be,
+    extent,
+    qualifier,
+    warnings_of,
+)
+from sklearn_bop._results.choice import (
+    OUT_OF_REACH,
+    Action,
+    growth_to_settle,
+    plausible_gain,
+)
+from sklearn_bop._results.impact import skill
+from sklearn_bop._results.placebo import placebos_needed
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.selection import recommended_rule
+from sklearn_bop._results.units import UNKNOWN, percent
+
+ACTIONS: dict[Action, str] = {
+    "personalized": "USE THE PERSONALIZED MODEL",
+    "blind": "USE THE BLIND MODEL",
+    "either": "EITHER MODEL WILL DO",
+    "selective": "PERSONALIZE FOR SOME GROUPS ONLY",
+    "undecided": "UNDECIDED",
+}
+_FOR_A_SELECTIVE_MODEL = ACTIONS | {
+    "personalized": "USE THIS SELECTIVE MODEL",
+    "selective": "PERSONALIZE FEWER GROUPS THAN THIS MODEL DOES",
+}
+_RULES = {
+    "blend": "Give each group only as much personalization as is shown to help it",
+    "certified": "Personalize only for the groups that are shown to gain",
+    "estimated": "Personalize only for the groups that seem to gain",
+}
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """Which of the two audited models to ship, and why.
+
+    It is about these two models, and not about every use of the attributes. Programs
+    should go by `action`, since the wording may change between releases.
+
+    Attributes
+    ----------
+    action : {"blind", "personalized", "either", "selective", "undecided"}
+        "either" means that the gain is real but within the margin, so that the cost of
+        asking for the attributes should decide. "selective" means that only some
+        groups should get the personalized model. In the audit of a
+        `SelectivePersonalizer`, "personalized" stands for that model.
+    reason, next_step : str
+        Why, and what to do now.
+    needing : tuple of tuple
+        The groups that are seen to gain more than the margin.
+    harmed : tuple of tuple
+        The groups that are seen to gain less than `epsilon`. This and `needing` also
+        look at groups that are too small for a verdict, so each may be only a sign.
+    blockers : tuple of str
+        The code of each caveat that voids the audit. With any, `action` is "undecided".
+
+    Examples
+    --------
+    >>> from sklearn_bop import audit_predictions
+    >>> y = [0, 1] * 100
+    >>> blind = [1, 0] * 20 + y[40:]
+    >>> personalized = y[:190] + [1, 0] * 5
+    >>> sex = {"sex": ["F"] * 100 + ["M"] * 100}
+    >>> advice = audit_predictions(
+    ...     y, blind, personalized, group_features=sex
+    ... ).recommendation
+    >>> advice.action, advice.needing, advice.harmed
+    ('selective', (('F',),), (('M',),))
+    """
+
+    action: Action
+    reason: str
+    next_step: str
+    needing: tuple[Key, ...]
+    harmed: tuple[Key, ...]
+    blockers: tuple[str, ...]
+
+
+class Step(NamedTuple):
+    """What to do, in plain words, and how an engineer does it."""
+
+    what: str
+    how: str = ""
+
+
+def recommend(results: Results) -> Recommendation:
+    """Put an audit's choice into words."""
+    seen = results.choice.evidence
+    return Recommendation(
+        action=results.choice.action,
+        reason=reason(results),
+        next_step=" ".join(filter(None, next_step(results))),
+        needing=results.keys(seen.needing),
+        harmed=results.keys(seen.harmed),
+        blockers=results.blockers,
+    )
+
+
+def action_stamp(results: Results) -> str:
+    """Write the action as a label, such as "USE THE BLIND MODEL (approximate)"."""
+    names = _FOR_A_SELECTIVE_MODEL if results.provenance.selective else ACTIONS
+    return names[results.choice.action] + qualifier(results, warnings_of(results))
+
+
+def _subject(results: Results) -> str:
+    """Name what is being judged. Of supplied predictions, we know no inputs."""
+    if results.provenance.selective:
+        return "personalizing as this model does"
+    if results.provenance.source == "predictions":
+        return "personalization"
+    return f"reading {attributes_read(results)}"
+
+
+def _change(results: Results) -> str:
+    """Say what personalization does to the metric overall."""
+    impact, metric = results.impact, results.metric
+    blind, personalized = map(results.units.score, results.tally.overall())
+    subject = _subject(results)
+    subject = subject[0].upper() + subject[1:]
+    if blind == UNKNOWN:
+        return f"The {metric.title} cannot be measured on these rows."
+    whose = f"the {metric.title}"
+    if not results.provenance.selective:
+        whose = f"this model's {metric.title}"
+    if blind == personalized:
+        return f"{subject} leaves {whose} at about {blind}."
+    figures = f"{whose} from {blind} to {personalized}"
+    if impact is None:
+        return f"{subject} takes {figures}."
+    low, high = impact.gain_interval
+    if high < 0:
+        return f"{subject} worsens {figures}."
+    if low <= 0:
+        return f"{subject} takes {figures}, which may be chance."
+    if impact.gain < (achieved := skill(results.tally)):
+        share = percent(impact.gain / achieved)
+        figures += f", which is {share} of all that the model achieves"
+    return f"{subject} improves {figures}."
+
+
+def _harm(results: Results) -> str:
+    """Say what is shown against the personalized model, or nothing."""
+    seen = results.choice.evidence
+    if seen.harmed.any():
+        fate = "worse off"
+        if results.epsilon > 0:
+            fate = f"short of the required gain of {results.units.threshold}"
+        return f"{extent(results, seen.harmed)} {be(seen.harmed.sum())} {fate}"
+    return "people are worse off on average" if seen.worse else ""
+
+
+def _little_benefit(results: Results) -> str:
+    impact, margin = results.impact, results.choice.evidence.margin
+    assert impact is not None
+    assert margin is not None
+    limit, benefit = results.units.amounts(margin, impact.max_benefit)
+    joint = "of" if results.metric.in_points else "in"
+    size = f"at most {benefit} {joint} {results.metric.title}"
+    if margin:
+        size += f", where up to {limit} is taken not to matter"
+    if results.choice.action == "either":
+        return (
+            f"The gain from {_subject(results)} is real, but too small to matter in "
+            f"this model: {size}."
+        )
+    text = f"In this model, {_subject(results)} adds too little to matter: {size}."
+    return f"{text} With it, {harm}." if (harm := _harm(results)) else text
+
+
+def reason(results: Results) -> str:
+    """Say why the action is what it is."""
+    choice, seen = results.choice, results.choice.evidence
+    match choice.ground:
+        case "void":
+            briefs = (c.brief for c in warnings_of(results) if c.severity == "blocker")
+            why = "; ".join(dict.fromkeys(briefs))
+            return f"This audit is void, and nothing may be decided on it: {why}."
+        case "little_benefit":
+            return _little_benefit(results)
+        case "regrouped":
+            why = "But these coarse groups can hide both a harm and a gain."
+        case "rare_class":
+            why = (
+                "But the model that this metric would choose misses nearly all cases "
+                "of a rare class in some group."
+            )
+        case "harm" if choice.action == "selective":
+            why = f"Some people gain, but {_harm(results)}."
+        case "harm":
+            why = f"With it, {_harm(results)}"
+            why += "." if seen.any_gain else ", and no gain is shown."
+        case "every_group" if not seen.gaining[results.included].all():
+            why = f"No group loses more than the {results.units.threshold} you allow."
+        case "every_group":
+            whom = " that it personalizes" if results.fallback.any() else ""
+            why = f"Every group{whom} is shown to gain."
+        case "on_average":
+            why = "Any harm, averaged over everyone, is too small to matter."
+            if not seen.better:
+                groups = extent(results, seen.needing)
+                why = f"For {groups}, the gain is large enough to matter. {why}"
+        case "some_groups":
+            why = "Some groups gain, but harm to others is not ruled out."
+        case _ if seen.unvouched:
+            why = "But the gain cannot be credited to the attributes."
+        case _ if seen.better:
+            why = "But no group is shown to gain, and harm to some is not ruled out."
+        case _:
+            why = "These data neither show a gain nor rule out one that matters."
+    return f"{_change(results)} {why}"
+
+
+def next_step(results: Results) -> Step:
+    """Return what to do now. What a warning asks for comes first."""
+    choice, warnings = results.choice, warnings_of(results)
+    if choice.ground == "void":
+        return _mend(results)
+    remedies = {caveat.code: caveat.remedy for caveat in warnings if caveat.remedy}
+    if choice.ground == "regrouped":
+        return Step(remedies["regrouped"])
+    first = next(iter(remedies.values()), "")
+    if choice.ground == "unsettled" and choice.evidence.unvouched:
+        more = "Repeat the audit with enough placebos, or on more rows."
+        return Step(first or more, "" if first else _with_placebos(results))
+    if choice.ground == "rare_class":
+        return Step(first)
+    step = {
+        "personalized": _confirm,
+        "either": _weigh_the_cost,
+        "blind": _challenge,
+        "selective": _select,
+        "undecided": _learn_more,
+    }[choice.action](results)
+    if not first or first == step.what:
+        return step
+    if choice.action == "undecided":
+        return Step(first, " ".join(filter(None, step)))
+    return Step(f"{first} After that, {step.what[0].lower()}{step.what[1:]}", step.how)
+
+
+def _mend(results: Results) -> Step:
+    blockers = [one for one in warnings_of(results) if one.severity == "blocker"]
+    remedies = " ".join(dict.fromkeys(one.remedy for one in blockers if one.remedy))
+    what = remedies or "Put that right, and audit again."
+    if not all(one.is_suspicion for one in blockers):
+        return Step(what)
+    how = advice(
+        python=f"audit.overrule({', '.join(map(repr, results.blockers))})",
+        command=" ".join(f"--overrule {code}" for code in results.blockers),
+    )
+    return Step(what, f"If you know this to be a false alarm, use {how}.")
+
+
+def _with_placebos(results: Results) -> str:
+    trainer = advice(python="the auditor", command="the command")
+    placebos = argument("n_placebos", placebos_needed(results.alpha))
+    return f"Have {trainer} train the models, with {placebos}."
+
+
+def _confirm(results: Results) -> Step:
+    if results.placebo is not None or results.provenance.selective:
+        return Step("Ship it, and audit each group again as new rows come in.")
+    if any(caveat.code == "averaged_twin" for caveat in results.provenance.caveats):
+        return Step("If you can, confirm the gain against a retrained blind model.")
+    return Step(
+        "Check with placebos that the gain is due to the attributes, and not to luck "
+        "in training.",
+        _with_placebos(results),
+    )
+
+
+def _weigh_the_cost(results: Results) -> Step:
+    return Step(
+        "Let the cost of asking decide: use the blind model if collecting the "
+        "attributes is a burden or a risk to people.",
+        f"If so small a gain matters to you, set a smaller {argument('margin')}.",
+    )
+
+
+def _challenge(results: Results) -> Step:
+    decoupled = "group_encoding='decoupled'"
+    how = advice(python=decoupled, command=f"the library's {decoupled}")
+    return Step(
+        "Before you drop the attributes for good, try a challenger that can make more "
+        "use of them, such as one model for each group.",
+        f"Audit again with {how}, or with a more flexible learner.",
+    )
+
+
+def _select(results: Results) -> Step:
+    seen, rule = results.choice.evidence, recommended_rule(results)
+    if rule is None:
+        return Step(
+            "No rule can yet pick the groups that gain, so serve the blind model until "
+            "you have audited more of their rows."
+        )
+    tool = advice(python="", command="the library's ") + "SelectivePersonalizer"
+    how = f"Use {tool} with rule={rule!r}"
+    how += ", which has no guarantee." if rule == "estimated" else "."
+    if results.choice.ground == "some_groups" and seen.margin is None:
+        how = f"{how} {_settling_margin(results)}".strip()
+    return Step(f"{_RULES[rule]}, and audit the result on fresh rows.", how)
+
+
+def _settling_margin(results: Results) -> str:
+    """Say which margin would settle the choice, since the bounds hold at any."""
+    impact, seen = results.impact, results.choice.evidence
+    if impact is None:
+        return ""
+    model, bound = "blind", impact.max_benefit
+    if seen.better and impact.max_harm < impact.max_benefit:
+        model, bound = "personalized", impact.max_harm
+    elif seen.any_gain:
+        return ""
+    if not bound < results.tally.max_gain:
+        return ""
+    digit = 10.0 ** (math.floor(math.log10(bound)) - 1) if bound else 1
+    enough = argument("margin", float(f"{math.ceil(bound / digit) * digit:.2g}"))
+    return f"With {enough}, these rows would settle it for the {model} model."
+
+
+def _other_metric(results: Results) -> str:
+    if results.metric.prediction == "number":
+        return "another metric"
+    if results.metric.name == "brier":
+        return f"{argument('metric', 'net_benefit')} at your {argument('threshold')}"
+    return argument("metric", "brier")
+
+
+def _learn_more(results: Results) -> Step:
+    impact, seen = results.impact, results.choice.evidence
+    settling = _settling_margin(results)
+    if impact is None:
+        return Step(
+            "Audit by a metric that is an average over people, which can settle the "
+            "choice without a result for every group.",
+            f"Use {_other_metric(results)}.",
+        )
+    if seen.margin is None:
+        return Step(
+            "Say how large a change is too small to matter, since these results do not "
+            "show how much the model achieves.",
+            settling or f"Pass that as {argument('margin')}, and audit more rows.",
+        )
+    if not seen.margin and results.question.margin is None:
+        return Step(
+            f"By {results.metric.title}, neither model beats giving everyone the same "
+            "answer, so audit by a metric that can see what they do.",
+            f"Use {_other_metric(results)}.",
+        )
+    if results.question.sequential:
+        how = advice(python="with +", command=f"with {argument('previous')}")
+        return Step("Audit another batch of rows.", f"Add it {how}. {settling}".strip())
+    return _more_rows(results, settling)
+
+
+def _more_rows(results: Results, settling: str) -> Step:
+    growth = growth_to_settle(results)
+    if growth <= OUT_OF_REACH:
+        what = f"Audit more rows: roughly {max(math.ceil(growth), 2)} times as many."
+        return Step(what, " ".join(filter(None, [_plan(results), settling])))
+    ways = ["use fewer groups", "judge by another metric"]
+    how = f"Try fewer attributes or wider bands, or {_other_metric(results)}."
+    if results.provenance.source != "out_of_fold":
+        ways.insert(0, "audit every row by cross-validation")
+        how = f"Try {argument('cv', 5)}, {how.removeprefix('Try ')}"
+    return Step(
+        f"Settling this would take over {OUT_OF_REACH} times as many rows. If that is "
+        f"out of reach, {', '.join(ways[:-1])} or {ways[-1]}.",
+        f"{how} {settling}".strip(),
+    )
+
+
+def _plan(results: Results) -> str:
+    if (gain := plausible_gain(results)) is None:
+        return ""
+    size = results.units.named(results.units.exact(gain))
+    how = advice(
+        python=f"call plan_sample_size(audit, gain={gain:.12g})",
+        command=f"save with --output audit.json and run sklearn-bop plan audit.json "
+        f"--gain={gain:.12g}",
+    )
+    return f"For the rows that would certify every group if each gains {size}, {how}."
