@@ -157,6 +157,8 @@ class PersonalizationAuditor(TwinEstimator):
     # The pickles of the first release lack these two.
     _placebos: Sequence[Any] = ()
     _out_of_fold_others: Sequence[dict[str, Any]] = ()
+    # A selective model sets this before fit, to have blends tallied out of fold too.
+    _blend_shares: Sequence[float] = ()
 
     def __init__(
         self,
@@ -281,9 +283,11 @@ class PersonalizationAuditor(TwinEstimator):
             judge.check_models(twins.blind, twins.personalized)
             self._placebos = training.placebos(twins, int(self.n_placebos))
             if training.folds:
-                tallies = training.out_of_fold(twins, judge, int(self.n_placebos))
+                shares, n_placebos = self._blend_shares, int(self.n_placebos)
+                tallies = training.out_of_fold(twins, judge, n_placebos, shares)
                 provenance = Provenance("out_of_fold", training.fold_caveats)
                 own, *others = (write_state(tally, provenance) for tally in tallies)
+                self._out_of_fold_blends = {share: others.pop(0) for share in shares}
                 self._out_of_fold, self._out_of_fold_others = own, others
                 self._out_of_fold_settings = self.metric, self.pos_label
             models = twins.blind, twins.personalized

@@ -27,8 +27,7 @@ from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._tally.tally import Tally
-from sklearn_bop._twins.responses import assemble
-from sklearn_bop._twins.tables import check_table, take_rows
+from sklearn_bop._twins.tables import check_table
 
 
 @dataclass(frozen=True)
@@ -99,9 +98,15 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         """Return those of `groups` that are served the blind twin."""
         return frozenset()
 
-    def _personalized_rows(self, groups: Groups) -> NDArray[np.bool_]:
-        fallback = self._fallback(groups.keys)
-        return np.array([key not in fallback for key in groups.keys])[groups.codes]
+    def _model_for(self, group: Key) -> Any:
+        """Return the fitted model that a group is served."""
+        return self._fitted_auditor().personalized_estimator_
+
+    def _served_answers(
+        self, judge: Judge, model: Any, X: Any, groups: Groups, blind: NDArray[Any]
+    ) -> NDArray[Any]:
+        """Return what the rows are served if `model` is the personalized twin."""
+        return judge.ask(model, X)
 
     def _forget_fit(self) -> None:
         # A fit that fails must not leave old twins beside new columns.
@@ -155,13 +160,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         blind = judge.ask(auditor.blind_estimator_, X)
 
         def served(model: Any) -> NDArray[Any]:
-            if not self._fallback(groups.keys):
-                return judge.ask(model, X)
-            flags = self._personalized_rows(groups)
-            parts = [(np.flatnonzero(~flags), blind[~flags])]
-            if len(rows := np.flatnonzero(flags)):
-                parts.append((rows, judge.ask(model, take_rows(X, rows))))
-            return assemble(parts)
+            return self._served_answers(judge, model, X, groups, blind)
 
         tally = judge.tally(sample, blind, served(auditor.personalized_estimator_))
         if request.placebos and auditor._placebos:

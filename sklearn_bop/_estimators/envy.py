@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sklearn_bop._audit.envy import EnvyAudit
 from sklearn_bop._caveats import Caveat
@@ -103,11 +102,6 @@ def audit_envy(
     source, notes = record.source(X, truth), list(record.new_groups(groups))
     auditor._warn_if_attributes_are_ignored()
 
-    def answer(key: Key, rows: Any) -> NDArray[Any]:
-        blind = auditor._fallback([key])
-        served = twins.blind_estimator_ if blind else twins.personalized_estimator_
-        return judge.ask(served, rows)
-
     if isinstance(auditor, SelectivePersonalizer):
         honest = auditor._serve(X, judge.ask)
     else:
@@ -115,7 +109,7 @@ def audit_envy(
     form = _Form(X, record.layout, groups)
     keys.sort(key=form.order)
     tallies = {
-        key: judge.tally(sample, answer(key, rows), honest)
+        key: judge.tally(sample, judge.ask(auditor._model_for(key), rows), honest)
         for key, rows in form.misreports(keys)
     }
     if len(tallies) < len(keys):

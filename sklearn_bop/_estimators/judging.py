@@ -29,6 +29,7 @@ from sklearn_bop._tally.metrics import Metric, get_metric
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
+from sklearn_bop._twins.blend import mix
 from sklearn_bop._twins.responses import probabilities, respond, response_method
 from sklearn_bop._warnings import warn
 
@@ -119,10 +120,14 @@ class Decider:
 
 @dataclass(frozen=True)
 class Judge:
-    """A metric, and the rule by which the models under it decide."""
+    """A metric, and the rule by which the models under it decide.
+
+    With a `share` under 1, it judges a blend in place of the personalized model.
+    """
 
     metric: Metric
     decider: Decider
+    share: float = 1.0
 
     @classmethod
     def of(cls, metric: Any, decider: Decider) -> "Judge":
@@ -201,6 +206,8 @@ class Judge:
         if scoring.rule.reads_probabilities and blind.dtype.kind == "f":
             # These are classes, but beside a threshold floats pass for probabilities.
             blind, personalized = blind.astype(int), personalized.astype(int)
+        if self.share != 1:
+            personalized = mix(blind, personalized, self.share)
         rows = Rows(
             sample.truth,
             Prediction.read(blind, "The blind model's output"),

@@ -23,10 +23,12 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_bop._arguments import as_list, check_count, check_option
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import as_column, check_aligned
+from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.base import Request, TwinEstimator
 from sklearn_bop._estimators.disclosure import disclose
+from sklearn_bop._estimators.judging import Judge
 from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._results.caveats import list_caveats, too_few_placebos
 from sklearn_bop._results.question import Question
@@ -255,6 +257,23 @@ class SelectivePersonalizer(TwinEstimator):
 
     def _fallback(self, groups: Sequence[Key]) -> frozenset[Key]:
         return frozenset(groups).difference(self.personalized_groups_)
+
+    def _personalized_rows(self, groups: Groups) -> NDArray[np.bool_]:
+        fallback = self._fallback(groups.keys)
+        return np.array([key not in fallback for key in groups.keys])[groups.codes]
+
+    def _model_for(self, group: Key) -> Any:
+        twins, blind = self.auditor_, self._fallback([group])
+        return twins.blind_estimator_ if blind else twins.personalized_estimator_
+
+    def _served_answers(
+        self, judge: Judge, model: Any, X: Any, groups: Groups, blind: NDArray[Any]
+    ) -> NDArray[Any]:
+        flags = self._personalized_rows(groups)
+        parts = [(np.flatnonzero(~flags), blind[~flags])]
+        if len(rows := np.flatnonzero(flags)):
+            parts.append((rows, judge.ask(model, take_rows(X, rows))))
+        return assemble(parts)
 
     def _check(self, X: Any) -> Any:
         X = super()._check(X)

@@ -95,17 +95,20 @@ class Training:
             progress(len(results), len(tasks))
         return results
 
-    def out_of_fold(self, twins: Twins, judge: Judge, n_placebos: int) -> list[Tally]:
+    def out_of_fold(
+        self, twins: Twins, judge: Judge, n_placebos: int, shares: Sequence[float] = ()
+    ) -> list[Tally]:
         """Tally the rows as predicted by twins that were trained without them.
 
-        The first tally is by `judge`. Every other metric that applies gets one too,
-        which is cheap beside training.
+        The first tally is by `judge`, and the next are of a blend at each of `shares`.
+        Every other metric that applies gets one too, which is cheap beside training.
         """
+        asked = [judge, *(replace(judge, share=share) for share in shares)]
         if others := self._other_judges(judge, twins):
             # A metric that nobody asked for must not stop the fit.
             with suppress(ValueError, AttributeError, NotImplementedError):
-                return self._tallies(twins.hidden, [judge, *others], n_placebos)
-        return self._tallies(twins.hidden, [judge], n_placebos)
+                return self._tallies(twins.hidden, [*asked, *others], n_placebos)
+        return self._tallies(twins.hidden, asked, n_placebos)
 
     def _other_judges(self, judge: Judge, twins: Twins) -> list[Judge]:
         found = []
