@@ -12,6 +12,7 @@ from sklearn_bop._audit.limits import (
     minimax_bounds,
 )
 from sklearn_bop._audit.predictions import audit_predictions, bop_score
+from sklearn_bop._report.advice import Recommendation
 from sklearn_bop._results.impact import Impact
 from sklearn_bop._results.placebo import PlaceboResult
 from sklearn_bop._results.results import ThresholdTestResult
@@ -23,6 +24,7 @@ __all__ = [
     "Impact",
     "MinimaxBounds",
     "PlaceboResult",
+    "Recommendation",
     "ThresholdTestResult",
     "add_to_model_card",
     "audit_counts",
