@@ -1,11 +1,13 @@
 """All that an audit reads of each row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._data.codes import Codes, compress
 from sklearn_bop._data.columns import (
     Column,
     as_columns,
@@ -57,3 +59,22 @@ class Rows:
     def models(self) -> tuple[Prediction, Prediction]:
         """The blind model's output, and the personalized model's."""
         return self.blind, self.personalized
+
+    @cached_property
+    def cluster_parts(self) -> tuple[Codes, Codes, Codes]:
+        """Each row's part, and each part's cluster and group.
+
+        A part holds the rows that one cluster has in one group.
+        """
+        assert self.clusters is not None
+        clusters, size = self.clusters, len(self.groups.keys)
+        n_clusters = int(clusters.max()) + 1
+        # Most rows lie in their cluster's usual group, so only the others need sorting.
+        codes = self.groups.codes.astype(np.min_scalar_type(size))
+        home = np.zeros(n_clusters, dtype=codes.dtype)
+        home[clusters] = codes
+        away = np.flatnonzero(home[clusters] != codes)
+        further, used = compress(clusters[away] * size + codes[away], n_clusters * size)
+        parts = clusters.copy()
+        parts[away] = n_clusters + further
+        return parts, np.r_[:n_clusters, used // size], np.r_[home, used % size]

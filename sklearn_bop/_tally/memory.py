@@ -1,5 +1,6 @@
 """Tally rows that are in memory."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._arrays import Flags, Floats
+from sklearn_bop._arrays import Flags, Floats, Integers, ratio
 from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.codes import Codes, factorize, to_numbers
@@ -16,8 +17,9 @@ from sklearn_bop._data.decisions import check_not_decisions, holds_fractions
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
+from sklearn_bop._tally.means import Changes, Means, unit_products
 from sklearn_bop._tally.scoring import Scoring
-from sklearn_bop._tally.sums import GAIN, Counts, Moments
+from sklearn_bop._tally.sums import GAIN, Counts, Moments, add_up
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._tally.weighing import weigh_decisions, weigh_losses
 
@@ -45,8 +47,12 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
     truth, classes = _classes(rows, scoring, seen)
     pair = scoring.class_pair(classes)
     cells, costs = rows.groups.codes, scoring.costs(pair)
+    described: dict[str, Any] = {}
     if pair is None:
-        wrong = [truth != _recode(*labels, classes) for labels in decided.values()]
+        chosen = [_recode(*labels, classes) for labels in decided.values()]
+        wrong = [truth != choice for choice in chosen]
+        described["changes"] = _changes(rows, chosen[0] != chosen[1])
+        described["class_weights"] = _class_weights(rows, truth, classes)
     else:
         positive = _is_class(truth, classes, pair.positive)
         wrong = [
@@ -62,8 +68,34 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
     cells += outcome
     shape = len(rows.groups.keys), len(costs), len(GAIN)
     counts = Counts.of(np.bincount(cells, rows.repeats, np.prod(shape)).reshape(shape))
-    weighed = weigh_decisions(rows, cells, costs)
-    return Tally.of_decisions(scoring, rows.groups, classes, counts, **weighed)
+    described |= weigh_decisions(rows, cells, costs)
+    return Tally.of_decisions(scoring, rows.groups, classes, counts, **described)
+
+
+def _row_weights(rows: Rows) -> NDArray[Any] | None:
+    """Return the weight that each row stands for, or None if all weigh 1."""
+    if rows.repeats is None:
+        return rows.weights
+    return rows.repeats if rows.weights is None else rows.weights[1]
+
+
+def _changes(rows: Rows, differ: Flags) -> Changes:
+    n, weight = (
+        np.bincount(
+            rows.groups.codes[differ],
+            None if each is None else each[differ],
+            len(rows.groups.keys),
+        )
+        for each in (rows.repeats, _row_weights(rows))
+    )
+    return Changes(n.astype(np.int64), weight.astype(np.float64))
+
+
+def _class_weights(
+    rows: Rows, truth: Codes, classes: list[Value]
+) -> dict[Value, float]:
+    weights = np.bincount(truth, _row_weights(rows), len(classes))
+    return dict(zip(classes, map(float, weights), strict=True))
 
 
 def _decide(
@@ -83,9 +115,17 @@ def _decide(
 def _of_probabilities(rows: Rows, scoring: Scoring) -> Tally:
     truth, classes = _classes(rows, scoring)
     is_true = partial(_is_class, truth, classes)
-    columns = (_probabilities(model, classes, scoring) for model in rows.models)
+    columns = [_probabilities(model, classes, scoring) for model in rows.models]
     losses = [scoring.probability_loss(classes, is_true, each) for each in columns]
-    return _moments(rows, scoring, losses, truth, classes)
+    tally = _moments(rows, scoring, losses, truth, classes)
+    if len(classes) <= 2:
+        positive, risks = scoring.risks(classes, columns)
+        outcome = is_true(positive).astype(np.float64)
+        means = _means(rows, tally.sums.n, outcome, risks)
+        return replace(tally, means=means, risk_class=positive)
+    if rows.weights is None:
+        return tally
+    return replace(tally, class_weights=_class_weights(rows, truth, classes))
 
 
 def _of_scores(rows: Rows, scoring: Scoring) -> Tally:
@@ -115,9 +155,11 @@ def _of_numbers(rows: Rows, scoring: Scoring) -> Tally:
     classes_of.refuse_classes(scoring.metric.name, scoring.labels, scoring.pos_label)
     truth = _finite(rows.truth, "y_true")
     predictions = [_finite(m.single(), m.argument) for m in rows.models]
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         losses = [scoring.loss(truth, prediction) for prediction in predictions]
-        return _moments(rows, scoring, losses, None, [])
+        tally = _moments(rows, scoring, losses, None, [])
+        means = _means(rows, tally.sums.n, truth, predictions)
+    return replace(tally, means=means.if_finite())
 
 
 def _of_anything(rows: Rows, scoring: Scoring) -> Tally:
@@ -159,6 +201,36 @@ def _moments(
     sums = Moments.of(codes, size, losses[0], losses[1], counts)
     weighed = weigh_losses(rows, *losses)
     return Tally.of(scoring, rows.groups, sums, classes=tuple(ordered), **weighed)
+
+
+def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) -> Means:
+    """Average the outcomes and both models' predictions in groups of `n` rows."""
+    codes, size, weights = rows.groups.codes, len(n), rows.weights
+
+    def weighed(values: Floats) -> Floats:
+        return values if weights is None else weights * values
+
+    weight = n.astype(np.float64) if weights is None else add_up(codes, weights, size)
+    observed, *predicted = (
+        ratio(add_up(codes, weighed(values), size), weight, 0)
+        for values in (truth, *predictions)
+    )
+    squares = add_up(codes, weighed(np.square(truth - observed[codes])), size)
+    residuals = [weighed(prediction - truth) for prediction in predictions]
+    if rows.clusters is not None:
+        parts, _, codes = rows.cluster_parts
+        weights = np.bincount(parts, weights, len(codes)).astype(np.float64)
+        residuals = [add_up(parts, each, len(codes)) for each in residuals]
+    if weights is None:
+        # Where every weight is 1, three of the five sums are known already.
+        products = [weight, *(weight * (mean - observed) for mean in predicted)]
+        products += [add_up(codes, each * each, size) for each in residuals]
+    else:
+        products = [add_up(codes, p, size) for p in unit_products(weights, residuals)]
+    blind, personalized = predicted
+    return Means(
+        n, weight, observed, blind, personalized, squares, np.column_stack(products)
+    )
 
 
 def _classes(

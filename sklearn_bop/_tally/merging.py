@@ -8,6 +8,7 @@ import numpy as np
 from sklearn_bop._arguments import argument
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._tally.means import Changes
 from sklearn_bop._tally.scoring import ClassPair
 from sklearn_bop._tally.sums import Counts, Moments
 from sklearn_bop._tally.tally import Tally
@@ -57,9 +58,21 @@ def merged(one: Tally, other: Tally) -> Tally:
     ):
         check_same_setting(setting, mine, theirs)
     one, other = _with_same_pair(*_with_same_classes(one, other))
+    if _description(one) != _description(other):
+        one, other = one.undescribed(), other.undescribed()
+    if one.class_weights is not None and other.class_weights is not None:
+        weights = dict(one.class_weights)
+        for value, weight in other.class_weights.items():
+            weights[value] = weights.get(value, 0) + weight
+        one = replace(one, class_weights=weights)
     added = other.parts()
     parts = {name: sums.followed_by(added[name]) for name, sums in one.parts().items()}
     return replace(one, **parts).pooled([*one.groups, *other.groups])
+
+
+def _description(tally: Tally) -> tuple[object, ...]:
+    """Say which sums a tally has. Those that describe must be in both or neither."""
+    return tally.parts().keys(), tally.risk_class, tally.class_weights is None
 
 
 def _different_classes(one: Sequence[Value], other: Sequence[Value]) -> ValueError:
@@ -108,7 +121,17 @@ def _with_same_pair(one: Tally, other: Tally) -> tuple[Tally, Tally]:
             return replace(tally, class_pair=pair)
         if tally.sampling is not None or (pair is None and tally.metric.balanced):
             raise _different_classes(*([c for c in p if c is not None] for p in pairs))
-        swapped = Counts(*(values[:, ::-1] for values in counts.arrays().values()))
-        return replace(tally, class_pair=pair, by_class=swapped if pair else None)
+        if pair is not None:
+            swapped = Counts(*(values[:, ::-1] for values in counts.arrays().values()))
+            return replace(tally, class_pair=pair, by_class=swapped)
+        differ = (counts.wins + counts.losses).sum(axis=1)
+        sizes = zip(own, counts.n.sum(axis=0).tolist(), strict=True)
+        return replace(
+            tally,
+            class_pair=None,
+            by_class=None,
+            changes=Changes(differ, differ.astype(np.float64)),
+            class_weights={value: float(n) for value, n in sizes if value is not None},
+        )
 
     return lined_up(one), lined_up(other)

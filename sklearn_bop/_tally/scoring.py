@@ -80,6 +80,19 @@ class Scoring:
         truth = is_true(positive_class(classes, self.pos_label, self.metric.name))
         return self.loss([1 - truth, truth], [1 - columns[0], columns[0]])
 
+    def risks(
+        self, classes: list[Value], models: list[list[Any]]
+    ) -> tuple[Value, list[Any]]:
+        """Return the positive one of two classes, and each model's column for it."""
+        if all(len(columns) > 1 for columns in models) and self.pos_label is None:
+            positive = max(classes, key=value_order)
+        else:
+            positive = positive_class(classes, self.pos_label, self.metric.name)
+        return positive, [
+            columns[classes.index(positive) if len(columns) > 1 else 0]
+            for columns in models
+        ]
+
     def class_columns(
         self, classes: list[Value], names: list[Any] | None, count: int, source: str
     ) -> list[int]:

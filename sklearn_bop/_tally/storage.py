@@ -8,7 +8,8 @@ import numpy as np
 
 from sklearn_bop._data.bins import resolve_bins
 from sklearn_bop._data.decisions import DecisionRule
-from sklearn_bop._data.values import Value
+from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._tally.means import Changes, Means
 from sklearn_bop._tally.metrics import METRICS, custom_metric
 from sklearn_bop._tally.sampled_sums import Design, Overlap, Sampling, monomials
 from sklearn_bop._tally.scoring import ClassPair, Scoring
@@ -45,6 +46,8 @@ def write_tally(tally: Tally) -> dict[str, Any]:
         "threshold": tally.rule.threshold,
         "class_pair": tally.class_pair and list(map(write_value, tally.class_pair)),
         "multiclass": tally.multiclass,
+        "risk_class": write_value(tally.risk_class),
+        "class_weights": _write_class_weights(tally.class_weights),
         "design": design,
         "unpooled_overall": finite(tally.unpooled_overall),
         "groups": [
@@ -53,6 +56,12 @@ def write_tally(tally: Tally) -> dict[str, Any]:
             for i, key in enumerate(tally.groups)
         ],
     }
+
+
+def _write_class_weights(weights: dict[Value, float] | None) -> list[Any] | None:
+    if weights is None:
+        return None
+    return [[write_value(c), weights[c]] for c in sorted(weights, key=value_order)]
 
 
 def _write_sums(sums: Sums) -> list[dict[str, Any]]:
@@ -102,6 +111,7 @@ def read_tally(document: dict[str, Any]) -> Tally:
         rule=Scoring(metric, rule=DecisionRule(document["threshold"])).rule,
         multiclass=typed(document, "multiclass", bool),
         **_read_further_sums(document, kind),
+        **_read_description(document, kind),
     )
     require(not (contradiction := _find_contradiction(tally)), contradiction)
     return tally
@@ -135,6 +145,23 @@ def _read_further_sums(document: dict[str, Any], kind: type[Sums]) -> dict[str, 
         gains = np.array([r["placebo_gains"] for r in records], dtype=np.float64)
         require(gains.ndim == 2 and gains.size, "placebo_gains is not a list")
         found["placebo_gains"] = gains
+    return found
+
+
+def _read_description(document: dict[str, Any], kind: type[Sums]) -> dict[str, Any]:
+    """Return the fields of the tally that only describe, which older audits lack."""
+    records = document["groups"]
+    found: dict[str, Any] = {}
+    shown = kind is Moments and any(r.get("blind_mean") is not None for r in records)
+    if shown or document.get("risk_class") is not None or _any_has(records, "means"):
+        found["means"] = _read_sums(Means, [r["means"] for r in records], products=(5,))
+        found["risk_class"] = _read_value(document["risk_class"])
+    weighed = document.get("class_weights") is not None
+    if (weighed and kind is Counts) or _any_has(records, "changes"):
+        found["changes"] = _read_sums(Changes, [r["changes"] for r in records])
+    if weighed or "changes" in found:
+        pairs = typed(document, "class_weights", list)
+        found["class_weights"] = {_read_value(c): float(weight) for c, weight in pairs}
     return found
 
 
@@ -209,6 +236,8 @@ def _find_contradiction(tally: Tally) -> str:
             return "the counts by class contradict the sums"
         if tally.sampling is not None and not _possible_design(tally, tally.sampling):
             return "the sums of weights and clusters contradict each other"
+        if not _possible_description(tally):
+            return "the means, changes or class weights contradict the sums"
     if tally.placebo_gains is not None:
         gains = tally.placebo_gains[~np.isnan(tally.scores[2])]
         if not (np.abs(gains) <= tally.max_gain * _RANGE_SLACK).all():
@@ -261,6 +290,63 @@ def _classes_add_up(tally: Tally) -> bool:
     own = tally.sums.arrays()
     same = all(np.array_equal(total.get(name, ()), v) for name, v in own.items())
     return same and bool(counts.possible().all())
+
+
+def _possible_description(tally: Tally) -> bool:
+    sums, sampling = tally.sums, tally.sampling
+    weight = sums.n if sampling is None else sampling.weight.sum(axis=1)
+    checks = [] if tally.means is None else _check_means(tally, tally.means, weight)
+    if (changes := tally.changes) is not None:
+        if not isinstance(sums, Counts) or tally.by_class is not None:
+            return False
+        # The models differ wherever one alone is right, and only where one is wrong.
+        checks.append(sums.wins + sums.losses <= changes.n)
+        checks.append(changes.n <= sums.blind_errors + sums.losses)
+        if sampling is None:
+            checks.append(changes.weight == changes.n)
+        else:
+            checks.append(_at_most(sampling.gain_squares[:, 0], changes.weight))
+            checks.append(_at_most(changes.weight, weight))
+    if tally.class_weights is not None:
+        weights = np.array(list(tally.class_weights.values()))
+        checks += [weights >= 0, 0 < weights.sum() < np.inf]
+        if changes is None:
+            checks.append(tally.metric.prediction == "probability")
+            checks.append(set(tally.class_weights) == set(tally.classes))
+    return all(np.all(check) for check in checks)
+
+
+def _check_means(tally: Tally, m: Means, weight: Any) -> list[Any]:
+    risks = tally.metric.prediction == "probability" and len(tally.classes) <= 2
+    means, (weights, *rest) = (
+        np.array([m.observed, m.blind, m.personalized]),
+        m.products.T,
+    )
+    crossed, squared = np.array(rest[:2]), np.array(rest[2:])
+    # A difference of two means is rounded in proportion to the means themselves.
+    rounding = _SLACK * weights * np.abs(means).sum(axis=0)
+    checks = [
+        risks or tally.metric.prediction == "number",
+        risks == (tally.risk_class is not None),
+        (m.n == tally.sums.n) & np.isclose(m.weight, weight, _SLACK, 0),
+        (m.squares >= 0) & (squared >= 0),
+        _at_most(weights, m.weight**2) & _at_most(m.weight**2, m.n * weights),
+        _at_most(np.abs(crossed), np.sqrt(weights) * np.sqrt(squared) + rounding),
+    ]
+    if risks:
+        checks.append((means >= 0) & _at_most(means, 1))
+        variance = m.observed * (1 - m.observed)
+        checks.append(np.abs(m.squares - m.weight * variance) <= _SLACK * m.weight)
+    if tally.metric.name in ("brier", "squared_error", "absolute_error"):
+        # A model's mean is off by no more than its typical error.
+        errors = np.abs(np.nan_to_num(tally.scores[:2]))
+        errors += _SLACK * errors.sum(axis=0)
+        if tally.metric.name != "absolute_error":
+            errors = np.sqrt(errors)
+        limit = errors + (_RANGE_SLACK - 1 if risks else 0)
+        bias = np.abs(means[1:] - m.observed)
+        checks.append(_at_most(bias, limit, np.abs(means).sum(axis=0)))
+    return checks
 
 
 def _possible_design(tally: Tally, s: Sampling) -> bool:

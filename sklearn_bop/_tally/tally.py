@@ -7,17 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from sklearn_bop._arrays import Floats, Integers
+from sklearn_bop._arrays import Floats, Integers, ratio
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, key_order
+from sklearn_bop._tally.means import Changes, Means
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair, Scoring
 from sklearn_bop._tally.strata import Strata
-from sklearn_bop._tally.sums import Counts, Moments, Sums
+from sklearn_bop._tally.sums import Counts, Moments, Ranks, Sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,16 @@ class Tally:
         The further sums that `design` needs.
     placebo_gains : ndarray or None
         A column of gains for each model trained on shuffled attributes.
+    means : Means or None
+        For regression and for the risks of two classes, what was observed and what was
+        predicted. Audits that were stored by earlier releases lack these sums.
+    risk_class : value or None
+        The class whose risks `means` holds.
+    changes : Changes or None
+        For decisions without a `class_pair`, the rows on which the models differ.
+    class_weights : dict or None
+        The weight of each of more than two true classes, in all groups together. It is
+        kept where no other sum gives it.
     """
 
     metric: Metric
@@ -59,6 +70,10 @@ class Tally:
     design: Design = field(default_factory=Design)
     sampling: Sampling | None = None
     placebo_gains: Floats | None = None
+    means: Means | None = None
+    risk_class: Value = None
+    changes: Changes | None = None
+    class_weights: dict[Value, float] | None = None
 
     @classmethod
     def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:
@@ -144,19 +159,62 @@ class Tally:
 
     @property
     def constant_loss(self) -> float:
-        """The mean loss of the best constant prediction, or NaN if the sums lack it."""
+        """The mean loss of the best constant prediction, or NaN if the sums lack it.
+
+        They lack it for a custom loss, for AUC, and for the absolute error, whose best
+        constant is the median: medians of batches do not give the median of them all.
+        """
+        if self.metric.kind == "ranks":
+            return np.nan
+        metric, whole = self.metric, self.whole
         if self.by_class is not None:
-            strata = self.whole.strata
             # A constant decision is wrong on every row of one class.
+            strata = whole.strata
             return float(min(strata.mean(strata.weight * c)[0] for c in np.eye(2)))
-        if self.metric.prediction != "probability" or self.design.weighted:
+        if metric == METRICS["squared_error"] and whole.means is not None:
+            return float(whole.means.squares[0] / whole.means.weight[0])
+        if (shares := whole._class_shares()) is None:
             return np.nan
-        if not isinstance(self.sums, Moments) or self.metric.loss is None:
-            return np.nan
-        rows = self.sums.class_counts.sum(axis=0)
-        shares, truths = rows / rows.sum(), np.eye(len(rows))
-        constant = np.outer(shares, np.ones(len(rows)))
-        return float(self.metric.loss(list(truths), list(constant)) @ shares)
+        if metric.prediction == "label":
+            return float(1 - shares.max())
+        # Both losses on probabilities are least if each class is given its share.
+        assert metric.loss is not None
+        constant = np.outer(shares, np.ones(len(shares)))
+        return float(metric.loss(list(np.eye(len(shares))), list(constant)) @ shares)
+
+    def _class_shares(self) -> Floats | None:
+        """Return each true class's share of the weight, for a tally of one group."""
+        if self.class_weights is not None:
+            weights = np.array(list(self.class_weights.values()))
+        elif self.metric.prediction != "probability":
+            return None
+        elif self.means is not None:
+            weights = np.r_[1 - self.means.observed, self.means.observed]
+        elif self.plain and isinstance(self.sums, Moments):
+            weights = self.sums.class_counts[0]
+        else:
+            return None
+        return np.asarray(weights / weights.sum())
+
+    @property
+    def positive(self) -> Value:
+        """The class that `further_columns` describes, or None if there is none."""
+        if self.class_pair is not None:
+            return self.class_pair.positive
+        return self.pos_label if self.means is None else self.risk_class
+
+    @property
+    def bias_standard_errors(self) -> tuple[Floats, Floats]:
+        """Each group's standard error of the mean prediction less the mean outcome.
+
+        The first array is for the blind model, and the second for the personalized one.
+        They allow for weights and clusters. They are NaN without `means`, and in a
+        group of a single row or cluster.
+        """
+        if self.means is None:
+            unknown = np.full(len(self.groups), np.nan)
+            return unknown, unknown
+        return self.means.standard_errors()
 
     @property
     def n_clusters(self) -> Integers | None:
@@ -207,12 +265,45 @@ class Tally:
 
     def parts(self) -> dict[str, Any]:
         """Return each kind of sums that is kept, by the name of its field."""
-        names = "sums", "by_class", "sampling"
+        names = "sums", "by_class", "sampling", "means", "changes"
         return {n: getattr(self, n) for n in names if getattr(self, n) is not None}
 
     def further_columns(self) -> dict[str, Floats]:
-        """Return the columns that describe each group, and that no test reads."""
-        return {}
+        """Return the columns that describe each group, and that no test reads.
+
+        They are about all of a group's rows, also where the metric counts one class.
+        """
+        observed, blind, personalized, changed = np.full((4, len(self.groups)), np.nan)
+        if self.by_class is not None:
+            s = self.strata
+            weight, positives = s.weight.sum(axis=1), s.weight[:, 1]
+            # A yes is right on a positive row, and an error on a negative one.
+            blind, personalized = (
+                ratio(positives - errors[:, 1] + errors[:, 0], weight).clip(0, 1)
+                for errors in (s.blind, s.blind - s.gain)
+            )
+            observed = ratio(positives, weight)
+            changed = ratio(s.gain_squares.sum(axis=1), weight)
+        elif (m := self.means) is not None:
+            means = [m.observed, m.blind, m.personalized]
+            observed, blind, personalized = np.where(m.weight > 0, means, np.nan)
+        elif self.changes is not None:
+            sizes = self.sums.n if self.sampling is None else self.sampling.weight[:, 0]
+            changed = ratio(self.changes.weight, sizes)
+        elif isinstance(self.sums, Ranks):
+            observed = ratio(self.sums.positives, self.sums.n)
+        return {
+            "observed": observed,
+            "blind_mean": blind,
+            "personalized_mean": personalized,
+            "changed": changed,
+        }
+
+    def undescribed(self) -> "Tally":
+        """Leave out the sums that only describe, which older audits lack."""
+        return replace(
+            self, means=None, risk_class=None, changes=None, class_weights=None
+        )
 
     def including(self, groups: Iterable[Key]) -> "Tally":
         """Add those of `groups` that have no rows here."""

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arrays import Floats
-from sklearn_bop._data.codes import Codes, compress, stable_order
-from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.codes import Codes, stable_order
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
@@ -92,7 +91,7 @@ def _gather(
     if rows.clusters is None:
         return {"sampling": Sampling.of(total, blind, None), "design": Design(weighted)}
     n_clusters = int(rows.clusters.max()) + 1
-    parts, cluster, group = _parts(rows.clusters, n_clusters, rows.groups)
+    parts, cluster, group = rows.cluster_parts
     vector = by_part(parts, len(cluster))
     sampling = Sampling.of(total, blind, _sum_clusters(vector, group, len(blind)))
 
@@ -103,22 +102,6 @@ def _gather(
     envelope = float((np.maximum(*sides) ** 2).sum())
     design = Design.of(weighted, sampling, together, envelope)
     return {"sampling": sampling, "design": design}
-
-
-def _parts(
-    clusters: Codes, n_clusters: int, groups: Groups
-) -> tuple[Codes, Codes, Codes]:
-    """Split clusters by group. Return each row's part, and each part's two codes."""
-    size = len(groups.keys)
-    # Most rows lie in their cluster's usual group, so only the others need sorting.
-    codes = groups.codes.astype(np.min_scalar_type(size))
-    home = np.zeros(n_clusters, dtype=codes.dtype)
-    home[clusters] = codes
-    away = np.flatnonzero(home[clusters] != codes)
-    further, used = compress(clusters[away] * size + codes[away], n_clusters * size)
-    parts = clusters.copy()
-    parts[away] = n_clusters + further
-    return parts, np.r_[:n_clusters, used // size], np.r_[home, used % size]
 
 
 def _sum_clusters(vector: list[Floats], groups: Codes, size: int) -> ClusterSums:

@@ -28,10 +28,8 @@ def test_a_batch_that_is_added_twice_is_noticed_after_storage():
     total = sum(batch(seed, sequential=True) for seed in range(5))
     with pytest.warns(AuditWarning, match="added twice"):
         again = Audit.from_json(total.to_json()) + batch(2, sequential=True)
-    assert sum("added twice" in caveat for caveat in again.caveats) == 1
-    report = " ".join(str(Audit.from_json(again.to_json())).split())
-    assert report.index("added twice") < report.index("Finding")
-    assert "Do not decide on this audit" in report
+    stored = json.loads(Audit.from_json(again.to_json()).to_json())
+    assert stored["caveat_codes"].count("repeated_batch") == 1
 
 
 def test_small_batches_that_agree_by_chance_are_not():
@@ -57,7 +55,7 @@ def test_placebos_are_compared_by_their_extremes(from_counts):
     assert json.loads(audit.to_json())["placebo"]["pvalue"] == 0.25
     for derived in (audit.by("a"), audit + real):
         assert derived.placebo is None
-        assert any("does not carry over" in caveat for caveat in derived.caveats)
+        assert "failed_placebos" in json.loads(derived.to_json())["caveat_codes"]
 
 
 def test_regrouping_says_what_the_model_reads(from_counts):

@@ -34,7 +34,8 @@ def test_the_manuals_sql_gives_the_audit_of_the_rows(engine):
         scored.to_sql("scored", connection)
         table = pd.read_sql(query, connection)
         connection.close()
-    groups = {"group_features": ["sex", "race"]}
+    # The default margin rests on the classes' shares, which counts do not give.
+    groups = {"group_features": ["sex", "race"], "margin": 0.03}
     expected = audit_predictions(*names, data=scored, **groups)
     assert audit_counts(table, **groups) == expected
     assert audit_counts(table, **groups).impact == expected.impact

@@ -124,7 +124,7 @@ def test_groups_of_one_cluster_or_no_weight_are_not_judged(metric):
     rows = ROWS.assign(p=1.0 * ROWS.y, site=ROWS.site * (ROWS.g != 0), w=ROWS.g != 1)
     table = audit(rows, metric, sample_weight="w", clusters="site").by_group
     status = dict(zip(table["group"], table["status"], strict=True))
-    assert status == {(0,): "inconclusive", (1,): "no data", (2,): "certified"}
+    assert status == {(0,): "inconclusive", (1,): "excluded", (2,): "certified"}
 
 
 @pytest.mark.parametrize("weight", [-1, np.nan, np.inf])

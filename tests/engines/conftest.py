@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.selection import Inputs
 from sklearn_bop._tally.inputs import tally_predictions
 from sklearn_bop._tally.lazy.engines import PlannedFrame
@@ -108,13 +109,25 @@ def _tally(data, y_true="y", y_blind="b", y_personalized="p", **options):
     groups = option("group_features", ["g"])
     inputs = Inputs(y_true, y_blind, y_personalized, groups, *sampling)
     bins, metric = option("group_bins", None), get_metric(option("metric", "accuracy"))
-    return tally_predictions(inputs, data, bins, Scoring(metric, **options)).sorted()
+    scoring = Scoring(metric, rule=DecisionRule(option("threshold", None)), **options)
+    return tally_predictions(inputs, data, bins, scoring).sorted()
 
 
 @pytest.fixture
 def tally():
     """Tally the columns y, b and p by g, unless told otherwise."""
     return _tally
+
+
+def _assert_same_means(found, expected):
+    """Compare what is read from the sums, some of which can cancel to 0."""
+    for name, wanted in expected.further_columns().items():
+        values = found.further_columns()[name]
+        np.testing.assert_allclose(values, wanted, 1e-9, 1e-15, err_msg=name)
+    np.testing.assert_allclose(found.constant_loss, expected.constant_loss, 1e-6)
+    errors = found.bias_standard_errors, expected.bias_standard_errors
+    scale = np.abs([expected.means.observed, expected.means.blind]).max()
+    np.testing.assert_allclose(*errors, 1e-6, 1e-7 * scale)
 
 
 @pytest.fixture
@@ -128,18 +141,26 @@ def assert_same():
             "classes",
             "pos_label",
             "class_pair",
-            "threshold",
+            "rule",
+            "risk_class",
             "multiclass",
         ):
             assert repr(getattr(found, name)) == repr(getattr(expected, name))
         assert found.metric is expected.metric
+        assert (found.class_weights or {}) == pytest.approx(
+            expected.class_weights or {}, 1e-9
+        )
         assert found.parts().keys() == expected.parts().keys()
         assert replace(found.design, overlap=None) == replace(
             expected.design, overlap=None
         )
         further = [
-            (found.parts()[k], v) for k, v in expected.parts().items() if k != "sums"
+            (found.parts()[k], v)
+            for k, v in expected.parts().items()
+            if k not in ("sums", "means")
         ]
+        if expected.means is not None:
+            _assert_same_means(found, expected)
         if (overlap := expected.design.overlap) or found.design.overlap:
             assert found.design.overlap.envelope == pytest.approx(
                 overlap.envelope, 1e-9

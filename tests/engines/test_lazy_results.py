@@ -201,7 +201,8 @@ def test_one_column_in_several_roles(agree):
 def test_a_large_common_offset_in_the_values(agree, fetched):
     columns = measured()
     agree(columns | {c: columns[c] + 1e9 for c in "ybp"}, metric="squared_error")
-    assert len(fetched) == 1
+    # The gains take one reading, and the variance of the outcomes another.
+    assert len(fetched) == 2
 
 
 def test_a_large_offset_in_the_gains_that_differs_by_group(agree):

@@ -22,6 +22,7 @@ from sklearn_bop._tally.lazy.partitions import PartitionedFrame
 from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.lazy.weighted_queries import Weighing
+from sklearn_bop._tally.means import Changes
 from sklearn_bop._tally.metrics import Metric, total
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts, Moments
@@ -139,6 +140,10 @@ class _Reader:
             query = query.counting(**{f"n{c}": stratum}, **flags)
         losses = (model.cast(nw.Float64) for model in (blind, personalized))
         query = self.weighing.ask(query, strata, *losses)
+        if pair is None:
+            differ = nw.col(decided[0]) != nw.col(decided[1])
+            weight = self.weighing.weighed(differ.cast(nw.Float64))
+            query = query.counting(changes=differ).summing(changed_weight=weight)
         answer = query.run()
         counts = Counts(
             *(answer.table(k, len(strata)).astype(np.int64) for k in ["n", *outcomes])
@@ -146,6 +151,10 @@ class _Reader:
         groups = self.keys.groups(answer)
         counts = counts.pooled(groups.codes, len(groups.keys))
         weighed = self.weighing.read(query, answer, groups, costs)
+        if pair is None:
+            changes = Changes(answer.counts("changes"), answer.floats("changed_weight"))
+            weighed["changes"] = changes.pooled(groups.codes, len(groups.keys))
+            weighed["class_weights"] = self.weighing.class_weights(query, classes)
         return Tally.of_decisions(scoring, groups, classes, counts, **weighed)
 
     def _decide(
@@ -170,7 +179,7 @@ class _Reader:
 
     def of_probabilities(self) -> Tally:
         query, classes = self._classified(["y_true"])
-        losses = []
+        losses, models = [], []
 
         def is_true(value: Value) -> nw.Expr:
             return _is_class("y_true", value, classes).cast(nw.Float64)
@@ -179,7 +188,12 @@ class _Reader:
             query, names = self._with_probabilities(query, model, classes)
             columns = list(map(nw.col, names))
             losses.append(self.scoring.probability_loss(classes, is_true, columns))
-        return self._moments(query, losses, classes)
+            models.append(columns)
+        if len(classes) > 2:
+            return self._moments(query, losses, classes, [])
+        positive, risks = self.scoring.risks(classes, models)
+        tally = self._moments(query, losses, classes, [is_true(positive), *risks])
+        return replace(tally, risk_class=positive)
 
     def of_numbers(self) -> Tally:
         scoring = self.scoring
@@ -190,7 +204,10 @@ class _Reader:
         for name in ("y_true", *self.models):
             query = self._with_numbers(query, name, [name])
         losses = [scoring.loss(nw.col("y_true"), nw.col(m)) for m in self.models]
-        return self._moments(query, losses, [])
+        averaged = [nw.col(name) for name in ("y_true", *self.models)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            tally = self._moments(query, losses, [], averaged)
+        return replace(tally, means=tally.means and tally.means.if_finite())
 
     def _classified(self, arguments: Sequence[str]) -> tuple[Query, list[Value]]:
         """Start a query in which these columns hold 1 + the index of their class."""
@@ -241,8 +258,13 @@ class _Reader:
         return query.checking(check), names
 
     def _moments(
-        self, query: Query, losses: Sequence[nw.Expr], classes: list[Value]
+        self,
+        query: Query,
+        losses: Sequence[nw.Expr],
+        classes: list[Value],
+        averaged: Sequence[nw.Expr],
     ) -> Tally:
+        """Sum both losses. `averaged` is the outcome and both predictions, or empty."""
         metric, ordered = self.scoring.metric, sorted(classes, key=value_order)
         both = {name: nw.col(name) for name in ("blind", "personalized")}
 
@@ -257,6 +279,8 @@ class _Reader:
         query = query.with_columns({"gain": both["blind"] - both["personalized"]})
         query = query.summing(**both).ranging(**both).counting(**flags).checking(check)
         query = self.weighing.ask(query, [None], *both.values())
+        if averaged:
+            query = self.weighing.ask_means(query, averaged[0], averaged[1:])
         for with_powers in (moments.with_powers, moments.with_centred_powers):
             answer = with_powers(query).run()
             n = answer.counts("rows")
@@ -271,6 +295,8 @@ class _Reader:
         groups = self.keys.groups(answer)
         pool = sums.pooled if len(groups.keys) < len(n) else sums.placed
         weighed = self.weighing.read(query, answer, groups, np.ones(1))
+        if len(classes) > 2 and self.weighing.weighted:
+            weighed["class_weights"] = self.weighing.class_weights(query, classes)
         sums = pool(groups.codes, len(groups.keys))
         return Tally.of(self.scoring, groups, sums, classes=tuple(ordered), **weighed)
 

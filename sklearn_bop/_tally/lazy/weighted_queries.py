@@ -5,21 +5,24 @@ first sums each cluster within each group, and then the groups or all the rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import mul, or_
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sklearn_bop._arrays import Floats
+from sklearn_bop._arrays import Floats, ratio
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.sampling import bad_weights, check_weight_scale, missing_clusters
+from sklearn_bop._data.values import Value
 from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.expressions import is_missing
 from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers
+from sklearn_bop._tally.means import Means, unit_products
 from sklearn_bop._tally.metrics import total
 from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
@@ -32,6 +35,10 @@ from sklearn_bop._tally.sampled_sums import (
 )
 from sklearn_bop._tally.sums import add_up
 from sklearn_bop._text import count
+
+_RESIDUALS = "residual0", "residual1"
+# A variance this small next to the mean square has lost too many digits to cancelling.
+_CANCELLED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,65 @@ class Weighing:
             query = query.counting(**{f"power00_{c}": weight > 0})
         return query
 
+    def weighed(self, value: nw.Expr) -> nw.Expr:
+        """Multiply by each row's weight, in a query that `ask` has returned."""
+        return nw.col("weight") * value if self.weighted else value
+
+    def ask_means(
+        self, query: Query, truth: nw.Expr, predictions: Sequence[nw.Expr]
+    ) -> Query:
+        """Add the sums behind `Means`, to a query that `ask` has returned."""
+        residuals = (self.weighed(prediction - truth) for prediction in predictions)
+        columns = dict(zip(_RESIDUALS, residuals, strict=True))
+        query = query.with_columns(columns | {"outcome": truth})
+        weight, truth = self.weighed(nw.lit(1.0, nw.Float64)), nw.col("outcome")
+        terms = [weight, *map(self.weighed, [truth, *predictions, truth * truth])]
+        query = query.summing(**{f"mean{i}": term for i, term in enumerate(terms)})
+        return query if self.clusters else _with_unit_products(query, weight)
+
+    def read_means(self, query: Query, answer: Answer, groups: Groups) -> Means:
+        """Gather the sums that `ask_means` added. `read` adds those of clusters."""
+
+        def by_group(values: Any) -> Any:
+            return add_up(groups.codes, values, len(groups.keys))
+
+        weight, *totals, second = by_group(answer.table("mean", 5)).T
+        observed, blind, personalized = (ratio(each, weight, 0) for each in totals)
+        squares = np.maximum(second - observed * totals[0], 0)
+        products = np.zeros((len(weight), 5))
+        if not self.clusters:
+            products = by_group(answer.table("unit", 5))
+        n = by_group(answer.counts("rows"))
+        means = Means(n, weight, observed, blind, personalized, squares, products)
+        whole = means.pooled(np.zeros(len(n), dtype=np.intp), 1)
+        if whole.squares[0] < _CANCELLED * second.sum():
+            # The outcomes are far from 0 for their spread, so read them about the mean.
+            deviation = nw.col("outcome") - float(whole.observed[0])
+            again = Query(query.frame, self.keys.names, n_rows=int(n.sum())).summing(
+                about0=self.weighed(deviation), about1=self.weighed(deviation**2)
+            )
+            found = again.run()
+            codes = self._positions(found, groups)
+            first, second = add_up(codes, found.table("about", 2), len(n)).T
+            squares = np.maximum(second - first * ratio(first, weight, 0), 0)
+        return replace(means, squares=squares)
+
+    def class_weights(self, query: Query, classes: list[Value]) -> dict[Value, float]:
+        """Sum each true class in a reading of its own, since there may be very many."""
+        own = Query(query.frame, ["y_true"], n_rows=query.n_rows)
+        own = own.expecting_none(nw.col("y_true") == 0)
+        found = own.summing(total=self.weighed(nw.lit(1.0, nw.Float64))).run()
+        totals = add_up(found.counts("y_true") - 1, found.floats("total"), len(classes))
+        return dict(zip(classes, totals.tolist(), strict=True))
+
+    def _positions(self, answer: Answer, groups: Groups) -> Codes:
+        """Find each line of a further reading among the groups of the first."""
+        again = self.keys.groups(answer)
+        position = {key: i for i, key in enumerate(groups.keys)}
+        if set(again.keys) != set(position):
+            raise source_changed()
+        return np.array([position[key] for key in again.keys])[again.codes]
+
     def _checked(self, query: Query) -> Query:
         frame, weight = query.frame, nw.lit(1.0, nw.Float64)
         if self.weighted:
@@ -100,9 +166,12 @@ class Weighing:
     def read(
         self, query: Query, answer: Answer, groups: Groups, costs: Floats
     ) -> Weighed:
-        """Gather the sums that `ask` added, and query those of the clusters."""
+        """Gather the sums that were asked for, and query those of the clusters."""
+        found: Weighed = {}
+        if "mean0" in query.sums:
+            found["means"] = self.read_means(query, answer, groups)
         if not (self.weighted or self.clusters):
-            return {}
+            return found
 
         def by_group(name: str) -> Floats:
             return add_up(
@@ -114,16 +183,18 @@ class Weighing:
             return Sampling.of(lambda k, j: by_group(f"power{k}{j}_"), blind, clusters)
 
         if not self.clusters:
-            return {"sampling": gather(None), "design": Design(True)}
+            return found | {"sampling": gather(None), "design": Design(True)}
         entries = [f"entry{i}" for i in range(2 * len(costs))]
-        parts = self._parts(query.frame, entries)
-        within = _over_clusters(Query(parts, self.keys.names), entries).run()
-        again = self.keys.groups(within)
-        position = {key: i for i, key in enumerate(groups.keys)}
-        if set(again.keys) != set(position):
-            raise source_changed()
-        codes = np.array([position[key] for key in again.keys])[again.codes]
-        sampling = gather(_cluster_sums(within, codes, len(position), len(costs)))
+        parts = self._parts(query.frame, [*entries, *(_RESIDUALS if found else ())])
+        by_part = _over_clusters(Query(parts, self.keys.names), entries)
+        if found:
+            by_part = _with_unit_products(by_part, nw.col("entry0"))
+        within, size = by_part.run(), len(groups.keys)
+        codes = self._positions(within, groups)
+        if found:
+            products = add_up(codes, within.table("unit", 5), size)
+            found["means"] = replace(found["means"], products=products)
+        sampling = gather(_cluster_sums(within, codes, size, len(costs)))
         across = _across_groups(parts, self.clusters, entries, costs)
         for reading in (within, across):
             if not np.isclose(
@@ -133,7 +204,7 @@ class Weighing:
         whole = _cluster_sums(across, np.zeros(1, dtype=np.intp), 1, len(costs))
         envelope = float(across.floats("envelope")[0])
         design = Design.of(self.weighted, sampling, whole, envelope)
-        return {"sampling": sampling, "design": design}
+        return found | {"sampling": sampling, "design": design}
 
     def _parts(self, frame: Frame, entries: list[str]) -> Frame:
         """Sum the rows of each cluster in each group."""
@@ -147,6 +218,11 @@ class Weighing:
         frame = frame.with_columns(floats) if floats else frame
         keys = [*self.keys.names, *self.clusters]
         return frame.aggregate(keys, [nw.col(name).sum() for name in entries])
+
+
+def _with_unit_products(query: Query, weight: nw.Expr) -> Query:
+    terms = unit_products(weight, list(map(nw.col, _RESIDUALS)))
+    return query.summing(**{f"unit{i}": term for i, term in enumerate(terms)})
 
 
 def _over_clusters(query: Query, entries: list[str]) -> Query:
