@@ -90,6 +90,10 @@ def _read_cluster(column: Column) -> pl.Expr:
     return as_written if untouched else of_rows
 
 
+def _in_one_unicode_form(ids: pl.Expr) -> pl.Expr:
+    return ids.str.replace_all("\u00a0", " ").str.normalize("NFC")
+
+
 def _without_exponent(ids: pl.Expr) -> pl.Expr:
     short = pl.when(ids.str.contains(categories.EXPONENT)).then(ids)
     number = short.str.replace(",", ".", literal=True).cast(pl.Float64)
@@ -99,9 +103,7 @@ def _without_exponent(ids: pl.Expr) -> pl.Expr:
 
 # What programs do to an id, each with a pattern that shows it and a way to undo it.
 _RESPELLINGS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
-    r"[^\x00-\x7f]": lambda ids: ids.str.replace_all("\u00a0", " ").str.normalize(
-        "NFC"
-    ),
+    r"[^\x00-\x7f]": _in_one_unicode_form,
     r"\.0+$": lambda ids: ids.str.replace(r"^(-?\d+)\.0+$", "${1}"),
     categories.EXPONENT: _without_exponent,
 }

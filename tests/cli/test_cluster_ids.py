@@ -41,6 +41,7 @@ def test_spellings_that_programs_make_are_one_id(first, second, clustered):
         ("Zürich {}", "Zurich {}"),
         ("Straße {}", "STRASSE {}"),
         ("{}", "00{}"),
+        ("{}000", "{} 000"),
         ("S-{}", "S-0{}"),
     ],
 )
@@ -56,6 +57,7 @@ def test_ids_that_look_alike_stay_apart_and_are_named(first, second, name, clust
     [
         ("1.{}", "1.0{}"),
         ("{}", "{}0"),
+        ("1 1 1{}", "1 11 {}"),
         ("{}e5", "{}00000"),
         ("12{}000001", "1.2{}e+08"),  # R shortens the round numbers alone.
         ("123456789012345{}", "223456789012345{}"),

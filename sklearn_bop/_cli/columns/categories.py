@@ -21,13 +21,8 @@ _BOOLEANS = {"true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,3})?")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # Curly quotes and long dashes, and the two letters whose case is not one to one.
-_TYPOGRAPHY = dict(
-    zip(
-        "\u2018\u2019\u2013\u2014\u2212\u03c2\u00df",
-        [*"''---\u03c3", "ss"],
-        strict=True,
-    )
-)
+_TYPOGRAPHY = dict(zip("\u2018\u2019\u2013\u2014\u2212", "''---", strict=True))
+_TYPOGRAPHY |= {"\u03c2": "\u03c3", "\u00df": "ss"}
 EXPONENT = r"^-?[1-9]([.,][0-9]+)?[eE]\+[0-9]{1,3}$"
 
 
@@ -179,6 +174,11 @@ def look_alikes(texts: pl.Series, *, loosely: bool = False) -> pl.Series:
     key = key.str.to_lowercase()
     if accented:
         key = key.str.replace_many(list(_TYPOGRAPHY), list(_TYPOGRAPHY.values()))
+    if key.str.contains(r"[0-9]\s+[0-9]").any():
+        # "1 11" and "11 1" are different ids, but the space in "1 000" means nothing.
+        apart = r"([0-9])\s+([0-9]{1,2}|[0-9]{4,})\b"
+        for _ in range(2):  # Matches cannot overlap, so one pass skips every other.
+            key = key.str.replace_all(apart, "${1}\0${2}")
     accents = r"\u0300-\u036f" if loosely else ""
     key = key.str.replace_all(rf'[\s"\u201c\u201d\u200b{accents}]', "")
     key = key.str.strip_chars_end(".")
