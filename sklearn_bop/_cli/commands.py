@@ -2,20 +2,21 @@
 
 from argparse import Namespace
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sklearn_bop import Audit
 from sklearn_bop._arguments import as_flags
-from sklearn_bop._cli import console, gate, stored
-from sklearn_bop._cli.arguments import FLAGS
-from sklearn_bop._cli.combinations import check_metric
-from sklearn_bop._cli.errors import InputError, library_errors
+from sklearn_bop._cli import console, gate, running_total
+from sklearn_bop._cli.arguments import FLAGS, check_metric
+from sklearn_bop._cli.console import InputError, library_errors
 from sklearn_bop._cli.flags import AUDIT_FORMATS, PLAN_FORMATS
-from sklearn_bop._cli.output import destinations
-from sklearn_bop._cli.paths import find_files
-from sklearn_bop._cli.render import render_audit, render_plan
+from sklearn_bop._cli.reports import (
+    Destination,
+    destinations,
+    render_audit,
+    render_plan,
+)
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._extras import require
 from sklearn_bop._results.question import Question
@@ -24,7 +25,7 @@ from sklearn_bop._tally.scoring import Scoring
 
 if TYPE_CHECKING:
     from sklearn_bop import AttributeAudits
-    from sklearn_bop._cli.files.table import Table
+    from sklearn_bop._cli.reading.table import FileTable
 
 
 def run(args: Namespace) -> int:
@@ -32,23 +33,42 @@ def run(args: Namespace) -> int:
     if args.command == "plan":
         _plan(args)
         return 0
-    files = find_files(getattr(args, "files", ()))
+    if args.command == "demo":
+        _demo(args)
+        return 0
+    _require(args.command, "charset_normalizer", "polars", "pyarrow", "python_calamine")
+    from sklearn_bop._cli.reading.files import find_files
+
+    files = find_files(args.files)
     wanted = destinations(args, AUDIT_FORMATS, files)
     with as_flags(FLAGS):
-        result = (
-            _demo()
-            if args.command == "demo"
-            else _audit(files, args).overrule(*args.overrule)
-        )
-    with console.progress("Writing the report"):
-        reports = [render_audit(result, each.format, args.title) for each in wanted]
-    for destination, report in zip(wanted, reports, strict=True):
-        destination.write(report)
-    if args.command != "audit" or args.require is None:
+        result = _audit(files, args).overrule(*args.overrule)
+    _write(result, wanted, args.title)
+    if args.require is None:
         return 0
     assert isinstance(result, Audit)
     with as_flags(FLAGS):
         return 0 if gate.meets(result, args.require) else 1
+
+
+def _write(
+    result: "Audit | AttributeAudits", wanted: list[Destination], title: str | None
+) -> None:
+    """Make every report before writing any, so that an error leaves none behind."""
+    with console.progress("Writing the report"):
+        reports = [render_audit(result, each.format, title) for each in wanted]
+    for destination, report in zip(wanted, reports, strict=True):
+        destination.write(report)
+
+
+def _demo(args: Namespace) -> None:
+    wanted = destinations(args, AUDIT_FORMATS, [])
+    _require("demo", "pandas")
+    from sklearn_bop._cli.training import audit_demo
+
+    with as_flags(FLAGS):
+        audit = audit_demo()
+    _write(audit, wanted, args.title)
 
 
 def _require(command: str, *modules: str) -> None:
@@ -59,51 +79,34 @@ def _require(command: str, *modules: str) -> None:
         raise InputError(str(error)) from error
 
 
-def _demo() -> Audit:
-    _require("demo", "pandas")
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import train_test_split
-
-    from sklearn_bop import PersonalizationAuditor
-    from sklearn_bop._cli.placebos import fit_and_audit
-    from sklearn_bop.datasets import make_personalization
-
-    X, y = make_personalization(random_state=0)
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=0.5, random_state=0
-    )
-    console.note(
-        f"Training two logistic models on {len(y_train):,} synthetic rows, with and "
-        f"without sex and age_group, and auditing {len(y_test):,} others."
-    )
-    auditor = PersonalizationAuditor(
-        LogisticRegression(), group_features=["sex", "age_group"], random_state=0
-    )
-    ask = partial(auditor.audit, X_test, y_test)
-    return fit_and_audit(auditor, (X_train, y_train), {}, ask, None)
-
-
 def _audit(files: list[Path], args: Namespace) -> "Audit | AttributeAudits":
-    previous = None if args.previous is None else stored.load_audit(args.previous)
+    previous = (
+        None if args.previous is None else running_total.load_audit(args.previous)
+    )
     if previous is not None:
-        stored.inherit_settings(args, previous)
+        running_total.inherit_settings(args, previous)
         check_metric(args)
     _check_question(args)
-    _require(args.command, "charset_normalizer", "polars", "pyarrow", "python_calamine")
     if not args.blind:
         _require(args.command, "pandas")
+        from sklearn_bop._cli.features import read_dataset
         from sklearn_bop._cli.training import audit_each_attribute, train_and_audit
 
-        with _open(files, args) as table:
-            if args.command == "attributes":
-                return audit_each_attribute(table, args)
-            return train_and_audit(table, args)
+        with _open(files, args) as table, console.progress("Checking the columns"):
+            data = read_dataset(table, args)
+        if args.command == "attributes":
+            return audit_each_attribute(data, args)
+        return train_and_audit(data, args)
     from sklearn_bop._cli.predictions import audit_file
 
     with _open(files, args) as table:
         audit = audit_file(table, args)
     with library_errors():
-        return audit if previous is None else stored.add_batch(previous, audit, args)
+        return (
+            audit
+            if previous is None
+            else running_total.add_batch(previous, audit, args)
+        )
 
 
 def _check_question(args: Namespace) -> None:
@@ -116,12 +119,12 @@ def _check_question(args: Namespace) -> None:
         question.check_applies(metric, sampled)
 
 
-def _open(files: list[Path], args: Namespace) -> "AbstractContextManager[Table]":
-    from sklearn_bop._cli.files.parts import open_table
-    from sklearn_bop._cli.files.table import Request
+def _open(files: list[Path], args: Namespace) -> "AbstractContextManager[FileTable]":
+    from sklearn_bop._cli.reading.files import open_table
+    from sklearn_bop._cli.reading.table import ReadRequest
 
     names = [args.target, *args.groups, *args.blind, *args.personalized, *args.clusters]
-    request = Request(
+    request = ReadRequest(
         names=names if args.weights is None else [*names, args.weights],
         training=not args.blind,
         features=args.features,
@@ -140,7 +143,7 @@ def _plan(args: Namespace) -> None:
 
     inputs = [] if args.file is None else [Path(args.file)]
     (destination,) = destinations(args, PLAN_FORMATS, inputs)
-    audit = None if args.file is None else stored.load_audit(args.file)
+    audit = None if args.file is None else running_total.load_audit(args.file)
     with console.progress("Planning"), library_errors(), as_flags(FLAGS):
         plan = plan_sample_size(
             audit,

@@ -1,11 +1,16 @@
-"""Declare the flags, in the sections that --help shows."""
+"""Declare the flags, in the sections that --help shows, and read each one's value."""
 
-from argparse import ArgumentParser, BooleanOptionalAction
-from collections.abc import Sequence
+import codecs
+import csv
+import math
+import re
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from sklearn_bop._caveats import SUSPICIONS
-from sklearn_bop._cli import flag_types, limits
+from sklearn_bop._cli import limits
 from sklearn_bop._tally.metrics import METRICS
 
 AUDIT_FORMATS = ("text", "markdown", "html", "json", "csv")
@@ -13,9 +18,92 @@ PLAN_FORMATS = ("text", "json", "csv")
 FINDINGS = {"negligible": "negligible", "helps-on-average": "helps_on_average"}
 """The values of --require that ask for a finding, and the finding that each means."""
 
+
+def _names(text: str) -> list[str]:
+    """Split a comma list, in which double quotes protect a comma."""
+    try:
+        items = [
+            item.strip() for item in next(csv.reader([text], skipinitialspace=True))
+        ]
+    except csv.Error:
+        items = [item.strip() for item in text.split(",")]
+    if not items or not all(items):
+        raise ArgumentTypeError(
+            f"{text!r} has an empty item. Write a list as a,b,c, without spaces."
+        )
+    return items
+
+
+def _number(text: str) -> float:
+    """Read a finite number."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ArgumentTypeError(f"expected a number like 0.02, got {text!r}.")
+    return value
+
+
+def _between(low: float, high: float) -> Callable[[str], float]:
+    """Make a reader of numbers strictly between two bounds."""
+
+    def read(text: str) -> float:
+        if not low < (value := _number(text)) < high:
+            raise ArgumentTypeError(
+                f"expected a number above {low} and below {high}, got {text!r}."
+            )
+        return value
+
+    return read
+
+
+def _whole(low: int, high: int = 2**32 - 1) -> Callable[[str], int]:
+    """Make a reader of whole numbers from `low` to `high`."""
+
+    def read(text: str) -> int:
+        try:
+            value = int(text)
+        except ValueError:
+            value = low - 1
+        if not low <= value <= high:
+            limit = f"at most {high:,}" if value > high else f"at least {low}"
+            raise ArgumentTypeError(
+                f"expected a whole number of {limit}, got {text!r}."
+            )
+        return value
+
+    return read
+
+
+def _bins(text: str) -> tuple[str, list[float]]:
+    """Read ``age=30,50``."""
+    name, _, cuts = text.rpartition("=")
+    if not name.strip() or re.search(r"=[-\d.]+,", name):
+        raise ArgumentTypeError(
+            f"expected a column and its edges, like age=30,50, got {text!r}. Give "
+            "--bins once for each column."
+        )
+    edges = [_number(cut) for cut in cuts.split(",")]
+    if any(low >= high for low, high in pairwise(edges)):
+        raise ArgumentTypeError(f"the edges in {text!r} must increase.")
+    return name.strip(), edges
+
+
+def _encoding(text: str) -> str:
+    """Check the name of a text encoding."""
+    try:
+        "a".encode(text)
+    except (LookupError, ValueError):
+        raise ArgumentTypeError(
+            f"{text!r} is not an encoding. Examples: utf-8, cp1251, shift_jis."
+        ) from None
+    return codecs.lookup(text).name
+
+
 _COLUMNS: dict[str, Any] = {
     "metavar": "COLS",
-    "type": flag_types.names,
+    "type": _names,
     "action": "extend",
     "default": [],
 }
@@ -37,7 +125,7 @@ def add_subject(parser: ArgumentParser) -> None:
     add(
         "--bins",
         metavar="COL=EDGES",
-        type=flag_types.bins,
+        type=_bins,
         action="append",
         default=[],
         help="cut a numeric attribute into bands, as in age=30,50; repeatable",
@@ -58,7 +146,7 @@ def add_subject(parser: ArgumentParser) -> None:
     add(
         "--threshold",
         metavar="RISK",
-        type=flag_types.between(0, 1),
+        type=_between(0, 1),
         help="decide positive from this probability; net_benefit needs it",
     )
     add("--clusters", **_COLUMNS, help="the person or site of each row, if they repeat")
@@ -71,7 +159,7 @@ def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
     add(
         "--epsilon",
         metavar="GAIN",
-        type=flag_types.number,
+        type=_number,
         default=0.0,
         help="the gain that every group must exceed; -0.02 asks whether nobody "
         "loses two points (default: 0)",
@@ -79,21 +167,21 @@ def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
     add(
         "--alpha",
         metavar="RATE",
-        type=flag_types.between(0, 0.5),
+        type=_between(0, 0.5),
         default=0.05,
         help="the accepted chance of a wrong verdict (default: 0.05)",
     )
     add(
         "--min-group-size",
         metavar="ROWS",
-        type=flag_types.whole(0),
+        type=_whole(0),
         default=0,
         help="leave smaller groups out of the claim (default: 0)",
     )
     add(
         "--margin",
         metavar="GAIN",
-        type=flag_types.number,
+        type=_number,
         help="the largest change that does not matter, for the finding (default: a "
         "twentieth of the blind model's loss)",
     )
@@ -152,19 +240,19 @@ def add_training(parser: ArgumentParser, *, placebos: str) -> None:
     add(
         "--test-size",
         metavar="SHARE",
-        type=flag_types.between(0, 1),
+        type=_between(0, 1),
         help="the share of rows held out for the audit (default: 0.5)",
     )
     add(
         "--cv",
         metavar="FOLDS",
-        type=flag_types.whole(2),
+        type=_whole(2),
         help="audit every row out of fold; the error rate can then exceed alpha",
     )
     group.add_argument(
         "--seed",
         metavar="N",
-        type=flag_types.whole(0),
+        type=_whole(0),
         help="seed of the split and the models (default: 0)",
     )
     group.add_argument(
@@ -173,7 +261,7 @@ def add_training(parser: ArgumentParser, *, placebos: str) -> None:
     group.add_argument(
         "--placebos",
         metavar="N",
-        type=flag_types.whole(0),
+        type=_whole(0),
         help=f"models to train on shuffled attributes (default: {placebos})",
     )
 
@@ -190,7 +278,7 @@ def add_reading(parser: ArgumentParser) -> None:
     add(
         "--encoding",
         metavar="NAME",
-        type=flag_types.encoding,
+        type=_encoding,
         help="needed unless it is UTF-8, UTF-16 or Windows-1252",
     )
     add("--sheet", metavar="NAME", help="needed if several sheets have the columns")
@@ -202,38 +290,38 @@ def add_plan(parser: ArgumentParser) -> None:
     add("file", metavar="AUDIT", nargs="?", help="an audit saved as JSON")
     add(
         "--gain",
-        type=flag_types.number,
+        type=_number,
         required=True,
         help="what you expect every group to gain; 0.05 is five points",
     )
     add(
         "--n-groups",
         metavar="N",
-        type=flag_types.whole(1, limits.GROUPS),
+        type=_whole(1, limits.GROUPS),
         help="the number of groups, if there is no audit yet",
     )
     add(
         "--disagreement",
         metavar="SHARE",
-        type=flag_types.number,
+        type=_number,
         help="the share of rows that only one of the two models gets right",
     )
     add(
         "--epsilon",
         metavar="GAIN",
-        type=flag_types.number,
+        type=_number,
         help="the gain to certify (default: the audit's, or 0)",
     )
     add(
         "--alpha",
         metavar="RATE",
-        type=flag_types.between(0, 0.5),
+        type=_between(0, 0.5),
         help="the accepted chance of a wrong verdict (default: the audit's, or 0.05)",
     )
     add(
         "--power",
         metavar="RATE",
-        type=flag_types.between(0, 1),
+        type=_between(0, 1),
         default=0.8,
         help="the wanted chance of a certificate (default: 0.8)",
     )

@@ -1,6 +1,6 @@
 """The largest input that the command accepts. docs/command.md lists the same."""
 
-from sklearn_bop._cli.errors import InputError
+from sklearn_bop._cli.console import InputError
 
 TEXT_BYTES = 2 * 10**9
 """A CSV or TSV file, or the sheets of a workbook, once unpacked."""

@@ -1,21 +1,34 @@
-"""Audit the predictions in a file."""
+"""Audit the predictions in a file.
+
+The metric and --threshold decide whether the models' columns are read as classes, as
+probabilities or as numbers.
+"""
 
 from argparse import Namespace
 
+import polars as pl
+
 from sklearn_bop import Audit, audit_predictions
 from sklearn_bop._cli import console, limits
-from sklearn_bop._cli.columns.attributes import read_attributes
-from sklearn_bop._cli.errors import library_errors
-from sklearn_bop._cli.files.names import check_one_role_each, find
-from sklearn_bop._cli.files.table import Column, Table
-from sklearn_bop._cli.outcomes import read_outcomes
-from sklearn_bop._cli.sampling import Sampling
-from sklearn_bop._cli.suspects import warn_of_repeated_people
+from sklearn_bop._cli.console import InputError, library_errors, listed, quoted
+from sklearn_bop._cli.reading.categories import Classes, read_classes
+from sklearn_bop._cli.reading.groups import (
+    SamplingColumns,
+    read_attributes,
+    warn_of_repeated_people,
+)
+from sklearn_bop._cli.reading.numbers import read_numbers, text_of
+from sklearn_bop._cli.reading.table import (
+    FileColumn,
+    FileTable,
+    check_one_role_each,
+    find,
+)
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
 
 
-def audit_file(table: Table, args: Namespace) -> Audit:
+def audit_file(table: FileTable, args: Namespace) -> Audit:
     """Audit the columns that --blind and --personalized name."""
     roles = {
         "--target": [args.target],
@@ -26,7 +39,7 @@ def audit_file(table: Table, args: Namespace) -> Audit:
     found = {flag: [find(table, n) for n in names] for flag, names in roles.items()}
     check_one_role_each(found)
     (target,), blind, personalized, groups = found.values()
-    sampling = Sampling.find(table, args)
+    sampling = SamplingColumns.find(table, args)
     sampling.check_apart(
         target=[target], blind=blind, personalized=personalized, groups=groups
     )
@@ -34,7 +47,7 @@ def audit_file(table: Table, args: Namespace) -> Audit:
 
     with console.progress("Checking the columns"):
         outcomes = [target, *blind, *personalized]
-        read = read_outcomes(target, outcomes[1:], args)
+        read = _read_outcomes(target, outcomes[1:], args)
         attributes = read_attributes(groups, args.bins)
         weights, ids = sampling.read()
         caveats = [] if on_disk or ids else warn_of_repeated_people(table)
@@ -54,7 +67,7 @@ def audit_file(table: Table, args: Namespace) -> Audit:
         )
         on_disk = False
 
-    def names(columns: list[Column]) -> str | list[str]:
+    def names(columns: list[FileColumn]) -> str | list[str]:
         return columns[0].name if len(columns) == 1 else [c.name for c in columns]
 
     step = f"Auditing {count(table.n_rows, 'row')}"
@@ -79,3 +92,98 @@ def audit_file(table: Table, args: Namespace) -> Audit:
             clusters=list(clusters) or None,
             sequential=args.sequential,
         )._adding(*caveats)
+
+
+def _read_outcomes(
+    target: FileColumn, predictions: list[FileColumn], args: Namespace
+) -> Classes:
+    """Read the target, then the predictions, as the metric and --threshold ask."""
+
+    def numbers(columns: list[FileColumn]) -> list[pl.Expr]:
+        remedy = f"{args.metric} needs one: correct it, or use another --metric."
+        return [read_numbers(c, remedy=remedy, required=True) for c in columns]
+
+    if args.threshold is not None:
+        return _read_at_threshold(target, predictions, args)
+    kind = METRICS[args.metric].prediction
+    if kind == "number":
+        return Classes(numbers([target, *predictions]), None, None)
+    if kind == "label":
+        return read_classes(target, predictions, args.labels, args.pos_label)
+    read = read_classes(target, [], args.labels, args.pos_label)
+    return Classes(read.columns + numbers(predictions), read.labels, read.pos_label)
+
+
+def _read_at_threshold(
+    target: FileColumn, predictions: list[FileColumn], args: Namespace
+) -> Classes:
+    """Read each column as probabilities or as decisions, and say which."""
+    single = len(args.blind) == 1
+    decided = [c for c in predictions if single and not _holds_probabilities(c)]
+    read = read_classes(target, decided, args.labels, args.pos_label)
+    truth, *decisions = read.columns
+    if single and any(isinstance(label, float) for label in read.labels or ()):
+        raise InputError(
+            "The classes in --labels are fractions, which --threshold cannot tell from "
+            "probabilities. Recode them as words, or give a column for each class."
+        )
+    if len(decided) == 1 and read.pos_label not in (None, 1):
+        _check_not_certainties(decided[0], read.pos_label)
+    if decided:
+        use = "changes none"
+        if METRICS[args.metric].needs_threshold:
+            use += ", and sets the cost of a false positive"
+        console.note(
+            f"Read as decisions: {listed(c.name for c in decided)}. --threshold {use}."
+        )
+    values = {c.key: value for c, value in zip(decided, decisions, strict=True)}
+    columns = [
+        values[c.key] if c.key in values else _read_probabilities(c)
+        for c in predictions
+    ]
+    return Classes([truth, *columns], read.labels, read.pos_label)
+
+
+def _as_numbers(column: FileColumn) -> pl.Expr:
+    """Read what plainly is a number, and leave the rest null."""
+    if column.dtype.is_numeric():
+        return column.cells.cast(pl.Float64)
+    text = text_of(column).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
+
+
+def _holds_probabilities(column: FileColumn) -> bool:
+    """Go by fractions; failing those, by 0 and 1 written as decimals."""
+    if column.dtype.is_integer():
+        return False
+    numbers = _as_numbers(column)
+    fractions, decimal = numbers % 1 != 0, numbers.is_not_null()
+    if not column.dtype.is_numeric():
+        fractions |= text_of(column).str.contains(r"^[\d.,]+ ?%$")
+        decimal &= text_of(column).str.contains(r"[.,]")
+    n_fractions, n_decimals, n_beyond = column.table.compute(
+        fractions.sum(), decimal.sum(), (~numbers.is_between(0, 1)).sum()
+    )
+    return bool(n_fractions or (n_decimals and not n_beyond))
+
+
+def _check_not_certainties(column: FileColumn, positive: object) -> None:
+    """Refuse bare zeros and ones beside probabilities, where 1 is not the positive."""
+    certain = _as_numbers(column).is_between(0, 1)
+    if column.table.compute(certain.sum())[0] == column.table.n_rows:
+        raise InputError(
+            f"Column {quoted(column.name)} holds only 0 or 1, which could be classes "
+            f"or, as for the other model, probabilities of {quoted(positive)}. Give "
+            "decisions for both models, or a column of probabilities for each class."
+        )
+
+
+def _read_probabilities(column: FileColumn) -> pl.Expr:
+    remedy = "With --threshold, it must hold only probabilities, or only classes."
+    values = read_numbers(column, remedy=remedy, required=True)
+    column.refuse(
+        ~values.is_between(0, 1),
+        "but --threshold needs probabilities from 0 to 1. Convert scores or "
+        "percentages, or save the decisions.",
+    )
+    return values

@@ -1,8 +1,36 @@
-"""Train models with and without the attributes on a file, and audit them."""
+"""Train models on a file, with and without the attributes, and audit them.
 
+The rows are split, the models are built and trained, and a result that credits or
+blames the attributes is checked against placebos.
+"""
+
+import math
 from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    train_test_split,
+)
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_bop import (
     AttributeAudits,
@@ -10,34 +38,65 @@ from sklearn_bop import (
     PersonalizationAuditor,
     audit_attributes,
 )
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
-from sklearn_bop._cli.console import listed, quoted
-from sklearn_bop._cli.dataset import Dataset, read_dataset
-from sklearn_bop._cli.errors import InputError, library_errors
-from sklearn_bop._cli.files.names import is_among
-from sklearn_bop._cli.files.table import Table
-from sklearn_bop._cli.models import make_model
-from sklearn_bop._cli.placebos import fit_and_audit
-from sklearn_bop._cli.splits import Split, split_rows
+from sklearn_bop._cli.console import (
+    InputError,
+    library_errors,
+    one_line,
+)
+from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._tally.metrics import METRICS
+from sklearn_bop._text import count
+from sklearn_bop.datasets import make_personalization
+
+MAX_CATEGORIES = 100
+"""A feature's rarer categories are pooled beyond this. An attribute's never are."""
 
 
-def train_and_audit(table: Table, args: Namespace) -> Audit:
+@dataclass(frozen=True)
+class Dataset:
+    """The rows in memory, and the role of each column of `X`."""
+
+    X: pd.DataFrame
+    y: NDArray[Any]
+    weights: NDArray[np.float64] | None
+    clusters: NDArray[np.intp] | None
+    attributes: list[str]
+    bins: dict[str, list[float]]
+    blind_to: list[str]
+    numbers: list[str]
+    categories: list[str]
+    pos_label: Any
+    caveats: list[Caveat]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The auditor's `cv`, and the rows and keywords for its `fit` and its `audit`."""
+
+    cv: Any
+    train: tuple[Any, Any]
+    fit_params: dict[str, Any]
+    test: tuple[Any, Any]
+    audit_params: dict[str, Any]
+    description: str
+
+
+def train_and_audit(data: Dataset, args: Namespace) -> Audit:
     """Fit a blind and a personalized model, and audit them."""
-    data, split, auditor = _prepare(table, args, "two {} models")
+    split, auditor = _prepare(data, args, "two {} models")
     ask = partial(auditor.audit, *split.test, **_question(split, args))
     with library_errors():
-        audit = fit_and_audit(
+        audit = _fit_and_audit(
             auditor, split.train, split.fit_params, ask, args.placebos
         )
     return audit._adding(*data.caveats)
 
 
-def audit_each_attribute(table: Table, args: Namespace) -> AttributeAudits:
+def audit_each_attribute(data: Dataset, args: Namespace) -> AttributeAudits:
     """Fit the full model and one without each attribute, and audit each pair."""
-    data, split, auditor = _prepare(
-        table, args, "{} models with and without each attribute"
-    )
+    split, auditor = _prepare(data, args, "{} models with and without each attribute")
     auditor.set_params(n_placebos=args.placebos or 0)
     with console.progress("Training and auditing"), library_errors():
         audits = audit_attributes(
@@ -50,23 +109,32 @@ def audit_each_attribute(table: Table, args: Namespace) -> AttributeAudits:
     return audits._changed(lambda audit: audit._adding(*data.caveats))
 
 
+def audit_demo() -> Audit:
+    """Train and audit two models on a small synthetic data set."""
+    X, y = make_personalization(random_state=0)
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=0.5, random_state=0
+    )
+    console.note(
+        f"Training two logistic models on {len(y_train):,} synthetic rows, with and "
+        f"without sex and age_group, and auditing {len(y_test):,} others."
+    )
+    auditor = PersonalizationAuditor(
+        LogisticRegression(), group_features=["sex", "age_group"], random_state=0
+    )
+    ask = partial(auditor.audit, X_test, y_test)
+    return _fit_and_audit(auditor, (X_train, y_train), {}, ask, None)
+
+
 def _prepare(
-    table: Table, args: Namespace, models: str
-) -> tuple[Dataset, Split, PersonalizationAuditor]:
-    """Read and split the rows, set up the auditor, and announce the `models`."""
-    for name in args.blind_to:
-        if not is_among(name, args.groups):
-            raise InputError(
-                f"--blind-to names {quoted(name)}, which is not in --groups "
-                f"({listed(args.groups)}). Add it there."
-            )
-    with console.progress("Checking the columns"):
-        data = read_dataset(table, args)
+    data: Dataset, args: Namespace, models: str
+) -> tuple[Split, PersonalizationAuditor]:
+    """Split the rows, set up the auditor, and announce the `models`."""
     regression, seed = METRICS[args.metric].prediction == "number", args.seed or 0
     name = args.model or ("linear" if regression else "logistic")
-    split = split_rows(data, args, seed)
+    split = _split_rows(data, args, seed)
     auditor = PersonalizationAuditor(
-        make_model(
+        _make_model(
             name,
             regression=regression,
             numbers=[*data.numbers, *data.bins],
@@ -76,7 +144,7 @@ def _prepare(
         ),
         group_features=data.attributes,
         group_bins=data.bins or None,
-        blind_to=[n for n in data.attributes if is_among(n, args.blind_to)] or None,
+        blind_to=data.blind_to or None,
         metric=args.metric,
         pos_label=data.pos_label,
         threshold=args.threshold,
@@ -89,9 +157,162 @@ def _prepare(
         f"Training {models.format(name)} on {split.description} (seed {seed})."
         f"{weighted}"
     )
-    return data, split, auditor
+    return split, auditor
 
 
 def _question(split: Split, args: Namespace) -> dict[str, Any]:
     settings = {"epsilon": args.epsilon, "alpha": args.alpha, "margin": args.margin}
     return settings | split.audit_params
+
+
+def _split_rows(data: Dataset, args: Namespace, seed: int) -> Split:
+    """Make folds if --cv is given, and otherwise hold rows out."""
+    # A unit is a cluster, or else a row. Only rows can be stratified by class.
+    if data.clusters is not None:
+        unit, n_units, strata = "cluster", int(data.clusters.max()) + 1, None
+    else:
+        unit, n_units, strata = "row", len(data.y), data.y
+        has_classes = METRICS[args.metric].prediction != "number"
+        if not has_classes or pd.Series(strata).value_counts().min() < (args.cv or 2):
+            strata = None
+    if not args.cv:
+        return _hold_out(data, args.test_size or 0.5, unit, n_units, strata, seed)
+    if args.cv > n_units:
+        raise InputError(
+            f"--cv {args.cv} needs a {unit} for each fold, but the file has "
+            f"{count(n_units, unit)}. Use fewer folds."
+        )
+    folds = KFold if strata is None else StratifiedKFold
+    whole = ""
+    if data.clusters is not None:
+        folds, whole = GroupKFold, " of whole clusters"
+    return Split(
+        cv=folds(args.cv, shuffle=True, random_state=seed),
+        train=(data.X, data.y),
+        fit_params={"clusters": data.clusters, "audit_weight": data.weights},
+        test=(None, None),
+        audit_params={},
+        description=f"each of {args.cv} folds{whole}, and auditing all "
+        f"{len(data.y):,} rows out of fold",
+    )
+
+
+def _hold_out(
+    data: Dataset, share: float, unit: str, n_units: int, strata: Any, seed: int
+) -> Split:
+    n_test = math.ceil(share * n_units)
+    fewest = min(n_test, n_units - n_test)
+    if fewest < 2:
+        raise InputError(
+            f"Holding out {share:g} of {count(n_units, unit)} leaves "
+            f"{n_units - n_test} to train on and {n_test} to audit. Use more {unit}s, "
+            "or another --test-size."
+        )
+    if strata is not None and fewest < len(pd.unique(strata)):
+        strata = None
+    train, test = train_test_split(
+        np.arange(n_units), test_size=n_test, stratify=strata, random_state=seed
+    )
+    within = "", ""
+    if data.clusters is not None:
+        within = f" of {len(train):,} clusters", f", of {len(test):,} other clusters"
+        train, test = (np.flatnonzero(np.isin(data.clusters, s)) for s in (train, test))
+
+    def take(values: Any, rows: Any) -> Any:
+        return None if values is None else values[rows]
+
+    return Split(
+        cv=None,
+        train=(data.X.iloc[train], data.y[train]),
+        fit_params={"clusters": take(data.clusters, train)},
+        test=(data.X.iloc[test], data.y[test]),
+        audit_params={
+            "sample_weight": take(data.weights, test),
+            "clusters": take(data.clusters, test),
+        },
+        description=f"{len(train):,} rows{within[0]}, and auditing the other "
+        f"{len(test):,}{within[1]}",
+    )
+
+
+def _make_model(
+    name: str,
+    *,
+    regression: bool,
+    numbers: Sequence[str],
+    categories: Sequence[str],
+    attributes: Sequence[str],
+    seed: int,
+) -> Pipeline:
+    """Build a model for these columns, any of which may have missing values."""
+    fill = SimpleImputer(
+        strategy="median", add_indicator=True, keep_empty_features=True
+    )
+    pooled = OneHotEncoder(
+        handle_unknown="infrequent_if_exist",
+        max_categories=MAX_CATEGORIES,
+        sparse_output=False,
+    )
+    every = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    encode = ColumnTransformer(
+        [
+            ("numbers", make_pipeline(fill, StandardScaler()), list(numbers)),
+            ("categories", pooled, list(categories)),
+            ("attributes", every, list(attributes)),
+        ]
+    )
+    if name == "boosting":
+        kind = (
+            HistGradientBoostingRegressor
+            if regression
+            else HistGradientBoostingClassifier
+        )
+        return make_pipeline(encode, kind(random_state=seed))
+    if name == "forest":
+        kind = RandomForestRegressor if regression else RandomForestClassifier
+        # Leaves of one row would give probabilities of exactly 0 or 1.
+        return make_pipeline(encode, kind(min_samples_leaf=5, random_state=seed))
+    return make_pipeline(
+        encode, Ridge() if regression else LogisticRegression(max_iter=1000)
+    )
+
+
+def _fit_and_audit(
+    auditor: PersonalizationAuditor,
+    rows: tuple[Any, Any],
+    fit_params: dict[str, Any],
+    ask: Callable[[], Audit],
+    number: int | None,
+) -> Audit:
+    """Fit an auditor, and audit it by `ask` with `number` placebos.
+
+    If `number` is None, placebos are trained only for a result that calls for them.
+    """
+    with console.progress("Training"):
+        record, training = auditor._prepare(*rows, fit_params)
+        assert training is not None
+        training = replace(training, only_out_of_fold=auditor.cv is not None)
+        twins = training.twins(record.hidden)
+        auditor._adopt(twins, rows[0], record, training)
+    with console.progress("Auditing"):
+        audit = ask()
+    if number == 0 or (number is None and not audit._results.shows_a_change):
+        return audit
+    n_placebos = number or placebos_needed(audit.alpha)
+    console.note(
+        f"Training {count(n_placebos, 'placebo')}, on shuffled attributes, to tell "
+        "whether the result is due to them. In an audit, --placebos 0 skips this."
+    )
+    try:
+        with console.progress("Training placebos") as progress:
+            auditor.set_params(n_placebos=n_placebos)
+            auditor._adopt(twins, rows[0], record, replace(training, progress=progress))
+        with console.progress("Auditing the placebos"):
+            return ask()
+    except (ValueError, MemoryError) as error:
+        if number:
+            raise
+        # A check that nobody asked for must not cost the user the audit.
+        reason = one_line(error) or "Out of memory."
+        console.warn(caveat := f"The placebo check could not be run. {reason}")
+        return audit.with_caveats(caveat)

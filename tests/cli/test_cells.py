@@ -4,14 +4,13 @@ import io
 
 import pytest
 
-from sklearn_bop._cli.columns.attributes import read_attributes
-from sklearn_bop._cli.columns.classes import read_classes
-from sklearn_bop._cli.columns.features import read_feature
-from sklearn_bop._cli.columns.numbers import read_numbers
-from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.delimited import read_delimited
-from sklearn_bop._cli.files.names import find
-from sklearn_bop._cli.files.table import Request
+from sklearn_bop._cli.console import InputError
+from sklearn_bop._cli.features import read_feature
+from sklearn_bop._cli.reading.categories import read_classes
+from sklearn_bop._cli.reading.groups import read_attributes
+from sklearn_bop._cli.reading.numbers import read_numbers
+from sklearn_bop._cli.reading.table import ReadRequest, find
+from sklearn_bop._cli.reading.text import read_delimited
 
 
 def columns(*cells, separator=",", **options):
@@ -20,7 +19,7 @@ def columns(*cells, separator=",", **options):
     text = io.StringIO()
     rows = zip(range(len(cells[0])), *cells, strict=True)
     csv.writer(text, delimiter=separator).writerows([["row", *names], *rows])
-    table = read_delimited(text.getvalue().encode(), Request(names, **options))
+    table = read_delimited(text.getvalue().encode(), ReadRequest(names, **options))
     return [find(table, name) for name in names]
 
 

@@ -206,7 +206,7 @@ def test_a_broken_standard_error_keeps_the_status(redirect, target, status, save
 
 def test_termination_leaves_no_draft(tmp_path):
     code = (
-        "import os, pathlib, signal; from sklearn_bop._cli.output import Destination;"
+        "import os, pathlib, signal; from sklearn_bop._cli.reports import Destination;"
         "os.fsync = lambda _: signal.raise_signal(signal.SIGTERM);"
         f"Destination('text', pathlib.Path({str(tmp_path / 'a.txt')!r})).write('all')"
     )

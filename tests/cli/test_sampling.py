@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.pipeline import Pipeline
 
 from sklearn_bop import PersonalizationAuditor, audit_predictions
 from sklearn_bop._cli import predictions
-from sklearn_bop._twins.trainer import TwinTrainer
 
 BOTH = "--clusters", "site,person", "--weights", "w"
 
@@ -81,13 +81,13 @@ def test_refusals(flags, message, people, save, train):
 
 @pytest.mark.parametrize("flags", [(), ("--cv", 2)])
 def test_training_keeps_clusters_whole(flags, people, save, train, monkeypatch):
-    rows, trained, fit = sampled(people), [], TwinTrainer.fit
+    rows, trained, fit = sampled(people), [], Pipeline.fit
 
-    def spy(self, X, y, positions=None, **settings):
-        trained.append(X if positions is None else X.iloc[positions])
-        return fit(self, X, y, positions, **settings)
+    def spy(self, X, y, **settings):
+        trained.append(X)
+        return fit(self, X, y, **settings)
 
-    monkeypatch.setattr(TwinTrainer, "fit", spy)
+    monkeypatch.setattr(Pipeline, "fit", spy)
     result = train(save(rows), *BOTH, *flags)
     assert set(trained[-1]) == {"group", "x", "age", "town"}
     seen = rows.index.isin(trained[-1].index)
@@ -118,5 +118,5 @@ def test_weights_weigh_the_audit_alone(people, save, train, monkeypatch):
 def test_repeated_people_need_clusters(name, scored, save, audit, train):
     path = save(scored.assign(**{name: np.arange(120) // 2}))
     for command in audit, train:
-        assert "name the column in --clusters" in command(path).err
+        assert "--clusters" in command(path).err
         assert "--clusters" not in command(path, "--clusters", name).err

@@ -209,7 +209,7 @@ def test_a_feature_is_not_an_index_for_its_name_alone(people, save, train):
 def test_too_many_cells_are_refused_before_conversion(people, save, train, monkeypatch):
     monkeypatch.setattr("sklearn_bop._cli.limits.CELLS", 400 * 7)
     assert train(save(people)).status == 0
-    monkeypatch.setattr("sklearn_bop._cli.dataset.read_feature", None)
+    monkeypatch.setattr("sklearn_bop._cli.features.read_feature", None)
     people["town"] = [f"town {i % 50}" for i in range(400)]
     assert "limit of 2,800 cells" in train(save(people)).error
 
@@ -340,5 +340,5 @@ def test_the_table_of_attributes_in_other_formats(people, save, run):
     group, town = run("attributes", path, *flags.split()).rows
     assert (group["attribute"], group["finding"]) == ("group", "helps_on_average")
     assert (town["finding"], town["alpha"]) == ("negligible", "0.025")
-    assert "--clusters" in group["notes"]
+    assert "patient_id" in group["notes"]
     assert "<title>Needed?" in Path("table.html").read_text("utf-8")

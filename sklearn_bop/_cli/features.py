@@ -1,24 +1,44 @@
-"""Turn a file into rows to train on, and say which columns are features."""
+"""Turn a file into rows to train on.
 
+Choose the columns that are features, read each as numbers, dates or categories, and
+warn of those that would mislead, such as a row id or a copy of the target.
+"""
+
+import re
 from argparse import Namespace
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
-from sklearn_bop._caveats import Caveat
-from sklearn_bop._cli import console, limits, suspects
-from sklearn_bop._cli.columns.attributes import read_attributes
-from sklearn_bop._cli.columns.classes import Classes, read_classes
-from sklearn_bop._cli.columns.features import least_width, read_feature
-from sklearn_bop._cli.columns.numbers import read_numbers
-from sklearn_bop._cli.console import listed, quoted
-from sklearn_bop._cli.errors import InputError, library_errors
-from sklearn_bop._cli.files.names import (
+from sklearn_bop._cli import console, limits
+from sklearn_bop._cli.console import InputError, library_errors, listed, quoted, warn
+from sklearn_bop._cli.reading.categories import (
+    Classes,
+    find_categories,
+    interpret,
+    read_classes,
+    warn_of_spellings,
+    without_missing_codes,
+)
+from sklearn_bop._cli.reading.groups import (
+    SamplingColumns,
+    read_attributes,
+    warn_of_repeated_people,
+)
+from sklearn_bop._cli.reading.numbers import (
+    has_numbers,
+    parse,
+    read_dates,
+    read_numbers,
+    text_of,
+)
+from sklearn_bop._cli.reading.table import (
+    FileColumn,
+    FileTable,
     check_one_role_each,
     find,
     find_all,
@@ -26,34 +46,37 @@ from sklearn_bop._cli.files.names import (
     is_among,
     names_a_person,
 )
-from sklearn_bop._cli.files.table import Column, Table
-from sklearn_bop._cli.models import MAX_CATEGORIES
-from sklearn_bop._cli.sampling import Sampling
+from sklearn_bop._cli.training import MAX_CATEGORIES, Dataset
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.sampling import read_sampling
 from sklearn_bop._tally.metrics import METRICS
 
+_REMEDY = (
+    "Correct it, list it in --missing, or name the column in --categorical or --ignore."
+)
 
-@dataclass(frozen=True)
-class Dataset:
-    """The rows in memory, and the role of each column of `X`."""
-
-    X: pd.DataFrame
-    y: NDArray[Any]
-    weights: NDArray[np.float64] | None
-    clusters: NDArray[np.intp] | None
-    attributes: list[str]
-    bins: dict[str, list[float]]
-    numbers: list[str]
-    categories: list[str]
-    pos_label: Any
-    caveats: list[Caveat]
+_ID_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|key|index|uuid|mrn|no|nr)([^a-z]|$))|[a-z]I[dD]$"
+)
+_ENOUGH_ROWS = 20
+# What pandas, Dask and R call an index that had no name.
+_INDEX = re.compile(
+    r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|\.\.\.1"
+)
+# These could be a feature's names too.
+_PERHAPS_INDEX = re.compile(r"index|level_0|X(\.\d+)?|rownames?|row\.names")
 
 
-def read_dataset(table: Table, args: Namespace) -> Dataset:
+def read_dataset(table: FileTable, args: Namespace) -> Dataset:
     """Check and convert the columns that the flags select."""
-    sampling = Sampling.find(table, args)
+    for name in args.blind_to:
+        if not is_among(name, args.groups):
+            raise InputError(
+                f"--blind-to names {quoted(name)}, which is not in --groups "
+                f"({listed(args.groups)}). Add it there."
+            )
+    sampling = SamplingColumns.find(table, args)
     target, groups, features = _choose_columns(table, args, sampling)
     table = _load(table, [target, *groups, *features, *sampling.columns])
     alone = table.split()
@@ -75,7 +98,7 @@ def read_dataset(table: Table, args: Namespace) -> Dataset:
     width = sum(1 if name in attributes.bins else X[name].n_unique() for name in X)
     _check_size(table.n_rows, width, features, args.categorical)
     numbers, categories = _read_features(features, args.categorical, y)
-    caveats = [] if args.clusters else suspects.warn_of_repeated_people(table)
+    caveats = [] if args.clusters else warn_of_repeated_people(table)
     widths = (min(s.n_unique(), MAX_CATEGORIES) for s in categories.values())
     limits.check_cells(table.n_rows, width + len(numbers) + sum(widths))
     columns = X | numbers | categories
@@ -86,6 +109,7 @@ def read_dataset(table: Table, args: Namespace) -> Dataset:
         clusters=clusters,
         attributes=list(X),
         bins=attributes.bins,
+        blind_to=[name for name in attributes.values if is_among(name, args.blind_to)],
         numbers=list(numbers),
         categories=list(categories),
         pos_label=read.pos_label,
@@ -94,8 +118,8 @@ def read_dataset(table: Table, args: Namespace) -> Dataset:
 
 
 def _choose_columns(
-    table: Table, args: Namespace, sampling: Sampling
-) -> tuple[Column, list[Column], list[Column]]:
+    table: FileTable, args: Namespace, sampling: SamplingColumns
+) -> tuple[FileColumn, list[FileColumn], list[FileColumn]]:
     target = find(table, args.target)
     groups = [find(table, name) for name in args.groups]
     chosen = [find(table, name) for name in args.features]
@@ -106,12 +130,14 @@ def _choose_columns(
     if not chosen:
         taken = {c.key for c in (target, *groups, *ignored, *sampling.columns)}
         chosen = [
-            Column(table, k, name) for k, name in table.names.items() if k not in taken
+            FileColumn(table, k, name)
+            for k, name in table.names.items()
+            if k not in taken
         ]
         indexes = [
             column
             for column in chosen
-            if suspects.is_index(column) and not is_among(column.name, args.categorical)
+            if _is_index(column) and not is_among(column.name, args.categorical)
         ]
         if indexes:
             console.note(
@@ -134,9 +160,9 @@ def _choose_columns(
 
 
 def _read_sampling(
-    table: Table, args: Namespace
+    table: FileTable, args: Namespace
 ) -> tuple[NDArray[np.float64] | None, NDArray[np.intp] | None]:
-    weight, parts = Sampling.find(table, args).read()
+    weight, parts = SamplingColumns.find(table, args).read()
     with library_errors():
         weights, clusters = read_sampling(
             None if weight is None else _evaluate(table, weight),
@@ -147,7 +173,7 @@ def _read_sampling(
     return weights, None if clusters is None else pd.factorize(clusters)[0]
 
 
-def _load(table: Table, columns: list[Column]) -> Table:
+def _load(table: FileTable, columns: list[FileColumn]) -> FileTable:
     """Read a Parquet file's columns once, rather than once for each check."""
     if not table.on_disk:
         return table
@@ -159,20 +185,20 @@ def _load(table: Table, columns: list[Column]) -> Table:
     )
 
 
-def _evaluate(table: Table, values: pl.Expr) -> pl.Series:
+def _evaluate(table: FileTable, values: pl.Expr) -> pl.Series:
     # Not under the user's name, which Polars could take for a pattern, like "^a$".
     frame = table.frame.select(values=values).cast({pl.Enum: pl.String})
     return frame.collect().to_series()
 
 
 def _check_size(
-    n_rows: int, width: int, features: list[Column], codes: list[str]
+    n_rows: int, width: int, features: list[FileColumn], codes: list[str]
 ) -> None:
     """Refuse too many cells from the first rows alone, before converting the rest."""
     if n_rows * (width + MAX_CATEGORIES * len(features)) <= limits.CELLS:
         return
     for column in features:
-        width += min(least_width(column, is_among(column.name, codes)), MAX_CATEGORIES)
+        width += min(_least_width(column, is_among(column.name, codes)), MAX_CATEGORIES)
         limits.check_cells(n_rows, width)
 
 
@@ -199,7 +225,7 @@ def _check_target(y: pl.Series, args: Namespace) -> None:
 
 
 def _read_features(
-    columns: list[Column], codes: list[str], y: pl.Series
+    columns: list[FileColumn], codes: list[str], y: pl.Series
 ) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
     """Return the numeric and the categorical features, and say which they are."""
     if not columns:
@@ -217,8 +243,8 @@ def _read_features(
         if values.n_unique() == 1:
             kind = "constant"
         elif kind != "dates":
-            suspects.warn_of_row_id(column.name, values)
-            suspects.warn_of_leak(column.name, values, y)
+            _warn_of_row_id(column.name, values)
+            _warn_of_leak(column.name, values, y)
         by_kind[kind][column.name] = values
     for kind in ("numbers", "dates", "categories"):
         if by_kind[kind]:
@@ -246,3 +272,100 @@ def _to_pandas(values: pl.Series) -> pd.Series:
     if values.dtype.is_float() or not (values.dtype == pl.String or values.has_nulls()):
         return pd.Series(values.to_numpy(writable=True))
     return pd.Series(values.to_list(), dtype=object)
+
+
+def read_feature(column: FileColumn, categorical: bool) -> tuple[str, pl.Expr]:
+    """Decide whether a column holds "numbers", "dates" or "categories", and read it."""
+    if not categorical:
+        if has_numbers(column) or _holds_numbers(column):
+            numbers = read_numbers(column, remedy=_REMEDY, required=False)
+            return "numbers", numbers.cast(pl.Float64)
+        if (dates := read_dates(column, remedy=_REMEDY)) is not None:
+            return "dates", dates
+    found = without_missing_codes(find_categories(column))
+    values = interpret(found.present, column.table)
+    if not all(isinstance(value, bool) for value in values.values()):
+        values = {text: text for text in values}
+    warn_of_spellings(found, values.values(), "categories", loosely=False)
+    return "categories", found.as_values({text: str(v) for text, v in values.items()})
+
+
+def _least_width(column: FileColumn, categorical: bool) -> int:
+    """Count, from its first rows, the fewest columns that a feature is encoded as."""
+    head = column.table.frame.head(2000).select(text_of(column)).collect()
+    texts = head.to_series().drop_nulls()
+    # Too many words for a column of numbers, or of dates such as "May 5, 2024".
+    words = (~texts.str.contains(r"^\W*\d|\d, \d{4}")).sum() > len(texts) / 2
+    n_values = texts.n_unique()
+    return n_values if n_values > 1 and (categorical or words) else int(n_values > 1)
+
+
+def _holds_numbers(column: FileColumn) -> bool:
+    """Tell numbers with a few bad cells from categories such as 0, 1, 2 and "3+"."""
+    text = text_of(column)
+    filled, plain, codes = column.table.compute(
+        text.count(),
+        text.cast(pl.Float64, strict=False).count(),
+        text.str.contains(r"^0\d+$").sum(),
+    )
+    if codes or not filled:
+        return False
+    if plain == filled:
+        return True
+    number = pl.coalesce(parse(text, "point"), parse(text, "comma"))
+    read, distinct = column.table.compute(
+        number.count(), number.drop_nulls().n_unique()
+    )
+    if read == filled or (distinct > 10 and read >= 0.9 * filled):
+        return True
+    if read > filled / 2:
+        warn(
+            f"{column.describe(text.is_not_null() & number.is_null())}, so its numbers "
+            "are read as categories. If that stands for no value, list it in "
+            "--missing; otherwise confirm with --categorical."
+        )
+    return False
+
+
+def _is_index(column: FileColumn) -> bool:
+    """Tell whether pandas or R wrote a column to number the rows."""
+    table = column.table
+    if column.name in table.index or _INDEX.fullmatch(column.name):
+        return True
+    if not _PERHAPS_INDEX.fullmatch(column.name) or column.dtype.is_nested():
+        return False
+    numbers = text_of(column).cast(pl.UInt64, strict=False).drop_nulls()
+    n_different, largest = table.compute(numbers.n_unique(), numbers.max())
+    # A sample keeps its rows' numbers, but a measurement called X has gaps too.
+    dense = column.name[0] != "X" or largest == table.n_rows
+    return n_different == table.n_rows and dense
+
+
+def _warn_of_row_id(name: str, feature: pl.Series) -> None:
+    """Warn of a feature that has another value in every row, and is no measurement."""
+    values = feature.drop_nulls()
+    if len(values) < _ENOUGH_ROWS or values.n_unique() < 0.99 * len(values):
+        return
+    if values.dtype.is_numeric():
+        whole = (values == values.floor()).all()
+        dense = values.sort().diff().median() == 1
+        if not (whole and (dense or _ID_NAME.search(name))):
+            return
+    warn(
+        f"Column {quoted(name)} looks like a row id: nearly every row has its "
+        "own value. If it is one, leave it out with --ignore."
+    )
+
+
+def _warn_of_leak(name: str, feature: pl.Series, target: pl.Series) -> None:
+    """Warn of a feature that is the target under other names."""
+    n_values = target.n_unique()
+    if len(target) < _ENOUGH_ROWS or feature.n_unique() != n_values:
+        return
+    pairs = pl.DataFrame({"feature": feature, "target": target})
+    few = n_values * 10 <= len(target)
+    if feature.equals(target) or (few and pairs.n_unique() == n_values):
+        warn(
+            f"Column {quoted(name)} gives away the target in every row, so "
+            "neither model has a use for the attributes. Leave it out with --ignore."
+        )

@@ -16,20 +16,32 @@ from itertools import islice, zip_longest
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import identify_sig_or_bom
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from sklearn_bop._cli import limits
-from sklearn_bop._cli.console import note, quoted
-from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files import records
-from sklearn_bop._cli.files.names import BLANKS
-from sklearn_bop._cli.files.records import Header, Record, filled
-from sklearn_bop._cli.files.table import Request, Table
+from sklearn_bop._cli.console import InputError, note, quoted
+from sklearn_bop._cli.reading.table import (
+    BLANKS,
+    FileTable,
+    Header,
+    ReadRequest,
+    Record,
+    accept_header,
+    filled,
+    find_header,
+    make_table,
+)
 from sklearn_bop._text import count
 
 NOT_A_TABLE = (
     "not a table that the command reads. Save it as CSV, TSV, Parquet, Feather or xlsx."
 )
+# By preference. The library ranks those that tie, and so picks the byte order.
+_RANKS = {"utf_8": 0, "cp1252": 1, "utf_32": 2, "utf_16": 2}
+_RANKS |= {"utf_16_le": 3, "utf_16_be": 3}
+_NAME_THE_ENCODING = "Name the file's encoding with --encoding, or save it as UTF-8."
 
 
 @dataclass(frozen=True)
@@ -91,20 +103,20 @@ class _Text:
         return replace(self, data=re.sub(padded.encode(), rb"\1", self.data))
 
 
-def read_delimited(data: bytes, request: Request) -> Table | None:
+def read_delimited(data: bytes, request: ReadRequest) -> FileTable | None:
     """Read UTF-8 with whichever separator reveals the requested columns."""
     csv.field_size_limit(2**31 - 1)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     texts = [_Text(data, separator) for separator in ",;\t|"]
-    found = [(text, records.find_header(text.records(), request)) for text in texts]
+    found = [(text, find_header(text.records(), request)) for text in texts]
     headers = [(text.separator, header) for text, header in found if header]
     if len(headers) < len(texts):
         return None
     separator, header = max(headers, key=lambda each: each[1].fit)
     if header.absent and len(re.findall(rb"[\0-\x08]", data[:1000])) > 5:
         raise InputError(f"The file is {NOT_A_TABLE}")
-    records.accept_header(header, "line")
+    accept_header(header, "line")
     above = sum(map(len, islice(io.BytesIO(data), header.line - 1)))
     text = _Text(data[above:], separator, header.line)
     try:
@@ -121,7 +133,7 @@ def read_delimited(data: bytes, request: Request) -> Table | None:
         ) from None
 
 
-def _read(text: _Text, header: Header) -> Table:
+def _read(text: _Text, header: Header) -> FileTable:
     def first_rows(n_rows: int = 1000) -> list[list[str]]:
         return [cells for _, cells in islice(text.records(), 1, n_rows + 1)]
 
@@ -151,7 +163,7 @@ def _read(text: _Text, header: Header) -> Table:
 
     tail = text.data[-(1 << 16) :].decode(errors="ignore").rstrip().split("\n")[-10:]
     last = [c for _, c in replace(text, data="\n".join(tail).encode()).records()][-3:]
-    table = records.make_table(header, last, read, line_of, "line")
+    table = make_table(header, last, read, line_of, "line")
     return replace(table, separator=text.separator, first_rows=first_rows)
 
 
@@ -219,3 +231,44 @@ def _code(cells: pa.DictionaryArray, known: dict[str, int]) -> pl.Series:
     own = [known.setdefault(text, len(known)) for text in cells.dictionary.to_pylist()]
     rows = np.from_dlpack(cells.indices).view(np.int32)
     return pl.Series(np.array(own, np.min_scalar_type(len(known))).take(rows))
+
+
+def to_utf8(data: bytes, encoding: str | None) -> bytes:
+    """Decode a file, and return it as the parser takes it."""
+    # A byte order mark names the encoding, and leaves nothing to guess.
+    encoding = encoding or identify_sig_or_bom(data)[0]
+    if encoding is None:
+        # Beside prose a table is noise, so the threshold is lax. It only rules out
+        # UTF-16 read byte by byte, whose samples score 4.
+        matches = from_bytes(
+            data,
+            steps=min(32, len(data) // 9 or 1),
+            chunk_size=8,
+            threshold=3.5,
+            cp_isolation=list(_RANKS),
+            preemptive_behaviour=False,
+        )
+        match = min(matches, key=lambda each: _RANKS[each.encoding], default=None)
+        # Nearly any bytes are valid UTF-16, but only a table's make lines.
+        if match is None or (
+            match.encoding.startswith("utf_16_") and not re.search("[\r\n]", str(match))
+        ):
+            raise InputError(
+                f"The file is not UTF-8 or Windows-1252 text. {_NAME_THE_ENCODING}"
+            )
+        if match.encoding == "cp1252":
+            note(
+                "The file is not UTF-8, so it is read as Windows-1252. If names look "
+                "garbled, give --encoding."
+            )
+        data = data if match.encoding == "utf_8" else str(match).encode()
+    else:
+        try:
+            data = data.decode(encoding).encode()
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise InputError(
+                f"Line {line} is not valid {encoding.replace('_', '-')} text. Correct "
+                "that line, or name the file's real encoding with --encoding."
+            ) from error
+    return data.removeprefix("\ufeff".encode())

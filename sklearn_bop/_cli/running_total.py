@@ -10,8 +10,8 @@ import numpy as np
 
 from sklearn_bop import Audit
 from sklearn_bop._cli import console, limits
-from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.output import is_same_file
+from sklearn_bop._cli.console import InputError
+from sklearn_bop._cli.reports import is_same_file
 from sklearn_bop._results.combining import share_a_batch
 from sklearn_bop._results.results import Results
 from sklearn_bop._tally.tally import Tally

@@ -15,17 +15,18 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from sklearn_bop._cli import limits
-from sklearn_bop._cli.console import listed, note, quoted
-from sklearn_bop._cli.errors import InputError, is_panic
-from sklearn_bop._cli.files.names import fold, is_among
-from sklearn_bop._cli.files.records import (
+from sklearn_bop._cli.console import InputError, is_panic, listed, note, quoted
+from sklearn_bop._cli.reading.table import (
+    FileTable,
+    ReadRequest,
     Record,
     accept_header,
     filled,
     find_header,
+    fold,
+    is_among,
     make_table,
 )
-from sklearn_bop._cli.files.table import Request, Table
 
 # What the readers of zip, XML and xlsx raise on a damaged file, or a missing part.
 _DAMAGE = (CalamineError, BadZipFile, zlib.error, EOFError, RuntimeError, ParseError)
@@ -35,7 +36,7 @@ _FORMULA = re.compile(rb"[<:]f[\s/>]")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def read_workbook(data: bytes, request: Request) -> Table | None:
+def read_workbook(data: bytes, request: ReadRequest) -> FileTable | None:
     """Read the sheet that has the requested columns."""
     try:
         archive = ZipFile(io.BytesIO(data))
@@ -76,7 +77,9 @@ def _column_number(address: str) -> int:
     return sum((ord(letter) - 64) * 26**i for i, letter in enumerate(letters))
 
 
-def _read(book: CalamineWorkbook, archive: ZipFile, request: Request) -> Table | None:
+def _read(
+    book: CalamineWorkbook, archive: ZipFile, request: ReadRequest
+) -> FileTable | None:
     titles = book.sheet_names
     if request.sheet is not None:
         titles = [title for title in titles if fold(title) == fold(request.sheet)]
@@ -126,7 +129,7 @@ def _read(book: CalamineWorkbook, archive: ZipFile, request: Request) -> Table |
     return replace(table, first_rows=frame.head(1000).rows)
 
 
-def _is_used(name: str, request: Request) -> bool:
+def _is_used(name: str, request: ReadRequest) -> bool:
     if request.training and not request.features:
         return not is_among(name, request.ignored)
     return is_among(name, [*request.names, *request.features])
@@ -186,7 +189,7 @@ def _lacks_its_value(cell: Element, stale: bool) -> bool:
 
 
 def _records(
-    sheet: CalamineSheet, ask: Request, below: float = inf
+    sheet: CalamineSheet, ask: ReadRequest, below: float = inf
 ) -> Iterator[Record]:
     """Yield filled rows as text. `below` a row, a merged cell fills those it spans."""
     if sheet.start is None:

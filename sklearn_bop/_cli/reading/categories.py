@@ -1,18 +1,26 @@
-"""Read a column whose cells name things: groups, classes or categories."""
+"""Read a column whose cells name things: groups, categories or classes.
+
+A name that is spelled in two ways would split its rows in two, so spellings are
+checked here, for cluster ids too.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import polars as pl
 
-from sklearn_bop._cli.columns.numbers import MISSING_CODES, as_text
-from sklearn_bop._cli.console import listed, note, quoted, warn
-from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.names import clean
-from sklearn_bop._cli.files.table import Column, Table
+from sklearn_bop._cli import limits
+from sklearn_bop._cli.console import InputError, listed, note, quoted, warn
+from sklearn_bop._cli.reading.numbers import (
+    MISSING_CODES,
+    NEEDS_VALUE,
+    NO_VALUE,
+    as_text,
+)
+from sklearn_bop._cli.reading.table import FileColumn, FileTable, clean
 
 Value = str | int | float | bool
 
@@ -25,12 +33,18 @@ _TYPOGRAPHY = dict(zip("\u2018\u2019\u2013\u2014\u2212", "''---", strict=True))
 _TYPOGRAPHY |= {"\u03c2": "\u03c3", "\u00df": "ss"}
 EXPONENT = r"^-?[1-9]([.,][0-9]+)?[eE]\+[0-9]{1,3}$"
 
+_FOR_QUANTITIES = "For a quantity, use --metric squared_error or absolute_error."
+_FOR_PROBABILITIES = (
+    "For probabilities, give --threshold, or use --metric log_loss, brier or roc_auc."
+)
+_LIST = "list every class in --labels."
+
 
 @dataclass(frozen=True)
 class Categories:
     """The distinct cells of a column."""
 
-    column: Column
+    column: FileColumn
     cells: pl.Series
     texts: list[str | None]
     """Each of `cells` as clean text, or None if it is missing."""
@@ -73,7 +87,7 @@ class Categories:
 
 
 def find_categories(
-    column: Column, limit: int | None = None, remedy: str = ""
+    column: FileColumn, limit: int | None = None, remedy: str = ""
 ) -> Categories:
     """List a column's distinct cells, and refuse more than `limit`."""
     table = column.table
@@ -104,7 +118,9 @@ def find_categories(
     return categories
 
 
-def refuse_two_encodings(column: Column, texts: pl.Series, cells: pl.Series) -> None:
+def refuse_two_encodings(
+    column: FileColumn, texts: pl.Series, cells: pl.Series
+) -> None:
     """Refuse "Zürich" beside "ZÃ¼rich", which joined exports leave behind."""
     # UTF-8 that is read as Windows-1252 always has one of these letters.
     if not texts.str.contains("[\u00c2-\u00f4]([^!-~]|$)").any():
@@ -133,7 +149,7 @@ def without_missing_codes(found: Categories) -> Categories:
     return replace(found, texts=[None if t in dotted else t for t in found.texts])
 
 
-def as_number(text: str, table: Table) -> int | float | None:
+def as_number(text: str, table: FileTable) -> int | float | None:
     """Read a plainly written number, or else return None."""
     decimal = table.request.decimal
     if decimal is None and table.separator == ";" and _LIKE_THOUSANDS.fullmatch(text):
@@ -148,7 +164,7 @@ def as_number(text: str, table: Table) -> int | float | None:
     return int(number) if number == int(number) else float(number)
 
 
-def interpret(texts: Collection[str], table: Table) -> dict[str, Value]:
+def interpret(texts: Collection[str], table: FileTable) -> dict[str, Value]:
     """Give texts one type: boolean if all are, else numbers if all are, else text."""
     if all(text.lower() in _BOOLEANS for text in texts):
         return {text: _BOOLEANS[text.lower()] for text in texts}
@@ -196,7 +212,7 @@ def texts_among(values: Iterable[Value]) -> pl.Series:
     return pl.Series(list({v for v in values if isinstance(v, str)}), dtype=pl.String)
 
 
-def describe_look_alikes(column: Column, alike: pl.Series, kind: str) -> str:
+def describe_look_alikes(column: FileColumn, alike: pl.Series, kind: str) -> str:
     """Name the values that were probably meant to be one. `kind` is what they are."""
     more = f"; and {len(alike) - 5:,} more" if len(alike) > 5 else ""
     return (
@@ -224,7 +240,7 @@ def rounded(texts: pl.Series) -> pl.Series:
     return short.filter(cut | (n_digits > 16)).sort()
 
 
-def describe_rounded(column: Column, texts: pl.Series, kind: str) -> str:
+def describe_rounded(column: FileColumn, texts: pl.Series, kind: str) -> str:
     """Name the numbers that `rounded` found. `kind` is what they stand for."""
     return (
         f"Column {quoted(column.name)} has long numbers that seem to have lost their "
@@ -264,3 +280,111 @@ def group_values(found: Categories) -> dict[str, Value]:
         note(f"Column {quoted(column.name)}: {listed(texts)} are read as one group.")
     warn_of_spellings(found, values.values(), "groups", loosely=True)
     return values
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Columns of classes and the flags that name classes, all of one type."""
+
+    columns: list[pl.Expr]
+    labels: list[Value] | None
+    pos_label: Value | None
+
+
+def read_classes(
+    target: FileColumn,
+    predictions: Sequence[FileColumn],
+    labels: Sequence[str],
+    pos_label: str | None,
+) -> Classes:
+    """Read the target, then the predictions, so that "1", "1.0" and "true" agree."""
+    labels = [clean(label) for label in labels]
+    truth = _read(target, labels, _FOR_QUANTITIES)
+    accepted = labels or truth.present
+    found = [truth, *(_read(c, accepted, _FOR_PROBABILITIES) for c in predictions)]
+
+    # The type comes from the known classes, so that one stray cell gets the blame.
+    values = interpret(accepted, target.table)
+    example, kind = next((text, type(value)) for text, value in values.items())
+
+    def value_of(text: str) -> Value:
+        value = text if kind is str else interpret([text, example], target.table)[text]
+        return kind(value) if type(value) is not str and kind(value) == value else value
+
+    known = [values[text] for text in labels] or sorted(set(values.values()), key=str)
+    if len(set(known)) < len(known):
+        raise InputError(f"--labels lists a class twice: {listed(labels)}. Keep one.")
+    if not labels:
+        _check_spelling(truth, values)
+    columns = []
+    for each in found:
+        read = {text: value_of(text) for text in each.present}
+        strange = [text for text in read if read[text] not in known]
+        if not labels and len(known) == len(strange) == 1:  # One class implies another.
+            second = read[strange[0]]
+            if type(second) is kind and not _look_alikes([*known, second]):
+                known, strange = [*known, second], []
+        each.refuse(
+            strange,
+            f"but the classes in {'--labels' if labels else '--target'} are "
+            f"{listed(known)}. Spell it as they are; if it is a class too, {_LIST}",
+        )
+        columns.append(each.as_values(read))
+    positive = None if pos_label is None else value_of(clean(pos_label))
+    return Classes(columns, known if labels else None, positive)
+
+
+def _read(
+    column: FileColumn, accepted: Collection[str], other_metric: str
+) -> Categories:
+    """Find a column's classes. Odd ones pass only if they are already `accepted`."""
+    found = find_categories(column, limits.CLASSES, other_metric)
+    found.refuse([None], NEEDS_VALUE)
+    unlisted = found.present - set(accepted)
+    markers = {text for text in unlisted if text.lower() in NO_VALUE}
+    words = {t for t in found.present - markers if as_number(t, column.table) is None}
+    if {word.lower() for word in words} - {"yes", "no", "y", "n", "true", "false"}:
+        markers = {text for text in markers if text.lower() != "none"}  # None, mild...
+    found.refuse(
+        markers,
+        "which looks like a missing value. Fill these in, or delete the rows. If it is "
+        f"a class, {_LIST}",
+    )
+    if not any("." in text or "," in text for text in accepted):
+        read = {t: as_number(t.replace(",", "."), column.table) for t in found.present}
+        found.refuse(
+            [text for text in read if isinstance(read[text], float)],
+            f"but this metric needs classes. {other_metric} If these are classes, "
+            "list them in --labels.",
+        )
+    return found
+
+
+def _look_alikes(classes: Collection[Value]) -> list[list[str]]:
+    return look_alikes(texts_among(classes)).to_list()
+
+
+def _check_spelling(truth: Categories, values: dict[str, Value]) -> None:
+    """Refuse "Yes" beside "yes": a warning would let a wrong accuracy through."""
+    table, classes = truth.column.table, set(values.values())
+    if len(values) < 3 and not _look_alikes(classes):
+        return
+    counts = truth.count()
+    for alike in _look_alikes(classes):
+        truth.refuse(
+            [min(alike, key=counts.__getitem__)],
+            f"and the classes {listed(alike)} differ only in case, spacing or "
+            f"punctuation. Spell them alike, or {_LIST}",
+        )
+    words = {text for text in values if as_number(text, table) is None}
+    few_words = sum(counts[word] for word in words) < 0.01 * table.n_rows + 1
+    if words <= classes and few_words and len(values) - len(words) > 1:
+        truth.refuse(
+            words, f"but its other classes are numbers. Correct it, or {_LIST}"
+        )
+    lone = sorted(text for text in values if counts[text] == 1)
+    if lone and len(classes) > 2:
+        warn(
+            f"Column {quoted(truth.column.name)} has classes with a single row: "
+            f"{listed(lone)}. Check that they are not typing errors or totals."
+        )

@@ -1,13 +1,11 @@
-"""Read numbers as people and spreadsheets write them."""
+"""Read numbers and dates as people and spreadsheets write them."""
 
 from string import ascii_lowercase
 
 import polars as pl
 
-from sklearn_bop._cli.console import note, quoted
-from sklearn_bop._cli.errors import InputError
-from sklearn_bop._cli.files.names import BLANKS
-from sklearn_bop._cli.files.table import Column, Table
+from sklearn_bop._cli.console import InputError, note, quoted
+from sklearn_bop._cli.reading.table import BLANKS, FileColumn, FileTable
 from sklearn_bop._text import count
 
 MISSING_CODES = frozenset(f".{letter}" for letter in ascii_lowercase + "_")
@@ -31,6 +29,15 @@ _LOOK_ALIKES = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | dict(
 _LARGEST = 1e100  # Squares, and sums of squares, must stay finite.
 _CURRENCY = "[$€£¥₹]"
 
+_LIKE_A_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})($|[ T]\d\d?:)"
+)
+_TIME = r"[ T](\d\d?:\d\d.*)$"
+_DAYS = ["%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y"]
+_DAYS += [form.replace("Y", "y") for form in _DAYS[1:]]
+_TIMES = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+
 
 def as_text(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """Write cells of any type as text; a duration is its number of seconds."""
@@ -40,12 +47,12 @@ def as_text(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return cells.cast(pl.String)
 
 
-def has_numbers(column: Column) -> bool:
+def has_numbers(column: FileColumn) -> bool:
     """Tell whether the file itself types a column as numbers."""
     return column.dtype.is_numeric() or column.dtype == pl.Duration
 
 
-def text_of(column: Column) -> pl.Expr:
+def text_of(column: FileColumn) -> pl.Expr:
     """Strip the cells, and make null those that stand for a missing number."""
     text = as_text(column.cells, column.dtype).str.strip_chars(BLANKS)
     absent = text.is_in(["", *column.table.request.missing])
@@ -70,7 +77,7 @@ def parse(text: pl.Expr, decimal: str) -> pl.Expr:
     return pl.when(text.str.ends_with("%")).then(value / 100).otherwise(value)
 
 
-def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
+def read_numbers(column: FileColumn, *, remedy: str, required: bool) -> pl.Expr:
     """Read finite numbers. Unless `required`, some may be missing."""
     # Widening a float32 would move it off a bin's edge: 24.9 becomes 24.8999996.
     precision = pl.Float32 if column.dtype == pl.Float32 else pl.Float64
@@ -91,7 +98,7 @@ def read_numbers(column: Column, *, remedy: str, required: bool) -> pl.Expr:
     return values
 
 
-def _from_text(column: Column, remedy: str) -> pl.Expr:
+def _from_text(column: FileColumn, remedy: str) -> pl.Expr:
     table, text = column.table, text_of(column)
     european = table.separator == ";" or table.request.decimal == "comma"
     # Most columns hold numbers alone, and are spared the work on their text.
@@ -133,7 +140,7 @@ def _from_text(column: Column, remedy: str) -> pl.Expr:
     return values
 
 
-def _decimal_mark(column: Column, text: pl.Expr) -> str:
+def _decimal_mark(column: FileColumn, text: pl.Expr) -> str:
     """Tell the decimal mark from the column, or else from the rest of the file."""
     table = column.table
     point, comma = parse(text, "point"), parse(text, "comma")
@@ -157,7 +164,7 @@ def _decimal_mark(column: Column, text: pl.Expr) -> str:
     )
 
 
-def _clear_marks(table: Table) -> set[str]:
+def _clear_marks(table: FileTable) -> set[str]:
     """Find the marks that some number in the first rows can only use for decimals."""
     if table.request.training and table.first_rows:
         # Columns that --features leaves out are not read, but are evidence too.
@@ -171,3 +178,43 @@ def _clear_marks(table: Table) -> set[str]:
         for name, mark in (("point", r"\."), ("comma", ","))
         if cells.str.contains(rf"^-?(0{mark}\d+|\d+{mark}(\d{{1,2}}|\d{{4,}}))$").any()
     }
+
+
+def read_dates(column: FileColumn, *, remedy: str) -> pl.Expr | None:
+    """Return days since 1970, or None unless nearly every cell looks like a date."""
+    table, text = column.table, text_of(column)
+    filled, like = table.compute(text.count(), text.str.contains(_LIKE_A_DATE).sum())
+    if like <= 0.9 * filled:
+        return None
+
+    day = text.str.replace(_TIME, "").str.replace_all(r"[/. ,]+", "-")
+    full_year = day.str.contains(r"\d{4}")
+    # %Y would read "24" as the year 24.
+    readings = [
+        pl.when(full_year == ("%Y" in form))
+        .then(day)
+        .str.to_date(form, strict=False)
+        .cast(pl.Float64)
+        for form in _DAYS
+    ]
+    counts = table.compute(*(reading.count() for reading in readings))
+    days, *rivals = (
+        r for r, n in zip(readings, counts, strict=True) if n == max(counts)
+    )
+
+    # The clock time as written: a time zone moves a date by less than a day.
+    clock = text.str.extract(_TIME).str.replace(r" ?(Z|UTC|[-+]\d\d:?\d\d)$", "")
+    time = pl.coalesce(clock.str.to_time(form, strict=False) for form in _TIMES)
+    values = days + pl.when(clock.is_null()).then(0).otherwise(
+        time.cast(pl.Int64) / 864e11
+    )
+
+    unread = text.is_not_null() & values.is_null()
+    column.refuse(unread, f"which is not a date like the others. {remedy}")
+    for rival in rivals:
+        column.refuse(
+            rival != days,
+            "where the day or the month could come first. Write dates as 2024-01-31, "
+            "or leave the column out with --ignore.",
+        )
+    return values

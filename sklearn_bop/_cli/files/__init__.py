@@ -1,1 +1,0 @@
-"""Turn files into a table of cells, losing no row."""

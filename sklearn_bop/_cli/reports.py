@@ -1,0 +1,333 @@
+"""Write a result as a report, to standard output or to a file.
+
+A file is replaced whole or not at all, and never if it is one of the inputs.
+"""
+
+import csv
+import io
+import json
+import math
+import os
+import re
+import secrets
+import shutil
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import current_thread, main_thread
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sklearn_bop import Audit
+from sklearn_bop._arguments import as_flags
+from sklearn_bop._cli import console
+from sklearn_bop._cli.arguments import FLAGS
+from sklearn_bop._cli.console import InputError
+from sklearn_bop._text import printable
+
+if TYPE_CHECKING:
+    from sklearn_bop import AttributeAudits, SamplePlan
+
+_EXTENSIONS = {
+    ".txt": "text",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
+    ".json": "json",
+    ".csv": "csv",
+}
+
+_MISSING = "(missing)"
+# Programs may find these by position, so any others come last, after the notes.
+_GROUP_COLUMNS = (
+    *("n", "blind", "personalized", "wins", "losses"),
+    *("gain", "gain_low", "gain_high", "status"),
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A format, and the file to write it to, or None for standard output."""
+
+    format: str
+    path: Path | None
+
+    def write(self, report: str) -> None:
+        """Write the report, ending it with a line break."""
+        report = report if report.endswith("\n") else report + "\n"
+        try:
+            if self.path is None:
+                _print(report, for_people=self.format == "text")
+            else:
+                _replace(self.path, report.encode("utf-8", "backslashreplace"))
+                console.note(f"Wrote {self.path}")
+        except OSError as error:
+            raise _cannot_write(self.path or "standard output", error) from error
+
+
+def destinations(
+    args: Namespace, formats: Sequence[str], inputs: Sequence[Path]
+) -> list[Destination]:
+    """Work out where reports go, and refuse a bad path before any work is done."""
+    path = None if args.output in (None, "-", "/dev/stdout") else Path(args.output)
+    chosen = args.format or (
+        "text" if path is None else _EXTENSIONS.get(path.suffix.lower())
+    )
+    if chosen is None or chosen not in formats:
+        known = [suffix for suffix, each in _EXTENSIONS.items() if each in formats]
+        raise InputError(
+            f"--output {args.output!r} has no extension that names a format. Use one "
+            f"of {', '.join(known)}, or give --format."
+        )
+    wanted = {"--output": Destination(chosen, path)}
+    if getattr(args, "html", None) is not None:
+        wanted["--html"] = Destination("html", Path(args.html))
+    titled = any(each.format in ("html", "markdown") for each in wanted.values())
+    if getattr(args, "title", None) is not None and not titled:
+        raise InputError(
+            f"--title heads an HTML or Markdown report, but the format is {chosen}. "
+            "Remove it, or add --html or --format markdown."
+        )
+
+    taken = dict.fromkeys(inputs, "the input file")
+    stored = {}
+    if previous := getattr(args, "previous", None):
+        stored[Path(previous)] = "the --previous audit, which only JSON may replace"
+    for flag, destination in wanted.items():
+        if destination.path is not None:
+            kept = taken if destination.format == "json" else taken | stored
+            _check(flag, destination.path, kept)
+            taken[destination.path] = f"also {flag}"
+    # Files first, so that a failure to write one leaves standard output empty.
+    return list(reversed(wanted.values()))
+
+
+def is_same_file(path: Path, other: Path) -> bool:
+    """Tell whether two paths, which need not exist, lead to one file."""
+    return os.path.realpath(path) == os.path.realpath(other) or (
+        path.exists() and other.exists() and path.samefile(other)
+    )
+
+
+def _check(flag: str, path: Path, taken: dict[Path, str]) -> None:
+    try:
+        for other, role in taken.items():
+            if is_same_file(path, other):
+                raise InputError(
+                    f"{flag} {str(path)!r} is {role}. Choose another path."
+                )
+        if path.is_dir():
+            raise InputError(f"{flag} {str(path)!r} is a folder. Name a file.")
+        nearest = next(
+            each for each in [path, *path.absolute().parents] if each.exists()
+        )
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+    if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+        raise InputError(
+            f"{flag} {str(path)!r} cannot be written, because {str(nearest)!r} is "
+            "read-only or is not a folder. Choose another path."
+        )
+
+
+def _cannot_write(where: Path | str, error: OSError) -> InputError:
+    return InputError(
+        f"Cannot write to {where}: {error.strerror or error}. Choose another path."
+    )
+
+
+def _print(report: str, *, for_people: bool) -> None:
+    """Text follows the terminal's encoding; the other formats are always UTF-8."""
+    if sys.stdout is None:
+        raise OSError("it is closed")
+    encoding = (sys.stdout.encoding or "utf-8") if for_people else "utf-8"
+    data = report.encode(encoding, "backslashreplace")
+    try:
+        if for_people or not hasattr(sys.stdout, "buffer"):
+            sys.stdout.write(data.decode(encoding))
+        else:
+            sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+    except OSError as error:
+        # Otherwise Python fails again at exit, and changes the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # as after `| head`
+            raise
+
+
+def _replace(path: Path, data: bytes) -> None:
+    if path.exists() and not path.is_file():  # A device or a pipe cannot be replaced.
+        path.write_bytes(data)
+        return
+    path = Path(os.path.realpath(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".sklearn-bop-{secrets.token_hex(8)}.tmp")
+    with _termination_deferred():
+        try:
+            with draft.open("xb") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _termination_deferred() -> Iterator[None]:
+    """Hold back the signals that end the process, so that no draft outlives it."""
+    received: list[int] = []
+    # Only the main thread may handle signals, and Windows has no SIGHUP.
+    names = ("SIGTERM", "SIGHUP") if current_thread() is main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    before = [signal.signal(n, lambda each, _: received.append(each)) for n in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+        for number in received:
+            signal.raise_signal(number)
+
+
+def render_audit(audit: "Audit | AttributeAudits", form: str, title: str | None) -> str:
+    """Write an audit, or one of each attribute, in any of the formats."""
+    if form == "json":  # Read by programs, so the same as the library's.
+        return audit.to_json()
+    with as_flags(FLAGS):
+        if form == "markdown":
+            return audit.to_markdown(title)
+        if form == "html":
+            return audit.to_html(title)
+        if form == "text":
+            return str(audit)
+        return _audit_csv(audit) if isinstance(audit, Audit) else _attributes_csv(audit)
+
+
+def _audit_csv(audit: Audit) -> str:
+    table = {name: list(values) for name, values in audit.by_group.items()}
+    groups = table.pop("group")
+    columns = {name: table.pop(name) for name in _GROUP_COLUMNS if name in table}
+    # On every row, so that a filtered copy still says what its statuses mean.
+    names = "verdict", "approximate", "metric", "epsilon", "alpha"
+    columns |= _repeated({name: getattr(audit, name) for name in names}, len(groups))
+    conditions = (
+        f"The verdict holds only if {audit._results.method.conditions}. It is about "
+        "the average gain of each listed group."
+    )
+    columns["notes"] = _once(" ".join([*audit.caveats, conditions]), len(groups))
+    further = table | _repeated(_overall(audit), len(groups))
+    return _csv(audit.attributes, groups, columns, further)
+
+
+def _overall(audit: Audit) -> dict[str, Any]:
+    """List the impact, and whichever other results and settings the audit has."""
+    found: dict[str, Any] = {}
+    if impact := audit.impact:
+        low, high = impact.gain_interval
+        found |= {"finding": impact.finding, "overall_gain": impact.gain}
+        found |= {"overall_gain_low": low, "overall_gain_high": high}
+        names = "max_harm", "max_benefit", "certified_share", "refuted_share", "margin"
+        found |= {name: getattr(impact, name) for name in names}
+    if placebo := audit.placebo:
+        found |= {"n_placebos": placebo.n_placebos, "placebo_pvalue": placebo.pvalue}
+        found["placebo_refutation_pvalue"] = placebo.refutation_pvalue
+    if audit.threshold is not None:
+        found["threshold"] = audit.threshold
+    if audit.sequential:
+        found["sequential"] = True
+    return found
+
+
+def _attributes_csv(audits: "AttributeAudits") -> str:
+    table = audits.by_attribute.items()
+    columns = {name: ["" if v is None else v for v in values] for name, values in table}
+    first, n_rows = next(iter(audits.values())), len(columns["attribute"])
+    settings = {"metric": first.metric, "epsilon": first.epsilon}
+    if first.threshold is not None:
+        settings["threshold"] = first.threshold
+    columns |= _repeated(settings, n_rows)
+    columns["notes"] = _once(" ".join(audits._document("text").all_caveats), n_rows)
+    return _csv((), [()] * n_rows, columns, {})
+
+
+def render_plan(plan: "SamplePlan", form: str, audit: Audit | None) -> str:
+    """Write a plan as text, JSON or CSV."""
+    if form == "text":
+        with as_flags(FLAGS):
+            return str(plan)
+    attributes = audit.attributes if audit is not None else ("group",)
+    groups = [g if isinstance(g, tuple) else (g,) for g in plan.group]
+    columns = _plan_columns(plan, "n", "disagreement", "n_required")
+    further = _plan_columns(plan, "n_expected", "spread", "design_effect")
+    sequential = {"sequential": plan.sequential}
+    settings = {n: getattr(plan, n) for n in ("gain", "epsilon", "alpha", "power")}
+    if form == "csv":
+        columns |= _repeated(settings, len(groups))
+        columns["notes"] = _once(" ".join(plan.caveats), len(groups))
+        further |= _repeated(sequential, len(groups))
+        return _csv(attributes, groups, columns, further)
+    # Strict JSON has no infinity.
+    keys = [[str(v) if v in (math.inf, -math.inf) else v for v in g] for g in groups]
+    content = {**settings, "caveats": plan.caveats, "attributes": attributes}
+    content |= {"group": keys} | columns | further | sequential
+    return json.dumps(content, indent=2, allow_nan=False)
+
+
+def _plan_columns(plan: "SamplePlan", *names: str) -> dict[str, list[Any]]:
+    arrays = {name: getattr(plan, name) for name in names}
+    return {name: each.tolist() for name, each in arrays.items() if each is not None}
+
+
+def _repeated(values: dict[str, Any], n_rows: int) -> dict[str, list[Any]]:
+    return {name: [value] * n_rows for name, value in values.items()}
+
+
+def _once(text: str, n_rows: int) -> list[str]:
+    return [text] + [""] * (n_rows - 1)
+
+
+def _csv(
+    attributes: Sequence[str],
+    groups: Iterable[Sequence[object]],
+    columns: dict[str, list[Any]],
+    further: dict[str, list[Any]],
+) -> str:
+    """Write a table. In a clash of names, `columns` win, and then the attributes."""
+    header = [f"{name} (attribute)" if name in columns else name for name in attributes]
+    columns = columns | {
+        f"{name} (audit)" if name in attributes else name: values
+        for name, values in further.items()
+    }
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, [*header, *columns]))
+    for group, *row in zip(groups, *columns.values(), strict=True):
+        writer.writerow(map(_cell, [*group, *row]))
+    return text.getvalue()
+
+
+def _cell(value: object) -> str:
+    """Write a value so that a spreadsheet or a terminal takes text for text."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None:
+        return _MISSING
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return "" if isinstance(value, float) and math.isnan(value) else str(value)
+    text = printable(value, keep_invisible=True)
+    # Guarding the guard keeps "=a" and "'=a" distinct.
+    risky = text.lstrip().startswith(("=", "+", "-", "@", "'")) or text == _MISSING
+    text = f"'{text}" if risky else text
+    # Where Excel splits at semicolons, what follows one starts a cell.
+    return re.sub(r";(?= *[=+\-@'\"])", ";'", text)
