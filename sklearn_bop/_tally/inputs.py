@@ -37,8 +37,7 @@ def tally_predictions(
         bins = resolve_bins(group_bins, list(selection.attributes))
         tally = tally_frame(data, selection, bins, scoring)
     else:
-        inputs = inputs if data is None else _take(data, select(data, inputs))
-        tally = tally_rows(_read(inputs, group_bins, scoring), scoring)
+        tally = tally_rows(read_rows(inputs, data, group_bins, scoring), scoring)
     warn_of_odd_attributes(tally.attributes, tally.bins, tally.groups)
     return tally
 
@@ -61,7 +60,9 @@ def _take(data: Any, selection: Selection) -> Inputs:
     )
 
 
-def _read(inputs: Inputs, group_bins: Any, scoring: Scoring) -> Rows:
+def read_rows(inputs: Inputs, data: Any, group_bins: Any, scoring: Scoring) -> Rows:
+    """Check the inputs of an audit in memory, and find each row's group."""
+    inputs = inputs if data is None else _take(data, select(data, inputs))
     truth = as_column(inputs.y_true, "y_true")
     models = [
         values if isinstance(values, Prediction) else Prediction.read(values, name)

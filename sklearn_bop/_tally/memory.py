@@ -58,7 +58,8 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
         wrong = [
             positive != _is_class(*decided[m.argument], pair.positive)
             if m.argument in decided
-            else positive != _decide(m, classes, pair.positive, scoring)
+            else positive
+            != scoring.rule.says_yes(_risks(m, classes, pair.positive, scoring))
             for m in rows.models
         ]
     outcome = wrong[0].view(np.uint8) + 2 * wrong[1].view(np.uint8)
@@ -98,10 +99,19 @@ def _class_weights(
     return dict(zip(classes, map(float, weights), strict=True))
 
 
-def _decide(
+def read_risks(rows: Rows, scoring: Scoring) -> tuple[list[Value], Flags, list[Column]]:
+    """Return the classes, the positive rows, and each model's column of risks."""
+    truth, classes = _classes(rows, scoring)
+    pair = scoring.class_pair(classes)
+    assert pair is not None
+    risks = [_risks(model, classes, pair.positive, scoring) for model in rows.models]
+    return classes, _is_class(truth, classes, pair.positive), risks
+
+
+def _risks(
     model: Prediction, classes: list[Value], positive: Value, scoring: Scoring
-) -> Flags:
-    """Flag the rows that a model's probabilities make positive."""
+) -> Column:
+    """Check a model's probabilities, and return those of the positive class."""
     probabilities = _probabilities(model, classes, scoring)
     position = 0
     if len(probabilities) > 1:
@@ -109,7 +119,7 @@ def _decide(
     elif positive != 1:
         found = np.unique(probabilities[0])[:3].tolist()
         check_not_decisions(found, classes, positive, model.argument)
-    return scoring.rule.says_yes(model.columns[position])
+    return model.columns[position]
 
 
 def _of_probabilities(rows: Rows, scoring: Scoring) -> Tally:
