@@ -52,9 +52,9 @@ _AUDIT_EXAMPLES = """\
   # Train a blind and a personalized model, and audit them on held-out rows
   sklearn-bop audit patients.csv --target died --groups sex,age --bins age=50,70
 
-  # Audit predictions that you already have, and fail if a group is harmed
+  # Audit predictions that you already have, and fail unless they should ship
   sklearn-bop audit scored.csv --target died --groups sex,race \\
-      --blind old --personalized new --require not-refuted --output audit.html
+      --blind old --personalized new --require personalized --output audit.html
 """
 _ATTRIBUTES_EXAMPLES = """\
   # Tell what each attribute adds to a model that reads the others
@@ -70,7 +70,7 @@ _PLAN_EXAMPLES = """\
 _EXIT_STATUS = """
 exit status:
   0  the command ran, and --require, if given, is met
-  1  --require is not met, or an excluded group is shown to be harmed
+  1  --require is not met
   2  bad input
 """
 
@@ -321,7 +321,7 @@ def _metric_faults(args: Namespace) -> Iterator[str]:
         yield (
             f"--require {args.require} needs a finding, which {args.metric} lacks "
             "because it is not a mean over rows. Use another --metric, or --require "
-            "certified"
+            "personalized or certified"
         )
     decided = metric.prediction == "label" and args.threshold is None
     if width > 1 and (regression or decided):

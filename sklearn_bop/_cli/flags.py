@@ -15,6 +15,8 @@ from sklearn_bop._tally.metrics import METRICS
 
 AUDIT_FORMATS = ("text", "markdown", "html", "json", "csv")
 PLAN_FORMATS = ("text", "json", "csv")
+MODELS = ("personalized", "blind")
+"""The values of --require that ask for a model to be recommended."""
 FINDINGS = {"negligible": "negligible", "helps-on-average": "helps_on_average"}
 """The values of --require that ask for a finding, and the finding that each means."""
 
@@ -182,8 +184,8 @@ def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
         "--margin",
         metavar="GAIN",
         type=_number,
-        help="the largest change that does not matter, for the finding (default: a "
-        "twentieth of the blind model's loss)",
+        help="the largest change that does not matter (default: a tenth of what the "
+        "model achieves, and at most a twentieth of the blind model's loss)",
     )
     add(
         "--overrule",
@@ -197,8 +199,11 @@ def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
     if gate:
         add(
             "--require",
-            choices=("certified", "not-refuted", *FINDINGS),
-            help="exit with status 1 unless the verdict, or the finding, is this",
+            metavar="RESULT",
+            choices=(*MODELS, "certified", "not-refuted", *FINDINGS),
+            help="exit with status 1 unless the recommendation allows this model "
+            "(personalized, blind), or this is the verdict (certified, not-refuted) "
+            "or the finding (negligible, helps-on-average)",
         )
 
 

@@ -1,7 +1,12 @@
-"""--require, for the findings."""
+"""--require, and --overrule."""
+
+import json
 
 import pandas as pd
 import pytest
+
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._cli import gate
 
 
 def rows(**groups):
@@ -24,59 +29,130 @@ RARE = {"111": 60, "100": 40, "000": 700, "011": 200}
 MISSES_MORE = RARE | {"110": 30, "010": 30}
 FINDS_MORE = RARE | {"101": 30, "001": 30}
 
+LARGE = {kind: 5 * n for kind, n in LEVEL.items()}
+REQUIREMENTS = "personalized blind certified not-refuted negligible helps-on-average"
+
 
 @pytest.mark.parametrize(
-    ("groups", "flags", "status", "reason"),
+    ("groups", "flags", "action", "met"),
     [
-        ({"a": LEVEL}, "negligible", 0, "is met: the finding is 'negligible'."),
-        ({"a": LEVEL}, "negligible --margin 0", 1, "'undecided', not 'negligible'"),
-        ({"a": HELPED}, "negligible", 1, "'helps_on_average', not 'negligible'"),
-        ({"a": HELPED}, "helps-on-average", 0, "the finding is 'helps_on_average'."),
-        ({"a": LEVEL}, "helps-on-average", 1, "the finding is 'negligible'"),
-        ({"a": HELPED, "b": {"110": 9}}, "helps-on-average", 1, "shown to harm b"),
+        ({"a": LEVEL}, "", "blind", "blind not-refuted negligible"),
         (
-            {"a": HELPED, "b": {"110": 9}},
-            "helps-on-average --min-group-size 20",
-            1,
-            "shown to harm b",
+            {"a": HELPED},
+            "",
+            "personalized",
+            "personalized certified not-refuted helps-on-average",
         ),
-        ({"a": LEVEL, "b": {"110": 9}}, "negligible", 0, "shown to harm b"),
         (
-            {"a": LEVEL, "b": {"101": 9}},
-            "negligible --margin 0.05 --min-group-size 20",
-            1,
-            "more than the margin is gained by b",
+            {"a": LARGE | {"101": 10, "010": 10}},
+            "--margin 0.02",
+            "either",
+            "personalized blind certified not-refuted negligible",
         ),
-        ({"a": {"000": 900, "100": 100}}, "negligible", 1, "can see little"),
-        ({"a": FINDS_MORE}, "negligible --margin 0.03", 1, "rare class for a"),
-        ({"a": MISSES_MORE}, "negligible --margin 0.03", 0, "rare class"),
-        ({"a": MISSES_MORE | {"010": 300}}, "helps-on-average", 1, "rare class"),
-        (
-            {"a": MISSES_MORE | {"010": 300}},
-            "helps-on-average --metric net_benefit --threshold 0.3",
-            0,
-            "rare class",
-        ),
-        ({"a": MISSES_MORE | {"010": 300}}, "certified", 0, "rare class"),
-        (
-            {"a": {"000": 9}},
-            "negligible --metric false_negative_rate",
-            1,
-            "there is no finding",
-        ),
+        ({"a": HELPED, "b": {"110": 9}}, "", "selective", ""),
+        ({"a": HELPED, "b": {"110": 9}}, "--min-group-size 20", "selective", ""),
+        ({"a": LEVEL}, "--margin 0", "undecided", "not-refuted"),
+        # The blind model spares the group that the other one harms.
+        ({"a": LEVEL, "b": {"110": 9}}, "", "blind", "blind negligible"),
     ],
 )
-def test_requirements(groups, flags, status, reason, save, audit):
-    result = audit(save(rows(**groups)), "--require", *flags.split())
+def test_what_each_recommendation_meets(groups, flags, action, met, save, audit):
+    path = save(rows(**groups))
+    for requirement in REQUIREMENTS.split():
+        result = audit(path, "--require", requirement, *flags.split())
+        assert json.loads(result.out)["recommendation"]["action"] == action
+        assert result.status == (requirement not in met.split()), result.err
+        assert f"--require {requirement} " in result.err.splitlines()[-1]
+
+
+def test_a_small_group_in_need_is_not_negligible(save, audit):
+    path = save(rows(a=LEVEL, few={"101": 9}))
+    flags = "--margin", 0.05, "--min-group-size", 20
+    result = audit(path, *flags, "--require", "negligible")
+    assert json.loads(result.out)["impact"]["finding"] == "negligible"
+    assert result.status == 1
+    assert "few" in result.err.splitlines()[-1]
+
+
+def test_harm_under_the_floors_is_no_help_on_average(save, audit):
+    """Forty rows are too few for a verdict by the Brier score, but not for a sign."""
+    y, wobble = [0, 1] * 1020, [0.01, 0.02, 0.03, 0.04] * 510
+    table = pd.DataFrame({"y": y, "old": 0.5, "group": ["a"] * 2000 + ["few"] * 40})
+    lean = (table["y"] - 0.5) * table["group"].map({"a": 0.6, "few": -0.1})
+    table["new"] = 0.5 + lean * (1 + pd.Series(wobble))
+    result = audit(save(table), "--metric", "brier", "--require", "helps-on-average")
+    report = json.loads(result.out)
+    assert report["impact"]["finding"] == "helps_on_average"
+    assert (report["recommendation"]["harmed"], result.status) == ([["few"]], 1)
+
+
+@pytest.mark.parametrize(
+    ("counts", "flags", "status", "code"),
+    [
+        ({"000": 900, "100": 100}, "negligible --margin 0.03", 1, "blind_spot"),
+        (FINDS_MORE, "negligible --margin 0.03", 1, "blind_rare_class_loss"),
+        (MISSES_MORE, "negligible --margin 0.03", 0, "rare_class_loss"),
+        (MISSES_MORE | {"010": 300}, "helps-on-average", 1, "rare_class_loss"),
+        (
+            MISSES_MORE | {"010": 300},
+            "helps-on-average --metric net_benefit --threshold 0.3 --margin 0.01",
+            0,
+            "rare_class_loss",
+        ),
+        (MISSES_MORE | {"010": 300}, "certified", 0, "rare_class_loss"),
+        ({"000": 9}, "negligible --metric false_negative_rate", 1, "no_data"),
+    ],
+)
+def test_warnings_about_a_rare_class(counts, flags, status, code, save, audit):
+    result = audit(save(rows(a=counts)), "--require", *flags.split())
     assert result.status == status, result.err
-    assert reason in result.err.splitlines()[-1]
+    assert code in json.loads(result.out)["caveat_codes"]
 
 
-def test_an_alert_is_printed_whole(save, audit):
+@pytest.mark.parametrize(
+    ("counts", "requirements"),
+    [(HELPED, "personalized certified helps-on-average"), (LEVEL, "blind negligible")],
+)
+def test_a_warning_that_only_describes_fails_nothing(counts, requirements, save, audit):
+    caveat = Caveat("widened_gap", "warning", "A gap widens.", "a gap widens")
+    warned = audit(save(rows(a=counts))).audit._adding(caveat)
+    assert all(gate.meets(warned, each) for each in requirements.split())
+
+
+def test_a_warning_is_printed_whole(save, audit):
     path = save(rows(a=MISSES_MORE | {"010": 300}))
     result = audit(path, "--require", "not-refuted")
     assert f"warning: {result.audit.caveats[0]}" in result.err
     assert "--metric net_benefit" in result.err
+
+
+def test_auc_has_a_recommendation_though_no_finding(save, audit):
+    path = save(rows(a=HELPED))
+    assert audit(path, "--metric", "roc_auc", "--require", "personalized").status == 0
+    assert audit(path, "--metric", "roc_auc", "--require", "blind").status == 1
+
+
+@pytest.mark.parametrize("requirement", REQUIREMENTS.split())
+def test_a_blocker_fails_every_requirement_until_overruled(requirement, save, audit):
+    table = rows(a=LEVEL if requirement in ("blind", "negligible") else HELPED)
+    flags = save(table.assign(patient_id=table.index // 2)), "--require", requirement
+    void = audit(*flags)
+    assert void.status == 1
+    assert json.loads(void.out)["recommendation"]["blockers"] == ["repeated_ids"]
+    assert audit(*flags, "--overrule", "repeated_ids").status == 0
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html", "json", "csv"])
+def test_every_report_says_what_was_overruled(form, save, audit):
+    table = rows(a=HELPED)
+    path = save(table.assign(patient_id=table.index // 2))
+    assert "overruled" in audit(path, "--overrule", "repeated_ids", form=form).out
+
+
+def test_overruling_what_did_not_arise_is_noted(save, audit):
+    result = audit(save(rows(a=HELPED)), "--overrule", "repeated_ids")
+    assert "--overrule repeated_ids" in result.err
+    assert "overruled" not in result.out
 
 
 def test_a_batch_added_twice_is_not_negligible(save, audit, tmp_path):
@@ -85,4 +161,4 @@ def test_a_batch_added_twice_is_not_negligible(save, audit, tmp_path):
     assert audit(path, *flags, "--output", stored).status == 0
     result = audit(path, *flags, "--previous", stored)
     assert result.status == 1
-    assert "added twice" in result.err.splitlines()[-1]
+    assert json.loads(result.out)["recommendation"]["blockers"] == ["repeated_batch"]
