@@ -79,6 +79,7 @@ _SENTENCES: dict[str, tuple[str, Severity, str]] = {
     "The validation set .* steered training": ("unseen_validation", "note", ""),
     "Some of these groups were not among the training": ("new_groups", "note", ""),
     "All rows of .* fall in one fold": ("unlearned_groups", "note", ""),
+    "Rows were added to an audit that is not": ("second_look", "note", ""),
     "The placebo check does not carry over": ("placebos_dropped", "note", ""),
 }
 

@@ -37,18 +37,32 @@ def run(args: Namespace) -> int:
         _demo(args)
         return 0
     _require(args.command, "charset_normalizer", "polars", "pyarrow", "python_calamine")
+    if args.previous is not None:
+        _require(args.command, "filelock")
     from sklearn_bop._cli.reading.files import find_files
 
     files = find_files(args.files)
     wanted = destinations(args, AUDIT_FORMATS, files)
-    with as_flags(FLAGS):
-        result = _audit(files, args).overrule(*args.overrule)
-    _write(result, wanted, args.title)
+    with running_total.locked(args):
+        with as_flags(FLAGS):
+            result = _overrule(_audit(files, args), args.overrule)
+        _write(result, wanted, args.title)
     if args.require is None:
         return 0
     assert isinstance(result, Audit)
     with as_flags(FLAGS):
         return 0 if gate.meets(result, args.require) else 1
+
+
+def _overrule(
+    result: "Audit | AttributeAudits", codes: list[str]
+) -> "Audit | AttributeAudits":
+    """Set aside the suspicions that --overrule names, and say if one did not arise."""
+    audits = [result] if isinstance(result, Audit) else result.values()
+    raised = {code for audit in audits for code in audit._results.blockers}
+    for code in sorted(set(codes) - raised):
+        console.note(f"--overrule {code} changes nothing: there is no such blocker.")
+    return result.overrule(*codes)
 
 
 def _write(

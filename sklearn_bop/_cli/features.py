@@ -14,6 +14,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted, warn
 from sklearn_bop._cli.reading.categories import (
@@ -92,13 +93,13 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
         read = read_classes(target, [], args.labels, args.pos_label)
     y = _evaluate(table, read.columns[0])
     _check_target(y, args)
-    weights, clusters = _read_sampling(table, args)
+    weights, clusters, caveats = _read_sampling(table, args)
     attributes = read_attributes(groups, args.bins)
     X = {name: _evaluate(table, value) for name, value in attributes.values.items()}
     width = sum(1 if name in attributes.bins else X[name].n_unique() for name in X)
     _check_size(table.n_rows, width, features, args.categorical)
     numbers, categories = _read_features(features, args.categorical, y)
-    caveats = [] if args.clusters else warn_of_repeated_people(table)
+    caveats += [] if args.clusters else warn_of_repeated_people(table)
     widths = (min(s.n_unique(), MAX_CATEGORIES) for s in categories.values())
     limits.check_cells(table.n_rows, width + len(numbers) + sum(widths))
     columns = X | numbers | categories
@@ -161,8 +162,8 @@ def _choose_columns(
 
 def _read_sampling(
     table: FileTable, args: Namespace
-) -> tuple[NDArray[np.float64] | None, NDArray[np.intp] | None]:
-    weight, parts = SamplingColumns.find(table, args).read()
+) -> tuple[NDArray[np.float64] | None, NDArray[np.intp] | None, list[Caveat]]:
+    weight, parts, caveats = SamplingColumns.find(table, args).read()
     with library_errors():
         weights, clusters = read_sampling(
             None if weight is None else _evaluate(table, weight),
@@ -170,7 +171,7 @@ def _read_sampling(
             table.n_rows,
         )
     # Numbered as they appear, so that the split does not depend on the ids' type.
-    return weights, None if clusters is None else pd.factorize(clusters)[0]
+    return weights, None if clusters is None else pd.factorize(clusters)[0], caveats
 
 
 def _load(table: FileTable, columns: list[FileColumn]) -> FileTable:

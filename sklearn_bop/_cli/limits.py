@@ -11,6 +11,9 @@ CELLS = 500_000_000
 SHEET_CELLS = 100_000_000
 """The rectangle that a sheet's cells span, which its reader allocates whole."""
 
+IDS = 2_000_000
+"""About how many ids of a file on disk are searched for people with several rows."""
+
 COLUMNS = 20_000
 GROUPS = 100_000
 CLASSES = 1_000

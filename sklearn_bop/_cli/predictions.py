@@ -49,8 +49,8 @@ def audit_file(table: FileTable, args: Namespace) -> Audit:
         outcomes = [target, *blind, *personalized]
         read = _read_outcomes(target, outcomes[1:], args)
         attributes = read_attributes(groups, args.bins)
-        weights, ids = sampling.read()
-        caveats = [] if on_disk or ids else warn_of_repeated_people(table)
+        weights, ids, caveats = sampling.read()
+        caveats += [] if ids else warn_of_repeated_people(table)
     values = {c.name: value for c, value in zip(outcomes, read.columns, strict=True)}
     # Names of their own, since a part of a cluster may be an attribute too.
     clusters = {f"--clusters {i}": part for i, part in enumerate(ids)}

@@ -1,7 +1,11 @@
-"""Load a stored audit, and add a batch of rows to it."""
+"""Load a stored audit, and add a batch of rows to it, one run at a time."""
 
 import json
+import os
+import stat
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,19 +13,58 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop import Audit
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.console import InputError
 from sklearn_bop._cli.reports import is_same_file
-from sklearn_bop._results.combining import share_a_batch
+from sklearn_bop._results.combining import batches, share_a_batch
 from sklearn_bop._results.results import Results
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
-_SECOND_LOOK = (
+_SECOND_LOOK = Caveat(
+    "second_look",
+    "note",
     "Rows were added to an audit that is not sequential. Its verdict holds only if the "
     "total number of rows was fixed before anyone read a result. To look after each "
-    "batch, start again with --sequential."
+    "batch, start again with --sequential.",
 )
+
+
+def _is_updated_in_place(args: Namespace) -> bool:
+    if args.previous is None or args.output is None:
+        return False
+    return is_same_file(Path(args.output), Path(args.previous))
+
+
+@contextmanager
+def locked(args: Namespace) -> Iterator[None]:
+    """Keep other runs from updating the total between its being read and replaced."""
+    if not (_is_updated_in_place(args) and os.path.isfile(args.previous)):
+        yield
+        return
+    from filelock import FileLock, Timeout
+
+    # The total is replaced by another file, so it cannot carry the lock itself.
+    total = Path(args.previous).resolve()
+    path = total.with_name(f".{total.name}.lock")
+    try:
+        # Whoever may write to the total may take the lock.
+        lock = FileLock(path, mode=stat.S_IMODE(total.stat().st_mode))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            console.note(f"Waiting for another run to finish with {args.previous}.")
+            lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        raise InputError(
+            f"Cannot lock {args.previous!r} against other runs: {error}. Keep the "
+            "total in a folder that you can write to, on a disk that supports locks."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def load_audit(name: str) -> Audit:
@@ -105,13 +148,20 @@ def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
     before = previous._results
     tally = _with_stored_values(batch._results.tally, before.tally)
     added = Results(tally, before.question, batch._results.provenance)
-    total, repeated = previous + Audit(added), share_a_batch(before, added)
-    in_place = is_same_file(Path(args.output or "-"), Path(args.previous))
-    if repeated and in_place:
-        raise InputError(
-            f"{args.previous!r} seems to hold this batch already, so it is left as it "
-            "is. If these rows are new, write the total to another --output."
+    in_place = _is_updated_in_place(args)
+    if share_a_batch(before, added):
+        # Written anywhere else, the total is void and says so, and nothing is lost.
+        if in_place and "repeated_batch" not in args.overrule:
+            raise InputError(
+                f"{args.previous!r} seems to hold this batch already, so it is left as "
+                "it is. If these rows are new, add --overrule repeated_batch."
+            )
+    elif batches(before).keys() & batches(added).keys():
+        console.warn(
+            "This batch has exactly the sums of an earlier one. It is small enough for "
+            "that to be chance, but check that it was not added already."
         )
+    total = previous + Audit(added)
     after = total._results
     console.note(
         f"Added {count(tally.sums.n.sum(), 'row')} to the "
@@ -124,8 +174,7 @@ def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
         console.note(f"Groups first seen in this batch: {after.name_groups(unseen)}.")
     if previous.sequential:
         return total
-    console.warn(_SECOND_LOOK)
-    return total.with_caveats(_SECOND_LOOK)
+    return total._adding(_SECOND_LOOK.warn())
 
 
 def _with_stored_values(batch: Tally, stored: Tally) -> Tally:

@@ -314,5 +314,5 @@ def _fit_and_audit(
             raise
         # A check that nobody asked for must not cost the user the audit.
         reason = one_line(error) or "Out of memory."
-        console.warn(caveat := f"The placebo check could not be run. {reason}")
-        return audit.with_caveats(caveat)
+        text = f"The placebo check could not be run. {reason}"
+        return audit._adding(Caveat("placebos_not_run", "note", text).warn())

@@ -140,9 +140,13 @@ def fingerprint(tally: Tally) -> dict[str, float]:
     tally = tally.sorted()
     sums = tally.by_class or tally.sums
     content = [tally.groups, *(values.tolist() for values in sums.arrays().values())]
-    digest = hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+    digest = _digest(content)
     if not isinstance(sums, Counts):
-        return {digest: 0.0 if sums.n.sum() > 20 else 1.0}
+        # The last digits of a sum depend on the order of the rows, and on the engine.
+        # The exact digest stays, since older totals hold only that.
+        scores = [[f"{x:.8g}" for x in each] for each in tally.scores[:2]]
+        rough = _digest([tally.groups, sums.n.tolist(), scores])
+        return dict.fromkeys([digest, rough], 0.0 if sums.n.sum() > 20 else 1.0)
     wrong = sums.blind_errors - sums.wins
     right = sums.n - sums.blind_errors - sums.losses
     cells = np.stack([sums.wins, sums.losses, wrong, right]).reshape(4, -1)
@@ -150,3 +154,7 @@ def fingerprint(tally: Tally) -> dict[str, float]:
     free = np.sort(cells, axis=0)[:-1]
     # Two Poisson counts of mean c agree about once in sqrt(4 pi c) times.
     return {digest: float(np.exp(-np.log1p(4 * np.pi * free).sum() / 2))}
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]

@@ -132,11 +132,25 @@ def test_library_warnings_are_shown_once_with_flags(scored, save, audit):
     assert "--bins" in result.err
 
 
-def test_several_rows_per_person_get_a_warning(scored, save, audit):
-    assert audit(save(scored.assign(patient_id=range(120)))).err == ""
-    result = audit(save(scored.assign(patient_id=np.arange(120) // 2)))
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet", "a.feather"])
+@pytest.mark.parametrize("kind", [int, str])
+def test_several_rows_per_person_void_the_audit(name, kind, scored, save, audit):
+    ids = pd.Series(range(120))
+    assert audit(save(scored.assign(patient_id=ids.map(kind)), name)).err == ""
+    result = audit(save(scored.assign(patient_id=(ids // 2).map(kind)), name))
     assert "'patient_id' has 60 different values in 120 rows" in result.err
-    assert "'patient_id' has 60 different values in 120 rows" in result.out
+    assert result.audit.recommendation.blockers == ("repeated_ids",)
+
+
+@pytest.mark.parametrize("rows_each", [1, 2])
+def test_the_ids_of_a_large_file_are_sampled(
+    rows_each, scored, save, audit, monkeypatch
+):
+    monkeypatch.setattr("sklearn_bop._cli.limits.IDS", 40)
+    path = save(scored.assign(patient_id=np.arange(120) // rows_each), "a.parquet")
+    result = audit(path)
+    assert len(result.audit.recommendation.blockers) == rows_each - 1
+    assert "120 rows" not in result.err
 
 
 def test_compas_equals_the_library(shared_file, save, run):

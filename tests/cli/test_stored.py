@@ -1,9 +1,12 @@
 """--sequential, --previous, and plans from stored audits."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from sklearn_bop import Audit, plan_sample_size
 
@@ -58,20 +61,71 @@ def test_settings_must_match(flags, message, scored, start, add):
     assert message in add(scored, *flags.split()).error
 
 
-def test_a_batch_is_not_stored_twice(scored, start, add):
-    start(scored, "--sequential")
+def n_stored():
+    return Audit.from_json(Path("audit.json").read_text()).by_group["n"].sum()
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--sequential", "--weights age", "--metric squared_error"]
+)
+def test_a_batch_is_not_stored_twice(flags, scored, start, add):
+    rows = scored.assign(old=scored["age"] / 7) if "error" in flags else scored
+    start(rows[:60], *flags.split())
+    flags = *flags.split(), "--output", "audit.json"
+    assert add(rows[60:], *flags).status == 0
     before = Path("audit.json").read_text()
-    assert "hold this batch already" in add(scored, "--output", "audit.json").error
+    for batch in rows[:60], rows[60:], rows[:60].sample(frac=1, random_state=0):
+        assert "--overrule repeated_batch" in add(batch, *flags).error
     assert Path("audit.json").read_text() == before
-    assert "probably added twice" in add(scored).err
+
+
+def test_a_repeat_that_is_written_elsewhere_is_void(scored, start, add):
+    start(scored, "--sequential")
+    assert add(scored).audit.recommendation.blockers == ("repeated_batch",)
+
+
+def test_overruling_a_repeat_holds_for_one_run(scored, start, add):
+    start(scored, "--sequential")
+    flags = "--output", "audit.json"
+    assert add(scored, *flags, "--overrule", "repeated_batch").status == 0
+    assert add(scored, *flags).status == 2
+    assert n_stored() == 240
+    assert add(scored[:60]).audit.recommendation.blockers == ()
+
+
+def test_small_batches_may_agree_by_chance(scored, start, add):
+    start(scored[:2], "--sequential")
+    result = add(scored[:2], "--output", "audit.json")
+    assert (result.status, n_stored()) == (0, 4)
+    assert "warning: " in result.err
+
+
+def test_a_run_waits_for_another_and_adds_to_its_total(scored, start, save):
+    start(scored[:40], "--sequential")
+    words = "audit", save(scored[80:], "last.csv"), *NEXT.split(), "--output=audit.json"
+    with FileLock(".audit.json.lock"):
+        command = [sys.executable, "-m", "sklearn_bop", *words]
+        waiting = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        said = waiting.stderr.readline()
+        start(scored[:80], "--sequential")
+    waiting.communicate(timeout=120)
+    assert "Waiting" in said
+    assert (waiting.returncode, n_stored()) == (0, 120)
+
+
+def test_a_total_that_cannot_be_locked_is_left_alone(scored, start, add):
+    start(scored[:60], "--sequential")
+    Path(".audit.json.lock").mkdir()
+    assert "Cannot lock" in add(scored[60:], "--output", "audit.json").error
+    assert n_stored() == 60
 
 
 def test_adding_to_a_fixed_audit_is_a_second_look(scored, start, add):
     start(scored[:60])
     result = add(scored[60:])
     assert sum(result.sizes.values()) == 120
-    assert "start again with --sequential" in result.err
-    assert "start again with --sequential" in result.out
+    assert "second_look" in result.json["caveat_codes"]
+    assert "--sequential" in result.err
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -1,5 +1,6 @@
 """Read whom each row stands for: its group, its weight and its cluster."""
 
+import math
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from sklearn_bop._cli.reading.table import (
     fold,
     names_a_person,
 )
+from sklearn_bop._text import count
 
 _FEWER = "Use fewer --groups, or cut a numeric attribute into bands with --bins."
 
@@ -135,10 +137,12 @@ class SamplingColumns:
         check_one_role_each(roles | {"--groups": groups})
         check_one_role_each(roles | {"--clusters": self.clusters})
 
-    def read(self) -> tuple[pl.Expr | None, list[pl.Expr]]:
-        """Check the cells, and return the weights and the parts of each cluster."""
+    def read(self) -> tuple[pl.Expr | None, list[pl.Expr], list[Caveat]]:
+        """Return the weights, the parts of each cluster, and any doubts about those."""
         weights = _read_weights(*self.weights) if self.weights else None
-        return weights, list(map(_read_cluster, self.clusters))
+        parts = list(map(_read_cluster, self.clusters))
+        caveats = [caveat for _, found in parts for caveat in found]
+        return weights, [ids for ids, _ in parts], caveats
 
 
 def _read_weights(column: FileColumn) -> pl.Expr:
@@ -147,12 +151,12 @@ def _read_weights(column: FileColumn) -> pl.Expr:
     return weights
 
 
-def _read_cluster(column: FileColumn) -> pl.Expr:
+def _read_cluster(column: FileColumn) -> tuple[pl.Expr, list[Caveat]]:
     """Check a column of ids, and give each id one spelling where that is safe."""
     missing = list(column.table.request.missing)
     if column.dtype.is_integer() and not missing:
         column.refuse(column.cells.is_null(), _NEEDS_ID)
-        return column.cells
+        return column.cells, []
     # The checks look at each distinct cell once, however many rows hold it.
     rows = column.table.frame.select(column.key)
     distinct = rows.unique().collect(engine="streaming")
@@ -175,9 +179,22 @@ def _read_cluster(column: FileColumn) -> pl.Expr:
     as_written = as_text(column.cells, column.dtype)
     untouched = distinct.select(as_written).to_series().equals(ids)
     alike = categories.look_alikes(ids if untouched else ids.unique(), loosely=True)
+    caveats = []
     if len(alike):
         warn(categories.describe_look_alikes(column, alike, "clusters"))
-    return as_written if untouched else of_rows
+        # Reports are passed around, so only standard error shows the ids.
+        caveats.append(
+            Caveat(
+                "cluster_spellings",
+                "warning",
+                f"Column {quoted(column.name)} seems to spell "
+                f"{count(len(alike), 'cluster')} in more than one way. Each spelling "
+                "counts as a cluster, which would make the bounds too narrow.",
+                "some clusters seem to be counted more than once",
+                "Spell each id in one way, and audit again.",
+            )
+        )
+    return as_written if untouched else of_rows, caveats
 
 
 def _in_one_unicode_form(ids: pl.Expr) -> pl.Expr:
@@ -209,17 +226,32 @@ def warn_of_repeated_people(table: FileTable) -> list[Caveat]:
         column = FileColumn(table, key, name)
         if not names_a_person(column.name) or column.dtype.is_nested():
             continue
-        ids = text_of(column).drop_nulls()
-        n_rows, n_people = table.compute(ids.len(), ids.n_unique())
+        n_rows, n_people, in_part = _count_ids(column)
         if n_people < n_rows:
             caveat = Caveat(
                 "repeated_ids",
                 "blocker",
                 f"Column {quoted(column.name)} has {n_people:,} different values in "
-                f"{n_rows:,} rows. Several rows for one person make the verdict wrong "
-                "more often than --alpha allows.",
+                f"{n_rows:,} rows{', in a sample of its values' if in_part else ''}. "
+                "Several rows for one person make the verdict wrong more often than "
+                "--alpha allows.",
                 "people seem to have several rows",
                 "Name the column in --clusters.",
             )
             found.append(caveat.warn())
     return found
+
+
+def _count_ids(column: FileColumn) -> tuple[int, int, bool]:
+    """Count the rows with an id and the different ids, and tell if that is a sample."""
+    table = column.table
+    whole_numbers = column.dtype.is_integer() and not table.request.missing
+    ids = table.frame.select(id=column.cells if whole_numbers else text_of(column))
+    ids = ids.drop_nulls()
+    # A file on disk may have more ids than fit in memory. A sample by hash keeps all
+    # the rows of each id that it takes, so every repeat that it finds is real.
+    one_in = math.ceil(table.n_rows / limits.IDS) if table.on_disk else 1
+    if one_in > 1:
+        ids = ids.filter(pl.col("id").hash() % one_in == 0)
+    found = ids.collect(engine="streaming").to_series()
+    return len(found), found.n_unique(), one_in > 1
