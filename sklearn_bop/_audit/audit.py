@@ -171,6 +171,11 @@ class Audit(Reported):
         `status`. `gain_low` is at level `alpha`, and `gain_high` at `alpha` over the
         number of groups. Where they apply, `n_clusters`, `n_effective` and
         `beyond_placebo` follow.
+
+        The last four describe all of a group's rows, and are NaN where they have no
+        meaning. `observed` is the mean outcome, or the share of positives.
+        `blind_mean` and `personalized_mean` are each model's mean prediction, or the
+        share that it says yes to. `changed` is the share whose decision differs.
         """
         return self._results.columns()
 

@@ -9,6 +9,7 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._report.phrases import (
     attributes_read,
     be,
+    continued,
     extent,
     qualifier,
     warnings_of,
@@ -35,6 +36,11 @@ ACTIONS: dict[Action, str] = {
 _FOR_A_SELECTIVE_MODEL = ACTIONS | {
     "personalized": "USE THIS SELECTIVE MODEL",
     "selective": "PERSONALIZE FEWER GROUPS THAN THIS MODEL DOES",
+}
+# The warnings whose remedy is a metric that tells the classes apart.
+_BY_CLASS = {
+    *("rare_class_loss", "rare_class_dropped", "blind_rare_class_loss"),
+    "blind_spot",
 }
 _RULES = {
     "blend": "Give each group only as much personalization as is shown to help it",
@@ -199,6 +205,8 @@ def reason(results: Results) -> str:
             )
         case "harm" if choice.action == "selective":
             why = f"Some people gain, but {_harm(results)}."
+        case "harm" if choice.action == "undecided":
+            why = f"But {_harm(results)}, and this metric cannot weigh the two."
         case "harm":
             why = f"With it, {_harm(results)}"
             why += "." if seen.any_gain else ", and no gain is shown."
@@ -208,7 +216,10 @@ def reason(results: Results) -> str:
             whom = " that it personalizes" if results.fallback.any() else ""
             why = f"Every group{whom} is shown to gain."
         case "on_average":
-            why = "Any harm, averaged over everyone, is too small to matter."
+            why = (
+                "No group is shown to be harmed, and any harm is too small to matter "
+                "when averaged over everyone."
+            )
             if not seen.better:
                 groups = extent(results, seen.needing)
                 why = f"For {groups}, the gain is large enough to matter. {why}"
@@ -235,8 +246,9 @@ def next_step(results: Results) -> Step:
     if choice.ground == "unsettled" and choice.evidence.unvouched:
         more = "Repeat the audit with enough placebos, or on more rows."
         return Step(first or more, "" if first else _with_placebos(results))
+    other_metric = _by_each_error(results) if {*remedies} & _BY_CLASS else ""
     if choice.ground == "rare_class":
-        return Step(first)
+        return Step(first, other_metric)
     step = {
         "personalized": _confirm,
         "either": _weigh_the_cost,
@@ -247,8 +259,19 @@ def next_step(results: Results) -> Step:
     if not first or first == step.what:
         return step
     if choice.action == "undecided":
-        return Step(first, " ".join(filter(None, step)))
-    return Step(f"{first} After that, {step.what[0].lower()}{step.what[1:]}", step.how)
+        return Step(first, " ".join(filter(None, [other_metric, *step])))
+    how = f"{other_metric} {step.how}".strip()
+    return Step(f"{first} After that, {continued(step.what)}", how)
+
+
+def _by_each_error(results: Results) -> str:
+    if results.by_class:
+        metric, needs = "net_benefit", "threshold"
+    else:
+        metric, needs = "false_negative_rate", "pos_label"
+    if results.metric.name == metric or not results.metric.right_or_wrong:
+        return ""
+    return f"Pass {argument('metric', metric)}, with its {argument(needs)}."
 
 
 def _mend(results: Results) -> Step:
@@ -294,8 +317,8 @@ def _challenge(results: Results) -> Step:
     decoupled = "group_encoding='decoupled'"
     how = advice(python=decoupled, command=f"the library's {decoupled}")
     return Step(
-        "Before you drop the attributes for good, try a challenger that can make more "
-        "use of them, such as one model for each group.",
+        "Try a challenger that can make more use of the attributes, such as one model "
+        "for each group, before you drop them for good.",
         f"Audit again with {how}, or with a more flexible learner.",
     )
 

@@ -1,18 +1,21 @@
-"""What the report of an audit says, from the verdict down to the method."""
+"""The report of an audit: its first screen, and then the figures and the method."""
 
 from collections import Counter
 
 import numpy as np
 
 from sklearn_bop._arguments import advice, argument
-from sklearn_bop._arrays import Flags
-from sklearn_bop._report.advice import next_step
-from sklearn_bop._report.chart import Chart
+from sklearn_bop._report.advice import action_stamp, next_step, reason
+from sklearn_bop._report.chart import Chart, ShiftChart
 from sklearn_bop._report.document import Document, Fact, Form
+from sklearn_bop._report.first_screen import first_screen, need_decides, needing
 from sklearn_bop._report.formats import lay_out
 from sklearn_bop._report.group_table import tables
 from sklearn_bop._report.phrases import (
     SOURCES,
+    attributes_read,
+    be,
+    continued,
     extent,
     finding_name,
     guarantee,
@@ -21,8 +24,6 @@ from sklearn_bop._report.phrases import (
     notes_of,
     row_noun,
     settings,
-    stamp,
-    tone,
     version,
     warnings_of,
 )
@@ -31,74 +32,12 @@ from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, at_least, rate
 from sklearn_bop._stats import minimax
-from sklearn_bop._tally.sums import Counts
-from sklearn_bop._text import count, first_few
+from sklearn_bop._text import count, quote
 
-_MOST_NAMED = 5
-_ROOM_FOR_NAMES = 110
 TITLE = "Personalization audit"
 # The groups that a table lists: at first sight, and in each format at most.
 _NAMED, _STACKED = 12, 5
 _ROWS = {"text": _NAMED, "markdown": 25, "notebook": 200, "page": 1000}
-
-
-def _threshold(results: Results) -> str:
-    joint = "of" if results.metric.in_points else "in"
-    return f"{results.units.threshold} {joint} {results.metric.title}"
-
-
-def _passing(results: Results) -> str:
-    if results.epsilon == 0:
-        return f"gains from personalization, judged by {results.metric.title}"
-    if results.epsilon > 0:
-        return f"gains more than {_threshold(results)} from personalization"
-    return f"loses less than {_threshold(results)} to personalization, if anything"
-
-
-def _failing(results: Results, number: int) -> str:
-    s = "s" if number == 1 else ""
-    if results.epsilon == 0:
-        return (
-            f"{_be(number)} harmed by personalization, judged by {results.metric.title}"
-        )
-    if results.epsilon > 0:
-        return f"gain{s} less than {_threshold(results)} from personalization"
-    return f"lose{s} more than {_threshold(results)} to personalization"
-
-
-def _be(number: int | np.integer) -> str:
-    return "is" if number == 1 else "are"
-
-
-def headline(results: Results) -> str:
-    """Return what follows the stamp, without its capital."""
-    d = int(results.included.sum())
-    excluded = len(results.n) - d
-    group = "included group" if excluded else "group"
-    subject = f"the only {group}" if d == 1 else f"each of the {count(d, group)}"
-    allows_loss = results.verdict == "certified" and results.epsilon < 0
-    if allows_loss:
-        claim = (
-            f"in {subject}, the personalized model does not lose more than "
-            f"{_threshold(results)} to the blind one"
-        )
-    elif results.verdict == "certified":
-        claim = f"{subject} {_passing(results)}"
-    elif results.verdict == "inconclusive":
-        claim = f"these data cannot tell whether {subject} {_passing(results)}"
-    else:
-        refuted = int(results.having("refuted").sum())
-        if d > 1:
-            undecided = d - refuted - results.having("certified").sum()
-            subject = f"{refuted:,} of the {count(d, group)}"
-            subject = f"at least {subject}" if undecided else subject
-        claim = f"{subject} {_failing(results, refuted)}"
-    if excluded:
-        others = count(excluded, "other group")
-        claim += f"; {others} {_be(excluded)} excluded from the verdict"
-    if allows_loss:
-        claim += ". That limits the harm, and does not show that any group gains"
-    return claim + "."
 
 
 def _finding_reason(results: Results) -> str:
@@ -111,7 +50,7 @@ def _finding_reason(results: Results) -> str:
             text += f", and the overall loss is at least {units.size(units.high(high))}"
         return text
     if impact.finding == "harms_some":
-        return f"{extent(results, results.harmed)} {_be(results.harmed.sum())} harmed"
+        return f"{extent(results, results.harmed)} {be(results.harmed.sum())} harmed"
     if high < 0:
         return f"the overall loss is at least {units.size(units.high(high))}"
     if low <= 0:
@@ -138,57 +77,17 @@ def finding(results: Results) -> list[Fact]:
         f"groups that gain is {benefit}. The margin, the largest change taken not to "
         f"matter, is {margin or 'unknown'}."
     )
+    if (used := results.choice.evidence.margin) is None:
+        text += " It ignores how much the model achieves, so no advice rests on it."
+    elif used != impact.margin:
+        text += (
+            " The audit was stored with that margin; the advice above uses today's "
+            f"default, {results.units.amounts(used)[0]}."
+        )
     return [Fact("Finding", text)]
 
 
-def _changes(results: Results, flags: Flags) -> list[str]:
-    units, positions, lines = results.units, np.flatnonzero(flags), []
-    for i in positions[:_MOST_NAMED]:
-        gain = results.gain[i]
-        change = f"{'lost' if gain < 0 else 'gained'} {units.size(units.gain(gain))}"
-        line = f"{results.labels[i]}: {change} on {count(results.n[i], 'row')}"
-        lines.append(line if results.included[i] else f"{line} (excluded)")
-    return first_few(lines, _MOST_NAMED, len(positions))
-
-
-def _shown(results: Results, flags: Flags, claim: str) -> str:
-    return f"{extent(results, flags)} {_be(flags.sum())} shown {claim}"
-
-
-def _named(results: Results, flags: Flags) -> str:
-    """Name as many of the largest groups as make a short list, after a colon."""
-    for limit in range(_MOST_NAMED, 0, -1):
-        names = results.labels.few(results.largest(flags), limit)
-        if len(names) <= _ROOM_FOR_NAMES:
-            return f": {names}"
-    return ""
-
-
-def _harmed(results: Results) -> list[Fact]:
-    # Falling short of a positive threshold is not harm.
-    harmed = results.harmed if results.epsilon > 0 else results.failing
-    found = []
-    if harmed.any():
-        text = f"{_shown(results, harmed, 'to lose')}:"
-        found.append(Fact("Harmed", text, _changes(results, harmed)))
-    if (short := results.failing & ~harmed).any():
-        text = _shown(results, short, f"to gain less than {results.units.threshold}:")
-        found.append(Fact("Short", text, _changes(results, short)))
-    return found
-
-
-def _cleared(results: Results) -> list[Fact]:
-    if not (flags := results.passing).any():
-        return []
-    name, claim, size = "Gaining", "to gain", results.units.threshold
-    if results.epsilon > 0:
-        claim = f"to gain more than {size}"
-    elif results.epsilon < 0:
-        name, claim = "Limited", f"not to lose more than {size}"
-    return [Fact(name, f"{_shown(results, flags, claim)}{_named(results, flags)}.")]
-
-
-def _worst_case(results: Results) -> list[str]:
+def _worst_case(results: Results) -> list[Fact]:
     """Bound the loss of the larger groups. Picking them by size costs no alpha."""
     large = results.large
     if results.verdict != "inconclusive" or not large.any():
@@ -196,53 +95,32 @@ def _worst_case(results: Results) -> list[str]:
     low = float(results.low[large].min())
     size = results.units.size(results.units.low(low))
     claim = f"each gains at least {size}" if low > 0 else f"none loses more than {size}"
-    return [f"Among all groups large enough to judge ({large.sum():,}), {claim}."]
-
-
-def _unknown(results: Results) -> list[Fact]:
-    """Give each group of which nothing is shown its first cause."""
-    left = ~(results.passing | results.failing)
-    if not left.any():
-        return []
-    text = f"These data do not decide on {extent(results, left)}"
-    tied = results.method.obstacles == "variance"
-    if isinstance(sums := results.tally.sums, Counts):
-        tied = sums.wins + sums.losses == 0
-    causes = {
-        "excluded": ~results.included,
-        "with no data": results.having("no data"),
-        "too small to judge": results.small,
-        "with the same gain on every row": tied,
-        "too close to call": left,
-    }
-    parts, total = [], left.sum()
-    for cause, applies in causes.items():
-        if (flags := left & applies).any():
-            alone = flags.sum() == total
-            parts.append(cause if alone else f"{flags.sum():,} {cause}")
-        left = left & ~applies
-    text = f"{text}: {', '.join(parts)}."
-    return [Fact("Unknown", " ".join([text, *_worst_case(results)]))]
-
-
-def who(results: Results) -> list[Fact]:
-    """Sort the groups into the harmed, those that pass, and the rest."""
-    return [*_harmed(results), *_cleared(results), *_unknown(results)]
+    text = f"Among all groups large enough to judge ({large.sum():,}), {claim}."
+    return [Fact("At worst", text)]
 
 
 def _compared(results: Results) -> Fact:
-    hidden = list(spell_apart(results.hidden).values())
-    attributes = results.labels.attributes
-    groups = count(len(results.n), "group")
-    if hidden != attributes:
-        groups += f" by {listed(attributes)}"
-    text = (
-        f"A personalized model that reads {listed(hidden)}, against a blind one that "
-        f"does not, on {count(results.n.sum(), row_noun(results))} in {groups}, "
-        f"{SOURCES[results.provenance.source]}."
+    tally, origin, read = results.tally, results.provenance, attributes_read(results)
+    supplied = origin.source == "predictions"
+    models = (
+        f"A personalized model that reads {read}, against a blind one that does not"
     )
-    if (threshold := results.tally.rule.threshold) is not None:
-        text += f" Both say positive from a probability of {threshold:.12g}."
+    if origin.selective:
+        models = f"A model that reads {read} for some groups, against a blind one"
+    elif supplied and not origin.compared:
+        # The groups of an audit need not be what a supplied model was given.
+        models = "A personalized model against a blind one"
+    text = (
+        f"{models}, on {count(results.n.sum(), row_noun(results))} in "
+        f"{count(len(results.n), 'group')} by {listed(results.labels.attributes)}, "
+        f"{SOURCES[origin.source]}."
+    )
+    if tally.positive is not None:
+        noun = "A risk is that of" if tally.by_class is None else "A case, or a yes, is"
+        text += f" {noun} class {quote([tally.positive])}."
+    if (threshold := tally.rule.threshold) is not None:
+        # Supplied decisions may have been made at any threshold.
+        text += f" The threshold is a probability of {threshold:.12g}."
     return Fact("Compared", text)
 
 
@@ -326,8 +204,13 @@ def _smallest_gain(results: Results) -> Fact:
 
 
 def _details(results: Results) -> list[Fact]:
-    """Return the figures that follow the table."""
-    found = [_smallest_gain(results)]
+    """Return the figures that follow the tables."""
+    how = next_step(results).how
+    found = [Fact("How", f"For the next step: {continued(how)}")] if how else []
+    found += [_compared(results), _overall(results), *finding(results)]
+    if not need_decides(results):
+        found += needing(results)
+    found += [*_worst_case(results), _smallest_gain(results), *_cause(results)]
     if results.provenance.predictability:
         names = spell_apart(results.provenance.predictability)
         ranked = sorted(
@@ -379,8 +262,17 @@ def _method(results: Results) -> list[Fact]:
     ]
 
 
+def _tone(results: Results, *, warned: bool) -> str:
+    """Pick the colour of the action. None reassures beside a warning."""
+    choice = results.choice
+    if results.blockers or results.harmed.any() or choice.ground == "harm":
+        return "refuted"
+    settled = choice.action in ("personalized", "blind", "either")
+    return "certified" if settled and not warned else "inconclusive"
+
+
 def document(results: Results, form: Form) -> Document:
-    """Say what was compared, what is shown, what is not, and what to do."""
+    """Say what to do and why, and then what that rests on."""
     html = form in ("notebook", "page")
     shown = tables(results, _ROWS[form], counts=form != "text")
     first = tables(results, _NAMED) if html else shown
@@ -390,19 +282,13 @@ def document(results: Results, form: Form) -> Document:
     warnings = warnings_of(results)
     return Document(
         title=TITLE,
-        stamp=stamp(results, warnings),
-        headline=headline(results),
-        tone=tone(results, warned=bool(warnings)),
+        stamp=action_stamp(results),
+        headline=reason(results),
+        tone=_tone(results, warned=bool(warnings)),
         warnings=[caveat.text for caveat in warnings],
-        opening=[
-            _compared(results),
-            *finding(results),
-            _overall(results),
-            *who(results),
-            *_cause(results),
-            Fact("Next", " ".join(next_step(results))),
-        ],
+        opening=first_screen(results),
         chart=Chart(results, _NAMED) if html else None,
+        shifts=ShiftChart.of(results, _NAMED) if html else None,
         tables=first,
         long_tables=shown if len(shown[0].rows) > len(first[0].rows) else (),
         details=_details(results),

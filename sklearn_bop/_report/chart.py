@@ -1,8 +1,4 @@
-"""The layout of the gain chart, which both the HTML and matplotlib draw.
-
-Gain runs across. Some groups get a row with their name. If that leaves any out, a
-profile follows, in which every group is as tall as its share of the rows.
-"""
+"""The layout of the charts of an audit, which both the HTML and matplotlib draw."""
 
 import math
 from functools import cached_property
@@ -11,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_bop._arrays import Floats, Positions
-from sklearn_bop._report.group_table import at_odds, choose, left_out, objection, pooled
+from sklearn_bop._report.group_table import (
+    at_odds,
+    choose,
+    left_out,
+    mean_writer,
+    objection,
+    pooled,
+    predicted_name,
+)
 from sklearn_bop._report.phrases import bounds, extent
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import percent
@@ -45,8 +49,31 @@ class Block(NamedTuple):
     gain: float
 
 
-class Chart:
-    """Where to draw up to `limit` groups by name, and the profile of all."""
+class Across:
+    """The base of the charts in which each group has a strip, and values run across."""
+
+    left: float
+    right: float
+
+    def across(self, value: float) -> float:
+        """Place a value between the left edge, 0, and the right one, 1."""
+        return min(max((value - self.left) / (self.right - self.left), 0), 1)
+
+    def round_values(self) -> list[float]:
+        """List a few round values between the edges."""
+        rough = (self.right - self.left) / 6
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(m * power for m in (1, 2, 5, 10) if m * power >= rough * 0.999)
+        first, last = math.ceil(self.left / step), math.floor(self.right / step)
+        return [i * step for i in range(first, last + 1)]
+
+
+class Chart(Across):
+    """Where to draw the gain of up to `limit` groups by name.
+
+    If that leaves any out, a profile follows, in which every group is as tall as its
+    share of the rows.
+    """
 
     def __init__(self, results: Results, limit: int) -> None:
         self.results, self.shown = results, choose(results, limit)
@@ -81,19 +108,11 @@ class Chart:
         margin = 0.05 * (right - left) or 0.01 * self.scale
         return float(left - margin), float(right + margin)
 
-    def across(self, value: float) -> float:
-        """Place a value between the left edge, 0, and the right one, 1."""
-        return min(max((value - self.left) / (self.right - self.left), 0), 1)
-
     @cached_property
     def ticks(self) -> dict[float, str]:
         """Round values on the axis, and how to write them."""
-        rough = (self.right - self.left) / 6
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(m * power for m in (1, 2, 5, 10) if m * power >= rough * 0.999)
-        first, last = math.ceil(self.left / step), math.floor(self.right / step)
         ticks = {}
-        for value in (i * step for i in range(first, last + 1)):
+        for value in self.round_values():
             text = self.results.units.exact(float(f"{value / self.scale:.12g}"))
             ticks[value] = f"+{text}" if value > 0 else text
         return ticks
@@ -175,3 +194,47 @@ class Chart:
                 "A status allows for many tests, so it can differ from its bar"
             )
         return notes
+
+
+class Move(NamedTuple):
+    """A named group, with its observed mean and what each model says of it."""
+
+    name: str
+    observed: float
+    blind: float
+    personalized: float
+    spoken: str
+
+
+class ShiftChart(Across):
+    """Where to draw each group's move from the blind model to the personalized one."""
+
+    def __init__(self, results: Results, rows: list[Move]) -> None:
+        self.rows, self.what = rows, predicted_name(results)
+        self.shares = results.metric.prediction != "number"
+        values = [
+            x for row in rows for x in (row.observed, row.blind, row.personalized)
+        ]
+        low, high = 0 if self.shares else min(values), max(values)
+        margin = 0.05 * (high - low) or 0.05 * abs(high) or 0.05
+        self.left, self.right = low - margin, high + margin
+
+    @classmethod
+    def of(cls, results: Results, limit: int) -> "ShiftChart | None":
+        """Lay out up to `limit` groups, if the sums hold what the models say."""
+        write, rows = mean_writer(results), []
+        *means, _ = results.tally.further_columns().values()
+        for i in choose(results, limit).tolist():
+            observed, blind, personalized = (float(column[i]) for column in means)
+            if not np.isnan(blind):
+                spoken = f"{write(blind)} to {write(personalized)}, observed {write(observed)}"
+                name = results.labels[i]
+                rows.append(Move(name, observed, blind, personalized, spoken))
+        return cls(results, rows) if rows else None
+
+    @property
+    def ticks(self) -> dict[float, str]:
+        """Round values on the axis, and how to write them."""
+        if self.shares:
+            return {x: f"{100 * x:g}%" for x in self.round_values() if 0 <= x <= 1}
+        return {x: f"{x:,.12g}" for x in self.round_values()}

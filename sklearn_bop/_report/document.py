@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from sklearn_bop._arguments import argument
-from sklearn_bop._report.chart import Chart
+from sklearn_bop._report.chart import Chart, ShiftChart
 from sklearn_bop._report.group_table import Table
 
 Form = Literal["text", "markdown", "notebook", "page"]
 
 CAVEATS = "Caveats and conditions"
+DETAILS = "The figures behind this"
 METHOD = "How this was computed"
 SIGNATURE = "Made with sklearn-bop"
 
@@ -28,8 +29,8 @@ class Fact(NamedTuple):
 class Document:
     """An audit, a table of attributes or an audit of envy, in words.
 
-    `tone` is the verdict whose colour the headline takes. Only HTML shows `chart` and
-    `long_tables`, and a terminal leaves out `method` and the signature.
+    `tone` is the verdict whose colour the headline takes. Only HTML shows the charts
+    and `long_tables`, and a terminal leaves out `method` and the signature.
     """
 
     title: str
@@ -39,10 +40,11 @@ class Document:
     warnings: Sequence[str]
     opening: Sequence[Fact] = ()
     chart: Chart | None = None
+    shifts: ShiftChart | None = None
     curve: Any = None
     tables: Sequence[Table]
     long_tables: Sequence[Table] = ()
-    details: Sequence[Fact]
+    details: Sequence[Fact] = ()
     caveats: Sequence[str]
     method: Sequence[Fact]
     version: str

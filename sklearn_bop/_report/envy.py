@@ -262,7 +262,7 @@ class EnvyReport:
             tone=tone(results, warned=bool(warnings)),
             warnings=warnings,
             tables=[self._table()],
-            details=list(self._facts()),
+            opening=list(self._facts()),
             caveats=list(self._caveats()),
             method=[Fact("Settings", "", code=settings(results))],
             version=version(results),

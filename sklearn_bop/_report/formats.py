@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from sklearn_bop._report.document import CAVEATS, METHOD, Document, Fact, Form
+from sklearn_bop._report.document import CAVEATS, DETAILS, METHOD, Document, Fact, Form
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._text import align, bullets, count, fill, printable
 
@@ -49,7 +49,7 @@ class Reported:
         >>> print(audit.to_markdown())
         ## Personalization audit
         <BLANKLINE>
-        **CERTIFIED:** the only group gains from personalization, judged by accuracy.
+        **USE THE PERSONALIZED MODEL:** Personalization improves this model's accuracy
         ...
         """
         return render_markdown(self._document("markdown"), title)
@@ -66,7 +66,7 @@ class Reported:
         --------
         >>> from sklearn_bop import audit_predictions
         >>> audit = audit_predictions([1] * 8, [0] * 8, [1] * 8, group_features=[0] * 8)
-        >>> "<title>Personalization audit: CERTIFIED</title>" in audit.to_html()
+        >>> "<title>Personalization audit: USE THE PERSONALIZED" in audit.to_html()
         True
         """
         return render_html(self._document("page"), "page.html", title)
@@ -98,7 +98,7 @@ def lay_out(table: Table) -> tuple[str, bool]:
 
 def render_text(report: Document) -> str:
     """Write a report in lines of 88 columns; a table may be a little wider."""
-    blocks = [fill(f"{report.stamp}: {report.headline}")]
+    blocks = [f"{report.stamp}:\n{fill(report.headline)}"]
     blocks += [fill(f"WARNING: {warning}") for warning in report.warnings]
     blocks.append(_wrapped_facts(report.opening))
     for table in report.tables:
@@ -180,7 +180,9 @@ def _templates() -> "Environment":
         keep_trailing_newline=True,
     )
     templates.filters["printable"] = printable
-    templates.globals.update(count=count, CAVEATS=CAVEATS, METHOD=METHOD)
+    templates.globals.update(
+        count=count, CAVEATS=CAVEATS, DETAILS=DETAILS, METHOD=METHOD
+    )
     return templates
 
 

@@ -10,7 +10,7 @@ from sklearn_bop._arguments import advice
 from sklearn_bop._arrays import Flags, Floats, Positions
 from sklearn_bop._report.phrases import bounds, level
 from sklearn_bop._results.results import Results
-from sklearn_bop._results.units import UNKNOWN, percent, rate
+from sklearn_bop._results.units import UNKNOWN, Units, percent, rate
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._text import count
 
@@ -224,8 +224,46 @@ def detail_table(results: Results, shown: Positions) -> Table | None:
     return Table(["Group", *columns], rows, sides, statuses, [" ".join(notes)])
 
 
+def mean_writer(results: Results) -> Callable[[float], str]:
+    """Return the function that writes an observed mean, a mean risk or a yes-rate."""
+    if results.metric.prediction != "number":
+        return rate
+    observed = results.tally.further_columns()["observed"]
+    return Units.of_values(0, np.abs(observed)).score
+
+
+def predicted_name(results: Results) -> str:
+    """Name what the columns `blind_mean` and `personalized_mean` hold."""
+    if results.tally.by_class is not None:
+        return "share that gets a yes"
+    return "mean prediction" if results.metric.prediction == "number" else "mean risk"
+
+
+def shift_table(results: Results, shown: Positions) -> Table | None:
+    """List what is observed in each group, and what each model says of it."""
+    columns, write = results.tally.further_columns(), mean_writer(results)
+    if np.isnan(columns["blind_mean"][shown]).all():
+        return None
+    header = ["Group", "Observed", "Blind says", "Personalized says", "Changed"]
+    note = f"What a model says is the group's {predicted_name(results)}."
+    if results.tally.by_class is None:
+        del columns["changed"], header[-1]
+    else:
+        note += " Changed is the share for whom the two decisions differ."
+    rows = [
+        [results.labels[i], *(write(column[i]) for column in columns.values())]
+        for i in shown.tolist()
+    ]
+    sides = "<" + ">" * len(columns)
+    return Table(header, rows, sides, [""] * len(rows), [note])
+
+
 def tables(results: Results, limit: int, *, counts: bool = True) -> list[Table]:
-    """Lay out up to `limit` groups: their gains, and any details."""
+    """Lay out up to `limit` groups: their gains, their shifts, and any details."""
     shown = choose(results, limit)
-    found = gain_table(results, shown, counts=counts), detail_table(results, shown)
+    found = (
+        gain_table(results, shown, counts=counts),
+        shift_table(results, shown),
+        detail_table(results, shown),
+    )
     return [table for table in found if table]

@@ -52,6 +52,11 @@ def be(number: SupportsIndex) -> str:
     return "is" if number == 1 else "are"
 
 
+def continued(sentence: str) -> str:
+    """Drop the capital of one of our own sentences, so that it can follow a clause."""
+    return sentence[:1].lower() + sentence[1:]
+
+
 def attributes_read(results: Results) -> str:
     """Name the attributes that only the personalized model reads."""
     return listed(list(spell_apart(results.hidden).values()))

@@ -12,6 +12,7 @@ from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.results import RARE, Results
+from sklearn_bop._results.shifts import Level
 from sklearn_bop._results.units import percent, rate
 from sklearn_bop._text import count, first_few, quote
 
@@ -22,6 +23,7 @@ _REVEALED = 0.9
 # The fewest clusters at which the error rates were measured to hold.
 _FEW_CLUSTERS = 8
 _MOST_NAMED = 10
+_MOST_GAPS, _MOST_RATES = 6, 3
 _SIDES = "negative", "positive"
 
 
@@ -40,6 +42,7 @@ def list_caveats(results: Results) -> tuple[Caveat, ...]:
             *placebo_doubts(results),
             *_proxies(results),
             *_regrouped(results),
+            *_widened_gaps(results),
             *_notes(results),
             *recorded,
         ]
@@ -116,12 +119,11 @@ def _class_name(results: Results, side: int) -> str:
 def _by_net_benefit(results: Results) -> str:
     """Return the advice to weigh the two kinds of error."""
     threshold = results.tally.rule.threshold
-    where = f"the {argument('threshold')} at which you would act"
+    where = "the threshold at which you would act"
     if threshold is not None:
-        where = argument("threshold", threshold)
+        where = f"your threshold of {threshold:.12g}"
     return (
-        f"Before you decide, audit with {argument('metric', 'net_benefit')} and "
-        f"{where}, which weighs the two errors."
+        f"Before you decide, audit by net benefit at {where}, to weigh the two errors."
     )
 
 
@@ -142,7 +144,7 @@ def _rare_class_loss(results: Results, twin: str, side: int, flags: Flags) -> Ca
     positions = positions[np.argsort((other - own)[positions], kind="stable")]
     changes = (
         f"{results.labels[i]} ({rate(other[i])} to {rate(own[i])})"
-        for i in positions[:_MOST_NAMED]
+        for i in positions[:_MOST_RATES]
     )
     groups, remedy = count(len(positions), "group"), _by_net_benefit(results)
     if not metric.right_or_wrong:
@@ -159,7 +161,7 @@ def _rare_class_loss(results: Results, twin: str, side: int, flags: Flags) -> Ca
         f"In {groups}, the {twin} model misses more cases of {name}, which the "
         f"verdict by {metric.title} does not show. With that model, the "
         f"{errors.metric.title} rises for "
-        f"{'; '.join(first_few(changes, _MOST_NAMED, len(positions)))}.",
+        f"{'; '.join(first_few(changes, _MOST_RATES, len(positions)))}.",
         f"the {twin} model misses more of a rare class in {groups}",
         remedy,
     )
@@ -196,16 +198,14 @@ def blind_spots(results: Results) -> Iterator[Caveat]:
         if tally.multiclass:
             reason = "it pools more than two classes, and can hide a loss on a rare one"
             remedy = (
-                "Before you decide, audit each class that matters, with "
-                f"{argument('metric', 'false_negative_rate')} and "
-                f"{argument('pos_label')}."
+                "Before you decide, audit the false negative rate of each class that "
+                "matters."
             )
         elif results.impact and results.impact.finding == "negligible":
             reason = "these counts do not tell the classes apart, and one may be rare"
             remedy = (
-                "Before you decide, audit each class, with "
-                f"{argument('metric', 'false_negative_rate')} and "
-                f"{argument('metric', 'false_positive_rate')}."
+                "Before you decide, audit the false negative rate and the false "
+                "positive rate."
             )
     elif threshold is not None and not RARE <= threshold <= 1 - RARE:
         errors = "false negative", "false positive"
@@ -288,6 +288,26 @@ def _regrouped(results: Results) -> Iterator[Caveat]:
         "the model reads attributes that these groups are not by",
         "Decide on the audit by all the attributes, since a coarse group can hide both "
         f"harm and gain. To learn which attributes matter, use {tool}.",
+    )
+
+
+def _widened_gaps(results: Results) -> Iterator[Caveat]:
+    """Warn when the personalized model sets an attribute's levels further apart."""
+    if not (gaps := results.widened_gaps):
+        return
+
+    def move(level: Level) -> str:
+        return f"{level.name} from {rate(level.blind)} to {rate(level.personalized)}"
+
+    pairs = (f"{move(gap.lowest)}, and {move(gap.highest)}" for gap in gaps)
+    attributes = ", ".join(first_few((gap.attribute for gap in gaps), _MOST_GAPS))
+    yield Caveat(
+        "widened_gap",
+        "warning",
+        "Personalization widens the gap in who gets a yes. It takes "
+        f"{'; '.join(first_few(pairs, _MOST_GAPS))}. The advice does not weigh "
+        "whether that is acceptable.",
+        f"the gap in who gets a yes widens, by {attributes}",
     )
 
 

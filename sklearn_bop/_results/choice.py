@@ -54,6 +54,9 @@ class Evidence:
         people gain overall.
     better, worse : bool
         Whether the overall gain is shown to be above zero, or below it.
+    untested_gain : bool
+        Whether the overall value improves by a metric, such as AUC, that has no test
+        of that.
     little_benefit, little_harm : bool
         Whether the average benefit, or the average harm, is within the margin.
     unvouched : bool
@@ -67,6 +70,7 @@ class Evidence:
     every_group: bool
     better: bool
     worse: bool
+    untested_gain: bool
     little_benefit: bool
     little_harm: bool
     unvouched: bool
@@ -107,7 +111,8 @@ def _first_rule(seen: Evidence, compared: Flags) -> tuple[Action, Ground]:
         return "either" if seen.better and harmless else "blind", "little_benefit"
     if seen.harmed.any() or seen.worse:
         worth_it = seen.any_gain and not seen.harmed[compared].all()
-        return "selective" if worth_it else "blind", "harm"
+        otherwise: Action = "undecided" if seen.untested_gain else "blind"
+        return "selective" if worth_it else otherwise, "harm"
     if seen.every_group:
         return "personalized", "every_group"
     if (seen.better or seen.needing.any()) and harmless:
@@ -158,6 +163,7 @@ def _weigh(results: "Results") -> Evidence:
         every_group=bool(all_gain or (results.epsilon < 0 and all_pass and better)),
         better=better,
         worse=worse,
+        untested_gain=impact is None and results.overall_gain > 0,
         little_benefit=little_benefit,
         little_harm=little_harm,
         unvouched=claims != (gaining.any(), needing.any(), better),

@@ -23,6 +23,7 @@ from sklearn_bop._results.methods import Method, choose_method
 from sklearn_bop._results.placebo import PlaceboResult, compare_with_placebos
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
+from sklearn_bop._results.shifts import Gap, widened_gaps
 from sklearn_bop._results.units import Units
 from sklearn_bop._stats.multiplicity import hochberg, holm
 from sklearn_bop._tally.metrics import Metric
@@ -353,6 +354,14 @@ class Results:
 
     # The average over all the rows.
 
+    @property
+    def overall_gain(self) -> float:
+        """The gain on all the rows together, for any metric."""
+        if self.impact:
+            return self.impact.gain
+        blind, personalized = self.tally.overall()
+        return (personalized - blind) * (1 if self.metric.higher_is_better else -1)
+
     @cached_property
     def impact(self) -> Impact | None:
         """The bounds on average harm and benefit, if the metric is a mean over rows."""
@@ -463,6 +472,11 @@ class Results:
         none = np.zeros(len(self.n), dtype=bool)
         losses = self.rare_losses["personalized"].values()
         return np.asarray(np.any([none, *losses], axis=0))
+
+    @cached_property
+    def widened_gaps(self) -> list[Gap]:
+        """The gaps in who gets a yes that personalization clearly widens."""
+        return widened_gaps(self.tally, self.alpha)
 
     # The placebos.
 

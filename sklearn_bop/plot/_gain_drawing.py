@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._report.audit import headline
 from sklearn_bop._report.chart import Chart
+from sklearn_bop._report.first_screen import verdict_claim
 from sklearn_bop._report.phrases import finding_name, stamp, warnings_of
 from sklearn_bop.plot._frame import LITERAL, draw_heading, wrap
 
@@ -26,7 +26,7 @@ _PROFILE_INCHES = 2.2
 
 def _title(chart: Chart) -> str:
     results = chart.results
-    texts = [f"{stamp(results, warnings_of(results))}: {headline(results)}"]
+    texts = [f"{stamp(results, warnings_of(results))}: {verdict_claim(results)}"]
     if results.impact:
         gain = results.units.named(results.units.gain(results.impact.gain))
         texts.append(f"Finding: {finding_name(results)} ({gain} overall).")
