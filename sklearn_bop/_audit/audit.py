@@ -115,6 +115,11 @@ class Audit(Reported):
         return self._results.tally.rule.threshold
 
     @property
+    def capacity(self) -> float | None:
+        """The share of the rows that each model may say yes to, if one was given."""
+        return self._results.tally.rule.capacity
+
+    @property
     def epsilon(self) -> float:
         """The gain that every group must exceed."""
         return self._results.question.epsilon

@@ -53,6 +53,7 @@ def audit_predictions(
     sample_weight: Any = None,
     clusters: Any = None,
     sequential: bool = False,
+    capacity: float | None = None,
 ) -> Audit:
     """Tell whether every group gains from a personalized model, given predictions.
 
@@ -87,8 +88,9 @@ def audit_predictions(
         Every class. By default, the sorted values of `y_true`; a prediction outside
         them is an error.
     pos_label : label, optional
-        The positive class, for the two rates, for `threshold`, and for one column of
-        probabilities or scores. By default 1, if the labels are 0/1, -1/1 or boolean.
+        The positive class, for the two rates, for `threshold` and `capacity`, and for
+        one column of probabilities or scores. By default 1, if the labels are 0/1, -1/1
+        or boolean.
     min_group_size : int, default=0
         Leave groups with fewer rows out of the claim. They stay in the table.
     epsilon : float, default=0.0
@@ -111,6 +113,11 @@ def audit_predictions(
     sequential : bool, default=False
         Make the results hold at every look, so that you may add batches with ``+`` and
         stop at will. For the metrics of decisions, and "brier".
+    capacity : float, optional
+        Let each model say yes to at most this share of all rows, by weight: those of
+        highest probability. With `threshold`, a row must meet that too. The cut-offs
+        come from these rows, so the verdict is approximate, and the audit cannot be
+        sequential, be added to another, or read a lazy frame.
 
     Returns
     -------
@@ -143,8 +150,10 @@ def audit_predictions(
     inputs = Inputs(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
-    scoring = Scoring(get_metric(metric), labels, pos_label, DecisionRule(threshold))
+    rule = DecisionRule(threshold, capacity)
+    scoring = Scoring(get_metric(metric), labels, pos_label, rule)
     question.check_applies(scoring.metric, inputs.sampled)
+    question.check_rule(rule)
     tally = tally_predictions(inputs, data, group_bins, scoring)
     return announce(judge_tally(tally, question, Provenance()))
 
@@ -164,6 +173,7 @@ def bop_score(
     threshold: float | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
+    capacity: float | None = None,
 ) -> float:
     """Compute the benefit of personalization: the smallest gain of any group.
 
@@ -176,7 +186,7 @@ def bop_score(
         As in `audit_predictions`.
     data, group_bins, metric, labels, pos_label, min_group_size : optional
         As in `audit_predictions`.
-    threshold, sample_weight, clusters : optional
+    threshold, sample_weight, clusters, capacity : optional
         As in `audit_predictions`. Clusters change no estimate.
 
     Returns
@@ -194,6 +204,7 @@ def bop_score(
     inputs = Inputs(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
-    scoring = Scoring(get_metric(metric), labels, pos_label, DecisionRule(threshold))
+    rule = DecisionRule(threshold, capacity)
+    scoring = Scoring(get_metric(metric), labels, pos_label, rule)
     tally = tally_predictions(inputs, data, group_bins, scoring)
     return judge_tally(tally, question, Provenance()).bop

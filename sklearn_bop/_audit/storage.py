@@ -37,7 +37,12 @@ _SINCE_2: dict[str, Any] = {
     "batches": {},
     "warnings": {},
 }
-_SINCE_3: dict[str, Any] = {"widening": 1.0, "margin_by_loss": True}
+_SINCE_3: dict[str, Any] = {
+    "widening": 1.0,
+    "margin_by_loss": True,
+    "capacity": None,
+    "cut_offs": None,
+}
 
 # Formats 1 and 2 stored a caveat as its sentence. These are the openings of those
 # sentences, each with the code, severity and brief that it stands for.

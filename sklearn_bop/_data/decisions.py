@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from sklearn_bop._arguments import argument, check_chance
+from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._data.codes import precision, rounded, to_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.values import Value
+
+# Above the relative rounding error in a sum of many weights.
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -21,26 +25,81 @@ class DecisionRule:
     ----------
     threshold : float or None
         The probability from which a row is called positive. Without one, each model
-        makes its own decisions.
+        makes its own decisions, unless there is a capacity.
+    capacity : float or None
+        The share of all rows that a model may say yes to. With a threshold as well, a
+        row must meet both.
     """
 
     threshold: float | None = None
+    capacity: float | None = None
 
     def __post_init__(self) -> None:
-        if self.threshold is not None:
-            remedy = "It is a probability: pass 0.2 to act at a risk of 20%."
-            vars(self)["threshold"] = check_chance(self.threshold, "threshold", remedy)
+        remedies = {
+            "threshold": "It is a probability: pass 0.2 to act at a risk of 20%.",
+            "capacity": "It is a share of the rows: pass 0.2 to take the top 20%.",
+        }
+        for name, remedy in remedies.items():
+            if (value := getattr(self, name)) is not None:
+                vars(self)[name] = check_chance(value, name, remedy)
 
     @property
     def reads_probabilities(self) -> bool:
         """Whether the rule makes the decisions, and the models do not."""
-        return self.threshold is not None
+        return self.threshold is not None or self.capacity is not None
 
-    def says_yes(self, probabilities: Column) -> NDArray[np.bool_]:
-        """Flag the positive rows, comparing in the column's own precision."""
-        assert self.threshold is not None
-        (threshold,) = rounded([self.threshold], precision(probabilities))
-        return to_numbers(probabilities, "A probability") >= threshold
+    @property
+    def argument(self) -> str:
+        """Name the argument that makes the rule read probabilities, for a message."""
+        return argument("threshold" if self.capacity is None else "capacity")
+
+    def cut_off(self, probabilities: Column, weights: Floats | None) -> float | None:
+        """Return a model's cut-off on these rows, or None without a capacity."""
+        if self.capacity is None:
+            return None
+        scores = to_numbers(probabilities, "A probability")
+        return float(find_cut_offs(scores, [self.capacity], weights)[0])
+
+    def says_yes(self, probabilities: Column, cut_off: float | None = None) -> Flags:
+        """Flag the positive rows. A rule with a capacity needs the model's cut-off."""
+        assert self.reads_probabilities
+        assert (cut_off is None) == (self.capacity is None)
+        lowest = -np.inf if cut_off is None else np.nextafter(cut_off, np.inf)
+        if self.threshold is not None:
+            lowest = max(lowest, *rounded([self.threshold], precision(probabilities)))
+        return to_numbers(probabilities, "A probability") >= lowest
+
+
+def find_cut_offs(
+    scores: Floats, capacities: ArrayLike, weights: Floats | None = None
+) -> Floats:
+    """Return the score at which the share of rows from the top reaches each capacity.
+
+    A model says yes strictly above its cut-off, so ties never overfill a capacity.
+    """
+    # 7 rows of 100 must reach 0.07, although 0.07 * 100 rounds to more than 7.
+    shares = np.asarray(capacities, dtype=np.float64) * (1 - _ROUNDING)
+    if weights is None:
+        at = len(scores) - np.ceil(shares * len(scores)).astype(np.intp)
+        return np.asarray(np.partition(scores, at)[at])
+    order = np.argsort(scores)[::-1]
+    filled = np.cumsum(weights[order])
+    return np.asarray(scores[order[np.searchsorted(filled, shares * filled[-1])]])
+
+
+def check_ranks_rows(columns: list[Floats], source: str) -> None:
+    """Refuse probabilities of only 0 and 1, which cannot tell who is at the top."""
+    if not any(((column > 0) & (column < 1)).any() for column in columns):
+        raise cannot_rank(source)
+
+
+def cannot_rank(source: str) -> ValueError:
+    """Build the error for decisions where a capacity needs probabilities."""
+    return ValueError(
+        f"{argument('capacity')} takes the rows of highest probability, but "
+        f"{argument(source)} holds decisions, which do not rank the rows. Pass the "
+        f"output of predict_proba, or leave {argument('capacity')} out."
+    )
 
 
 def holds_fractions(column: Column) -> bool:

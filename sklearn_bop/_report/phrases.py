@@ -141,6 +141,7 @@ def settings(results: Results) -> str:
         "margin": question.margin,
         "sequential": question.sequential or None,
         "threshold": tally.rule.threshold,
+        "capacity": tally.rule.capacity,
         "pos_label": tally.pos_label,
     }
     pairs = [(name, value) for name, value in given.items() if value is not None]

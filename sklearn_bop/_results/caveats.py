@@ -22,6 +22,8 @@ _IGNORED = 0.25
 _REVEALED = 0.9
 # The fewest clusters at which the error rates were measured to hold.
 _FEW_CLUSTERS = 8
+# A model that fills less of its capacity than this is not compared like with like.
+_FILLED = 0.95
 _MOST_NAMED = 10
 _MOST_GAPS, _MOST_RATES = 6, 3
 _SIDES = "negative", "positive"
@@ -35,6 +37,7 @@ def list_caveats(results: Results) -> tuple[Caveat, ...]:
             *training_rows(results),
             *(caveat for caveat in recorded if caveat.severity != "note"),
             *few_clusters(results),
+            *_capacity(results),
             *hidden_harm(results),
             *_tolerated_harm(results),
             *_rare_class_losses(results),
@@ -77,6 +80,43 @@ def few_clusters(results: Results, noun: str = "group") -> Iterator[Caveat]:
             f"often than {argument('alpha')} allows.",
             brief,
             "Before you decide, audit more clusters.",
+        )
+
+
+def _capacity(results: Results) -> Iterator[Caveat]:
+    """State the cut-offs of a capacity, and warn of places that ties leave empty."""
+    tally, rule = results.tally, results.tally.rule
+    if tally.cut_offs is None or tally.by_class is None or rule.capacity is None:
+        return
+    places = f"{100 * rule.capacity:.12g}%"
+    blind, personalized = (percent(round(share, 12)) for share in tally.yes_shares)
+    also = "" if rule.threshold is None else ", where that also meets the threshold"
+    yield Caveat(
+        "capacity",
+        "note",
+        f"Each model may say yes to at most {places} of the rows, so groups compete "
+        "for places: a place that one group gains, another can lose. The blind model "
+        f"says yes above a probability of {tally.cut_offs[0]:.6g} and the personalized "
+        f"one above {tally.cut_offs[1]:.6g}{also}. They take {blind} and "
+        f"{personalized} of the rows. These cut-offs come from the audited rows, and "
+        "the bounds do not allow for their noise, so the verdict is approximate.",
+    )
+    # The row at the cut-off is always left out, tie or no tie.
+    least = _FILLED * rule.capacity - 1 / tally.by_class.n.sum()
+    if any(
+        share < least and cut_off >= (rule.threshold or 0)
+        for share, cut_off in zip(tally.yes_shares, tally.cut_offs, strict=True)
+    ):
+        yield Caveat(
+            "unfilled_capacity",
+            "warning",
+            f"Of a capacity of {places}, the blind model fills {blind} and the "
+            f"personalized one {personalized}, because all who tie at a cut-off are "
+            "left out. A gain or a loss may come from the number of places filled, and "
+            "not from who gets them.",
+            "ties at a cut-off leave places empty",
+            "Before you decide, break the ties as you would in practice, for instance "
+            "by adding a tiny random number to each probability, and audit again.",
         )
 
 

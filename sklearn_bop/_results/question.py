@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument, check_chance, check_count, check_number
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._tally.metrics import Metric
 
 
@@ -56,6 +57,15 @@ class Question:
                 f"{sequential} holds only for independent, unweighted rows, so it "
                 f"cannot take {argument('sample_weight')} or {argument('clusters')}. "
                 "Fix the number of rows beforehand, and audit them once."
+            )
+
+    def check_rule(self, rule: DecisionRule) -> None:
+        """Refuse repeated looks at decisions that would change with every batch."""
+        if self.sequential and rule.capacity is not None:
+            raise ValueError(
+                f"{argument('sequential', True)} needs decisions that stay fixed, but "
+                f"the cut-offs of {argument('capacity')} move with every batch. Fix "
+                "the cut-offs beforehand and pass the decisions, or audit only once."
             )
 
     def check_range(self, max_gain: float) -> None:

@@ -100,6 +100,7 @@ class Results:
     def of(cls, tally: Tally, question: Question, provenance: Provenance) -> Self:
         """Check that the question suits the tally, and that some group is left."""
         question.check_applies(tally.metric, tally.sampling is not None)
+        question.check_rule(tally.rule)
         question.check_range(tally.max_gain)
         results = cls(tally.worst_first(), question, provenance)
         if results.fallback.all():
@@ -210,6 +211,7 @@ class Results:
     def approximate(self) -> bool:
         """Whether the chance of a wrong verdict can exceed `alpha`."""
         doubted = self.provenance.source in ("out_of_fold", "training_rows")
+        doubted |= self.tally.cut_offs is not None
         return doubted or self.method.caveat is not None
 
     @cached_property

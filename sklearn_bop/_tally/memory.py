@@ -13,7 +13,12 @@ from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.codes import Codes, factorize, to_numbers
 from sklearn_bop._data.columns import Column, as_column
-from sklearn_bop._data.decisions import check_not_decisions, holds_fractions
+from sklearn_bop._data.decisions import (
+    cannot_rank,
+    check_not_decisions,
+    check_ranks_rows,
+    holds_fractions,
+)
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
@@ -43,6 +48,8 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
         if not scoring.rule.reads_probabilities
         or (len(m.columns) == 1 and not holds_fractions(m.columns[0]))
     }
+    if decided and scoring.rule.capacity is not None:
+        raise cannot_rank(next(iter(decided)))
     seen = {name: values for name, (_, values) in decided.items()}
     truth, classes = _classes(rows, scoring, seen)
     pair = scoring.class_pair(classes)
@@ -55,13 +62,17 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
         described["class_weights"] = _class_weights(rows, truth, classes)
     else:
         positive = _is_class(truth, classes, pair.positive)
-        wrong = [
-            positive != _is_class(*decided[m.argument], pair.positive)
-            if m.argument in decided
-            else positive
-            != scoring.rule.says_yes(_risks(m, classes, pair.positive, scoring))
-            for m in rows.models
-        ]
+        says_yes, cut_offs = [], []
+        for model in rows.models:
+            if model.argument in decided:
+                says_yes.append(_is_class(*decided[model.argument], pair.positive))
+                continue
+            risks = _risks(model, classes, pair.positive, scoring)
+            cut_offs.append(scoring.rule.cut_off(risks, rows.weights))
+            says_yes.append(scoring.rule.says_yes(risks, cut_offs[-1]))
+        wrong = [positive != yes for yes in says_yes]
+        if scoring.rule.capacity is not None:
+            described["cut_offs"] = tuple(cut_offs)
     outcome = wrong[0].view(np.uint8) + 2 * wrong[1].view(np.uint8)
     if pair is not None:
         outcome += len(GAIN) * positive.view(np.uint8)
@@ -114,6 +125,8 @@ def _risks(
     """Check a model's probabilities, and return those of the positive class."""
     probabilities = _probabilities(model, classes, scoring)
     position = 0
+    if scoring.rule.capacity is not None:
+        check_ranks_rows(probabilities, model.argument)
     if len(probabilities) > 1:
         position = _order(model, classes, scoring)[classes.index(positive)]
     elif positive != 1:

@@ -48,6 +48,13 @@ def merged(one: Tally, other: Tally) -> Tally:
             f"Cannot add audits with {argument('clusters')}: a cluster may have rows "
             "in both, which the sums cannot show. Audit all the rows together."
         )
+    if one.cut_offs or other.cut_offs:
+        raise ValueError(
+            f"Cannot add audits with {argument('capacity')}: each batch has cut-offs "
+            "of its own, and the top share of all the rows does not follow from their "
+            "sums. Audit all the rows together, or fix the cut-offs beforehand and "
+            "pass each batch's decisions."
+        )
     for setting, mine, theirs in (
         ("metric", one.metric.title, other.metric.title),
         ("attributes", one.attributes, other.attributes),

@@ -44,17 +44,15 @@ class Scoring:
 
     def __post_init__(self) -> None:
         metric = argument("metric", self.metric.name)
-        if self.rule.threshold is None:
-            if self.metric.needs_threshold:
-                raise ValueError(
-                    f"{metric} needs {argument('threshold')}, the risk from which you "
-                    "would act, also when the predictions are decisions already. It "
-                    "sets the cost of a false positive."
-                )
-            return
-        if self.metric.prediction != "label":
+        if self.metric.needs_threshold and self.rule.threshold is None:
             raise ValueError(
-                f"{argument('threshold')} turns probabilities into decisions, but "
+                f"{metric} needs {argument('threshold')}, the risk from which you "
+                "would act, also when the predictions are decisions already or there "
+                "is a capacity. It sets the cost of a false positive."
+            )
+        if self.rule.reads_probabilities and self.metric.prediction != "label":
+            raise ValueError(
+                f"{self.rule.argument} turns probabilities into decisions, but "
                 f"{metric} does not judge decisions. Leave it out, or use "
                 f"{argument('metric', 'net_benefit')}."
             )

@@ -44,6 +44,8 @@ def write_tally(tally: Tally) -> dict[str, Any]:
         "classes": list(map(write_value, tally.classes)),
         "pos_label": write_value(tally.pos_label),
         "threshold": tally.rule.threshold,
+        "capacity": tally.rule.capacity,
+        "cut_offs": tally.cut_offs and list(tally.cut_offs),
         "class_pair": tally.class_pair and list(map(write_value, tally.class_pair)),
         "multiclass": tally.multiclass,
         "risk_class": write_value(tally.risk_class),
@@ -100,6 +102,7 @@ def read_tally(document: dict[str, Any]) -> Tally:
     require({len(key) for key in keys} == {len(attributes)}, "a group lacks a value")
     classes = _values(document, "classes")
     kind = SUMS[metric.kind]
+    rule = DecisionRule(document["threshold"], document["capacity"])
     tally = Tally(
         metric,
         attributes,
@@ -108,7 +111,7 @@ def read_tally(document: dict[str, Any]) -> Tally:
         _read_sums(kind, [r["sums"] for r in records], class_counts=(len(classes),)),
         classes,
         _read_value(document["pos_label"]),
-        rule=Scoring(metric, rule=DecisionRule(document["threshold"])).rule,
+        rule=Scoring(metric, rule=rule).rule,
         multiclass=typed(document, "multiclass", bool),
         **_read_further_sums(document, kind),
         **_read_description(document, kind),
@@ -129,6 +132,12 @@ def _read_further_sums(document: dict[str, Any], kind: type[Sums]) -> dict[str, 
     if document["class_pair"] is not None or _any_has(records, "by_class"):
         found["class_pair"], strata = ClassPair(*_values(document, "class_pair")), 2
         found["by_class"] = _read_sums(Counts, [r["by_class"] for r in records], (2,))
+    if document["capacity"] is not None or document["cut_offs"] is not None:
+        cut_offs = tuple(map(float, typed(document, "cut_offs", list)))
+        whole_pair = len(cut_offs) == 2 and all(0 <= each <= 1 for each in cut_offs)
+        require(whole_pair, "cut_offs is not two probabilities")
+        require(document["capacity"] and strata == 2, "cut_offs lacks its decisions")
+        found["cut_offs"] = cut_offs
     if document["design"] is not None or _any_has(records, "sampling"):
         design = typed(document, "design", dict)
         shapes = {"clusters": (), "powers": (len(monomials(strata)),)}
@@ -236,6 +245,9 @@ def _find_contradiction(tally: Tally) -> str:
             return "the counts by class contradict the sums"
         if tally.sampling is not None and not _possible_design(tally, tally.sampling):
             return "the sums of weights and clusters contradict each other"
+        capacity = tally.rule.capacity
+        if capacity and not _at_most(max(tally.yes_shares), capacity, 1e-6):
+            return "the decisions contradict the capacity"
         if not _possible_description(tally):
             return "the means, changes or class weights contradict the sums"
     if tally.placebo_gains is not None:

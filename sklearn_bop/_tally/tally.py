@@ -53,6 +53,9 @@ class Tally:
     class_weights : dict or None
         The weight of each of more than two true classes, in all groups together. It is
         kept where no other sum gives it.
+    cut_offs : tuple or None
+        If `rule` has a capacity, the probabilities above which the blind and the
+        personalized model say yes. They come from the rows that were summed.
     """
 
     metric: Metric
@@ -74,6 +77,7 @@ class Tally:
     risk_class: Value = None
     changes: Changes | None = None
     class_weights: dict[Value, float] | None = None
+    cut_offs: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:
@@ -170,7 +174,11 @@ class Tally:
         if self.by_class is not None:
             # A constant decision is wrong on every row of one class.
             strata = whole.strata
-            return float(min(strata.mean(strata.weight * c)[0] for c in np.eye(2)))
+            yes, no = (strata.mean(strata.weight * c)[0] for c in np.eye(2))
+            if (share := self.rule.capacity) is not None:
+                # The nearest thing to a yes for all is then a lottery for the places.
+                yes = share * yes + (1 - share) * no
+            return float(min(yes, no))
         if metric == METRICS["squared_error"] and whole.means is not None:
             return float(whole.means.squares[0] / whole.means.weight[0])
         if (shares := whole._class_shares()) is None:
@@ -298,6 +306,12 @@ class Tally:
             "personalized_mean": personalized,
             "changed": changed,
         }
+
+    @property
+    def yes_shares(self) -> tuple[float, float]:
+        """The share of all rows, by weight, that each model says yes to."""
+        columns = self.whole.further_columns()
+        return float(columns["blind_mean"][0]), float(columns["personalized_mean"][0])
 
     def undescribed(self) -> "Tally":
         """Leave out the sums that only describe, which older audits lack."""

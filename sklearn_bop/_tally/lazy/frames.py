@@ -23,7 +23,7 @@ from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.lazy.weighted_queries import Weighing
 from sklearn_bop._tally.means import Changes
-from sklearn_bop._tally.metrics import Metric, total
+from sklearn_bop._tally.metrics import total
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts, Moments
 from sklearn_bop._tally.tally import Tally
@@ -32,7 +32,7 @@ from sklearn_bop._tally.tally import Tally
 def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -> Tally:
     """Sum the blind and the personalized model's results per group, in the engine."""
     metric = scoring.metric
-    _check_pushed_down(metric)
+    _check_pushed_down(scoring)
     keys = {name: f"key{i}" for i, name in enumerate(selection.attributes)}
     clusters = {f"cluster{i}": at for i, at in enumerate(selection.clusters)}
     positions = {"y_true": selection.truth} | clusters
@@ -74,19 +74,22 @@ def _pick(data: Any, positions: Mapping[str, int]) -> Frame:
     return (PartitionedFrame if in_dask else PlannedFrame).pick(native, positions)
 
 
-def _check_pushed_down(metric: Metric) -> None:
-    if metric.custom or metric.kind == "ranks":
-        reason = (
-            "it is a Python function"
-            if metric.custom
-            else "it ranks rows against each other"
-        )
-        raise ValueError(
-            f"metric={metric.name!r} cannot be pushed down to a lazy frame's engine, "
-            f"because {reason}. Use another metric, or select the columns it needs and "
-            "load them into memory yourself: .collect() in Polars, .df() in DuckDB, "
-            ".compute() in Dask or .toPandas() in Spark."
-        )
+def _check_pushed_down(scoring: Scoring) -> None:
+    """Refuse what an engine cannot sum row by row."""
+    metric, remedy = scoring.metric, "Use another metric"
+    what, reason = f"metric={metric.name!r}", "it ranks rows against each other"
+    if metric.custom:
+        reason = "it is a Python function"
+    elif scoring.rule.capacity is not None:
+        what, remedy = "capacity", "Pass the decisions as columns of integers"
+    elif metric.kind != "ranks":
+        return
+    raise ValueError(
+        f"{what} cannot be pushed down to a lazy frame's engine, because {reason}. "
+        f"{remedy}, or select the columns it needs and load them into memory "
+        "yourself: .collect() in Polars, .df() in DuckDB, .compute() in Dask or "
+        ".toPandas() in Spark."
+    )
 
 
 @dataclass(frozen=True)
