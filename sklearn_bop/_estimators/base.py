@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -184,7 +185,8 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags, model = super().__sklearn_tags__(), self._wrapped()
         tags.target_tags.required = True
-        if isinstance(model, type) or not hasattr(model, "__sklearn_tags__"):
+        own = model.estimator if isinstance(model, FrozenEstimator) else model
+        if isinstance(own, type) or not hasattr(own, "__sklearn_tags__"):
             return tags  # fit explains
         inner = get_tags(model)
         tags.estimator_type = inner.estimator_type

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -37,6 +38,8 @@ def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
     remedy = "Wrap the model in a PersonalizationAuditor, which goes outermost."
     if is_search(estimator):
         remedy = "Fit the search first, with refit enabled."
+    elif isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        remedy = "Give the threshold to the auditor, which applies it to both twins."
     raise TypeError(
         "The BoP needs a PersonalizationAuditor or a SelectivePersonalizer, a Pipeline "
         "that ends in one, or a fitted search around one, but got a "
@@ -187,7 +190,7 @@ class BopScorer(Stored):
         return results.bop_interval[self.statistic == "high"]
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
-        """Have metadata routing bring `sample_weight` or `clusters`, under any alias.
+        """Give `sample_weight` or `clusters` an alias in routing, or decline it.
 
         As in scikit-learn, this changes the scorer itself, so call it on one of your
         own from `make_bop_scorer`.
@@ -205,15 +208,27 @@ class BopScorer(Stored):
         return self
 
     def get_metadata_routing(self) -> Any:
-        """Return what `set_score_request` asked for; by default, nothing."""
+        """Ask for the weights and clusters that would change the score."""
+        # Clusters widen the interval, and leave the estimate as it is.
+        defaults = {"sample_weight": True, "clusters": self.statistic != "estimate"}
         routing = MetadataRequest(owner=type(self).__name__)
-        for name, alias in self._requests:
+        for name, alias in (defaults | dict(self._requests)).items():
             routing.score.add_request(param=name, alias=alias)
         return routing
 
     def _accept_sample_weight(self) -> bool:
         # Searches ask this of each scorer in a dict when they are given weights.
         return False
+
+    @property
+    def _score_func(self) -> NoReturn:
+        # A threshold search reads this first. Other callers probe it with hasattr.
+        raise AttributeError(
+            "The BoP cannot score a search such as TunedThresholdClassifierCV, which "
+            "shows its scorer one model's decisions and no groups. Search the "
+            "auditor's own threshold, as in GridSearchCV(auditor, {'threshold': "
+            "[0.2, 0.3]}, scoring=bop_scorer)."
+        )
 
 
 def make_bop_scorer(
@@ -243,7 +258,8 @@ def make_bop_scorer(
     -------
     callable
         A scorer ``(estimator, X, y)``, for any model that `audit_estimator` takes.
-        Its `set_score_request` asks for `sample_weight` or `clusters`.
+        Under metadata routing it takes `sample_weight`, and for an end of the interval
+        `clusters` too. Its `set_score_request` declines them or gives them an alias.
 
     Examples
     --------

@@ -28,11 +28,13 @@ def check_models(estimator: Any, blind_estimator: Any) -> None:
     if blind_estimator is not None:
         models["blind_estimator"] = blind_estimator
     for argument, model in models.items():
-        usable = is_estimator(model) and hasattr(model, "__sklearn_tags__")
+        inner = model.estimator if isinstance(model, FrozenEstimator) else model
+        usable = is_estimator(inner) and hasattr(inner, "__sklearn_tags__")
         if not usable or not (is_classifier(model) or is_regressor(model)):
             raise TypeError(
                 f"{argument} must be a scikit-learn classifier or regressor, but got "
-                f"{model!r}. For other models, use audit_predictions."
+                f"{inner!r}. For other models, such as a native Booster, pass their "
+                "predictions to audit_predictions."
             )
         if get_tags(model).input_tags.pairwise:
             raise ValueError(

@@ -1,7 +1,8 @@
-"""Look inside estimators, and tell the plain ones, which treat all columns alike.
+"""Find out how an estimator treats its columns, from its class and its settings.
 
-Only a plain estimator can have columns removed or added without its settings landing
-on the wrong ones. Whatever is not known to be plain counts as column-aware.
+A setting such as ``monotonic_cst=[1, 0, 0]`` refers to columns by position, so adding
+or removing a column would apply it to the wrong one. An estimator without such settings
+is called plain. Any estimator that is not known to be plain counts as column-aware.
 """
 
 import re
@@ -71,7 +72,7 @@ _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 # Settings that point at columns even when their value is one number or string.
 _ABOUT_COLUMNS = re.compile(
-    r"^categorical_|^cat_(feature|column)|monoton(e|ic)_(cst|constraint)|^mc$|"
+    r"^categorical_|^cat_(feature|column)|monoton(e|ic)_(cst|constraints?$)|^mc$|"
     r"interaction_con|feature_(contri|penalty|types|weights|name$)|^f[cps]$|forced|"
     r"_column$|by_feature|^cegb_penalty_feature|"
     r"^(text|embedding|ignored)_features|_penalties$|^per_f|^input_borders"
@@ -82,14 +83,18 @@ _NOT_ABOUT_COLUMNS = """
     Cs alphas callbacks class_prior class_weight cv degree early_stopping error_score
     eval_metric feature_range hidden_layer_sizes l1_ratio l1_ratios memory objective
     priors quantile_range refit score_func scoring transform_input transformer_weights
-    weights class_names class_weights custom_loss custom_metric
+    weights class_names class_weights custom_loss custom_metric auc_mu_weights
+    base_score loss_function quantile_alpha train_dir
 """
-# Trees that draw some of the columns also draw the constant ones.
+# In LightGBM these name evaluation metrics. Elsewhere `metric` is a distance.
+_LIGHTGBM_METRICS = ("metric", "metrics", "metric_types")
+_SCALARS = (Number, np.bool_, np.random.RandomState, np.random.Generator, type)
+# Trees that sample columns waste some draws on constant ones, which weakens them.
 _SAMPLING = re.compile(r"^(max_features|colsample_by.*|(sub_)?feature(_fraction.*)?)$")
 
 
 def is_estimator(value: Any) -> bool:
-    """Tell an estimator from any other parameter value."""
+    """Tell whether a parameter's value is an estimator."""
     return hasattr(value, "get_params") and not isinstance(value, type)
 
 
@@ -160,8 +165,24 @@ def encodes_text(estimator: Any) -> bool:
     return hasattr(estimator, "estimator") and encodes_text(estimator.estimator)
 
 
+def reads_categories(estimator: Any) -> bool:
+    """Tell whether `X` goes straight to trees that split a frame's categories."""
+    if isinstance(estimator, Pipeline):
+        steps = (step for _, step in estimator.steps if is_estimator(step))
+        return reads_categories(next(steps))
+    params = estimator.get_params(deep=False)
+    inner = params.get("estimator", params.get("regressor"))
+    if is_estimator(inner):
+        return reads_categories(inner)
+    return (
+        is_from(estimator, "lightgbm")
+        or bool(params.get("enable_categorical"))  # XGBoost
+        or str(params.get("categorical_features")) == "from_dtype"  # scikit-learn
+    )
+
+
 def accepts_nan(estimator: Any) -> bool:
-    """Tell whether NaN may go in. Composites' own tags do not say."""
+    """Tell whether the estimator accepts NaN, which a wrapper's tags may not say."""
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps:
             if type(step).__name__ in _IMPUTERS:
@@ -178,6 +199,12 @@ def accepts_nan(estimator: Any) -> bool:
     return is_estimator(inner) and accepts_nan(inner)
 
 
+def is_from(estimator: Any, *libraries: str) -> bool:
+    """Tell whether the estimator's class, or a base of it, is from such a library."""
+    homes = (kind.__module__.partition(".")[0] for kind in type(estimator).mro())
+    return any(home in libraries for home in homes)
+
+
 def _is_known(estimator: Any, names: Any = _KNOWN) -> bool:
     kind = type(estimator)
     return kind.__name__ in names and kind.__module__.partition(".")[0] in _LIBRARIES
@@ -191,7 +218,7 @@ def ignores_constants(estimator: Any, options: Mapping[str, list[Any]]) -> bool:
     if not _is_known(estimator, _TREES.split()):
         return False
     return all(
-        # A whole max_features counts columns.
+        # An integer max_features is a number of columns, and not a share of them.
         value is None
         or (value == 1 and (name != "max_features" or type(value) is float))
         for name, own in {**options, **estimator.get_params(deep=False)}.items()
@@ -223,7 +250,10 @@ def is_plain(estimator: Any) -> bool:
 
 
 def grid_options(grid: Any) -> dict[str, list[Any]]:
-    """List the candidates for each key of a search's grid; a distribution is a 0."""
+    """List the candidates for each key of a search's grid.
+
+    A distribution draws numbers, so the number 0 stands in for it.
+    """
     found: dict[str, list[Any]] = {}
     for options in [grid] if isinstance(grid, Mapping) else grid:
         for key, values in options.items():
@@ -242,12 +272,20 @@ def is_plain_setting(name: str, value: Any) -> bool:
             for candidate in candidates
         )
     if _ABOUT_COLUMNS.search(name):
-        return isinstance(value, str) and value in ("auto", "from_dtype")
+        return names_no_column(value)
     if is_estimator(value):
         return is_plain(value)
     if name in ("steps", "estimators", "transformer_list"):
         return all(is_plain(part) for _, part in value)
     if isinstance(value, str):
         return value not in _METRICS_OF_COLUMNS
-    scalar = isinstance(value, Number | np.bool_ | np.random.RandomState | type)
-    return scalar or name in _NOT_ABOUT_COLUMNS.split()
+    if name in _LIGHTGBM_METRICS and isinstance(value, list | tuple | set):
+        return True
+    return isinstance(value, _SCALARS) or name in _NOT_ABOUT_COLUMNS.split()
+
+
+def names_no_column(value: Any) -> bool:
+    """Tell whether a setting that could list columns is empty or left to the model."""
+    if isinstance(value, str):
+        return value in ("auto", "from_dtype", "", "()", "[]")
+    return isinstance(value, list | tuple | dict) and not value

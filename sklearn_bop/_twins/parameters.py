@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._text import count, quote
-from sklearn_bop._twins.inspection import is_estimator
+from sklearn_bop._twins.inspection import is_estimator, names_no_column
 from sklearn_bop._twins.tables import (
     as_numbers,
     as_table,
@@ -31,7 +31,7 @@ Role = Literal[
     "weight", "harmless", "validation", "columns", "offset", "start", "unknown"
 ]
 
-# Those of scikit-learn, LightGBM, XGBoost and CatBoost.
+# The fit parameters of scikit-learn, LightGBM, XGBoost and CatBoost, by what they do.
 _NAMES: dict[Role, str] = {
     "weight": "sample_weight",
     "harmless": """
@@ -50,15 +50,27 @@ _NAMES: dict[Role, str] = {
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
 _LABELS = {"X_val": "y_val", "eval_X": "eval_y"}
+# Each of these is a list, with one value per row for each validation set.
+_PER_VALIDATION_ROW = (
+    "base_margin_eval_set",
+    "eval_init_score",
+    "eval_sample_weight",
+    "sample_weight_eval_set",
+)
 
 
 def with_role(model: Any, params: Params, *roles: Role) -> list[str]:
     """List the parameters that are set, and have one of `roles` in `model`."""
     return [
-        name
-        for name, value in params.items()
-        if value is not None and _ROLES.get(_meaning(model, name), "unknown") in roles
+        name for name, value in params.items() if _role(model, name, value) in roles
     ]
+
+
+def _role(model: Any, name: str, value: Any) -> Role | None:
+    """Return a parameter's role, or None if its value leaves it without effect."""
+    role = _ROLES.get(_meaning(model, name), "unknown")
+    idle = role in ("columns", "validation") and names_no_column(value)
+    return None if value is None or idle else role
 
 
 def _meaning(model: Any, name: str) -> str:
@@ -144,7 +156,10 @@ def take_row_params(params: Params, n_rows: int, rows: Positions) -> dict[str, A
 
 
 def _sets(params: Params, name: str) -> list[tuple[Any, Any]] | None:
-    """Return a parameter's validation sets as (X, y), or None if they are opaque."""
+    """Return a parameter's validation sets as pairs (X, y).
+
+    Return None if they come in a form that cannot be read, such as CatBoost's Pool.
+    """
     value, (prefix, joint, own) = params[name], name.rpartition("__")
     if own in _LABELS:
         labels = params.get(prefix + joint + _LABELS[own])
@@ -152,9 +167,20 @@ def _sets(params: Params, name: str) -> list[tuple[Any, Any]] | None:
         if isinstance(value, tuple) and isinstance(labels, tuple):
             sets = list(zip(value, labels, strict=False))
     else:
-        sets = value if isinstance(value, list) else [value]
-    pairs = all(isinstance(one, tuple | list) and len(one) == 2 for one in sets)
-    return sets if pairs else None
+        sets = list(value) if _holds_several(value) else [value]
+    return sets if all(map(_is_pair, sets)) else None
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2
+
+
+def _holds_several(eval_set: Any) -> bool:
+    """Tell a sequence of validation sets from a single pair (X, y)."""
+    if isinstance(eval_set, tuple):
+        # A single pair ends in labels, and a tuple of pairs ends in a table's pair.
+        return _is_pair(eval_set[-1]) and not np.isscalar(eval_set[-1][0])
+    return isinstance(eval_set, list)
 
 
 def change_validation(
@@ -166,14 +192,45 @@ def change_validation(
     if not sets:
         return params
     if own not in _LABELS:
-        return {**params, name: sets if isinstance(value, list) else sets[0]}
+        return {**params, name: sets if _holds_several(value) else sets[0]}
     X, y = zip(*sets, strict=True) if isinstance(value, tuple) else sets[0]
     labels = {} if y is None else {prefix + joint + _LABELS[own]: y}
     return {**params, name: X, **labels}
 
 
+def renumber_validation(model: Any, params: Params, classes: NDArray[Any]) -> Params:
+    """Replace validation labels by their positions in `classes`.
+
+    Rows of any other class are left out, together with their weights and offsets.
+    """
+
+    def known(y: Any) -> Positions:
+        return np.flatnonzero(np.isin(y, classes))
+
+    def renumber(X: Any, y: Any) -> tuple[Any, Any]:
+        rows = known(y)
+        return take_rows(X, rows), np.searchsorted(classes, np.asarray(y)[rows])
+
+    for name in with_role(model, params, "validation"):
+        kept = [known(y) for _, y in _sets(params, name) or []]
+        step = name.rpartition("__")[0]
+        shortened = {
+            other: [
+                None if one is None else take_rows(one, rows)
+                for one, rows in zip(value, kept, strict=False)
+            ]
+            for other, value in params.items()
+            if kept
+            and isinstance(value, list | tuple)
+            and other.rpartition("__")[0] == step
+            and _meaning(model, other) in _PER_VALIDATION_ROW
+        }
+        params = {**change_validation(params, name, renumber), **shortened}
+    return params
+
+
 def _steps_before(model: Any, name: str) -> list[Any]:
-    """List the steps that `X` goes through, and the parameter `name` does not."""
+    """List the Pipeline steps that transform `X` but not the parameter `name`."""
     if isinstance(model, Pipeline):
         if name in (model.transform_input or ()):
             return []
@@ -201,10 +258,12 @@ def pointing_params(model: Any, params: Params) -> list[str]:
 def translate_validation(
     params: Params, source: Any, view: Any, model: Any, X: Any, y: NDArray[Any]
 ) -> Params:
-    """Convert the validation sets made for a step of `source` to that of `model`.
+    """Convert validation sets that the user has transformed, to suit the blind twin.
 
-    `source` gets `X`, and `model` what `view` shows of it. Each column that reaches
-    the step in `model` must be constant, or one of those that reach it in `source`.
+    A Pipeline hands a validation set straight to its last step, so the user has put it
+    through the earlier steps of their own model, `source`. The blind twin is `model`
+    behind `view`, and its earlier steps make other columns. Both are run on `X`, to
+    find which of the user's columns each of the twin's columns equals.
     """
     for name in with_role(model, params, "validation"):
         steps = _steps_before(source, name), _steps_before(model, name)

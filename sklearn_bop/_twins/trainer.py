@@ -50,6 +50,7 @@ from sklearn_bop._twins.views import (
     EncodeAttributes,
     HoldConstant,
     SelectColumns,
+    category_caveats,
     twin,
 )
 
@@ -228,6 +229,8 @@ def make_trainer(
         columns = layout.columns(X).values()
         encoding, view = _encoder(group_encoding, own, layout, groups, columns)
         personalized = replace(own, view=view)
+        if group_encoding == "auto":
+            caveats += category_caveats(view, estimator, X)
     sets = chain.from_iterable(raw_validation(estimator, params).values())
     return Trainer(
         X,

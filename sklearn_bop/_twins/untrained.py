@@ -1,5 +1,6 @@
 """Fit one model to what a view shows of `X`."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,13 +14,13 @@ from sklearn_bop._data.columns import column_names
 from sklearn_bop._data.groups import attribute_name
 from sklearn_bop._pickles import Stored
 from sklearn_bop._text import quote
-from sklearn_bop._twins.inspection import walk
+from sklearn_bop._twins.inspection import is_estimator, is_from, walk
 from sklearn_bop._twins.parameters import (
     Params,
     change_validation,
     raw_validation,
+    renumber_validation,
     take_row_params,
-    with_role,
 )
 from sklearn_bop._twins.pipelines import drop_held_categories
 from sklearn_bop._twins.tables import native_column, spread_rows, take_rows
@@ -69,18 +70,37 @@ class Untrained:
 
 
 def _needs_every_class(model: Any, y: NDArray[Any], rows: Positions) -> bool:
-    """Tell whether these rows lack a class, and the model would refuse that."""
-    xgboost = any(
-        kind.__name__ == "XGBModel" for part in walk(model) for kind in type(part).mro()
-    )
-    # A decoupled model sees to this itself, group by group.
-    if not xgboost or not is_classifier(model) or isinstance(model, Stored):
+    """Tell whether these rows lack a class, and the model may fail for that reason."""
+    # A decoupled model deals with this itself, group by group.
+    if not is_classifier(model) or isinstance(model, Stored):
         return False
-    return y.dtype.kind in "iuf" and len(np.unique(y[rows])) <= y.max()
+    if any(is_from(part, "xgboost") for part in walk(model)):
+        return y.dtype.kind in "iuf" and len(np.unique(y[rows])) <= y.max()
+    lightgbm = any(is_from(part, "lightgbm") for part in walk(model))
+    return lightgbm and len(np.unique(y[rows])) < len(np.unique(y))
+
+
+def _set_classes(booster: Any, classes: NDArray[Any]) -> None:
+    """Adapt the settings that name or count classes to the positions in `classes`."""
+    settings = booster.get_params()
+    if isinstance(weights := settings.get("class_weight"), dict):
+        pairs = enumerate(classes.tolist())
+        booster.set_params(class_weight={i: weights.get(c, 1) for i, c in pairs})
+    names = "objective", "eval_metric", "metric"
+    if re.search("multi|mlogloss|merror", str([settings.get(n) for n in names])):
+        # With two classes left, the booster would otherwise turn to a binary loss.
+        booster.set_params(num_class=max(len(classes), 2))
+        if settings["objective"] in (None, "binary:logistic"):
+            xgboost = is_from(booster, "xgboost")
+            booster.set_params(objective="multi:softprob" if xgboost else "multiclass")
 
 
 class RenumberedClasses(Stored, ClassifierMixin, BaseEstimator):
-    """Fit a classifier, such as XGBoost's, that takes only the labels 0, 1, 2, ..."""
+    """Fit XGBoost or LightGBM to rows that lack some of the classes.
+
+    XGBoost takes only the labels 0, 1, 2 and so on. Both refuse a validation set or a
+    setting that refers to a class which the training rows lack.
+    """
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -88,22 +108,19 @@ class RenumberedClasses(Stored, ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Fit a clone. It validates only on rows of the classes that it knows."""
         self.classes_, codes = np.unique(y, return_inverse=True)
-
-        def renumber(rows: Any, labels: Any) -> tuple[Any, Any]:
-            known = np.flatnonzero(np.isin(labels, self.classes_))
-            return take_rows(rows, known), np.searchsorted(
-                self.classes_, np.asarray(labels)[known]
-            )
-
-        changed: Params = params
-        for name in with_role(self.estimator, params, "validation"):
-            changed = change_validation(changed, name, renumber)
-        self.estimator_ = clone(self.estimator).fit(X, codes, **changed)
+        model = clone(self.estimator)
+        for part in walk(model):
+            if is_estimator(part) and is_from(part, "xgboost", "lightgbm"):
+                _set_classes(part, self.classes_)
+        renumbered = renumber_validation(model, params, self.classes_)
+        self.estimator_ = model.fit(X, codes, **renumbered)
         return self
 
     def predict(self, X: Any) -> Any:
         """Predict the original labels."""
-        return self.classes_[self.estimator_.predict(X)]
+        codes = self.estimator_.predict(X)
+        # XGBoost answers with a column per class when a multiclass loss has only two.
+        return self.classes_[codes.argmax(axis=1) if codes.ndim == 2 else codes]
 
     def predict_proba(self, X: Any) -> Any:
         """Return a column for each class in `fit`, even if that was a single one."""
@@ -113,6 +130,7 @@ class RenumberedClasses(Stored, ClassifierMixin, BaseEstimator):
 
 
 def _text_hint(table: Any) -> str:
+    """Return advice for a failed fit if the table holds text, a likely cause."""
     if sparse.issparse(table):
         return ""
     names = column_names(table)

@@ -6,7 +6,12 @@ import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    TunedThresholdClassifierCV,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -68,6 +73,36 @@ def test_grid_search_with_weights(auditor, train, routing):
         )
         search.fit(*train, sample_weight=np.where(train[1], 9.0, 1.0))
     assert search.predict(train[0]).mean() > 0.7
+
+
+@pytest.mark.parametrize("statistic", ["estimate", "low"])
+@pytest.mark.parametrize("declined", [False, True])
+def test_routed_weights_and_clusters_are_used(auditor, train, statistic, declined):
+    (X, y), (fit, held) = train, (np.arange(750), np.arange(750, 1500))
+    params = {"sample_weight": np.where(X.x0 > 0, 3.0, 1.0), "clusters": X.index // 2}
+    scorer = make_bop_scorer(statistic=statistic)
+    with sklearn.config_context(enable_metadata_routing=True):
+        if declined:
+            scorer.set_score_request(sample_weight=False)
+        model = auditor(LogisticRegression().set_fit_request(sample_weight=True))
+        settings = {"cv": [(fit, held)], "params": params, "return_estimator": True}
+        found = cross_validate(model, X, y, scoring=scorer, **settings)
+    sampling = {name: value[held] for name, value in params.items()}
+    if declined:
+        del sampling["sample_weight"]
+    audit = found["estimator"][0].audit(X.iloc[held], y[held], **sampling)
+    expected = audit.bop if statistic == "estimate" else audit.bop_interval[0]
+    assert found["test_score"][0] == pytest.approx(expected)
+
+
+def test_a_threshold_is_searched_on_the_auditor(auditor, train):
+    with pytest.raises(AttributeError, match="auditor's own threshold"):
+        TunedThresholdClassifierCV(auditor(), scoring=bop_scorer).fit(*train)
+    grid, folds = {"threshold": [0.3, 0.6]}, KFold(2)
+    search = GridSearchCV(auditor(), grid, scoring=bop_scorer, cv=folds).fit(*train)
+    X, y = train
+    alone = auditor(threshold=0.6).fit(X[:750], y[:750]).bop_score(X[750:], y[750:])
+    assert search.cv_results_["split1_test_score"][1] == alone
 
 
 def test_finds_the_auditor_at_any_depth(auditor, train, test):

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.metrics import get_scorer
@@ -19,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from sklearn_bop import AuditWarning, PersonalizationAuditor
+from sklearn_bop._results.caveats import list_caveats
 
 pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 
@@ -54,6 +57,12 @@ def auditor(model, **settings):
     return PersonalizationAuditor(model, group_features=["g"], **settings)
 
 
+def caveats(fitted, rows=NEW[0]):
+    """Return the severity of each caveat, by its code."""
+    found = list_caveats(fitted.audit(rows, NEW[1])._results)
+    return {caveat.code: caveat.severity for caveat in found}
+
+
 def encode(columns, sparse=False):
     return make_column_transformer(
         (OneHotEncoder(sparse_output=sparse), columns),
@@ -86,8 +95,7 @@ def check_blind_twin(booster, steps, by_hand, **options):
 def test_early_stopping_equals_a_twin_built_by_hand(booster):
     assert not check_blind_twin(booster, None, None).audit(*NEW).caveats
     fitted = check_blind_twin(booster, encode(["g", "code"]), encode(["code"]))
-    (caveat,) = fitted.audit(*NEW).caveats
-    assert "The validation set 'm__eval_set' steered training" in caveat
+    assert list(caveats(fitted)) == ["unseen_validation"]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +160,7 @@ def test_a_pool_keeps_the_columns_in_place():
     model, params = BOOSTERS["CatBoost"]
     fitted = auditor(model).fit(X, y, eval_set=Pool(V, v), **params)
     assert fitted.blinding_ == "constant"
-    assert "cannot be recognized" in fitted.audit(*NEW).caveats[1]
+    assert "unseen_validation" in caveats(fitted)
 
 
 def test_folds_validate_on_the_whole_set_even_if_it_is_as_long_as_x():
@@ -162,23 +170,22 @@ def test_folds_validate_on_the_whole_set_even_if_it_is_as_long_as_x():
 
 
 @pytest.mark.parametrize(
-    ("model", "params", "message"),
+    ("model", "params", "code"),
     [
-        (LIGHT, {"init_score": X.u}, "an offset, 'init_score'"),
-        (XGBClassifier(**STOP), {"base_margin": X.u}, "an offset, 'base_margin'"),
-        (LIGHT, {"init_model": clone(LIGHT).fit(V, v)}, "onward from 'init_model'"),
+        (LIGHT, {"init_score": X.u}, "offset"),
+        (XGBClassifier(**STOP), {"base_margin": X.u}, "offset"),
+        (LIGHT, {"init_model": clone(LIGHT).fit(V, v)}, "warm_start"),
         (
             make_pipeline(SGDClassifier()),
             {"sgdclassifier__coef_init": np.ones(4)},
-            "onward from",
+            "warm_start",
         ),
     ],
 )
-def test_parameters_that_void_the_comparison(model, params, message):
-    with pytest.warns(AuditWarning, match=message):
+def test_parameters_that_void_the_comparison(model, params, code):
+    with pytest.warns(AuditWarning, match=next(iter(params))):
         fitted = auditor(model).fit(X, y, **params)
-    assert any(message in caveat for caveat in fitted.audit(*NEW).caveats)
-    assert ("Do not decide" in str(fitted.audit(*NEW))) is ("offset" in message)
+    assert (caveats(fitted)[code] == "blocker") is (code == "offset")
 
 
 def test_weights_for_a_searchs_scorer_under_an_alias():
@@ -188,8 +195,7 @@ def test_weights_for_a_searchs_scorer_under_an_alias():
         search = GridSearchCV(model, {"tol": [0.01]}, scoring=scorer, cv=2)
         fitted = auditor(search).fit(X, y, w=X.code + 1)
     assert fitted.blinding_ == "drop"
-    (caveat,) = fitted.audit(*NEW).caveats
-    assert "Sample weights" in caveat
+    assert list(caveats(fitted)) == ["training_weights"]
 
 
 def test_an_unknown_parameter_is_not_taken_for_weights():
@@ -198,6 +204,104 @@ def test_an_unknown_parameter_is_not_taken_for_weights():
             return super().fit(X, y)
 
     fitted = auditor(Fair()).fit(X, y, sensitive_features=X.g)
-    caveats = " ".join(fitted.audit(*NEW).caveats)
-    assert "'sensitive_features', whose effect the auditor does not know" in caveats
-    assert "weights" not in caveats
+    assert "unknown_parameter" in caveats(fitted)
+    assert "training_weights" not in caveats(fitted)
+
+
+@pytest.mark.parametrize("n_sets", [1, 2])
+def test_validation_sets_may_come_in_a_tuple(n_sets):
+    model, params = BOOSTERS["XGBoost"]
+    sets = [(X, y), (V, v)][-n_sets:]
+    as_list, as_tuple = (
+        auditor(model).fit(X, y, eval_set=kind(sets), **params).audit(*NEW)
+        for kind in (list, tuple)
+    )
+    assert as_tuple == as_list
+
+
+@pytest.mark.parametrize(
+    ("booster", "settings", "params"),
+    [
+        ("LightGBM", {"metric": ["auc", "binary_logloss"]}, {}),
+        ("LightGBM", {"random_state": np.random.default_rng(0)}, {}),
+        ("LightGBM", {"monotone_constraints_method": "basic"}, {}),
+        ("LightGBM", {}, {"categorical_feature": "auto", "feature_name": "auto"}),
+        ("LightGBM", {}, {"categorical_feature": [], "eval_set": []}),
+        ("XGBoost", {"monotone_constraints": "()", "interaction_constraints": ""}, {}),
+        ("CatBoost", {}, {"cat_features": [], "verbose": False}),
+    ],
+)
+def test_settings_that_point_at_no_column(booster, settings, params):
+    model = clone(BOOSTERS[booster][0]).set_params(n_estimators=5, **settings)
+    if booster == "XGBoost":
+        model.set_params(early_stopping_rounds=None)
+    assert auditor(model).fit(X, y, **params).blinding_ == "drop"
+
+
+def lacking_a_class(X, y):
+    """Return three classes, of which the group 1 lacks the middle one."""
+    labels = y + (X.u > 0.5).to_numpy()
+    return np.where((X.g == 1) & (labels == 1), 0, labels)
+
+
+@pytest.mark.parametrize(
+    ("model", "weights", "settings"),
+    [
+        (XGBClassifier, "sample_weight_eval_set", {}),
+        (XGBClassifier, "sample_weight_eval_set", {"eval_metric": "mlogloss"}),
+        (
+            XGBClassifier,
+            "sample_weight_eval_set",
+            {"objective": "multi:softprob", "num_class": 3},
+        ),
+        (LGBMClassifier, "eval_sample_weight", {"class_weight": {0: 1, 1: 2, 2: 3}}),
+        (
+            LGBMClassifier,
+            "eval_sample_weight",
+            {"objective": "multiclass", "num_class": 3},
+        ),
+    ],
+)
+def test_a_group_that_lacks_a_class(model, weights, settings):
+    quiet = {"verbose": -1} if model is LGBMClassifier else {}
+    booster = model(n_estimators=10, learning_rate=0.5, n_jobs=1, **quiet, **settings)
+    labels = lacking_a_class(X, y)
+    params = {"eval_set": [(V, lacking_a_class(V, v))], weights: [V.code + 1.0]}
+    fitted = auditor(booster, group_encoding="decoupled").fit(X, labels, **params)
+    rows, labels = X[X.g == 1], labels[X.g == 1]
+    chances = fitted.predict_proba(rows)
+    assert_allclose(chances[:, [0, 2]].sum(axis=1), 1, atol=1e-6)
+    assert (fitted.predict(rows) == chances.argmax(axis=1)).all()
+    assert (fitted.predict(rows) == labels).mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1),
+        XGBClassifier(n_estimators=5, n_jobs=1, enable_categorical=True),
+        make_pipeline(HistGradientBoostingClassifier(max_iter=5)),
+    ],
+)
+def test_a_booster_can_keep_its_own_categories(model):
+    rows, new = (
+        table.assign(g=pd.Categorical.from_codes(table.g, list("pqr")))
+        for table in (X, NEW[0])
+    )
+    encoded, kept = (
+        auditor(model, group_encoding=encoding).fit(rows, y)
+        for encoding in ("auto", "passthrough")
+    )
+    assert "categories_encoded" in caveats(encoded, new)
+    assert "categories_encoded" not in caveats(kept, new)
+    own = clone(model).fit(rows, y)
+    assert_allclose(kept.predict_proba(new), own.predict_proba(new))
+
+
+@pytest.mark.parametrize("wrap", [FrozenEstimator, lambda booster: booster])
+def test_a_native_booster_is_sent_to_audit_predictions(wrap):
+    light = LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1).fit(X, y).booster_
+    extreme = XGBClassifier(n_estimators=2, n_jobs=1).fit(X, y).get_booster()
+    for booster in map(wrap, (light, extreme)):
+        with pytest.raises(TypeError, match="audit_predictions"):
+            auditor(booster, blind_estimator=booster).fit(X, y)

@@ -21,11 +21,16 @@ from sklearn.preprocessing import (
 from sklearn.svm import SVC
 
 from sklearn_bop import AuditWarning
+from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop.datasets import make_personalization
 
 TRAIN, TEST = (
     make_personalization(600, as_frame=False, random_state=s) for s in (0, 1)
 )
+
+
+def codes(audit):
+    return [caveat.code for caveat in list_caveats(audit._results)]
 
 
 def picking(columns, transformer="passthrough"):
@@ -43,8 +48,7 @@ def picking(columns, transformer="passthrough"):
     ],
 )
 def test_steps_that_may_feel_the_constants_get_a_caveat(auditor, model):
-    caveats = auditor(model, [0, 1]).fit(*TRAIN).audit(*TEST).caveats
-    assert "held constant" in caveats[-1]
+    assert "held_constant" in codes(auditor(model, [0, 1]).fit(*TRAIN).audit(*TEST))
 
 
 def test_a_target_encoder_adds_no_noise_and_is_seeded(auditor, train, test):
@@ -72,9 +76,9 @@ def test_a_blind_estimator_that_may_count_positions_differently(auditor):
     model = auditor(picking([0, 1, 2, 3]), [0], blind_estimator=picking([0, 1, 2]))
     with pytest.warns(AuditWarning, match="may be reading the wrong columns"):
         model.fit(*TRAIN)
-    caveats = model.set_params(blinding="drop").fit(*TRAIN).audit(*TEST).caveats
-    assert len(caveats) == 1
-    assert "supplied separately" in caveats[0]
+    assert "blind_positions" in codes(model.audit(*TEST))
+    model.set_params(blinding="drop").fit(*TRAIN)
+    assert "blind_positions" not in codes(model.audit(*TEST))
 
 
 def test_errors_say_what_the_twin_was_given(auditor, train):
