@@ -28,13 +28,11 @@ from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups, warn_of_odd_attributes
 from sklearn_bop._data.values import key_order
 from sklearn_bop._estimators.base import Request, TwinEstimator
-from sklearn_bop._estimators.folds import (
-    fold_caveats,
-    split_rows,
-)
+from sklearn_bop._estimators.folds import fold_caveats, split_rows
 from sklearn_bop._estimators.judging import Decider, Judge, Sample, training_target
 from sklearn_bop._estimators.record import FitRecord, fingerprint_of_training
 from sklearn_bop._estimators.training import Training
+from sklearn_bop._results.methods import out_of_fold_widening
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._tally.tally import Tally
@@ -99,8 +97,9 @@ class PersonalizationAuditor(TwinEstimator):
     min_group_size : int, default=0
         Leave groups with fewer audit rows out of the claim.
     cv : int, splitter or iterable, optional
-        Also predict out of fold in `fit`, so that `audit` needs no arguments. It must
-        test each row exactly once. Such a verdict is approximate.
+        Also predict out of fold in `fit`, so that `audit` needs no arguments. Such a
+        verdict is approximate, and its intervals are wider. A row that no fold tests
+        is left out, and one that several test counts once, with its mean gain.
     n_placebos : int, default=0
         Also train so many personalized models on shuffled attributes, to tell whether
         a result is due to the attributes: see `Audit.placebo`. ``alpha=0.05`` needs 19.
@@ -285,8 +284,15 @@ class PersonalizationAuditor(TwinEstimator):
             if training.folds:
                 shares, n_placebos = self._blend_shares, int(self.n_placebos)
                 tallies = training.out_of_fold(twins, judge, n_placebos, shares)
+                tallies = [tally.including(record.groups) for tally in tallies]
                 provenance = Provenance("out_of_fold", training.fold_caveats)
-                own, *others = (write_state(tally, provenance) for tally in tallies)
+                # A blend shares the luck of the model that it is made from.
+                widenings = [out_of_fold_widening(tally) for tally in tallies]
+                widenings[1 : 1 + len(shares)] = widenings[:1] * len(shares)
+                own, *others = (
+                    write_state(tally, replace(provenance, widening=widening))
+                    for tally, widening in zip(tallies, widenings, strict=True)
+                )
                 self._out_of_fold_blends = {share: others.pop(0) for share in shares}
                 self._out_of_fold, self._out_of_fold_others = own, others
                 self._out_of_fold_settings = self.metric, self.pos_label
@@ -596,6 +602,8 @@ class PersonalizationAuditor(TwinEstimator):
         tally, stored = read_state(
             self._stored_tally(self._out_of_fold, request.metric)
         )
+        if stored.widening == 1:  # as in the pickles of earlier releases
+            stored = replace(stored, widening=out_of_fold_widening(tally))
         return tally, self._record.provenance(stored, tally.design)
 
     def _stored_tally(self, own: dict[str, Any], metric: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._estimators.folds import Fold
+from sklearn_bop._estimators.folds import Fold, mean_tally, passes
 from sklearn_bop._estimators.judging import Judge, Sample
 from sklearn_bop._estimators.placebos import explaining_placebos, placebo_trainer
 from sklearn_bop._tally.metrics import METRICS
@@ -127,18 +127,7 @@ class Training:
         tasks = [delayed(self._fold)(hidden, fold, judges) for fold in self.folds]
         fallbacks, *answers = zip(*self._run(tasks), strict=True)
         blind, own = map(Answers.join, answers)
-        sample = self.sample.take(blind.rows)
-        tallies = [
-            judge.tally(
-                # AUC cannot take clusters, and its audit says so.
-                sample._replace(clusters=None)
-                if judge.metric.kind == "ranks"
-                else sample,
-                blind.outputs[judge.reads],
-                own.outputs[judge.reads],
-            )
-            for judge in judges
-        ]
+        tallies = [self._tally(judge, blind, own) for judge in judges]
         if not n_placebos:
             return tallies
         shared = hidden, judges, fallbacks, blind
@@ -146,6 +135,13 @@ class Training:
         gains = np.stack(self._run(tasks, self.progress), axis=-1)
         pairs = zip(tallies, gains, strict=True)
         return [replace(tally, placebo_gains=table) for tally, table in pairs]
+
+    def _tally(self, judge: Judge, blind: Answers, own: Answers) -> Tally:
+        sample = self.sample.take(np.unique(blind.rows))
+        if judge.metric.kind == "ranks":
+            # AUC cannot take clusters, and its audit says so.
+            sample = sample._replace(clusters=None)
+        return mean_tally(*_each_pass(judge.tally, sample, judge.reads, blind, own))
 
     def _fold(
         self, hidden: Layout, fold: Fold, judges: Sequence[Judge]
@@ -177,14 +173,27 @@ class Training:
                 self._ask(trainer.train(None, train, fallback), test, judges)
                 for (train, test), fallback in zip(self.folds, fallbacks, strict=True)
             ]
-            own, sample = Answers.join(parts), self.sample.take(blind.rows)
-            return [
-                judge.gains(
-                    sample, blind.outputs[judge.reads], own.outputs[judge.reads]
-                )
-                for judge in judges
-            ]
+            own, sample = Answers.join(parts), self.sample.take(np.unique(blind.rows))
+            found = (_each_pass(j.gains, sample, j.reads, blind, own) for j in judges)
+            return [np.average(gains, 0, shares) for gains, shares in found]
 
     def __getstate__(self) -> dict[str, Any]:
         # Workers get a copy, and only this process reports progress.
         return vars(self) | {"progress": None}
+
+
+def _each_pass(
+    compare: Callable[[Sample, Any, Any], Any],
+    sample: Sample,
+    reads: str,
+    blind: Answers,
+    own: Answers,
+) -> tuple[list[Any], list[float]]:
+    """Compare two models in each pass through the rows, and list the passes' shares."""
+    results, shares = [], []
+    for share, at in passes(blind.rows):
+        results.append(
+            compare(sample, blind.outputs[reads][at], own.outputs[reads][at])
+        )
+        shares.append(share)
+    return results, shares

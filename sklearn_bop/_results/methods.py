@@ -27,6 +27,8 @@ from sklearn_bop._tally.tally import Tally
 _NO_SPREAD = 1e-9
 # A sum this small, next to the terms that cancelled in it, is rounding.
 _ROUNDING = 1e-11
+# Where two models all but agree, the widening out of fold would grow without limit.
+_WIDEST = 4.0
 
 
 class Method(ABC):
@@ -478,3 +480,22 @@ def choose_method(tally: Tally, sequential: bool, widening: float = 1.0) -> Meth
     else:
         kind = Melded if tally.metric.right_or_wrong else Gaffke
     return kind(tally, widening)
+
+
+def out_of_fold_widening(tally: Tally) -> float:
+    """Return the factor by which to widen the standard errors of out-of-fold gains.
+
+    Each row is tested by models that other rows trained, and trains theirs in turn. The
+    luck of each such pair counts twice, which can double the variance.
+
+    With a real-valued loss, a weak effect needs more. If the models happen to learn
+    almost none of it, the rows' gains hardly vary, and the mean looks certain. Yet the
+    luck of a single fitted coefficient moves it by about the loss over the number of
+    rows, so the square of that is added to its variance first.
+    """
+    luck = 0.0
+    if tally.metric.kind == "moments" and isinstance(sums := tally.whole.sums, Moments):
+        size = choose_method(tally.whole, sequential=False).effective_size[0]
+        if (spread := float(np.sqrt(size * sums.squares[0] / sums.n[0]))) > 0:
+            luck = min(map(abs, tally.overall())) / spread
+    return min(float(np.sqrt(2) * np.hypot(1, luck)), _WIDEST)

@@ -19,7 +19,6 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
-    ShuffleSplit,
     cross_val_predict,
 )
 from sklearn.pipeline import make_pipeline
@@ -192,12 +191,16 @@ def test_out_of_fold_equals_cross_val_predict(auditor, train, metric, method):
     )
     fitted = auditor(cv=3, metric=metric).fit(X, y)
     audit = fitted.audit()
-    assert_same_table(
-        audit,
-        audit_predictions(y, blind, own, group_features=X[ATTRIBUTES], metric=metric),
+    plain = audit_predictions(
+        y, blind, own, group_features=X[ATTRIBUTES], metric=metric
+    ).to_frame()
+    found, widened = audit.to_frame(), ["gain_low", "gain_high", "status"]
+    pd.testing.assert_frame_equal(
+        found.drop(columns=widened), plain.drop(columns=widened)
     )
+    assert audit.bop_interval[1] > plain.gain_high.min()
     assert audit.approximate
-    assert "out of fold" in audit.caveats[0]
+    assert audit.source == "out_of_fold"
     assert pickle.loads(pickle.dumps(fitted)).bop_score() == audit.bop
     for setting in ({"metric": np.not_equal}, {"pos_label": 0}, {"threshold": 0.2}):
         with pytest.raises(ValueError, match="changed since fit"):
@@ -277,7 +280,8 @@ def test_works_inside_other_meta_estimators(auditor, train, test):
         ({"pos_label": "yes"}, "not one of the classes"),
         ({"metric": np.not_equal, "pos_label": 1}, "cannot be passed on"),
         ({"min_group_size": 0.5}, "whole number"),
-        ({"cv": ShuffleSplit(3)}, "each row exactly once"),
+        ({"cv": []}, "training rows and test rows"),
+        ({"cv": [(np.arange(1500), [])]}, "training rows and test rows"),
         ({"cv": [(np.arange(1500), np.arange(1500))]}, "same fold trains on"),
     ],
 )
