@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sklearn_bop._audit import (
         AttributeAudits,
         Audit,
+        AuditCurve,
         EnvyAudit,
         Impact,
         MinimaxBounds,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
         ThresholdTestResult,
         add_to_model_card,
         audit_counts,
+        audit_curve,
         audit_predictions,
         bop_score,
         max_attributes,
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AttributeAudits",
     "Audit",
+    "AuditCurve",
     "AuditWarning",
     "EnvyAudit",
     "Impact",
@@ -59,6 +62,7 @@ __all__ = [
     "add_to_model_card",
     "audit_attributes",
     "audit_counts",
+    "audit_curve",
     "audit_envy",
     "audit_estimator",
     "audit_predictions",

@@ -4,6 +4,7 @@ from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.cards import add_to_model_card
 from sklearn_bop._audit.counts import audit_counts
+from sklearn_bop._audit.curve import AuditCurve, audit_curve
 from sklearn_bop._audit.envy import EnvyAudit
 from sklearn_bop._audit.limits import (
     MinimaxBounds,
@@ -20,6 +21,7 @@ from sklearn_bop._results.results import ThresholdTestResult
 __all__ = [
     "AttributeAudits",
     "Audit",
+    "AuditCurve",
     "EnvyAudit",
     "Impact",
     "MinimaxBounds",
@@ -28,6 +30,7 @@ __all__ = [
     "ThresholdTestResult",
     "add_to_model_card",
     "audit_counts",
+    "audit_curve",
     "audit_predictions",
     "bop_score",
     "max_attributes",

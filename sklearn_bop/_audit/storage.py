@@ -154,7 +154,12 @@ def write_state(tally: Tally, provenance: Provenance) -> dict[str, Any]:
 
 def read_document(text: str | bytes) -> tuple[Results, Any]:
     """Return an audit's results, and the verdict that the document records."""
-    document = _parse(text)
+    document = parse(text)
+    if "curve" in document:
+        raise ValueError(
+            "This JSON holds a curve of audits, not one audit. Open it with "
+            "AuditCurve.from_json, and take the audit at the value that you need."
+        )
     try:
         document = _migrated(document)
         tally, provenance = read_state(document)
@@ -168,7 +173,8 @@ def read_document(text: str | bytes) -> tuple[Results, Any]:
         ) from error
 
 
-def _parse(text: str | bytes) -> dict[str, Any]:
+def parse(text: str | bytes) -> dict[str, Any]:
+    """Read JSON, and check that it is ours and of a known format."""
     if not isinstance(text, str | bytes | bytearray):
         raise TypeError(
             f"from_json takes the JSON itself, but got a {type(text).__name__}. For a "

@@ -130,7 +130,7 @@ def guarantee(results: Results) -> str:
     )
 
 
-def settings(results: Results) -> str:
+def settings(results: Results, without: str = "") -> str:
     """Write the arguments that set the question, in Python or as flags."""
     tally, question = results.tally, results.question
     given: dict[str, Any] = {
@@ -144,6 +144,7 @@ def settings(results: Results) -> str:
         "capacity": tally.rule.capacity,
         "pos_label": tally.pos_label,
     }
+    given.pop(without, None)
     pairs = [(name, value) for name, value in given.items() if value is not None]
     bins = {name: list(edges) for name, edges in tally.bins.items()}
     python = [*pairs, ("group_bins", bins)] if bins else pairs

@@ -68,6 +68,12 @@ def fetch_columns(data: Any, positions: Mapping[str, int]) -> dict[str, Column]:
     return dict(zip(positions, _pick(data, plain).fetch().values(), strict=True))
 
 
+def column_holds_fractions(data: Any, position: int) -> bool:
+    """Tell a column that can hold probabilities from one of decisions, by its type."""
+    kind = _pick(data, {"key": position}).schema["key"]
+    return bool(kind.is_float() or kind == nw.Decimal)
+
+
 def _pick(data: Any, positions: Mapping[str, int]) -> Frame:
     native = unwrapped(data)
     in_dask = nw.dependencies.is_dask_dataframe(native)

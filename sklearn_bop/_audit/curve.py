@@ -1,0 +1,278 @@
+"""Audit two models' risks over a range of thresholds or capacities."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from sklearn_bop._audit import storage
+from sklearn_bop._audit.audit import Audit
+from sklearn_bop._audit.predictions import judge_tally
+from sklearn_bop._data.selection import Inputs
+from sklearn_bop._extras import require
+from sklearn_bop._report.curve import caveats, document
+from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.formats import Reported
+from sklearn_bop._results.caveats import hidden_harm
+from sklearn_bop._results.curve import CurveResults
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.question import Question
+from sklearn_bop._results.results import Results
+from sklearn_bop._tally.curves import AXES, Grid, tally_predicted_curve, tidy
+from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.storage import finite
+from sklearn_bop._text import printable, quote
+from sklearn_bop._version import __version__
+
+
+class AuditCurve(Reported, Mapping[float, Audit]):
+    """A mapping from each threshold, or each capacity, to the `Audit` at that value.
+
+    Get one from `audit_curve` or `PersonalizationAuditor.audit_curve`, and print it to
+    see the range over which each recommended action holds. The values are in rising
+    order, and ``curve[0.3]`` also finds one that was computed as ``0.1 + 0.2``.
+
+    Each audit is at the `alpha` that you asked for. That suits a value chosen
+    beforehand, and a claim that something holds at every value. To say that the
+    personalized model fails somewhere, the report divides `alpha` by the number of
+    values.
+
+    Examples
+    --------
+    >>> from sklearn_bop import AuditCurve, audit_curve
+    >>> curve = audit_curve(
+    ...     y_true=[1, 0] * 40,
+    ...     y_blind=[0.25, 0.25] * 40,
+    ...     y_personalized=[0.45, 0.05] * 40,
+    ...     group_features={"sex": ["F"] * 40 + ["M"] * 40},
+    ...     thresholds=[0.1, 0.3, 0.5],
+    ... )
+    >>> {threshold: audit.verdict for threshold, audit in curve.items()}
+    {0.1: 'inconclusive', 0.3: 'certified', 0.5: 'inconclusive'}
+    >>> AuditCurve.from_json(curve.to_json()) == curve
+    True
+    """
+
+    def __init__(self, results: CurveResults) -> None:
+        self._results = results
+        self._audits = dict(
+            zip(results.values.tolist(), map(Audit, results.points), strict=True)
+        )
+        self._by_tidy_value = {tidy(value): a for value, a in self._audits.items()}
+
+    def __getitem__(self, value: float) -> Audit:
+        if isinstance(value, Real) and tidy(value) in self._by_tidy_value:
+            return self._by_tidy_value[tidy(value)]
+        raise KeyError(
+            f"This curve has no {self._results.axis} {value!r}, only "
+            f"{quote(self._by_tidy_value)}. Audit again with that value."
+        )
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self._audits)
+
+    def __len__(self) -> int:
+        return len(self._audits)
+
+    def overrule(self, *codes: str) -> "AuditCurve":
+        """Return this curve without some blockers, as `Audit.overrule` does."""
+        return self._changed(lambda audit: audit.overrule(*codes))
+
+    def _changed(self, change: Callable[[Audit], Audit]) -> "AuditCurve":
+        points = tuple(change(audit)._results for audit in self.values())
+        return AuditCurve(CurveResults(self._results.axis, points))
+
+    def _document(self, form: Form) -> Document:
+        return document(self._results, form)
+
+    def _columns(self) -> dict[str, Any]:
+        return self._results.columns()
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each value.
+
+        The first column is `threshold` or `capacity`. `action`, `verdict`, `bop`,
+        `bop_low` and `bop_high` are those of the audit at that value. `blind`,
+        `personalized`, `gain`, `gain_low`, `gain_high`, `observed`, `blind_mean`,
+        `personalized_mean` and `changed` are as in `Audit.by_group`, for all rows
+        together. `treat_all` and `treat_none` are the metric if everyone gets a yes, or
+        nobody does. `refuted_corrected` says whether the verdict is still "refuted" at
+        `alpha` over the number of values.
+        """
+        pandas = require("pandas", extra="pandas", purpose="AuditCurve.to_frame")
+        return pandas.DataFrame(self._columns())
+
+    def to_json(self) -> str:
+        """Return strict JSON that `from_json` reads in this and every later release.
+
+        It holds the table of `to_frame`, and each audit as `Audit.from_json` reads it.
+        """
+        columns = {name: column.tolist() for name, column in self._columns().items()}
+        rows = zip(*columns.values(), strict=True)
+        found = caveats(self._results)
+        content = {
+            "format_version": storage.FORMAT_VERSION,
+            "sklearn_bop_version": __version__,
+            "curve": self._results.axis,
+            "verdict": self._results.verdict,
+            "caveats": [caveat.text for caveat in found],
+            "caveat_codes": [caveat.code for caveat in found],
+            "by_value": finite([dict(zip(columns, row, strict=True)) for row in rows]),
+            "audits": [json.loads(audit.to_json()) for audit in self.values()],
+        }
+        return json.dumps(content, indent=2, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "AuditCurve":
+        """Rebuild a curve, computing its results afresh from the stored sums.
+
+        Parameters
+        ----------
+        text : str or bytes
+            What `to_json` returned.
+
+        Returns
+        -------
+        AuditCurve
+            A curve equal to the one that was stored.
+        """
+        content = storage.parse(text)
+        if "curve" not in content:
+            raise ValueError(
+                "This JSON is not a curve. Open a single audit with Audit.from_json."
+            )
+        axis, stored = content["curve"], content.get("audits")
+        if isinstance(axis, str) and axis in AXES and isinstance(stored, list):
+            audits = [Audit.from_json(json.dumps(each)) for each in stored]
+            results = CurveResults(axis, tuple(audit._results for audit in audits))  # type: ignore[arg-type]
+            if results.is_whole:
+                return cls(results)
+        raise ValueError(
+            "This curve's JSON is damaged: it does not hold audits of the same rows at "
+            "rising values. Restore the file, or run the audit again."
+        )
+
+    # The audits are pickled as their JSON, which opens in later releases.
+    def __getstate__(self) -> dict[str, Any]:
+        return {"axis": self._results.axis, "audits": list(self.values())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        points = tuple(audit._results for audit in state["audits"])
+        AuditCurve.__init__(self, CurveResults(state["axis"], points))
+
+    def __repr__(self) -> str:
+        first, values = self._results.first, self._results.values
+        return (
+            f"<AuditCurve of {printable(first.metric.name)} by "
+            f"{list(first.tally.attributes)}: {self._results.axis} from {values[0]:g} "
+            f"to {values[-1]:g}, n_values={len(self)}>"
+        )
+
+
+def announce_curve(grid: Grid, points: Iterable[Results]) -> AuditCurve:
+    """Make a curve for a user, and warn once of a harm that an exclusion hides."""
+    results = CurveResults(grid.axis, tuple(points))
+    hidden = (caveat for point in results.points for caveat in hidden_harm(point))
+    if caveat := next(hidden, None):
+        caveat.warn()
+    return AuditCurve(results)
+
+
+def audit_curve(
+    y_true: Any,
+    y_blind: Any,
+    y_personalized: Any,
+    *,
+    group_features: Any,
+    thresholds: Iterable[float] | None = None,
+    capacities: Iterable[float] | None = None,
+    metric: str = "net_benefit",
+    data: Any = None,
+    group_bins: Mapping[Any, Sequence[float]] | None = None,
+    labels: Any = None,
+    pos_label: Any = None,
+    min_group_size: int = 0,
+    epsilon: float = 0.0,
+    alpha: float = 0.05,
+    threshold: float | None = None,
+    capacity: float | None = None,
+    margin: float | None = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    sequential: bool = False,
+) -> AuditCurve:
+    """Audit two models' risks at each of several thresholds, or capacities.
+
+    Each audit equals the one that `audit_predictions` makes at that value alone, but
+    the rows are read only once. Choose the range beforehand, to span the values at
+    which anyone would act.
+
+    Parameters
+    ----------
+    y_true, group_features : array-like or str
+        As in `audit_predictions`.
+    y_blind, y_personalized : array-like, str or list of str
+        Each model's probability of the positive class, or a column per class.
+        Decisions are refused, since they are the same at every value.
+    thresholds : array-like of float, optional
+        The risks from which a model says yes, each between 0 and 1. Without these or
+        `capacities`, they are 0.05, 0.1 and so on up to 0.95.
+    capacities : array-like of float, optional
+        In place of `thresholds`, the shares of the rows that a model may say yes to.
+    metric : str, default="net_benefit"
+        Or "accuracy", "balanced_accuracy", "false_positive_rate" or
+        "false_negative_rate".
+    data : data frame, optional
+        As in `audit_predictions`. A lazy frame is aggregated by its engine, and takes
+        no capacity. With weights, clusters or a column per class, the engine reads it
+        again for each threshold.
+    group_bins, labels, pos_label, min_group_size, epsilon, alpha : optional
+        As in `audit_predictions`.
+    threshold : float, optional
+        One threshold, which applies at each of the `capacities`. "net_benefit" needs
+        it there, since it sets the cost of a false positive.
+    capacity : float, optional
+        One capacity, which applies at each of the `thresholds`.
+    margin, sample_weight, clusters, sequential : optional
+        As in `audit_predictions`.
+
+    Returns
+    -------
+    AuditCurve
+        A mapping from each value to its `Audit`.
+
+    See Also
+    --------
+    PersonalizationAuditor.audit_curve : The same for two fitted models.
+    sklearn_bop.plot.CurveDisplay : Draw the decision curve and each group's gain.
+
+    Examples
+    --------
+    >>> from sklearn_bop import audit_curve
+    >>> curve = audit_curve(
+    ...     y_true=[1, 0] * 40,
+    ...     y_blind=[0.25, 0.25] * 40,
+    ...     y_personalized=[0.45, 0.05] * 40,
+    ...     group_features={"sex": ["F"] * 40 + ["M"] * 40},
+    ...     thresholds=[0.1, 0.2, 0.3],
+    ... )
+    >>> curve[0.2].recommendation.action, curve[0.2].bop
+    ('personalized', 0.125)
+    """
+    question = Question(
+        epsilon=epsilon,
+        alpha=alpha,
+        min_group_size=min_group_size,
+        margin=margin,
+        sequential=sequential,
+    )
+    inputs = Inputs(
+        y_true, y_blind, y_personalized, group_features, sample_weight, clusters
+    )
+    grid = Grid.read(thresholds, capacities, threshold=threshold, capacity=capacity)
+    scorings = grid.scorings(get_metric(metric), labels, pos_label)
+    question.check_applies(scorings[0].metric, inputs.sampled)
+    tallies = tally_predicted_curve(inputs, data, group_bins, scorings)
+    return announce_curve(
+        grid, (judge_tally(t, question, Provenance()) for t in tallies)
+    )

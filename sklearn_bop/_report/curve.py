@@ -1,0 +1,426 @@
+"""The report on a curve of audits, and the layout of its chart."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_bop._arguments import advice, argument
+from sklearn_bop._arrays import Flags, Floats
+from sklearn_bop._caveats import Caveat, gravest_first
+from sklearn_bop._report.advice import ACTIONS, next_step, reason
+from sklearn_bop._report.chart import round_values
+from sklearn_bop._report.document import Document, Fact, Form
+from sklearn_bop._report.group_table import Table
+from sklearn_bop._report.phrases import (
+    SOURCES,
+    guarantee,
+    level,
+    listed,
+    qualifier,
+    row_noun,
+    settings,
+    share_of,
+    version,
+    warnings_of,
+)
+from sklearn_bop._results.caveats import list_caveats
+from sklearn_bop._results.curve import CurveResults
+from sklearn_bop._results.units import Units, percent
+from sklearn_bop._tally.curves import AXES
+from sklearn_bop._text import count, first_few
+
+TITLE = "Personalization audit over a range"
+# A terminal or a notebook lists this many values, evenly spread.
+_SHORT_TABLE = 20
+_MOST_NAMED = 6
+_LINES = {
+    "personalized": "Personalized",
+    "blind": "Blind",
+    "treat_all": "Treat all",
+    "treat_none": "Treat none",
+}
+
+
+def as_percent(value: float) -> str:
+    """Write a threshold or a capacity, such as "7.5%"."""
+    return f"{100 * value:.10g}%"
+
+
+def ranges(curve: CurveResults, flags: Flags) -> str:
+    """Write the flagged values, such as "5% to 12% and 20%"."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    runs = zip(curve.values[edges[::2]], curve.values[edges[1::2] - 1], strict=True)
+    *most, last = (" to ".join(dict.fromkeys(map(as_percent, run))) for run in runs)
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def _all_values(curve: CurveResults) -> str:
+    """Write "the 26 thresholds from 5% to 30%"."""
+    low, high = map(as_percent, curve.values[[0, -1]])
+    if len(curve.values) == 1:
+        return f"the {curve.axis} {low}"
+    return f"the {len(curve.values):,} {AXES[curve.axis]} from {low} to {high}"
+
+
+def _units(curve: CurveResults) -> Units:
+    if curve.first.metric.in_points:
+        return Units.of_shares(0.0)
+    scores = curve.scores
+    # Two digits of a typical gain are as many as its bounds leave any meaning to.
+    return Units.of_values(0.0, 10 * np.abs(scores["personalized"] - scores["blind"]))
+
+
+def caveats(curve: CurveResults) -> tuple[Caveat, ...]:
+    """List the audits' caveats once each. One that is not common to all says where."""
+    found = [list_caveats(point) for point in curve.points]
+    common = set.intersection(*map(set, found))
+    others: dict[str, dict[int, Caveat]] = defaultdict(dict)
+    for i, listing in enumerate(found):
+        for caveat in listing:
+            if caveat not in common:
+                others[caveat.code].setdefault(i, caveat)
+    merged = [caveat for caveat in found[0] if caveat in common]
+    for by_value in others.values():
+        where = ranges(curve, np.isin(range(len(found)), list(by_value)))
+        at, example = list(by_value.items())[len(by_value) // 2]
+        opening = f"At {where}"
+        if len(set(by_value.values())) > 1:
+            opening += f" (the details are for {as_percent(curve.values[at])})"
+        brief = example.brief and f"at {as_percent(curve.values[at])}, {example.brief}"
+        merged.append(replace(example, text=f"{opening}: {example.text}", brief=brief))
+    return gravest_first(merged)
+
+
+def stamp(curve: CurveResults) -> str:
+    """Write the action that holds at every value, or say that none does."""
+    name = f"THE ADVICE VARIES WITH THE {curve.axis.upper()}"
+    if len(set(curve.actions)) == 1:
+        name = ACTIONS[curve.actions[0]]
+    gravest = max(curve.points, key=lambda p: (bool(p.blockers), p.approximate))
+    return name + qualifier(gravest, warnings_of(gravest))
+
+
+def headline(curve: CurveResults) -> str:
+    """Say over which values the stamp holds."""
+    if curve.first.blockers:
+        return reason(curve.first)
+    if len(curve.values) == 1:
+        return f"That is the advice at {_all_values(curve)}."
+    if len(set(curve.actions)) == 1:
+        return f"That is the advice at each of {_all_values(curve)}."
+    return f"No one action holds at all of {_all_values(curve)}."
+
+
+def _actions(curve: CurveResults) -> Fact:
+    items = []
+    for action in dict.fromkeys(curve.actions):
+        name = ACTIONS[action].capitalize()
+        items.append(f"{name}: {ranges(curve, np.array(curve.actions) == action)}")
+    return Fact("Advice", f"At each {curve.axis}, taken alone:", items)
+
+
+def _overall(curve: CurveResults) -> Iterator[Fact]:
+    if curve.better.all():
+        yield Fact("Overall", f"On average, a gain is shown at every {curve.axis}.")
+    elif curve.better.any():
+        where = ranges(curve, curve.better)
+        text = f"On average, a gain is shown at {where}, each taken alone."
+        yield Fact("Overall", text)
+
+
+def _gaining(curve: CurveResults) -> Fact:
+    first, flags = curve.first, curve.gaining_throughout
+    if not flags.any():
+        return Fact("Gaining", "No group is shown to gain across the whole range.")
+    names = first.labels.few(first.largest(flags), _MOST_NAMED)
+    return Fact(
+        "Gaining",
+        f"A gain is shown at every {curve.axis} for {share_of(first, flags)}: {names}.",
+    )
+
+
+def _losses(curve: CurveResults, harmed: Flags, worse: Flags) -> list[str]:
+    """List who falls short, and at which values."""
+    first = curve.first
+    items = [f"People on average, at {ranges(curve, worse)}"] if worse.any() else []
+    for i in first.largest(harmed.any(axis=0)):
+        items.append(f"{first.labels[i]}, at {ranges(curve, harmed[:, i])}")
+    return first_few(items, _MOST_NAMED)
+
+
+def _harm(curve: CurveResults) -> Iterator[Fact]:
+    """Tell the harm that survives the correction from the harm that does not."""
+    strict, first = curve.corrected, curve.first
+    allowing = f"Allowing for {_number(curve)}"
+    fate = "lose"
+    if first.epsilon:
+        fate = f"fall short of {argument('epsilon', first.epsilon)}"
+    if items := _losses(curve, strict.harmed, strict.worse):
+        yield Fact("Harm", f"{allowing}, these are seen to {fate}:", items)
+    else:
+        yield Fact("Harm", f"{allowing}, nobody is shown to {fate} at any of them.")
+    harmed, worse = curve.harmed & ~strict.harmed, curve.worse & ~strict.worse
+    if items := _losses(curve, harmed, worse):
+        text = (
+            f"These seem to {fate} at a {curve.axis} taken alone, and the advice there "
+            "heeds that. Among so many values, it may be chance:"
+        )
+        yield Fact("Doubt", text, items)
+
+
+def _number(curve: CurveResults) -> str:
+    n = len(curve.values)
+    return f"1 {curve.axis}" if n == 1 else f"{n:,} {AXES[curve.axis]}"
+
+
+def _needless(curve: CurveResults) -> Iterator[Fact]:
+    if (flags := curve.needless).any():
+        rival = "everyone or nobody"
+        if curve.capped:
+            rival = "nobody"
+        yield Fact(
+            "No use",
+            f"At {ranges(curve, flags)}, neither model does better on these rows than "
+            f"treating {rival}.",
+        )
+
+
+def _verdict(curve: CurveResults) -> Fact:
+    epsilon = curve.first.epsilon
+    gains = f"gains more than {argument('epsilon', epsilon)}" if epsilon else "gains"
+    claim = f"every included group {gains} at every {curve.axis}"
+    if curve.verdict == "certified":
+        text = f"{claim}."
+    elif curve.verdict == "refuted":
+        where = ranges(curve, curve.corrected.refuted)
+        text = f"it is not so that {claim}. That fails at {where}."
+    else:
+        text = f"these data neither show nor rule out that {claim}."
+    return Fact("Verdict", f"{curve.verdict.capitalize()}: {text}")
+
+
+def _next(curve: CurveResults) -> Fact:
+    if len(set(curve.actions)) == 1:
+        steps = [next_step(point).what for point in curve.points]
+        usual = max(steps, key=steps.count)
+        flags = np.array(steps) == usual
+        where = "" if flags.all() else f"At {ranges(curve, flags)}: "
+        return Fact("Next", where + usual)
+    value = curve.values[len(curve.points) // 2]
+    basis = "what each kind of error costs"
+    if curve.axis == "capacity":
+        basis = "the places that you have"
+    how = advice(
+        python=f"print(curve[{value:.12g}])",
+        command=f"{argument(curve.axis)} {value:.12g}",
+    )
+    return Fact(
+        "Next",
+        f"Settle the {curve.axis} by {basis}, and not by these results: between close "
+        "values, chance alone can change the advice. Then read the audit at that "
+        "value, as with",
+        code=how,
+    )
+
+
+def _table(curve: CurveResults, limit: int) -> Table:
+    columns, units, first = curve.columns(), _units(curve), curve.first
+    size = len(curve.values)
+    shown = np.unique(np.linspace(0, size - 1, min(size, limit)).round().astype(int))
+    cells = {
+        curve.axis.capitalize(): (curve.axis, as_percent),
+        "Blind": ("blind", units.score),
+        "Personalized": ("personalized", units.score),
+        "Gain": ("gain", units.gain),
+        "Low": ("gain_low", units.low),
+        "High": ("gain_high", units.high),
+        "Changed": ("changed", percent),
+        "Action": ("action", str),
+        "Verdict": ("verdict", str),
+    }
+    rows = [[write(columns[name][i]) for name, write in cells.values()] for i in shown]
+    unit = ", and the gain is in percentage points" if units.points else ""
+    notes = [
+        f"These are the {first.metric.title} and its gain over all rows{unit}. Low and "
+        f"high are one-sided {level(first, first.alpha)} bounds. Changed is the share "
+        f"of decisions that differ. Each line is for its {curve.axis} alone."
+    ]
+    if len(shown) < size:
+        whole = advice(python="to_frame() and to_html()", command="The CSV and HTML")
+        notes.append(f"{whole} list all {size:,}.")
+    statuses = columns["verdict"][shown].tolist()
+    return Table(list(cells), rows, "<>>>>>><<", statuses, notes)
+
+
+def document(curve: CurveResults, form: Form) -> Document:
+    """Say where each action holds, who gains or loses, and what to do."""
+    first, found = curve.first, caveats(curve)
+    warnings = [caveat.text for caveat in found if caveat.severity != "note"]
+    notes = [caveat.text for caveat in found if caveat.severity == "note"]
+    audited = (
+        f"{count(first.n.sum(), row_noun(first))} in {count(len(first.n), 'group')} by "
+        f"{listed(first.labels.attributes)}, {SOURCES[first.provenance.source]}."
+    )
+    reading = (
+        f"What holds at every {curve.axis} of a range that was chosen beforehand needs "
+        f"no correction for their number. Harm and a refutation anywhere in the range "
+        f"are tested at {argument('alpha')} over {len(curve.values):,}. A value or a "
+        "range that you pick because of its result has no guarantee, and nothing is "
+        "shown between the values."
+    )
+    opening = [_next(curve)]
+    if not first.blockers:
+        shown = *_overall(curve), _gaining(curve), *_harm(curve), *_needless(curve)
+        opening = [_actions(curve), *shown, _verdict(curve), *opening]
+    brief = form in ("text", "notebook")
+    reassuring = set(curve.actions) == {"personalized"} and not warnings
+    tone = "certified" if reassuring else "inconclusive"
+    return Document(
+        title=TITLE,
+        stamp=stamp(curve),
+        headline=headline(curve),
+        tone="refuted" if curve.verdict == "refuted" else tone,
+        warnings=warnings,
+        opening=opening,
+        curve=CurveChart(curve, _MOST_NAMED) if form in ("notebook", "page") else None,
+        tables=[_table(curve, _SHORT_TABLE if brief else len(curve.values))],
+        details=[Fact("Audited", audited)],
+        caveats=[*notes, reading, f"At each {curve.axis}: {guarantee(first)}"],
+        method=[Fact("Settings", "", code=settings(first, without=curve.axis))],
+        version=version(first),
+    )
+
+
+class Scale(NamedTuple):
+    """The ends of an axis."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, values: Floats) -> "Scale":
+        """Span the finite values, with some room."""
+        values = values[np.isfinite(values)]
+        low, high = (values.min(), values.max()) if len(values) else (0, 0)
+        room = 0.05 * (high - low) or 0.01
+        return cls(float(low - room), float(high + room))
+
+    def place(self, values: Floats) -> Floats:
+        """Put the low end at 0 and the high one at 1."""
+        return (values - self.low) / (self.high - self.low)
+
+    def ticks(self, most: int) -> list[float]:
+        """Return round values on the axis."""
+        return [float(f"{x:.12g}") for x in round_values(self.low, self.high, most)]
+
+
+class Band(NamedTuple):
+    """A group's gain at each value. A bound that says nothing is infinite."""
+
+    name: str
+    share: str
+    gain: Floats
+    low: Floats
+    high: Floats
+    harmed: Flags
+
+    def marks(self, x: Floats) -> list[tuple[float, float]]:
+        """Return the points at which harm is seen, given the values across."""
+        return list(zip(x[self.harmed], self.gain[self.harmed], strict=True))
+
+
+class CurveChart:
+    """The decision curve and up to `limit` groups, for both HTML and matplotlib.
+
+    Values across are in percent. So is the metric, if it is a share.
+    """
+
+    def __init__(self, curve: CurveResults, limit: int) -> None:
+        self.curve, self.limit, self.factor = curve, limit, curve.first.units.scale
+        self.x = 100 * curve.values
+        self.across = Scale.around(self.x)
+        self.epsilon = self.factor * curve.first.epsilon
+        self.lines = {_LINES[k]: self.factor * curve.scores[k] for k in _LINES}
+        if curve.capped:
+            self.lines["Treat all (over capacity)"] = self.lines.pop("Treat all")
+            self.lines["Treat none"] = self.lines.pop("Treat none")
+
+    @cached_property
+    def score_scale(self) -> Scale:
+        """Show both models. Treating all soon falls far below them, and is cut off."""
+        personalized, blind, everyone, nobody = self.lines.values()
+        return Scale.around(
+            np.r_[personalized, blind, np.fmax(everyone, nobody), nobody]
+        )
+
+    @cached_property
+    def bands(self) -> list[Band]:
+        """The groups that are seen to be harmed, and then the largest."""
+        curve, first = self.curve, self.curve.first
+        judged, harmed = curve.table(lambda p: p.judged), curve.corrected.harmed
+        gain = self.factor * curve.table(lambda p: p.gain)
+        low = np.where(judged, self.factor * curve.table(lambda p: p.low), -np.inf)
+        high = np.where(judged, self.factor * curve.table(lambda p: p.high), np.inf)
+        order = np.lexsort((-first.share, ~harmed.any(axis=0)))
+        return [
+            Band(
+                first.labels[i],
+                percent(first.share[i]),
+                *(table[:, i] for table in (gain, low, high)),
+                harmed[:, i],
+            )
+            for i in order[: self.limit]
+        ]
+
+    @cached_property
+    def gain_scale(self) -> Scale:
+        """Show every estimate and the usual bounds. The widest would squeeze those."""
+        shown = [np.array([0, self.epsilon]), *(band.gain for band in self.bands)]
+        bounds = np.array([(band.low, band.high) for band in self.bands])
+        if len(bounds := bounds[np.isfinite(bounds)]):
+            shown.append(np.quantile(bounds, [0.1, 0.9]))
+        return Scale.around(np.concatenate(shown))
+
+    @property
+    def x_label(self) -> str:
+        """What runs across."""
+        return f"{self.curve.axis.capitalize()} (%)"
+
+    @property
+    def score_label(self) -> str:
+        """What the decision curve measures."""
+        metric = self.curve.first.metric
+        return metric.title.capitalize() + (" (%)" if metric.in_points else "")
+
+    @property
+    def gain_label(self) -> str:
+        """What the groups' panels measure."""
+        metric = self.curve.first.metric
+        return f"Gain in {metric.title}" + (" (points)" if metric.in_points else "")
+
+    @property
+    def notes(self) -> list[str]:
+        """How to read the groups' panels."""
+        notes = [
+            "A group gains above the dashed line. Its band runs from the low to the "
+            f"high bound, at each {self.curve.axis} alone."
+        ]
+        if any(band.harmed.any() for band in self.bands):
+            notes.append(f"A diamond marks harm, allowing for {_number(self.curve)}.")
+        if left_out := len(self.curve.first.n) - len(self.bands):
+            notes.append(f"Not drawn: {count(left_out, 'more group')}.")
+        return notes
+
+    def path(self, scale: Scale, *sides: Floats) -> str:
+        """Write an SVG path in a unit square: a line, or the outline between two."""
+        x = self.across.place(np.concatenate([self.x, self.x[::-1]][: len(sides)]))
+        y = 1 - scale.place(np.concatenate([sides[0], *(s[::-1] for s in sides[1:])]))
+        # What lies far outside is hidden anyway, and a browser cannot draw infinity.
+        pairs = zip(x, np.clip(y, -50, 50), strict=True)
+        points = [f"{a:.4f} {b:.4f}" for a, b in pairs if not np.isnan(b)]
+        # The first point is repeated, so that a single one shows as a dot.
+        return f"M{'L'.join([points[0], *points])}" if points else ""
