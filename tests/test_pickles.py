@@ -39,6 +39,7 @@ def fitted(request, auditor, train):
 STORED = [
     "_audit.attributes.AttributeAudits",
     "_audit.audit.Audit",
+    "_audit.curve.AuditCurve",
     "_audit.envy.EnvyAudit",
     "_audit.limits.MinimaxBounds",
     "_audit.subsets.SubsetTable",
@@ -52,6 +53,7 @@ STORED = [
     "_estimators.base.TwinEstimator",
     "_planning.result.SamplePlan",
     "_planning.simulation.SimulationResult",
+    "_report.advice.Recommendation",
     "_results.impact.Impact",
     "_results.placebo.PlaceboResult",
     "_results.results.ThresholdTestResult",

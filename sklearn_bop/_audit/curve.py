@@ -144,7 +144,7 @@ class AuditCurve(Reported, Mapping[float, Audit]):
         axis, stored = content["curve"], content.get("audits")
         if isinstance(axis, str) and axis in AXES and isinstance(stored, list):
             audits = [Audit.from_json(json.dumps(each)) for each in stored]
-            results = CurveResults(axis, tuple(audit._results for audit in audits))  # type: ignore[arg-type]
+            results = CurveResults(axis, tuple(audit._results for audit in audits))
             if results.is_whole:
                 return cls(results)
         raise ValueError(
@@ -272,6 +272,7 @@ def audit_curve(
     grid = Grid.read(thresholds, capacities, threshold=threshold, capacity=capacity)
     scorings = grid.scorings(get_metric(metric), labels, pos_label)
     question.check_applies(scorings[0].metric, inputs.sampled)
+    question.check_rule(grid.rules[0])
     tallies = tally_predicted_curve(inputs, data, group_bins, scorings)
     return announce_curve(
         grid, (judge_tally(t, question, Provenance()) for t in tallies)

@@ -62,12 +62,17 @@ class DecisionRule:
 
     def says_yes(self, probabilities: Column, cut_off: float | None = None) -> Flags:
         """Flag the positive rows. A rule with a capacity needs the model's cut-off."""
+        lowest = self.lowest_yes(probabilities, cut_off)
+        return to_numbers(probabilities, "A probability") >= lowest
+
+    def lowest_yes(self, probabilities: Column, cut_off: float | None = None) -> float:
+        """Return the lowest probability that gets a yes, in the column's precision."""
         assert self.reads_probabilities
         assert (cut_off is None) == (self.capacity is None)
         lowest = -np.inf if cut_off is None else np.nextafter(cut_off, np.inf)
         if self.threshold is not None:
             lowest = max(lowest, *rounded([self.threshold], precision(probabilities)))
-        return to_numbers(probabilities, "A probability") >= lowest
+        return float(lowest)
 
 
 def find_cut_offs(

@@ -12,7 +12,7 @@ from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._report.advice import ACTIONS, next_step, reason
-from sklearn_bop._report.chart import round_values
+from sklearn_bop._report.chart import Across
 from sklearn_bop._report.document import Document, Fact, Form
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
@@ -147,7 +147,7 @@ def _losses(curve: CurveResults, harmed: Flags, worse: Flags) -> list[str]:
     """List who falls short, and at which values."""
     first = curve.first
     items = [f"People on average, at {ranges(curve, worse)}"] if worse.any() else []
-    for i in first.largest(harmed.any(axis=0)):
+    for i in first.largest(np.asarray(harmed.any(axis=0))):
         items.append(f"{first.labels[i]}, at {ranges(curve, harmed[:, i])}")
     return first_few(items, _MOST_NAMED)
 
@@ -295,27 +295,18 @@ def document(curve: CurveResults, form: Form) -> Document:
     )
 
 
-class Scale(NamedTuple):
-    """The ends of an axis."""
+class Scale(Across):
+    """An axis that spans the finite ones of some values, with some room."""
 
-    low: float
-    high: float
-
-    @classmethod
-    def around(cls, values: Floats) -> "Scale":
-        """Span the finite values, with some room."""
+    def __init__(self, values: Floats) -> None:
         values = values[np.isfinite(values)]
         low, high = (values.min(), values.max()) if len(values) else (0, 0)
         room = 0.05 * (high - low) or 0.01
-        return cls(float(low - room), float(high + room))
+        self.left, self.right = float(low - room), float(high + room)
 
     def place(self, values: Floats) -> Floats:
-        """Put the low end at 0 and the high one at 1."""
-        return (values - self.low) / (self.high - self.low)
-
-    def ticks(self, most: int) -> list[float]:
-        """Return round values on the axis."""
-        return [float(f"{x:.12g}") for x in round_values(self.low, self.high, most)]
+        """Put the low end at 0 and the high one at 1. Values may lie beyond them."""
+        return (values - self.left) / (self.right - self.left)
 
 
 class Band(NamedTuple):
@@ -342,7 +333,7 @@ class CurveChart:
     def __init__(self, curve: CurveResults, limit: int) -> None:
         self.curve, self.limit, self.factor = curve, limit, curve.first.units.scale
         self.x = 100 * curve.values
-        self.across = Scale.around(self.x)
+        self.across = Scale(self.x)
         self.epsilon = self.factor * curve.first.epsilon
         self.lines = {_LINES[k]: self.factor * curve.scores[k] for k in _LINES}
         if curve.capped:
@@ -353,9 +344,7 @@ class CurveChart:
     def score_scale(self) -> Scale:
         """Show both models. Treating all soon falls far below them, and is cut off."""
         personalized, blind, everyone, nobody = self.lines.values()
-        return Scale.around(
-            np.r_[personalized, blind, np.fmax(everyone, nobody), nobody]
-        )
+        return Scale(np.r_[personalized, blind, np.fmax(everyone, nobody), nobody])
 
     @cached_property
     def bands(self) -> list[Band]:
@@ -370,7 +359,9 @@ class CurveChart:
             Band(
                 first.labels[i],
                 percent(first.share[i]),
-                *(table[:, i] for table in (gain, low, high)),
+                gain[:, i],
+                low[:, i],
+                high[:, i],
                 harmed[:, i],
             )
             for i in order[: self.limit]
@@ -383,7 +374,7 @@ class CurveChart:
         bounds = np.array([(band.low, band.high) for band in self.bands])
         if len(bounds := bounds[np.isfinite(bounds)]):
             shown.append(np.quantile(bounds, [0.1, 0.9]))
-        return Scale.around(np.concatenate(shown))
+        return Scale(np.concatenate(shown))
 
     @property
     def x_label(self) -> str:

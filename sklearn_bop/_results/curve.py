@@ -42,7 +42,7 @@ class CurveResults:
     @property
     def capped(self) -> bool:
         """Whether there is a capacity, so that treating everyone is no option."""
-        return getattr(self.first.tally.rule, "capacity", None) is not None
+        return self.first.tally.rule.capacity is not None
 
     @property
     def is_whole(self) -> bool:

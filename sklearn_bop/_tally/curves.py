@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument, as_list, check_chance
-from sklearn_bop._arrays import Integers
+from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._data.bins import Bins, band_names, resolve_bins
-from sklearn_bop._data.codes import Codes, precision, rounded, to_numbers
+from sklearn_bop._data.codes import Codes, to_numbers
 from sklearn_bop._data.columns import Column, is_lazy
-from sklearn_bop._data.decisions import DecisionRule, holds_fractions
+from sklearn_bop._data.decisions import DecisionRule, find_cut_offs, holds_fractions
 from sklearn_bop._data.groups import warn_of_odd_attributes
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.selection import Inputs, Selection, select
@@ -20,7 +20,7 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._tally.inputs import read_rows
 from sklearn_bop._tally.lazy.frames import column_holds_fractions, tally_frame
 from sklearn_bop._tally.lazy.query import source_changed
-from sklearn_bop._tally.memory import read_risks, tally_rows
+from sklearn_bop._tally.memory import read_risks, tally_errors
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts
@@ -74,8 +74,7 @@ class Grid:
         for value in _DEFAULT_THRESHOLDS if given is None else as_list(given):
             remedy = "Each is a share: pass 0.2 for 20%, and leave out 0 and 1."
             value = check_chance(value, AXES[axis], remedy)
-            settings = {k: v for k, v in fixed.items() if v is not None}
-            rules[tidy(value)] = DecisionRule(**settings | {axis: value})
+            rules[tidy(value)] = DecisionRule(**fixed | {axis: value})
         if not rules:
             raise ValueError(
                 f"{argument(AXES[axis])} is empty. Give the values at which anyone "
@@ -90,6 +89,14 @@ class Grid:
                 f"{argument('metric', metric.name)} does not judge decisions, so it is "
                 f"the same at every {self.axis}. Use "
                 f"{argument('metric', 'net_benefit')}, or make a single audit."
+            )
+        if metric.needs_threshold and self.rules[0].threshold is None:
+            raise ValueError(
+                f"Over {argument('capacities')}, {argument('metric', metric.name)} "
+                f"needs one {argument('threshold')}: the risk below which you would "
+                "not act even with places to spare. It sets the cost of a false "
+                f"positive. Or use {argument('metric', 'false_negative_rate')}, which "
+                "counts the cases that each model misses."
             )
         return [Scoring(metric, labels, pos_label, rule) for rule in self.rules]
 
@@ -115,19 +122,32 @@ def tally_curve(rows: Rows, scorings: Sequence[Scoring]) -> list[Tally]:
     for model in rows.models:
         if len(model.columns) == 1 and not holds_fractions(model.columns[0]):
             raise _not_risks(model.argument)
-    if rows.weights is not None or rows.clusters is not None:
-        # Sums of floats depend on their order, and those of clusters on every row. Only
-        # summing afresh gives exactly the audit that is made at one value alone.
-        return [tally_rows(rows, scoring) for scoring in scorings]
+    first, last = scorings[0].rule, scorings[-1].rule
+    if (first.capacity or 0) < (last.capacity or 0):
+        # The counting takes each rule to be stricter than the one before.
+        return tally_curve(rows, scorings[::-1])[::-1]
     classes, positive, risks = read_risks(rows, scorings[0])
-    thresholds = _thresholds(scorings)
-    blind, personalized = (_reached(column, thresholds) for column in risks)
-    strata, shape = 2 * rows.groups.codes + positive, (len(rows.groups.keys), 2)
-    counts = _count_at_each(len(scorings), shape, strata, blind, personalized)
-    return [
-        Tally.of_decisions(scoring, rows.groups, classes, by_class)
-        for scoring, by_class in zip(scorings, counts, strict=True)
-    ]
+    rules = [scoring.rule for scoring in scorings]
+    reached, cut_offs = zip(
+        *(_decide(r, rules, rows.weights) for r in risks), strict=True
+    )
+    pairs = [None if None in pair else pair for pair in zip(*cut_offs, strict=True)]
+    if rows.weights is None and rows.clusters is None:
+        strata, shape = 2 * rows.groups.codes + positive, (len(rows.groups.keys), 2)
+        counts = _count_at_each(len(scorings), shape, strata, *reached)
+        return [
+            Tally.of_decisions(scoring, rows.groups, classes, table, cut_offs=pair)
+            for scoring, table, pair in zip(scorings, counts, pairs, strict=True)
+        ]
+    # Sums of floats depend on their order, so only summing afresh at each value gives
+    # exactly the audit that is made at that value alone.
+    tallies = []
+    for i, (scoring, pair) in enumerate(zip(scorings, pairs, strict=True)):
+        wrong = [positive != (each > i) for each in reached]
+        tallies.append(
+            tally_errors(rows, scoring, classes, positive, wrong, cut_offs=pair)
+        )
+    return tallies
 
 
 def _not_risks(model: str) -> ValueError:
@@ -138,20 +158,22 @@ def _not_risks(model: str) -> ValueError:
     )
 
 
-def _thresholds(scorings: Sequence[Scoring]) -> list[float]:
-    return [s.rule.threshold for s in scorings if s.rule.threshold is not None]
-
-
-def _reached(risks: Column, thresholds: Sequence[float]) -> NDArray[Any]:
-    """Count the thresholds that each risk reaches."""
-    numbers, edges = to_numbers(risks, "A risk"), rounded(thresholds, precision(risks))
+def _decide(
+    risks: Column, rules: Sequence[DecisionRule], weights: Floats | None
+) -> tuple[NDArray[Any], list[float | None]]:
+    """Count the rules that say yes to each row, and find each rule's cut-off."""
+    numbers = to_numbers(risks, "A probability")
+    cut_offs: list[float | None] = [None] * len(rules)
+    if capacities := [rule.capacity for rule in rules if rule.capacity is not None]:
+        cut_offs = find_cut_offs(numbers, capacities, weights).tolist()
+    edges = [r.lowest_yes(risks, c) for r, c in zip(rules, cut_offs, strict=True)]
     reached = np.zeros(len(numbers), dtype=np.min_scalar_type(len(edges)))
     # For the usual number of values, this is several times as quick as a binary search.
     for start in range(0, len(numbers), _BLOCK):
-        block = slice(start, start + _BLOCK)
+        block, total = numbers[start : start + _BLOCK], reached[start : start + _BLOCK]
         for edge in edges:
-            reached[block] += (numbers[block] >= edge).view(np.uint8)
-    return reached
+            total += (block >= edge).view(np.uint8)
+    return reached, cut_offs
 
 
 def _count_at_each(
@@ -191,7 +213,8 @@ def _tally_lazy_curve(
         if len(positions) == 1 and not column_holds_fractions(data, positions[0]):
             raise _not_risks(model)
     sampled = selection.weights is not None or selection.clusters
-    if not sampled and all(len(found) == 1 for found in selection.models.values()):
+    single = all(len(found) == 1 for found in selection.models.values())
+    if single and not sampled and scorings[0].rule.capacity is None:
         return _tally_bands(data, selection, bins, scorings)
     tallies = [tally_frame(data, selection, bins, scoring) for scoring in scorings]
     if any(sizes(tally) != sizes(tallies[0]) for tally in tallies):
@@ -208,7 +231,8 @@ def _tally_bands(
     data: Any, selection: Selection, bins: Bins, scorings: Sequence[Scoring]
 ) -> list[Tally]:
     """Have the engine count once, in groups that are split by both models' risks."""
-    thresholds, names = tuple(_thresholds(scorings)), tuple(selection.attributes)
+    thresholds = tuple(filter(None, (scoring.rule.threshold for scoring in scorings)))
+    names = tuple(selection.attributes)
     # These names are longer than any attribute's, and so differ from them all.
     risks = {" ".join([model, *names]): at for model, (at,) in selection.models.items()}
     split = replace(selection, attributes=selection.attributes | risks)

@@ -53,9 +53,9 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
     seen = {name: values for name, (_, values) in decided.items()}
     truth, classes = _classes(rows, scoring, seen)
     pair = scoring.class_pair(classes)
-    cells, costs = rows.groups.codes, scoring.costs(pair)
     described: dict[str, Any] = {}
     if pair is None:
+        positive = None
         chosen = [_recode(*labels, classes) for labels in decided.values()]
         wrong = [truth != choice for choice in chosen]
         described["changes"] = _changes(rows, chosen[0] != chosen[1])
@@ -73,10 +73,23 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
         wrong = [positive != yes for yes in says_yes]
         if scoring.rule.capacity is not None:
             described["cut_offs"] = tuple(cut_offs)
+    return tally_errors(rows, scoring, classes, positive, wrong, **described)
+
+
+def tally_errors(
+    rows: Rows,
+    scoring: Scoring,
+    classes: list[Value],
+    positive: Flags | None,
+    wrong: list[Flags],
+    **described: Any,
+) -> Tally:
+    """Sum each model's wrong decisions, by true class if one class is `positive`."""
+    costs = scoring.costs(scoring.class_pair(classes))
     outcome = wrong[0].view(np.uint8) + 2 * wrong[1].view(np.uint8)
-    if pair is not None:
+    if positive is not None:
         outcome += len(GAIN) * positive.view(np.uint8)
-    cells = cells * (len(costs) * len(GAIN))
+    cells = rows.groups.codes * (len(costs) * len(GAIN))
     cells += outcome
     shape = len(rows.groups.keys), len(costs), len(GAIN)
     counts = Counts.of(np.bincount(cells, rows.repeats, np.prod(shape)).reshape(shape))

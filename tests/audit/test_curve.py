@@ -63,6 +63,7 @@ def curve(people):
         {"metric": "false_positive_rate", "min_group_size": 5},
         {"metric": "false_negative_rate", "pos_label": 0, "labels": [0, 1]},
         {"sequential": True},
+        {"capacity": 0.4},
         {"group_features": ["group", "age"], "group_bins": {"age": [50]}},
         {"sample_weight": "weight"},
         {"clusters": "site"},
@@ -72,6 +73,24 @@ def curve(people):
 )
 def test_each_audit_equals_the_one_made_alone(people, settings):
     assert_as_alone(people, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"metric": "false_negative_rate"},
+        {"metric": "net_benefit", "threshold": 0.45},
+        {"metric": "accuracy", "sample_weight": "weight", "clusters": "site"},
+    ],
+    ids=str,
+)
+def test_each_capacity_equals_the_audit_made_alone(people, settings):
+    settings = {"group_features": "group", "data": people} | settings
+    curve = audit_curve(*COLUMNS, capacities=[0.3, 0.001, 0.1, 0.8], **settings)
+    assert list(curve.to_frame().capacity) == [0.001, 0.1, 0.3, 0.8]
+    for value, audit in curve.items():
+        assert audit == audit_predictions(*COLUMNS, capacity=value, **settings)
+    assert AuditCurve.from_json(curve.to_json()) == curve
 
 
 def test_narrow_floats_reach_a_threshold_as_they_do_alone(people):
@@ -236,6 +255,9 @@ def test_the_page_draws_each_group_and_keeps_names_as_text(people, thresholds):
     [
         ({"capacities": [0.2]}, "not both"),
         ({"threshold": 0.2}, "among thresholds"),
+        ({"thresholds": None, "capacities": [0.2]}, "needs one threshold"),
+        ({"thresholds": None, "capacities": [20]}, "capacities must lie"),
+        ({"capacity": 0.2, "sequential": True}, "sequential"),
         ({"thresholds": []}, "empty"),
         ({"thresholds": [0, 0.5]}, "between 0 and 1"),
         ({"thresholds": [5, 10]}, "0.2 for 20%"),

@@ -50,3 +50,8 @@ def test_weights(lazy, table):
 def test_decisions_are_refused(lazy, table):
     with pytest.raises(ValueError, match="y_blind holds decisions"):
         curve_of(lazy(table), blind="y")
+
+
+def test_a_capacity_is_refused(lazy, table):
+    with pytest.raises(ValueError, match="capacity"):
+        curve_of(lazy(table), capacity=0.2)
