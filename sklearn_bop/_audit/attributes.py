@@ -9,7 +9,7 @@ import numpy as np
 
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._extras import require
-from sklearn_bop._report.attributes import AttributeReport, Row, row_name
+from sklearn_bop._report.attributes import AttributeReport, AttributeRow
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.formats import Reported
 from sklearn_bop._tally.storage import finite
@@ -115,10 +115,12 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
         and `finding` are as in `Impact`; without one, all but the first are missing.
         `bop`, `bop_low`, `bop_high`, `verdict` and `approximate` are as in `Audit`.
         `predictability` is an AUC, and `warnings` says what qualifies the entry.
+        `action` is as in `Recommendation`, where "blind" is the model that lacks the
+        attribute. Go by it, and not by `finding`, which can hide a small group.
         """
         records = self._records(self._report)
         columns = {name: [record[name] for record in records] for name in records[0]}
-        words = "attribute", "verdict", "finding", "warnings"
+        words = "attribute", "verdict", "finding", "warnings", "action"
         return {
             k: np.array(v, object if k in words else None) for k, v in columns.items()
         }
@@ -133,13 +135,13 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
             records.append(
                 {"attribute": " + ".join(shown.hidden)}
                 | {"together": row is report.together, "alpha": shown.alpha}
-                | {"gain": row.gain, "gain_low": low, "gain_high": high}
+                | {"gain": shown.overall_gain, "gain_low": low, "gain_high": high}
                 | {name: getattr(impact, name, np.nan) for name in sizes}
                 | {"finding": row.finding, "bop": shown.bop}
                 | dict(zip(("bop_low", "bop_high"), shown.bop_interval, strict=True))
                 | {"verdict": shown.verdict, "approximate": shown.approximate}
                 | {"predictability": row.predictability}
-                | {"warnings": "; ".join(row.briefs)}
+                | {"warnings": "; ".join(row.briefs), "action": row.action}
             )
         return records
 
@@ -164,10 +166,5 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
         return f"<AttributeAudits of {list(self)}>"
 
 
-def _row(shown: Audit, alone: Audit) -> Row:
-    found, falls = alone._results, {}
-    for errors in found.by_class:
-        lower = errors.status == "certified"
-        if errors.tally.metric != found.tally.metric and lower.any():
-            falls[errors.tally.metric.title] = errors.name_groups(lower)
-    return Row(row_name(found.hidden, alone.attributes), shown._results, found, falls)
+def _row(shown: Audit, alone: Audit) -> AttributeRow:
+    return AttributeRow(shown._results, alone._results)

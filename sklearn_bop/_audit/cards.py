@@ -3,17 +3,25 @@
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar, get_args
 
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.envy import EnvyAudit
+from sklearn_bop._report.advice import EVERY_ACTION
+from sklearn_bop._report.attributes import STAMP as BY_ATTRIBUTE
 from sklearn_bop._report.audit import TITLE
 from sklearn_bop._report.document import SIGNATURE
 from sklearn_bop._report.formats import escape, render_body
-from sklearn_bop._report.phrases import SOURCES, level, stamp, warnings_of
-from sklearn_bop._results.results import Results
+from sklearn_bop._report.phrases import (
+    SOURCES,
+    about_the_models,
+    level,
+    stamp,
+    warnings_of,
+)
+from sklearn_bop._results.results import Results, Verdict
 from sklearn_bop._text import printable
 
 Card = TypeVar("Card")
@@ -23,8 +31,11 @@ Result = tuple[str, str, str | float]
 _DATASET = "sklearn-bop-audit"
 _SKOPS_PLACEHOLDER = "[More Information Needed]"
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*?)(?:[ \t]+#+)?\s*")
-_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
-_STAMP = re.compile(r"\*\*(CERTIFIED|REFUTED|INCONCLUSIVE|BY ATTRIBUTE)\b")
+# The blocks in which Markdown is not rendered: code, and comments.
+_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,}|<!--)")
+# A report opens with one of these. Earlier releases opened with the verdict.
+_STAMPS = [*EVERY_ACTION, *map(str.upper, get_args(Verdict)), BY_ATTRIBUTE]
+_STAMP = re.compile(rf"\*\*({'|'.join(_STAMPS)})\b")
 
 
 def add_to_model_card(
@@ -36,8 +47,8 @@ def add_to_model_card(
     r"""Write an audit into a model card, in place of any earlier one.
 
     A Hugging Face card also gets eval results: the verdict, the BoP and its bounds,
-    both models' overall performance, and the impact. They need a model name, so a card
-    that has none is named "model". Nothing is saved or uploaded.
+    both models' overall performance, the impact and the recommended action. They need a
+    model name, so a card that has none is named "model". Nothing is saved or uploaded.
 
     Parameters
     ----------
@@ -112,6 +123,18 @@ def _find_section(card: Any, key: str) -> Any:
         return None
 
 
+def _check_shown(card: Any, parent: str) -> None:
+    """Refuse a parent under which skops would render no subsection."""
+    while parent:
+        found = _find_section(card, parent)
+        if found and (found.folded or not found.visible):
+            raise ValueError(
+                f"The section {parent!r} is folded or hidden, so skops would leave the "
+                "audit out of the card. Unfold and show it, or pass another section."
+            )
+        parent = parent.rpartition("/")[0]
+
+
 def _add_to_skops_card(body: str, card: Any, section: str) -> None:
     # To skops a slash means a subsection. It stays text unless there is such a parent.
     parent, _, title = section.rpartition("/")
@@ -120,6 +143,8 @@ def _add_to_skops_card(body: str, card: Any, section: str) -> None:
         # skops drops even an escaped slash from the ends of a key.
         title = section.replace("\\/", "/")
         key = re.sub("^/|/$", "\N{DIVISION SLASH}", title).replace("/", "\\/")
+    else:
+        _check_shown(card, parent)
     if (target := _find_section(card, key)) is None:
         # skops strips the space, which keeps the key apart from add's own arguments.
         target = card.add(**{f"{key} ": ""}).select(key)
@@ -145,6 +170,10 @@ def _add_to_hub_card(
         if (result.dataset_type, result.dataset_config) != (_DATASET, section)
     ]
     task = card.data.pipeline_tag or (kept[0].task_type if kept else _task(results))
+    rule = {
+        "threshold": results.tally.rule.threshold,
+        "capacity": results.tally.rule.capacity,
+    }
     card.data.model_name = card.data.model_name or "model"
     card.data.eval_results = kept + [
         EvalResult(
@@ -160,7 +189,8 @@ def _add_to_hub_card(
                 "epsilon": results.epsilon,
                 "alpha": results.alpha,
                 "approximate": results.approximate,
-            },
+            }
+            | {name: value for name, value in rule.items() if value is not None},
         )
         for kind, name, value in entries
         if isinstance(value, str) or math.isfinite(value)
@@ -220,21 +250,24 @@ def _results(results: Results) -> list[Result]:
             ),
             ("bop_margin", "Largest change taken not to matter", float(impact.margin)),
         ]
-    return entries
+    notes = "".join(f"; {brief.rstrip('.')}" for brief in about_the_models(results))
+    action = results.choice.action + notes + warnings
+    return [*entries, ("bop_recommendation", "Model to ship", action)]
 
 
-def _headings(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Yield the position and title of each heading outside a block of code."""
-    opened = ""
-    for i, line in enumerate(lines):
+def _rendered(lines: Sequence[str]) -> list[str]:
+    """Blank the lines that lie in a block of code or in a comment."""
+    shown, opened = [], ""
+    for line in lines:
         fence = _FENCE.match(line)
-        if opened:
-            if fence and fence[1].startswith(opened):
-                opened = ""
-        elif fence:
-            opened = fence[1]
-        elif heading := _HEADING.fullmatch(line):
-            yield i, heading[1]
+        shown.append("" if opened or fence else line)
+        if not opened:
+            opened = fence[1] if fence else ""
+        elif opened != "<!--" and fence and fence[1].startswith(opened):
+            opened = ""
+        if opened == "<!--" and "-->" in line:
+            opened = ""
+    return shown
 
 
 def _earlier_report(lines: Sequence[str], within: range, title: str) -> range | None:
@@ -253,7 +286,7 @@ def _earlier_report(lines: Sequence[str], within: range, title: str) -> range | 
 
 
 def _splice(lines: list[str], within: range, title: str, body: str) -> None:
-    if old := _earlier_report(lines, within, title):
+    if old := _earlier_report(_rendered(lines), within, title):
         lines[old.start : old.stop] = [body]
     else:
         lines[within.start : within.start] = ["", body, ""]
@@ -270,7 +303,8 @@ def _place_in_card(text: str, title: str, body: str) -> str:
     """Put `body` under the heading `title`, and keep all that the author wrote."""
     newline = "\r\n" if "\r\n" in text else "\n"
     lines = text.replace("\r\n", "\n").split("\n")
-    headings = dict(_headings(lines))
+    matches = enumerate(map(_HEADING.fullmatch, _rendered(lines)))
+    headings = {i: heading[1] for i, heading in matches if heading}
     found = [i for i, name in headings.items() if name in (title, escape(title))]
     if len(found) > 1:
         raise ValueError(
@@ -281,6 +315,11 @@ def _place_in_card(text: str, title: str, body: str) -> str:
         while lines and not lines[-1].strip():
             lines.pop()
         lines += ["", f"## {escape(title)}", "", body, ""]
+        if not _rendered(lines)[-2]:
+            raise ValueError(
+                "The card ends inside a comment or a block of code, which would hide "
+                "the audit. Close it first."
+            )
     else:
         start = found[0] + 1
         stop = min((i for i in headings if i >= start), default=len(lines))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._results.choice import OUT_OF_REACH
 from sklearn_bop._results.labels import spell_apart
 from sklearn_bop._text import WIDTH, align, bullets, count, fill
 
@@ -79,7 +80,21 @@ class SamplePlan:
     _approximate: bool = False
 
     def __repr__(self) -> str:
-        return f"{fill(self._opening())}\n\n{self._table()}\n\n{bullets(self.caveats)}"
+        opening = fill(f"{self._opening()} {self._reach()}")
+        return f"{opening}\n\n{self._table()}\n\n{bullets(self.caveats)}"
+
+    def _reach(self) -> str:
+        """Offer other ways if the plan needs far more rows than the audit had."""
+        held, needed = self._total(self.n), self._total(self.n_required)
+        if not held or needed <= OUT_OF_REACH * held:
+            return ""
+        return (
+            f"That is {needed // held:,} times the rows that were audited. "
+            f"If it is out "
+            "of reach, go by the audit's recommendation, which needs no result for "
+            f"every group, or audit all your rows with {argument('cv', 5)}, use fewer "
+            "groups, or judge by another metric."
+        )
 
     def _opening(self) -> str:
         groups = count(len(self.group), "group")

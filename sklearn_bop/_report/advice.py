@@ -37,6 +37,7 @@ _FOR_A_SELECTIVE_MODEL = ACTIONS | {
     "personalized": "USE THIS SELECTIVE MODEL",
     "selective": "PERSONALIZE FEWER GROUPS THAN THIS MODEL DOES",
 }
+EVERY_ACTION = sorted({*ACTIONS.values(), *_FOR_A_SELECTIVE_MODEL.values()})
 # The warnings whose remedy is a metric that tells the classes apart.
 _BY_CLASS = {
     *("rare_class_loss", "rare_class_dropped", "blind_rare_class_loss"),

@@ -8,11 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_bop._arguments import advice, argument
+from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat
+from sklearn_bop._report.advice import next_step, reason
 from sklearn_bop._report.document import Document, Fact
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
     SOURCES,
+    attributes_read,
+    continued,
     finding_name,
     level,
     listed,
@@ -23,6 +27,7 @@ from sklearn_bop._report.phrases import (
     version,
     warnings_of,
 )
+from sklearn_bop._results.choice import Action
 from sklearn_bop._results.labels import spell_apart
 from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.results import Results
@@ -31,44 +36,45 @@ from sklearn_bop._text import count
 
 TITLE = "Audit of each attribute"
 STAMP = "BY ATTRIBUTE"
-# The warnings under which a result cannot be credited to the attribute.
-_DOUBTS = (
-    *("ignored_attributes", "failed_placebos", "placebo_gain", "placebo_harm"),
-    "rare_class_dropped",
-)
-
-
-def _voids(caveat: Caveat) -> bool:
-    return caveat.severity == "blocker" or caveat.code in _DOUBTS
+_ADVICE: dict[Action, str] = {
+    "personalized": "Keep {}.",
+    "selective": "Read {} for some groups only.",
+    "undecided": "These data do not decide on {}.",
+}
+# Placebos are harder to beat at the table's level than at an attribute's own.
+_PLACEBO_DOUBTS = "placebo_gain", "placebo_harm"
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class AttributeRow:
     """The audit of hiding one attribute, or the negligible ones together.
 
     `shown` allows for the other rows, and `alone` is at the level that was asked for.
-    `falls` names, for each error rate, the groups in which it is shown to fall.
     """
 
-    name: str
     shown: Results
     alone: Results
-    falls: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        """The attribute, or the several that are hidden together."""
+        spelling = spell_apart(self.alone.tally.attributes)
+        return " + ".join(spelling[name] for name in self.alone.hidden)
+
+    @property
+    def action(self) -> Action:
+        """The action in the table, where "blind" is the model without the attribute."""
+        return self.shown.choice.action
+
+    @property
+    def dispensable(self) -> bool:
+        """Whether the model that lacks the attribute will do."""
+        return self.action in ("blind", "either")
 
     @property
     def finding(self) -> str | None:
         """The finding in the table."""
         return self.shown.impact.finding if self.shown.impact else None
-
-    @property
-    def gain(self) -> float:
-        """The overall gain."""
-        if self.shown.impact:
-            return float(self.shown.impact.gain)
-        blind, personalized = self.shown.tally.overall()
-        return (personalized - blind) * (
-            1 if self.shown.metric.higher_is_better else -1
-        )
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -83,64 +89,57 @@ class Row:
         return scores.get(hidden[0], np.nan) if len(hidden) == 1 else np.nan
 
     @cached_property
-    def alerts(self) -> list[Caveat]:
+    def warnings(self) -> list[Caveat]:
         """All that qualifies the row. Correcting must not silence a warning."""
-        alone, labels = self.alone, self.alone.labels
+        alone, seen = self.alone, self.alone.choice.evidence
         found = warnings_of(alone)
-        if len(alone.hidden) == 1 and not any(_voids(alert) for alert in found):
-            # Placebos are harder to beat at the table's level.
-            found += [alert for alert in warnings_of(self.shown) if _voids(alert)]
-        if alone.harmed.any():
-            harmed = self.shown.harmed if self.shown.harmed.any() else alone.harmed
-            brief = f"reading it harms {count(harmed.sum(), 'group')}"
-            if not self.shown.harmed.any():
-                brief += ", by its own audit only"
-            names = labels.few(np.flatnonzero(harmed))
-            found.append(
-                Caveat("harm", "warning", f"{brief.capitalize()}: {names}.", brief)
-            )
-        if self.finding != "negligible" or alone.impact is None:
-            return found
-        if len(
-            winners := alone.largest(alone.passing & (alone.low > alone.impact.margin))
-        ):
-            brief = f"it adds more than the margin for {count(len(winners), 'group')}"
-            names = labels.few(winners)
-            found.append(
-                Caveat("need", "warning", f"{brief.capitalize()}: {names}.", brief)
-            )
-        for rate, names in self.falls.items():
-            brief = f"reading it lowers a group's {rate}"
-            found.append(
-                Caveat(
-                    "rate_falls", "warning", f"{brief.capitalize()}: {names}.", brief
-                )
-            )
+        doubted = any(caveat.code in _PLACEBO_DOUBTS for caveat in found)
+        if len(alone.hidden) == 1 and not doubted:
+            found += [c for c in warnings_of(self.shown) if c.code in _PLACEBO_DOUBTS]
+
+        def about(code: str, groups: Flags, brief: str) -> Caveat:
+            brief = brief.format(count(groups.sum(), "group"))
+            text = f"{brief.capitalize()}: {alone.name_groups(groups)}."
+            return Caveat(code, "warning", text, brief)
+
+        if self.shown.harmed.any():
+            found.append(about("harm", self.shown.harmed, "reading it harms {}"))
+        elif alone.harmed.any():
+            brief = "reading it harms {}, by its own audit only"
+            found.append(about("harm", alone.harmed, brief))
+        elif seen.harmed.any() and alone.epsilon <= 0:
+            brief = "there is a sign that reading it harms {}"
+            found.append(about("harm", seen.harmed, brief))
+        if self.finding == "negligible" and seen.needing.any():
+            brief = "it adds more than the margin for {}"
+            found.append(about("need", seen.needing, brief))
         return found
 
     @property
-    def voided(self) -> bool:
-        """Whether a warning keeps the result from being credited to the attribute."""
-        return any(_voids(alert) for alert in self.alerts)
-
-    @property
     def briefs(self) -> list[str]:
-        """The alerts in a few words each."""
-        return [alert.brief for alert in self.alerts]
+        """The warnings in a few words each."""
+        return [caveat.brief for caveat in self.warnings]
 
     @property
     def outcome(self) -> str:
-        """The finding, or else the verdict, with a mark if a warning qualifies it."""
-        name = finding_name(self.shown) if self.finding else self.shown.verdict
-        return f"{name}, see warning" if self.alerts else name
+        """The action, with a mark if a warning qualifies it."""
+        return f"{self.action}, see warning" if self.warnings else self.action
 
 
 def _outcomes(results: Results) -> str:
     finding = f", {finding_name(results)}" if results.impact else ""
-    return results.verdict + finding
+    return f"{results.choice.action} ({results.verdict}{finding})"
 
 
-def _names(rows: Sequence[Row]) -> str:
+def _by_step(rows: Sequence[AttributeRow]) -> dict[str, list[AttributeRow]]:
+    """Gather the rows that have the same next step."""
+    found = defaultdict(list)
+    for row in rows:
+        found[next_step(row.shown).what].append(row)
+    return found
+
+
+def _names(rows: Sequence[AttributeRow]) -> str:
     return listed([row.name for row in rows])
 
 
@@ -148,11 +147,11 @@ def _names(rows: Sequence[Row]) -> str:
 class AttributeReport:
     """A row for each attribute, and perhaps one for the negligible ones together."""
 
-    singles: Sequence[Row]
-    together: Row | None
+    singles: Sequence[AttributeRow]
+    together: AttributeRow | None
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[AttributeRow]:
         """The rows of the table."""
         return [*self.singles, *filter(None, [self.together])]
 
@@ -161,9 +160,19 @@ class AttributeReport:
         """An audit, for what all of them share."""
         return self.singles[0].alone
 
-    def having(self, finding: str) -> list[Row]:
-        """List the single attributes with this finding."""
-        return [row for row in self.singles if row.finding == finding]
+    @property
+    def dispensable(self) -> list[AttributeRow]:
+        """The attributes that the model can do without, if all the others stay."""
+        return [row for row in self.singles if row.dispensable]
+
+    @property
+    def all_can_go(self) -> bool:
+        """Whether those attributes are also shown to be dispensable all at once."""
+        names = {row.shown.hidden[0] for row in self.dispensable}
+        if len(names) < 2:
+            return True
+        row = self.together
+        return row is not None and row.dispensable and set(row.shown.hidden) == names
 
     @cached_property
     def units(self) -> Units:
@@ -176,46 +185,38 @@ class AttributeReport:
     @property
     def stamp(self) -> str:
         """The label before the headline."""
-        return STAMP + qualifier(self.results, self.singles[0].alerts)
+        return STAMP + qualifier(self.results, self.singles[0].warnings)
 
     @property
     def headline(self) -> str:
-        """Sort the attributes by finding, or by verdict."""
-        kinds = defaultdict(list)
-        for row in self.singles:
-            void = row.voided and row.finding in ("helps_on_average", "harms_some")
-            kinds["in doubt" if void else row.finding or row.shown.verdict].append(row)
-        parts = []
-        for kind, rows in kinds.items():
-            one = len(rows) == 1
-            phrase = f"{'is' if one else 'are'} {kind}"
-            if kind == "helps_on_average":
-                phrase = "helps on average" if one else "each help on average"
-            elif kind == "harms_some":
-                phrase = "harms some groups" if one else "each harm some groups"
-            elif kind == "negligible" and self.together is not None:
-                phrase += ", alone and together"
-                if self.together.finding != "negligible":
-                    phrase = (
-                        "are negligible one at a time, but not shown to be together"
-                    )
-            if rows[0].finding:
-                parts.append(f"{_names(rows)} {phrase}")
-            else:
-                parts.append(f"the verdict is {kind} for {_names(rows)}")
-        return f"{'; '.join(parts)}. This is judged by {self.results.metric.title}."
+        """Sort the attributes by what to do about them."""
+        if self.results.blockers:
+            return reason(self.results)
+        sentences = []
+        for action, text in _ADVICE.items():
+            if rows := [row for row in self.singles if row.action == action]:
+                sentences.append(text.format(_names(rows)))
+        if (rows := self.dispensable) and self.all_can_go:
+            rest = ", if the others stay" if len(rows) < len(self.singles) else ""
+            sentences.append(f"This model can do without {_names(rows)}{rest}.")
+        elif rows:
+            sentences.append(
+                f"This model can do without any one of {_names(rows)}, but that is not "
+                "shown for more than one at a time."
+            )
+        return f"{' '.join(sentences)} This is judged by {self.results.metric.title}."
 
-    def _about(self, rows: Sequence[Row], text: str) -> str:
+    def _about(self, rows: Sequence[AttributeRow], text: str) -> str:
         if len(rows) == len(self.rows):
             return text
         return f"For {'; '.join(row.name for row in rows)}: {text}"
 
     def warnings(self, *, in_full: bool = True) -> Iterator[str]:
-        """Say each kind of alert once, with the rows that it is about."""
+        """Say each kind of warning once, with the rows that it is about."""
         kinds = defaultdict(list)
         for row in self.rows:
-            for alert in row.alerts:
-                kinds[alert.brief].append((row, alert.text))
+            for caveat in row.warnings:
+                kinds[caveat.brief].append((row, caveat.text))
         for brief, found in kinds.items():
             rows, texts = zip(*found, strict=True)
             if not in_full:
@@ -224,86 +225,104 @@ class AttributeReport:
             for text in dict.fromkeys(texts):
                 yield self._about([row for row, own in found if own == text], text)
 
-    def _cells(self, row: Row) -> list[str]:
-        units, shown, auc = self.units, row.shown, row.predictability
-        low, high = row.interval
-        bounds = [units.low(low), units.high(high)]
-        score = UNKNOWN if np.isnan(auc) else f"{auc:.2f}"
-        if (impact := shown.impact) is None:
-            figures = [units.gain(shown.bop), *bounds, score]
-        else:
-            sizes = units.amounts(impact.margin, impact.max_harm, impact.max_benefit)
-            margin, harm, benefit = (size.partition(" ")[0] or "inf" for size in sizes)
-            figures = [*bounds, harm, benefit, margin, score, shown.verdict]
-        return [row.name, units.gain(row.gain), *figures, row.outcome]
-
-    def _table(self) -> Table:
-        first, alpha = self.results, self.singles[0].shown.alpha
+    def _actions(self) -> Table:
+        """Tabulate what each attribute adds, and what to do about it."""
+        first, units = self.results, self.units
         unit = ", in percentage points" if first.metric.in_points else ""
+        bounds = f"one-sided {level(first, self.singles[0].shown.alpha)} bounds"
         notes = [
-            "Each row compares the full model with one that is trained without that "
-            "attribute and keeps the others. Gain is what it adds in "
-            f"{first.metric.title} overall{unit}."
+            "Each row compares the full model with one that lacks that attribute and "
+            f"keeps the others. Gain is what it adds in {first.metric.title} "
+            f"overall{unit}.",
+            f"Low and high are {bounds} on it."
+            if first.impact
+            else (
+                f"BoP is the smallest gain of any group; low and high are "
+                f"{bounds} on that."
+            ),
+            'The action says which of the two to ship: "personalized" is the full '
+            'model, "blind" the other, "either" means a real gain that is too small to '
+            'matter, and "selective" that only some groups should get the full model.',
         ]
-        bounds = f"one-sided {level(first, alpha)} bounds"
-        if first.impact is None:
-            header, sides = ["BoP", "Low", "High", "Proxy", "Verdict"], ">>>><"
-            notes.append(
-                f"BoP is the smallest gain of any group, and low and high are {bounds} "
-                "on that."
-            )
-        else:
-            header = ["Low", "High", "Harm", "Benefit", "Margin", "Proxy"]
-            header, sides = [*header, "Verdict", "Finding"], ">>>>>><<"
-            notes.append(
-                f"Low and high are {bounds} on it. Harm and benefit are upper bounds "
-                "on the groups' losses and on their gains, averaged over everyone. An "
-                "attribute is negligible if its benefit is within the margin, the "
-                "largest change taken not to matter."
-            )
-            if first.question.margin is None:
-                notes.append("It is a twentieth of the loss without the attribute.")
-        notes.append(
-            "Proxy is how well the other columns predict it, as an AUC from 0.5 (not "
-            "at all) to 1 (fully). The verdict is on whether every group gains"
-            + (
-                f" more than {argument('epsilon', first.epsilon)}."
-                if first.epsilon
-                else "."
-            )
-        )
-        cells = [self._cells(row) for row in self.rows]
+        bop = [] if first.impact else ["BoP"]
+        cells = [
+            [
+                row.name,
+                units.gain(row.shown.overall_gain),
+                *(units.gain(row.shown.bop) for _ in bop),
+                units.low(row.interval[0]),
+                units.high(row.interval[1]),
+                row.outcome,
+            ]
+            for row in self.rows
+        ]
+        header = ["Attribute", "Gain", *bop, "Low", "High", "Action"]
         tones = ["refuted" if row.shown.harmed.any() else "" for row in self.rows]
-        return Table(["Attribute", "Gain", *header], cells, f"<>{sides}", tones, notes)
+        return Table(header, cells, f"<{'>' * (len(header) - 2)}<", tones, notes)
 
-    def _at_least(self, row: Row) -> str:
+    def _grounds(self) -> Table:
+        """Tabulate the figures behind each action."""
+        first, cells = self.results, []
+        for row in self.rows:
+            shown, auc = row.shown, row.predictability
+            line = [UNKNOWN if np.isnan(auc) else f"{auc:.2f}", shown.verdict]
+            if impact := shown.impact:
+                bounds = impact.margin, impact.max_harm, impact.max_benefit
+                margin, harm, benefit = (
+                    size.partition(" ")[0] or "inf"
+                    for size in self.units.amounts(*bounds)
+                )
+                line = [harm, benefit, margin, *line, finding_name(shown)]
+            cells.append([row.name, *line])
+        more = (
+            f" more than {argument('epsilon', first.epsilon)}" if first.epsilon else ""
+        )
+        header, sides = ["Proxy", "Verdict"], "><"
+        notes = [
+            "Proxy is how well the other columns predict the attribute, as an AUC from "
+            "0.5 (not at all) to 1 (fully). The verdict is on whether every group "
+            f"gains{more}."
+        ]
+        if first.impact:
+            header, sides = ["Harm", "Benefit", "Margin", *header, "Finding"], ">>>><<"
+            notes.append(
+                "Harm and benefit are upper bounds on the groups' losses and on their "
+                "gains, averaged over everyone. The finding is negligible if the "
+                "benefit is within the margin, the largest change taken not to matter."
+            )
+        return Table(
+            ["Attribute", *header], cells, f"<{sides}", [""] * len(cells), notes
+        )
+
+    def _at_least(self, row: AttributeRow) -> str:
         return f"at least {self.units.size(self.units.low(row.interval[0]))}"
 
     def _useful(self) -> Iterator[Fact]:
         gains = [
             f"{row.name} adds {self._at_least(row)}"
             for row in self.singles
-            if row.finding not in (None, "negligible") and row.interval[0] > 0
-            if not row.voided
+            if row.shown.choice.evidence.better and not row.dispensable
         ]
         if gains:
             yield Fact("Useful", f"Overall, {listed(gains)}.")
-        if small := [row for row in self.having("negligible") if row.interval[0] > 0]:
+        if small := [row for row in self.singles if row.action == "either"]:
             text = (
-                f"A gain is shown for {_names(small)}, but it is within the margin. If "
-                f"so little matters to you, set a smaller {argument('margin')}."
+                f"The gain from {_names(small)} is real, but too small to matter, so "
+                "the cost of asking should decide."
             )
             yield Fact("Small", text)
 
     def _jointly(self) -> Iterator[Fact]:
         if (row := self.together) is None:
             return
-        text = "Attributes that stand in for each other are each negligible alone, so "
-        text += f"{_names(self.having('negligible'))} were also hidden together. "
-        if row.finding == "negligible":
-            text += "They are negligible that way too."
-        elif row.interval[0] > 0:
-            text += f"Together they add {self._at_least(row)}, which no one row shows."
+        text = (
+            "Attributes that stand in for each other each add little alone, so "
+            f"{attributes_read(row.shown)} were also hidden together. "
+        )
+        if row.dispensable:
+            text += "The model can do without them that way too."
+        elif row.shown.choice.evidence.better:
+            text += f"Together they add {self._at_least(row)}."
         else:
             text += "Together, a benefit that matters is not ruled out."
         yield Fact("Together", text)
@@ -321,61 +340,35 @@ class AttributeReport:
             )
             yield Fact("Alone", text, changes)
 
-    def _without_negligible(self) -> Iterator[str]:
-        yield "No attribute is shown to be negligible."
-        if doubted := [row for row in self.singles if row.voided]:
-            yield f"Do not judge {_names(doubted)} by this table: see the warnings."
-        for finding, text in {
-            "harms_some": "For who is harmed by {}, read the attribute's own audit.",
-            "helps_on_average": "On average, the data support reading {}.",
-            "undecided": "More rows may decide on {}.",
-        }.items():
-            if rows := [row for row in self.having(finding) if not row.voided]:
-                yield text.format(_names(rows))
-
     def _next(self) -> Fact:
-        first, negligible = self.results, self.having("negligible")
-        for caveat in self.singles[0].alerts:
-            if caveat.severity == "blocker":
-                return Fact("Next", caveat.remedy or "Do not decide on this table.")
-        if first.impact is None:
-            return Fact(
-                "Next",
-                f"By {first.metric.title}, which is not a mean over rows, no attribute "
-                "can be shown to be negligible. Attributes that stand in for each "
-                "other each gain little, so drop none on this table: audit with "
-                f"{argument('metric', 'brier')} or "
-                f"{argument('metric', 'net_benefit')}.",
+        if self.results.blockers:
+            return Fact("Next", next_step(self.results).what)
+        rows, steps = self.dispensable, []
+        leaving = filter(None, [*rows, self.together])
+        if warnings := [caveat for row in leaving for caveat in row.warnings]:
+            remedies = (caveat.remedy for caveat in warnings if caveat.remedy)
+            steps.append(next(remedies, "Weigh the warnings before you drop anything."))
+        if not self.all_can_go:
+            steps.append(
+                "Drop one attribute at most, and audit the others again on fresh rows."
             )
-        if not negligible:
-            return Fact("Next", " ".join(self._without_negligible()))
-        names, code = _names(negligible), ""
-        qualified = filter(None, [*negligible, self.together])
-        alerts = [alert for row in qualified for alert in row.alerts]
-        if self.together is not None and self.together.finding != "negligible":
-            text = (
-                f"drop one at most of {names}, and keep the others. To drop a second, "
-                "audit the remaining attributes again, on fresh rows."
+        if rows:
+            steps.append(
+                "Before an attribute goes for good, try a learner that can make more "
+                "use of it."
             )
-        elif voiding := [alert for alert in alerts if _voids(alert) and alert.remedy]:
-            return Fact("Next", voiding[0].remedy)
-        else:
-            hidden = [row.shown.hidden[0] for row in negligible]
-            rest = ", if the others stay" if len(hidden) < len(self.singles) else ""
-            text = f"this model can do without {names}{rest}."
-            text += advice(
-                python=" For that model, call export_blind() with", command=""
-            )
-            code = advice(python=argument("blind_to", hidden), command="")
-        if not alerts:
-            return Fact("Next", f"By {first.metric.title}, {text}", code=code)
-        remedies = (
-            alert.remedy for alert in alerts if alert.remedy and not _voids(alert)
-        )
-        opening = next(remedies, "Weigh the warnings first.")
-        return Fact(
-            "Next", f"{opening} By {first.metric.title} alone, {text}", code=code
-        )
+        others = [row for row in self.singles if not row.dispensable]
+        for step, about in _by_step(others).items():
+            steps.append(f"For {_names(about)}: {continued(step)}")
+        return Fact("Next", " ".join(steps))
+
+    def _export(self) -> Iterator[Fact]:
+        """Say how to get the model that lacks the dispensable attributes."""
+        hidden = [row.shown.hidden[0] for row in self.dispensable]
+        code = advice(python=argument("blind_to", hidden), command="")
+        if hidden and code and self.all_can_go:
+            text = "For the model without them, call export_blind() on an auditor with"
+            yield Fact("How", text, code=code)
 
     def caveats(self) -> Iterator[str]:
         """Yield those of the audits, and then which claims hold together."""
@@ -422,15 +415,24 @@ class AttributeReport:
 
     def card_results(self) -> list[tuple[str, str, str | float]]:
         """List the type, name and value of each result for a card's metadata."""
-        return [
+        title = self.results.metric.title
+        findings = [
             (
                 "bop_attribute",
-                f"What {row.name} adds in {self.results.metric.title}, given the "
-                "others",
+                f"What {row.name} adds in {title}, given the others",
                 "; ".join([row.finding or row.shown.verdict, *row.briefs]),
             )
             for row in self.rows
         ]
+        actions = [
+            (
+                "bop_attribute_action",
+                f"Model to ship: with {row.name} (personalized) or without (blind)",
+                "; ".join([row.action, *row.briefs]),
+            )
+            for row in self.rows
+        ]
+        return [*findings, *actions]
 
     def document(self) -> Document:
         """Put it all in order."""
@@ -441,22 +443,17 @@ class AttributeReport:
             f"{count(len(first.n), 'group')} by {by}, "
             f"{SOURCES[first.provenance.source]}."
         )
-        found = [*self._useful(), *self._jointly(), *self._alone(), self._next()]
+        shown = [] if first.blockers else [*self._useful(), *self._jointly()]
         return Document(
             title=TITLE,
             stamp=self.stamp,
             headline=self.headline,
             tone="inconclusive",
             warnings=list(self.warnings()),
-            tables=[self._table()],
-            details=[*found, Fact("Audited", audited)],
+            opening=[*shown, self._next()],
+            tables=[self._actions(), self._grounds()],
+            details=[*self._export(), *self._alone(), Fact("Audited", audited)],
             caveats=list(self.caveats()),
             method=[Fact("Settings", "", code=settings(first))],
             version=version(first),
         )
-
-
-def row_name(hidden: Sequence[str], attributes: Sequence[str]) -> str:
-    """Name one attribute, or several that are hidden together."""
-    spelling = spell_apart(attributes)
-    return " + ".join(spelling[name] for name in hidden)

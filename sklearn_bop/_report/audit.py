@@ -102,9 +102,7 @@ def _worst_case(results: Results) -> list[Fact]:
 def _compared(results: Results) -> Fact:
     tally, origin, read = results.tally, results.provenance, attributes_read(results)
     supplied = origin.source == "predictions"
-    models = (
-        f"A personalized model that reads {read}, against a blind one that does not"
-    )
+    models = f"A model that reads {read}, against a blind one that does not"
     if origin.selective:
         models = f"A model that reads {read} for some groups, against a blind one"
     elif supplied and not origin.compared:

@@ -227,7 +227,8 @@ class ShiftChart(Across):
         for i in choose(results, limit).tolist():
             observed, blind, personalized = (float(column[i]) for column in means)
             if not np.isnan(blind):
-                spoken = f"{write(blind)} to {write(personalized)}, observed {write(observed)}"
+                move = f"{write(blind)} to {write(personalized)}"
+                spoken = f"{move}, observed {write(observed)}"
                 name = results.labels[i]
                 rows.append(Move(name, observed, blind, personalized, spoken))
         return cls(results, rows) if rows else None

@@ -12,7 +12,7 @@ from sklearn_bop._arrays import Flags
 from sklearn_bop._report.advice import next_step
 from sklearn_bop._report.document import Fact
 from sklearn_bop._report.group_table import mean_writer
-from sklearn_bop._report.phrases import be, extent, notes_of, people
+from sklearn_bop._report.phrases import about_the_models, be, extent, people
 from sklearn_bop._results.results import TWINS, Results
 from sklearn_bop._results.shifts import off_on_average
 from sklearn_bop._tally.sums import Counts
@@ -21,8 +21,6 @@ from sklearn_bop._text import count, first_few
 _MOST_NAMED = 5
 _ROOM_FOR_NAMES = 110
 _PER = 10_000
-# The notes without which a reader would mistake what the two models are.
-_ABOUT_THE_MODELS = "averaged_twin", "blended"
 
 
 def first_screen(results: Results) -> list[Fact]:
@@ -179,21 +177,21 @@ def _decisions(results: Results) -> Iterator[str]:
         return
     whole = results.tally.whole
     changed = whole.further_columns()["changed"][0]
-    lead = f"Per {_PER:,} {people(results)} in this audit,"
+    lead = f"Per {_PER:,} {people(results)} in this audit, personalization"
     if changed == 0:
         yield f"The two models make the same decision for all these {people(results)}."
     elif results.by_class:
         negative, positive = whole.strata.gain[0] / whole.strata.weight.sum()
         yield (
-            f"{lead} personalization changes {_per(changed)} decisions. On balance "
-            f"that is {_more(positive)} cases found and {_more(-negative)} false alarms."
+            f"{lead} changes {_per(changed)} decisions. On balance, that is "
+            f"{_more(positive)} cases found and {_more(-negative)} false alarms."
         )
     elif results.metric.rows == "all":
         right = f"{_more(whole.scores[2][0])} right decisions"
         if np.isnan(changed):
-            yield f"{lead} personalization makes {right}."
+            yield f"{lead} makes {right}."
         else:
-            yield f"{lead} personalization changes {_per(changed)} decisions, for {right}."
+            yield f"{lead} changes {_per(changed)} decisions, for {right}."
 
 
 def _means(results: Results) -> Iterator[str]:
@@ -224,10 +222,8 @@ def _means(results: Results) -> Iterator[str]:
 
 def _scope(results: Results) -> Iterator[Fact]:
     """Say what the two models are, or what the metric cannot see, where it matters."""
-    briefs = [
-        note.brief for note in notes_of(results) if note.code in _ABOUT_THE_MODELS
-    ]
-    texts = [f"{brief[0].upper()}{brief[1:].rstrip('.')}." for brief in briefs if brief]
+    briefs = about_the_models(results)
+    texts = [f"{brief[0].upper()}{brief[1:].rstrip('.')}." for brief in briefs]
     if results.metric.caveat:
         texts.append(results.metric.caveat)
     unclassed = results.metric.kind == "counts" and not results.by_class

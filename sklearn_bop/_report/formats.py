@@ -49,7 +49,7 @@ class Reported:
         >>> print(audit.to_markdown())
         ## Personalization audit
         <BLANKLINE>
-        **USE THE PERSONALIZED MODEL:** Personalization improves this model's accuracy
+        **USE THE PERSONALIZED MODEL:** Personalization improves this model's ...
         ...
         """
         return render_markdown(self._document("markdown"), title)

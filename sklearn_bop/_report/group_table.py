@@ -235,7 +235,7 @@ def mean_writer(results: Results) -> Callable[[float], str]:
 def predicted_name(results: Results) -> str:
     """Name what the columns `blind_mean` and `personalized_mean` hold."""
     if results.tally.by_class is not None:
-        return "share that gets a yes"
+        return "share told yes"
     return "mean prediction" if results.metric.prediction == "number" else "mean risk"
 
 
@@ -244,18 +244,21 @@ def shift_table(results: Results, shown: Positions) -> Table | None:
     columns, write = results.tally.further_columns(), mean_writer(results)
     if np.isnan(columns["blind_mean"][shown]).all():
         return None
-    header = ["Group", "Observed", "Blind says", "Personalized says", "Changed"]
-    note = f"What a model says is the group's {predicted_name(results)}."
+    observed, blind, personalized, changed = columns.values()
+    what = predicted_name(results)
+    header = ["Group", "Observed", what.capitalize(), "Changed"]
+    notes = [f"The {what} runs from the blind model to the personalized one."]
     if results.tally.by_class is None:
-        del columns["changed"], header[-1]
+        header.pop()
     else:
-        note += " Changed is the share for whom the two decisions differ."
-    rows = [
-        [results.labels[i], *(write(column[i]) for column in columns.values())]
-        for i in shown.tolist()
-    ]
-    sides = "<" + ">" * len(columns)
-    return Table(header, rows, sides, [""] * len(rows), [note])
+        notes.append("Changed is the share for whom the two decisions differ.")
+    rows = []
+    for i in shown.tolist():
+        move = f"{write(blind[i])} to {write(personalized[i])}"
+        cells = [results.labels[i], write(observed[i]), move, write(changed[i])]
+        rows.append(cells[: len(header)])
+    sides = "<" + ">" * (len(header) - 1)
+    return Table(header, rows, sides, [""] * len(rows), notes)
 
 
 def tables(results: Results, limit: int, *, counts: bool = True) -> list[Table]:

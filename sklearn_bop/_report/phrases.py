@@ -90,6 +90,12 @@ def notes_of(results: Results) -> list[Caveat]:
     return [caveat for caveat in list_caveats(results) if caveat.severity == "note"]
 
 
+def about_the_models(results: Results) -> list[str]:
+    """List in brief the notes without which a reader would mistake the two models."""
+    codes = "averaged_twin", "blended", "capacity"
+    return [c.brief for c in notes_of(results) if c.code in codes and c.brief]
+
+
 def qualifier(results: Results, caveats: list[Caveat]) -> str:
     """Write what must follow any result: " (void)", " (approximate)" or nothing."""
     if any(caveat.severity == "blocker" for caveat in caveats):

@@ -162,9 +162,7 @@ def _by_net_benefit(results: Results) -> str:
     where = "the threshold at which you would act"
     if threshold is not None:
         where = f"your threshold of {threshold:.12g}"
-    return (
-        f"Before you decide, audit by net benefit at {where}, to weigh the two errors."
-    )
+    return f"Before you decide, weigh the two errors: audit by net benefit at {where}."
 
 
 def _rare_class_losses(results: Results) -> Iterator[Caveat]:
@@ -337,16 +335,20 @@ def _widened_gaps(results: Results) -> Iterator[Caveat]:
         return
 
     def move(level: Level) -> str:
-        return f"{level.name} from {rate(level.blind)} to {rate(level.personalized)}"
+        return f"{level.name} {rate(level.blind)} to {rate(level.personalized)}"
 
-    pairs = (f"{move(gap.lowest)}, and {move(gap.highest)}" for gap in gaps)
+    moves = [
+        f"By {gap.attribute}: {move(gap.lowest)}, {move(gap.highest)}."
+        for gap in gaps[:_MOST_GAPS]
+    ]
+    if others := len(gaps) - len(moves):
+        moves.append(f"It widens by {count(others, 'other attribute')} too.")
     attributes = ", ".join(first_few((gap.attribute for gap in gaps), _MOST_GAPS))
     yield Caveat(
         "widened_gap",
         "warning",
-        "Personalization widens the gap in who gets a yes. It takes "
-        f"{'; '.join(first_few(pairs, _MOST_GAPS))}. The advice does not weigh "
-        "whether that is acceptable.",
+        "From the blind model to the personalized one, the gap in who gets a yes "
+        f"widens. {' '.join(moves)} The advice does not weigh that.",
         f"the gap in who gets a yes widens, by {attributes}",
     )
 

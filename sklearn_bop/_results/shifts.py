@@ -31,7 +31,7 @@ class Level(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """The levels of an attribute that the personalized model says yes to least and most.
+    """The levels of an attribute that get a personalized yes least and most often.
 
     `share` is the part of all the rows that is in either of them.
     """
@@ -72,7 +72,7 @@ def _widened_gap(
         return
     after, before = _contrast(personalized, large), _contrast(blind, large)
     wider = after @ np.nan_to_num(personalized) - before @ np.nan_to_num(blind)
-    # Within a level both models decide on the same rows, so most of their noise cancels.
+    # Within a level both models decide on the same rows, so most noise cancels.
     covariance = (blind + personalized - changed) / 2 - blind * personalized
     variance = (
         after**2 * personalized * (1 - personalized)
@@ -86,9 +86,8 @@ def _widened_gap(
         ends = [int(after.argmin()), int(after.argmax())]
         lowest, highest = (Level(labels[i], blind[i], personalized[i]) for i in ends)
         weight = levels.strata.weight.sum(axis=1)
-        yield Gap(
-            labels.attributes[0], lowest, highest, weight[ends].sum() / weight.sum()
-        )
+        share = weight[ends].sum() / weight.sum()
+        yield Gap(labels.attributes[0], lowest, highest, share)
 
 
 def _contrast(rates: Floats, among: Positions) -> Floats:
