@@ -22,13 +22,16 @@ from sklearn_bop._pickles import _STORED_NAMES, Stored
 from sklearn_bop._twins.views import HoldConstant
 
 
-@pytest.fixture(scope="module", params=["cv", "selective", "pipeline", "decoupled"])
+@pytest.fixture(
+    scope="module", params=["cv", "selective", "blend", "pipeline", "decoupled"]
+)
 def fitted(request, auditor, train):
     encode = make_column_transformer((OneHotEncoder(), [0, 1]), remainder="passthrough")
     impute = SimpleImputer(strategy="most_frequent")
     return {
         "cv": auditor(cv=2),
         "selective": SelectivePersonalizer(auditor(), cv=2),
+        "blend": SelectivePersonalizer(auditor(metric="brier"), rule="blend", cv=2),
         "pipeline": auditor(make_pipeline(impute, encode, LogisticRegression())),
         "decoupled": auditor(group_encoding="decoupled"),
     }[request.param].fit(*train)

@@ -1,14 +1,15 @@
-"""Serve the personalized model only to the groups that it is shown to suit."""
+"""Give each group as much of the personalized model as suits it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, assert_all_finite
@@ -21,24 +22,40 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._arguments import as_list, check_count, check_option
+from sklearn_bop._arrays import Flags, Floats, Positions
+from sklearn_bop._audit.storage import read_state
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import as_column, check_aligned
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
-from sklearn_bop._estimators.base import Request, TwinEstimator
-from sklearn_bop._estimators.disclosure import disclose
-from sklearn_bop._estimators.judging import Judge
+from sklearn_bop._estimators.base import Evaluation, Request, TwinEstimator
+from sklearn_bop._estimators.disclosure import disclose, name_models
+from sklearn_bop._estimators.judging import Judge, Sample
+from sklearn_bop._estimators.placebos import explaining_placebos
 from sklearn_bop._estimators.seen import SeenRows
+from sklearn_bop._results import costs
 from sklearn_bop._results.caveats import list_caveats, too_few_placebos
 from sklearn_bop._results.question import Question
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.selection import (
+    BLEND_METRICS,
+    PARTIAL_SHARES,
+    RULES,
+    best_shares,
+    can_blend,
+    passing_groups,
+)
+from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
+from sklearn_bop._twins.blend import Blend
 from sklearn_bop._twins.inspection import accepts_nan
 from sklearn_bop._twins.responses import assemble, probabilities
 from sklearn_bop._twins.tables import as_table, check_table, take_rows
 from sklearn_bop._warnings import warn
 
-_PASSING = {"certified": ("certified",), "not_refuted": ("certified", "inconclusive")}
 _DEFAULT_CV = 5
 
 
@@ -53,10 +70,11 @@ def _twins_have_proba(self: Any) -> bool:
 
 
 class SelectivePersonalizer(TwinEstimator):
-    """Serve the personalized model to the groups that pass an audit.
+    """Serve each group the personalized model, the blind one, or a blend of the two.
 
-    Everyone else, groups unseen in `fit` included, is served the blind model. If the
-    auditor has placebos, a group passes only with a gain that is beyond theirs.
+    An audit decides. Groups unseen in `fit` are served the blind model, and so is
+    everyone if the audit is void. If the auditor has placebos, a group needs a gain
+    that is beyond theirs, under every rule.
 
     Parameters
     ----------
@@ -64,11 +82,19 @@ class SelectivePersonalizer(TwinEstimator):
         Around a frozen auditor, `fit` uses its rows only to decide. Around an
         unfitted one it decides out of fold and trains on all rows, and the guarantee
         is approximate.
-    rule : {"certified", "not_refuted"}, default="certified"
-        "certified" passes the groups shown to gain more than `epsilon`. With a frozen
-        auditor and a right-or-wrong metric, the chance that any other group passes
-        is at most `alpha`. "not_refuted" also passes inconclusive groups, and gives
-        no such protection.
+    rule : {"certified", "blend", "estimated", "not_refuted"}, default="certified"
+        - "certified" personalizes the groups shown to gain more than `epsilon`. The
+          chance that it personalizes any other group is at most `alpha`, exactly or
+          approximately as in the audit.
+        - "blend" gives the same protection, and usually serves more people. A group
+          gets ``blind + share * (personalized - blind)``, at the best of the shares
+          0.1, 0.25, 0.5, 0.75 and 1 that is shown to gain. The auditor's metric must
+          be "brier", "log_loss", "squared_error" or "absolute_error". Decisions are
+          made from the blended probability, at the auditor's `threshold` if any.
+        - "estimated" personalizes every group whose estimated gain exceeds
+          `epsilon`. It gives no protection.
+        - "not_refuted" personalizes every group that is not seen to gain less than
+          `epsilon`. It gives no protection.
     epsilon : float, default=0.0
         The gain that a group must exceed.
     alpha : float, default=0.05
@@ -84,9 +110,18 @@ class SelectivePersonalizer(TwinEstimator):
     auditor_ : PersonalizationAuditor
         The fitted auditor, which holds both twins.
     audit_ : Audit
-        The audit behind the decision.
+        The audit behind the decision, which compares the two twins.
+    shares_ : dict
+        Each group's share of the personalized model, from 0 (blind) to 1.
     personalized_groups_ : list of tuple
-        The groups that are served the personalized model.
+        The groups whose share is above 0.
+    people_served_ : float
+        The share of the audited rows, by weight, that are in those groups.
+    gain_kept_ : float
+        This model's gain as a share of the personalized twin's, with each group
+        weighted by its size. It exceeds 1 if more harm is removed than gain, and is
+        NaN if that twin gains nothing overall. It is measured on the rows that chose
+        the shares, and so is optimistic.
     classes_ : ndarray of shape (n_classes,)
         The labels, for a classifier.
     n_features_in_ : int
@@ -109,9 +144,15 @@ class SelectivePersonalizer(TwinEstimator):
     'refuted'
     >>> audit_estimator(model, *make_personalization(random_state=1)).verdict
     'certified'
+    >>> model.shares_["male", "65+"], round(model.people_served_, 2)
+    (0.0, 0.87)
     """
 
     __metadata_request__fit: ClassVar = {"clusters": True, "audit_weight": True}
+
+    # The group, share and estimated gain of each blend. Older pickles have none. It
+    # is no dict, since skops cannot store one whose keys are tuples.
+    _blends: Sequence[tuple[Key, float, float]] = ()
 
     def __init__(
         self,
@@ -150,7 +191,7 @@ class SelectivePersonalizer(TwinEstimator):
         audit_weight: Any = None,
         **params: Any,
     ) -> Self:
-        """Decide which groups are served the personalized model.
+        """Decide each group's share of the personalized model.
 
         Parameters
         ----------
@@ -173,10 +214,12 @@ class SelectivePersonalizer(TwinEstimator):
             The fitted predictor.
         """
         self._forget_fit()
-        check_option(self.rule, "rule", _PASSING)
+        check_option(self.rule, "rule", RULES)
         question = Question(epsilon=self.epsilon, alpha=self.alpha)
         request = Request(question, placebos=True)
         auditor, trains = self._unwrapped()
+        if self.rule == "blend":
+            _check_blend(auditor)
         n_placebos = check_count(auditor.n_placebos, "n_placebos", 0)
         for lack in too_few_placebos(n_placebos, question.alpha) if n_placebos else ():
             warn(f"{lack.text} With fewer, every group is served the blind model.")
@@ -184,8 +227,7 @@ class SelectivePersonalizer(TwinEstimator):
         if trains:
             own = {"clusters": clusters, "audit_weight": audit_weight}
             auditor = self._train(auditor, X, y, params, own)
-            audit = auditor._evaluate(None, None, request).audit()
-            record = auditor._record
+            deciding = _Deciding(auditor, None, None, request)
         else:
             if audit_weight is None:
                 audit_weight = params.pop("sample_weight", None)
@@ -193,30 +235,45 @@ class SelectivePersonalizer(TwinEstimator):
             if auditor is self.auditor:
                 auditor = clone(auditor).fit(X, y)
             request = replace(request, sample_weight=audit_weight, clusters=clusters)
-            audit, record = auditor._evaluate(X, y, request).audit(), auditor._record
-            # The rows that chose the groups would flatter a later audit too.
-            deciding = SeenRows.of(X, as_column(y, "y"))
-            record = replace(record, seen=(*record.seen, deciding))
+            deciding = _Deciding(auditor, X, y, request)
+        audit = deciding.evaluate().audit().overrule(*as_list(self.overrule or ()))
         check_table(self, X, reset=True)
-        audit = audit.overrule(*as_list(self.overrule or ()))
-        table = audit.by_group
-        passes = np.isin(table["status"], _PASSING[self.rule])
-        if audit.placebo is not None:
-            passes &= table["beyond_placebo"] & (table["gain"] > 0)
-        caveats = list_caveats(audit._results)
-        if blockers := [caveat for caveat in caveats if caveat.severity == "blocker"]:
-            passes[:] = False
-            warn(
-                f"The audit is void ({blockers[0].brief}), so every group is served "
-                f"the blind model. {blockers[0].remedy}"
-            )
-        self.auditor_, self.audit_ = auditor, audit
-        passed = compress(table["group"], passes)
-        self.personalized_groups_ = sorted(passed, key=key_order)
+
+        results, record = audit._results, auditor._record
+        shares, gains = self._choose(results, deciding)
+        # The audit's sums describe only whole models, and every blend that is served
+        # gains by a metric that sees all errors.
+        served = (shares > 0) & (self.rule != "blend")
+        effects = [caveat.warn() for caveat in deciding.side_effects(results, served)]
+        self.auditor_, self.audit_ = auditor, audit._adding(*effects)
+        self.personalized_groups_ = sorted(results.keys(shares > 0), key=key_order)
+        chosen = zip(results.tally.groups, shares.tolist(), gains.tolist(), strict=True)
+        self._blends = [blend for blend in chosen if 0 < blend[1] < 1]
         if record.classes is not None:
             self.classes_ = auditor.classes_
-        self._record = replace(record, groups=list(table["group"]))
+        if not trains:
+            # The rows that chose the groups would flatter a later audit too.
+            seen = SeenRows.of(X, as_column(y, "y"))
+            record = replace(record, seen=(*record.seen, seen))
+        caveats = *record.caveats, *effects, *costs.blend_note(results, shares)
+        groups = list(results.tally.groups)
+        self._record = replace(record, groups=groups, caveats=caveats)
         return self
+
+    def _choose(self, results: Results, deciding: "_Deciding") -> tuple[Floats, Floats]:
+        """Return each group's share, and its estimated gain at that share."""
+        if results.blockers:
+            gravest = list_caveats(results)[0]
+            warn(
+                f"The audit is void ({gravest.brief}), so every group is served the "
+                f"blind model. {gravest.remedy}".strip()
+            )
+            passes = np.zeros(len(results.n), dtype=bool)
+        elif self.rule == "blend":
+            return best_shares(results, deciding.blends(results))
+        else:
+            passes = passing_groups(results, self.rule)
+        return passes.astype(np.float64), np.where(passes, results.gain, 0.0)
 
     def _train(
         self,
@@ -239,6 +296,8 @@ class SelectivePersonalizer(TwinEstimator):
         if get_config()["enable_metadata_routing"]:
             process_routing(self, "fit", **params)  # refuses what nothing asked for
         fresh: PersonalizationAuditor = clone(auditor).set_params(cv=self.cv)
+        if self.rule == "blend":
+            fresh._blend_shares = PARTIAL_SHARES
         return fresh.fit(X, y, **own, **params)
 
     def _refuse_training_arguments(self, params: dict[str, Any]) -> None:
@@ -255,25 +314,70 @@ class SelectivePersonalizer(TwinEstimator):
     def _fitted_auditor(self) -> Any:
         return self.auditor_
 
+    @property
+    def shares_(self) -> dict[Key, float]:
+        """Each group's share of the personalized model, from 0 (blind) to 1."""
+        check_is_fitted(self)
+        groups = sorted(self.audit_._results.tally.groups, key=key_order)
+        return dict(zip(groups, self._shares_of(groups).tolist(), strict=True))
+
+    @property
+    def people_served_(self) -> float:
+        """The part of the audited rows, by weight, whose group's share is above 0."""
+        check_is_fitted(self)
+        results = self.audit_._results
+        return costs.people_served(results, self._shares_of(results.tally.groups) > 0)
+
+    @property
+    def gain_kept_(self) -> float:
+        """The gain on the audited rows, as a share of the personalized twin's."""
+        check_is_fitted(self)
+        results = self.audit_._results
+        gains = dict(zip(results.tally.groups, results.gain, strict=True))
+        gains |= {key: gain for key, _, gain in self._blends}
+        served = self._shares_of(results.tally.groups) > 0
+        return costs.gain_kept(results, np.where(served, list(gains.values()), 0.0))
+
+    def _shares_of(self, groups: Sequence[Key]) -> Floats:
+        partial = {key: share for key, share, _ in self._blends}
+        shares = {key: partial.get(key, 1.0) for key in self.personalized_groups_}
+        return np.array([shares.get(key, 0.0) for key in groups])
+
+    def _row_shares(self, groups: Groups) -> Floats:
+        return self._shares_of(groups.keys)[groups.codes]
+
     def _fallback(self, groups: Sequence[Key]) -> frozenset[Key]:
         return frozenset(groups).difference(self.personalized_groups_)
 
-    def _personalized_rows(self, groups: Groups) -> NDArray[np.bool_]:
-        fallback = self._fallback(groups.keys)
-        return np.array([key not in fallback for key in groups.keys])[groups.codes]
+    def _at_share(self, share: float, personalized: Any) -> Any:
+        """Return the model that goes a `share` of the way to `personalized`."""
+        blind = self.auditor_.blind_estimator_
+        if share in (0, 1):
+            return personalized if share else blind
+        return Blend(blind, personalized, share, getattr(self, "classes_", None))
 
     def _model_for(self, group: Key) -> Any:
-        twins, blind = self.auditor_, self._fallback([group])
-        return twins.blind_estimator_ if blind else twins.personalized_estimator_
+        (share,) = self._shares_of([group])
+        return self._at_share(share, self.auditor_.personalized_estimator_)
 
     def _served_answers(
         self, judge: Judge, model: Any, X: Any, groups: Groups, blind: NDArray[Any]
     ) -> NDArray[Any]:
-        flags = self._personalized_rows(groups)
-        parts = [(np.flatnonzero(~flags), blind[~flags])]
-        if len(rows := np.flatnonzero(flags)):
-            parts.append((rows, judge.ask(model, take_rows(X, rows))))
-        return assemble(parts)
+        def answer(share: float, rows: Positions) -> NDArray[Any]:
+            if not share:
+                return blind[rows]
+            return judge.ask(self._at_share(share, model), take_rows(X, rows))
+
+        return _by_share(self._row_shares(groups), answer)
+
+    def _evaluate(self, X: Any, y: Any, request: Request) -> Evaluation:
+        found = super()._evaluate(X, y, request)
+        partial = sorted(repr((key, share)) for key, share, _ in self._blends)
+        if not (partial and found.provenance.models):
+            return found
+        # In a sequential audit, the same twins in other shares are another model.
+        digest = str(joblib.hash(repr([found.provenance.models, partial])))[:16]
+        return replace(found, provenance=replace(found.provenance, models=(digest,)))
 
     def _check(self, X: Any) -> Any:
         X = super()._check(X)
@@ -285,17 +389,12 @@ class SelectivePersonalizer(TwinEstimator):
         return X
 
     def _serve(self, X: Any, ask: Callable[[Any, Any], Any]) -> NDArray[Any]:
-        X, twins = self._check(X), self.auditor_
-        passes = self._personalized_rows(self._record.layout.groups(X))
-        # Each twin gets only its own rows: one may refuse a group that it never saw.
-        return assemble(
-            (np.flatnonzero(flags), ask(model, take_rows(X, np.flatnonzero(flags))))
-            for model, flags in (
-                (twins.personalized_estimator_, passes),
-                (twins.blind_estimator_, ~passes),
-            )
-            if flags.any()
-        )
+        X, personalized = self._check(X), self.auditor_.personalized_estimator_
+
+        def answer(share: float, rows: Positions) -> Any:
+            return ask(self._at_share(share, personalized), take_rows(X, rows))
+
+        return _by_share(self._row_shares(self._record.layout.groups(X)), answer)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row of `X` with the model that its group is served."""
@@ -309,10 +408,9 @@ class SelectivePersonalizer(TwinEstimator):
         )
 
     def served_by(self, X: Any) -> NDArray[np.str_]:
-        """Return "personalized" or "blind" for each row of `X`."""
+        """Return "personalized", "blend" or "blind" for each row of `X`."""
         X = self._check(X)
-        groups = self._record.layout.groups(X)
-        return np.where(self._personalized_rows(groups), "personalized", "blind")
+        return name_models(self._row_shares(self._record.layout.groups(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on `X` and `y`, or R² in regression."""
@@ -327,11 +425,14 @@ class SelectivePersonalizer(TwinEstimator):
         -------
         dict
             The columns `group`, `n`, `gain`, `gain_low`, `gain_high` and `status` of
-            `audit_`, with `served` and a plain `answer`. It prints as a table, with
-            the audit's metric and caveats.
+            `audit_`, which are about the whole personalized model; then `served`, as
+            in `served_by`, a plain `answer`, and the group's `share`. The answer is
+            "Yes" only if the model served is shown to gain. It prints as a table, with
+            what the choice costs, and the audit's advice, metric and caveats.
         """
         check_is_fitted(self)
-        return disclose(self.audit_, self.personalized_groups_)
+        shares = self._shares_of(self.audit_._results.tally.groups)
+        return disclose(self.audit_, shares, self.gain_kept_)
 
     def get_metadata_routing(self) -> Any:
         """Route metadata to the auditor and the splitter."""
@@ -349,3 +450,89 @@ class SelectivePersonalizer(TwinEstimator):
         for kind in filter(None, (tags.classifier_tags, tags.regressor_tags)):
             kind.poor_score = True
         return tags
+
+
+@dataclass(frozen=True)
+class _Deciding:
+    """The rows that choose the shares. Out of fold, `X` and `y` are None."""
+
+    auditor: PersonalizationAuditor
+    X: Any
+    y: Any
+    request: Request
+
+    def evaluate(self, **changes: Any) -> Evaluation:
+        """Compare the two twins, perhaps with changes to the request."""
+        return self.auditor._evaluate(self.X, self.y, replace(self.request, **changes))
+
+    def blends(self, whole: Results) -> dict[float, Results]:
+        """Ask the question of `whole` about the blend at each partial share."""
+        if self.X is None:
+            stored = self.auditor._out_of_fold_blends
+            tallies = {share: read_state(stored[share])[0] for share in stored}
+        else:
+            tallies = self._tally_blends()
+        # They share its provenance, and so the widening of its standard errors.
+        return {
+            share: replace(whole, tally=tally.including(whole.tally.groups))
+            for share, tally in tallies.items()
+        }
+
+    def _tally_blends(self) -> dict[float, Tally]:
+        auditor, request = self.auditor, self.request
+        X, truth = auditor._check(self.X), as_column(self.y, "y")
+        groups = auditor._record.layout.groups(X)
+        sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
+        judge = Judge.of(auditor.metric, auditor._decider())
+        judges = [replace(judge, share=share) for share in PARTIAL_SHARES]
+        blind = judge.ask(auditor.blind_estimator_, X)
+        own = judge.ask(auditor.personalized_estimator_, X)
+        tallies = {one.share: one.tally(sample, blind, own) for one in judges}
+        if not auditor._placebos:
+            return tallies
+        with explaining_placebos():
+            answers = (judge.ask(placebo, X) for placebo in auditor._placebos)
+            gains = [[one.gains(sample, blind, a) for one in judges] for a in answers]
+        pairs = zip(tallies.items(), np.stack(gains, axis=-1), strict=True)
+        return {share: replace(t, placebo_gains=table) for (share, t), table in pairs}
+
+    def side_effects(self, results: Results, served: Flags) -> Iterator[Caveat]:
+        """Look for a loss that the metric, or the rule, lets through."""
+        if not served.any():
+            return
+        yield from costs.other_error_rises(results, served)
+        yield from costs.worse_than_both(results, served)
+        if results.metric.rows == "all" and results.metric.kind != "ranks":
+            return
+        # An error rate sees one class, and AUC only the order within each group.
+        metric = "accuracy" if self.auditor.threshold is None else "net_benefit"
+        # Out of fold, fit skips the metrics that nobody asked for if one of them fails.
+        with suppress(ValueError):
+            decisions = self.evaluate(metric=metric, placebos=False).tally
+            chosen = set(results.keys(served))
+            flags = np.array([key in chosen for key in decisions.groups])
+            yield from costs.worse_than_both(Results(decisions, Question()), flags)
+
+
+def _check_blend(auditor: PersonalizationAuditor) -> None:
+    """Refuse a metric that cannot judge a blend, before any model is trained."""
+    regressor = is_regressor(auditor)
+    default = "squared_error" if regressor else "accuracy"
+    metric = get_metric(default if auditor.metric is None else auditor.metric)
+    if can_blend(metric):
+        return
+    remedy = "metric='brier' (any threshold still makes the decisions)"
+    raise ValueError(
+        "rule='blend' mixes probabilities or numbers, so it needs one of the metrics "
+        f"{quote(BLEND_METRICS)}, but the auditor's is {metric.name!r}. Give the "
+        f"auditor {f'metric={default!r}' if regressor else remedy}, or use "
+        "rule='certified'."
+    )
+
+
+def _by_share(
+    shares: Floats, answer: Callable[[float, Positions], NDArray[Any]]
+) -> NDArray[Any]:
+    """Answer the rows of each share apart: a twin may refuse a group it never saw."""
+    parts = ((share, np.flatnonzero(shares == share)) for share in np.unique(shares))
+    return assemble((rows, answer(float(share), rows)) for share, rows in parts)

@@ -61,6 +61,8 @@ class Evidence:
         Whether the average benefit, or the average harm, is within the margin.
     unvouched : bool
         Whether some gain would have been shown, but for the placebos.
+    unearned : bool
+        Whether any gain is known not to be the attributes' doing.
     """
 
     margin: float | None
@@ -74,6 +76,7 @@ class Evidence:
     little_benefit: bool
     little_harm: bool
     unvouched: bool
+    unearned: bool
 
     @property
     def any_gain(self) -> bool:
@@ -142,7 +145,8 @@ def _weigh(results: "Results") -> Evidence:
     all_gain, all_pass = gaining[peopled].all(), results.passing[peopled].all()
 
     claims = gaining.any(), needing.any(), better
-    if any(caveat.code in _UNEARNED for caveat in results.provenance.caveats):
+    unearned = any(caveat.code in _UNEARNED for caveat in results.provenance.caveats)
+    if unearned:
         gaining, needing, better, all_gain = nobody, nobody, False, np.False_
     elif placebo := results.placebo:
         beyond = results.asking(min_group_size=0).beyond_placebo
@@ -167,6 +171,7 @@ def _weigh(results: "Results") -> Evidence:
         little_benefit=little_benefit,
         little_harm=little_harm,
         unvouched=claims != (gaining.any(), needing.any(), better),
+        unearned=unearned,
     )
 
 

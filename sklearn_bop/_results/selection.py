@@ -38,7 +38,9 @@ def passing_groups(results: Results, rule: str) -> Flags:
     if rule == "estimated":
         passes = results.included & (results.gain > results.epsilon)
     elif rule == "not_refuted":
-        passes = results.having("certified") | results.having("inconclusive")
+        # The recommendation sees a plain harm even in a group under the floors.
+        unsettled = results.having("inconclusive") & ~results.choice.evidence.harmed
+        passes = results.having("certified") | unsettled
     else:
         passes = results.having("certified")
     if results.beyond_placebo is None:

@@ -35,4 +35,4 @@ class Blend:
         if self.classes_ is not None:
             return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
         blind, personalized = self.blind.predict(X), self.personalized.predict(X)
-        return mix(np.ravel(blind), np.ravel(personalized), self.share)
+        return mix(blind, np.reshape(personalized, np.shape(blind)), self.share)

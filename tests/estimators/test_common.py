@@ -49,6 +49,11 @@ class LastClassIsPositive(PersonalizationAuditor):
         LastClassIsPositive(LogisticRegression(), group_features=[0], threshold=0.5),
         SelectivePersonalizer(auditor(LogisticRegression())),
         SelectivePersonalizer(auditor(Ridge())),
+        *(
+            SelectivePersonalizer(auditor(model, metric=metric), rule=rule, cv=2)
+            for rule in ("blend", "estimated", "not_refuted")
+            for model, metric in [(LogisticRegression(), "brier"), (Ridge(), None)]
+        ),
         SelectivePersonalizer(auditor(Ridge(), n_placebos=2), alpha=0.4, cv=2),
     ]
 )

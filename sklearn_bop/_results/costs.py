@@ -1,0 +1,120 @@
+"""What a choice of shares keeps and costs, on the rows that it was made on.
+
+Each array has an entry for each group, in the order of the results.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Flags, Floats
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.units import Units, percent, rate
+from sklearn_bop._text import count, first_few
+
+_MOST_NAMED = 10
+
+
+def people_served(results: Results, served: Flags) -> float:
+    """Return the share of all rows, by weight, that are in the `served` groups."""
+    tally = results.tally
+    # An error rate counts only one class, but both are served.
+    sizes = tally.shares if tally.by_class is None else tally.strata.weight.sum(axis=1)
+    return float(sizes[served].sum() / (sizes.sum() or 1))
+
+
+def gain_kept(results: Results, gains: Floats) -> float:
+    """Divide the served `gains` by the personalized model's; NaN if that has none."""
+    whole = results.share @ np.nan_to_num(results.gain)
+    return float(results.share @ gains / whole) if whole > 0 else np.nan
+
+
+def blend_note(results: Results, shares: Floats) -> Iterator[Caveat]:
+    """Tell the readers of later audits which groups get a blend, if any do."""
+    positions = results.largest((shares > 0) & (shares < 1))
+    if not len(positions):
+        return
+    named = (f"{results.labels[i]} ({percent(shares[i])})" for i in positions)
+    groups = count(len(positions), "group")
+    yield Caveat(
+        "blended",
+        "note",
+        f"This model serves a blend of the two twins to {groups}, and their figures "
+        "for the personalized model are those of the blend. The personalized twin's "
+        f"share, chosen by {results.metric.title}, is: "
+        f"{'; '.join(first_few(named, _MOST_NAMED))}.",
+        f"a blend of the two twins serves {groups}",
+    )
+
+
+def other_error_rises(results: Results, served: Flags) -> Iterator[Caveat]:
+    """Warn if groups that were chosen by one error rate are shown to lose by the other.
+
+    They are tested one by one, and together, as many small losses can add up.
+    """
+    if results.metric.rows == "all" or not (served.any() and results.by_class):
+        return
+    (other,) = (one for one in results.by_class if one.metric != results.metric)
+    losing = other.rejected(other.p_below, served)
+    pooled = other.tally.pooled([(flag,) for flag in served.tolist()])
+    together, at = replace(other, tally=pooled), pooled.groups.index((True,))
+    if not (losing.any() or together.p_below[at] <= other.alpha):
+        return
+    blind, personalized, _ = other.tally.scores
+    changes = [
+        f"{other.labels[i]} ({rate(blind[i])} to {rate(personalized[i])})"
+        for i in other.largest(losing)
+    ]
+    where = "; ".join(first_few(changes, _MOST_NAMED))
+    if not changes:
+        before, after = (rate(score[at]) for score in pooled.scores[:2])
+        where = f"those groups together ({before} to {after})"
+    yield Caveat(
+        "other_error_rises",
+        "warning",
+        f"The groups to personalize were chosen by {results.metric.title} alone. On "
+        f"the rows that chose them, the {other.metric.title} rises for {where}.",
+        f"the choice of groups raises the {other.metric.title}",
+        f"Choose by a metric that weighs both errors: give the auditor "
+        f"{argument('metric', 'net_benefit')} and the {argument('threshold')} at "
+        "which you would act.",
+    )
+
+
+def worse_than_both(results: Results, served: Flags) -> Iterator[Caveat]:
+    """Warn if each twin alone does better on all rows, by the metric of `results`."""
+    metric = results.metric
+    if metric.kind == "ranks":
+        return  # The AUC of all rows does not follow from the groups'.
+    gain, forgone = _overall_gain(results, served), _overall_gain(results, ~served)
+    if not gain < 0 < forgone:
+        return
+    blind, personalized = results.tally.overall()
+    mixed = blind + (gain if metric.higher_is_better else -gain)
+    units = Units.of_values(0, np.abs([gain, forgone]))
+    if metric.in_points:
+        units = replace(Units.of_shares(0), exponent=-2)
+    yield Caveat(
+        "worse_than_both",
+        "warning",
+        f"By {metric.title}, the selective model is worse than either twin alone: "
+        f"{units.score(mixed)} on the rows that chose its groups, against "
+        f"{units.score(blind)} for the blind twin and {units.score(personalized)} for "
+        "the personalized one.",
+        f"worse than both twins by {metric.title}",
+        f"If {metric.title} matters to you, choose the groups by it, with "
+        f"{argument('rule', 'certified')} and {argument('epsilon', 0)}, or serve one "
+        "twin to all.",
+    )
+
+
+def _overall_gain(results: Results, served: Flags) -> float:
+    """Return the gain on all rows, if only the `served` groups are personalized."""
+    tally = results.tally
+    if tally.metric.mean_over_rows:
+        return float(results.share @ np.nan_to_num(results.gain * served))
+    gains = tally.strata.gain[served].sum(axis=0, keepdims=True)
+    return float(tally.whole.strata.mean(gains)[0])
