@@ -15,6 +15,7 @@ from pathlib import Path
 from workloads import (
     audits,
     command,
+    curves,
     estimators,
     metrics,
     plans,
@@ -47,6 +48,8 @@ ROWS = {
     "classes": metrics.with_more_classes,
     "subsets": metrics.of_subsets,
     "impact": metrics.of_impact,
+    "curve": curves.against_one_audit,
+    "dcurves": curves.against_dcurves,
     "command": command.against_a_polars_script,
 }
 PACKAGES = ["numpy", "scipy", "scikit-learn", "narwhals"]

@@ -44,6 +44,7 @@ STORED = [
     "_audit.audit.Audit",
     "_audit.curve.AuditCurve",
     "_audit.envy.EnvyAudit",
+    "_audit.expected.ExpectedGain",
     "_audit.limits.MinimaxBounds",
     "_audit.subsets.SubsetTable",
     "_caveats.Caveat",

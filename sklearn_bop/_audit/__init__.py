@@ -6,6 +6,7 @@ from sklearn_bop._audit.cards import add_to_model_card
 from sklearn_bop._audit.counts import audit_counts
 from sklearn_bop._audit.curve import AuditCurve, audit_curve
 from sklearn_bop._audit.envy import EnvyAudit
+from sklearn_bop._audit.expected import ExpectedGain, expected_gain
 from sklearn_bop._audit.limits import (
     MinimaxBounds,
     max_attributes,
@@ -23,6 +24,7 @@ __all__ = [
     "Audit",
     "AuditCurve",
     "EnvyAudit",
+    "ExpectedGain",
     "Impact",
     "MinimaxBounds",
     "PlaceboResult",
@@ -33,6 +35,7 @@ __all__ = [
     "audit_curve",
     "audit_predictions",
     "bop_score",
+    "expected_gain",
     "max_attributes",
     "max_groups",
     "minimax_bounds",

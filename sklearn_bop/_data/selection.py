@@ -49,14 +49,20 @@ class Selection:
     clusters: list[int]
 
 
-def select(data: Any, inputs: Inputs) -> Selection:
-    """Look up the column names that the arguments give."""
+def names_in(data: Any) -> list[Any]:
+    """Return the column names of a frame or a dict."""
     names = list(data) if isinstance(data, Mapping) else column_names(data)
     if names is None:
         raise TypeError(
             f"data must be a data frame, but got a {type(data).__name__}. Leave data "
             "out to pass the values themselves."
         )
+    return names
+
+
+def select(data: Any, inputs: Inputs) -> Selection:
+    """Look up the column names that the arguments give."""
+    names = names_in(data)
     truth = find_column(names, inputs.y_true, "y_true", "data")
     models = {name: _find_all(names, m, name) for name, m in inputs.models.items()}
     for name, found in models.items():
