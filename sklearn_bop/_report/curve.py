@@ -87,10 +87,13 @@ def caveats(curve: CurveResults) -> tuple[Caveat, ...]:
     for by_value in others.values():
         where = ranges(curve, np.isin(range(len(found)), list(by_value)))
         at, example = list(by_value.items())[len(by_value) // 2]
-        opening = f"At {where}"
+        noun = curve.axis if len(by_value) == 1 else AXES[curve.axis]
+        opening, one = f"At the {noun} {where}", as_percent(curve.values[at])
         if len(set(by_value.values())) > 1:
-            opening += f" (the details are for {as_percent(curve.values[at])})"
-        brief = example.brief and f"at {as_percent(curve.values[at])}, {example.brief}"
+            opening += f" (the details are for {one})"
+        if len({caveat.brief for caveat in by_value.values()}) > 1:
+            where = f"{one}, among others"
+        brief = example.brief and f"at {where}, {example.brief}"
         merged.append(replace(example, text=f"{opening}: {example.text}", brief=brief))
     return gravest_first(merged)
 
@@ -115,12 +118,13 @@ def headline(curve: CurveResults) -> str:
     return f"No one action holds at all of {_all_values(curve)}."
 
 
-def _actions(curve: CurveResults) -> Fact:
+def action_ranges(curve: CurveResults) -> list[str]:
+    """List each action with the values at which it is recommended."""
     items = []
     for action in dict.fromkeys(curve.actions):
         name = ACTIONS[action].capitalize()
         items.append(f"{name}: {ranges(curve, np.array(curve.actions) == action)}")
-    return Fact("Advice", f"At each {curve.axis}, taken alone:", items)
+    return items
 
 
 def _overall(curve: CurveResults) -> Iterator[Fact]:
@@ -187,6 +191,12 @@ def _needless(curve: CurveResults) -> Iterator[Fact]:
             f"At {ranges(curve, flags)}, neither model does better on these rows than "
             f"treating {rival}.",
         )
+
+
+def _places(curve: CurveResults) -> Iterator[Fact]:
+    if curve.capped:
+        text = "Groups compete for places, so one's gain can be another's loss."
+        yield Fact("Places", text)
 
 
 def _verdict(curve: CurveResults) -> Fact:
@@ -275,7 +285,10 @@ def document(curve: CurveResults, form: Form) -> Document:
     opening = [_next(curve)]
     if not first.blockers:
         shown = *_overall(curve), _gaining(curve), *_harm(curve), *_needless(curve)
-        opening = [_actions(curve), *shown, _verdict(curve), *opening]
+        actions = Fact(
+            "Advice", f"At each {curve.axis}, taken alone:", action_ranges(curve)
+        )
+        opening = [actions, *shown, *_places(curve), _verdict(curve), *opening]
     brief = form in ("text", "notebook")
     reassuring = set(curve.actions) == {"personalized"} and not warnings
     tone = "certified" if reassuring else "inconclusive"
@@ -335,16 +348,18 @@ class CurveChart:
         self.x = 100 * curve.values
         self.across = Scale(self.x)
         self.epsilon = self.factor * curve.first.epsilon
-        self.lines = {_LINES[k]: self.factor * curve.scores[k] for k in _LINES}
+        self.lines = {key: self.factor * curve.scores[key] for key in _LINES}
+        self.names = dict(_LINES)
         if curve.capped:
-            self.lines["Treat all (over capacity)"] = self.lines.pop("Treat all")
-            self.lines["Treat none"] = self.lines.pop("Treat none")
+            self.names["treat_all"] += " (over capacity)"
 
     @cached_property
     def score_scale(self) -> Scale:
-        """Show both models. Treating all soon falls far below them, and is cut off."""
-        personalized, blind, everyone, nobody = self.lines.values()
-        return Scale(np.r_[personalized, blind, np.fmax(everyone, nobody), nobody])
+        """Show every line, but cut off the steep fall in treating all's net benefit."""
+        lines = dict(self.lines)
+        if self.curve.first.metric.needs_threshold:
+            lines["treat_all"] = np.fmax(lines["treat_all"], 0)
+        return Scale(np.concatenate(list(lines.values())))
 
     @cached_property
     def bands(self) -> list[Band]:
@@ -373,7 +388,8 @@ class CurveChart:
         shown = [np.array([0, self.epsilon]), *(band.gain for band in self.bands)]
         bounds = np.array([(band.low, band.high) for band in self.bands])
         if len(bounds := bounds[np.isfinite(bounds)]):
-            shown.append(np.quantile(bounds, [0.1, 0.9]))
+            low, high = np.quantile(bounds, [0.1, 0.9])
+            shown.append(bounds.clip(low - (high - low) / 2, high + (high - low) / 2))
         return Scale(np.concatenate(shown))
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn_bop._arguments import check_type
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._report.attributes import AttributeReport
-from sklearn_bop.plot._frame import LITERAL, axes, draw_heading, wrap
+from sklearn_bop.plot._frame import BLUE, LITERAL, RED, axes, draw_heading, wrap
 
 
 class AttributesDisplay:
@@ -93,8 +93,8 @@ def _draw_rows(ax: Any, report: AttributeReport) -> None:
     if impacts:
         sizes = [(i.margin, i.max_harm, i.max_benefit) for i in impacts]
         margin, harm, benefit = scale * np.transpose(sizes)
-        ax.plot(-harm, y + 0.22, "<", color="#D55E00", label="harm at most")
-        ax.plot(benefit, y + 0.22, ">", color="#0072B2", label="benefit at most")
+        ax.plot(-harm, y + 0.22, "<", color=RED, label="harm at most")
+        ax.plot(benefit, y + 0.22, ">", color=BLUE, label="benefit at most")
         ax.barh(y, 2 * margin, 0.8, -margin, color="0.9", label="within the margin")
     ends = scale * np.transpose([row.interval for row in rows])
     ax.use_sticky_edges = False

@@ -1,13 +1,12 @@
 """The plot of each group's gain."""
 
-from numbers import Integral
 from typing import Any, Self
 
 import sklearn_bop
 from sklearn_bop import Audit, audit_predictions
 from sklearn_bop._arguments import check_type
 from sklearn_bop._report.chart import Chart
-from sklearn_bop.plot._frame import axes, pyplot
+from sklearn_bop.plot._frame import axes, check_max_groups, pyplot
 from sklearn_bop.plot._gain_drawing import draw_chart, figure_size
 
 
@@ -177,10 +176,5 @@ class GainDisplay:
 
 def _prepare(max_groups: Any) -> None:
     """Fail before any rows are read."""
-    whole = isinstance(max_groups, Integral) and not isinstance(max_groups, bool)
-    if max_groups is not None and not (whole and max_groups >= 1):
-        raise ValueError(
-            "max_groups must be a whole number of at least 1, or None for all groups, "
-            f"but got {max_groups!r}."
-        )
+    check_max_groups(max_groups)
     pyplot()

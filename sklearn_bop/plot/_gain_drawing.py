@@ -1,52 +1,52 @@
 """Draw the layout of the gain chart on matplotlib axes."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
 
+from sklearn_bop._report.advice import action_stamp, reason
 from sklearn_bop._report.chart import Chart
 from sklearn_bop._report.first_screen import verdict_claim
-from sklearn_bop._report.phrases import finding_name, stamp, warnings_of
-from sklearn_bop.plot._frame import LITERAL, draw_heading, wrap
+from sklearn_bop._report.phrases import warnings_of
+from sklearn_bop.plot._frame import (
+    BLUE,
+    LITERAL,
+    RED,
+    draw_heading,
+    finish,
+    row_inches,
+    titled,
+    wrap,
+    wrap_name,
+)
 
-# Okabe and Ito's colours. Markers and dashes repeat what they say.
+# Markers and dashes repeat what the colours say.
 _STYLES = {
-    "refuted": ("#D55E00", "D", "#D55E00", "solid"),
+    "refuted": (RED, "D", RED, "solid"),
     "inconclusive": ("#666666", "o", "white", "solid"),
-    "certified": ("#0072B2", "o", "#0072B2", "solid"),
+    "certified": (BLUE, "o", BLUE, "solid"),
     "excluded": ("#999999", "s", "white", "dotted"),
 }
 _GREYS = {"inconclusive": "0.6", "small": "0.8"}
 _PLACEBOS = "#CC79A7"
 _MOST_NAMED = 60
-_NAME_WIDTH, _NAME_LINES = 56, 3
 _PROFILE_INCHES = 2.2
 
 
 def _title(chart: Chart) -> str:
     results = chart.results
-    texts = [f"{stamp(results, warnings_of(results))}: {verdict_claim(results)}"]
-    if results.impact:
-        gain = results.units.named(results.units.gain(results.impact.gain))
-        texts.append(f"Finding: {finding_name(results)} ({gain} overall).")
-    return wrap(texts + [f"WARNING: {alert.brief}." for alert in warnings_of(results)])
+    texts = [f"{action_stamp(results)}: {reason(results)}"]
+    if not results.blockers:
+        texts.append(f"Verdict {results.verdict}: {verdict_claim(results)}")
+    return titled(texts, warnings_of(results))
 
 
 def _names(chart: Chart) -> list[str]:
     names = []
     for rank, row in enumerate(chart.rows, start=1):
-        lines = textwrap.wrap(row.name, _NAME_WIDTH, break_on_hyphens=False)
-        if len(lines) > _NAME_LINES:
-            # The rank tells apart names that differ only in the part that is cut.
-            lines = [*lines[: _NAME_LINES - 1], f"... (group {rank:,})"]
-        name = "\n".join(lines) + f" (n={row.n:,}, {row.share})"
+        name = f"{wrap_name(row.name, rank)} (n={row.n:,}, {row.share})"
         names.append(f"{name}: {row.objection}" if row.objection else name)
     return names
-
-
-def _row_inches(names: list[str]) -> float:
-    return 0.11 + 0.15 * max((name.count("\n") + 1 for name in names), default=1)
 
 
 def figure_size(chart: Chart) -> tuple[float, float]:
@@ -57,7 +57,7 @@ def figure_size(chart: Chart) -> tuple[float, float]:
         return 7, frame + 4
     names = _names(chart)
     lines = [line for name in names for line in name.split("\n")]
-    height = max(_row_inches(names) * len(names), 0.9)
+    height = max(row_inches(names) * len(names), 0.9)
     if chart.profile:
         height += _PROFILE_INCHES + 0.5
     return 5.8 + 0.07 * max([16, *map(len, lines)]), frame + height
@@ -94,7 +94,7 @@ def _draw_groups(
             markeredgewidth=0.6 if dense else 1.3,
             color=colour,
             markerfacecolor=face,
-            label=name,
+            label=f"{name} (void)" if chart.results.blockers else name,
             zorder=4 if name == "refuted" else 3,
         )
         # Carets 4 and 5 point left and right, with their tips on the spot.
@@ -157,7 +157,7 @@ def _place_by_name(ax: Any, chart: Chart) -> Any:
             text = "no data, excluded" if row.status == "excluded" else "no data"
             _write(ax, rank, text, color="0.4")
     if chart.profile:
-        height = _PROFILE_INCHES / _row_inches(names)
+        height = _PROFILE_INCHES / row_inches(names)
         start = bottom + 0.15 * height
         _draw_profile(ax, chart, start, height)
         bottom = start + 1.11 * height
@@ -190,9 +190,7 @@ def draw_chart(ax: Any, chart: Chart) -> tuple[dict[str, Any], dict[str, Any], A
     )
     line.set_label(f"threshold ({chart.threshold:.12g})")
     ax.set_xlabel(wrap([chart.label, *chart.notes]), **LITERAL)
-    ax.grid(axis="x", color="0.92")
-    ax.set_axisbelow(True)
-    ax.spines[["top", "right"]].set_visible(False)
+    finish(ax, void=bool(chart.results.blockers))
     spacing = {"handlelength": 1.4, "handletextpad": 0.5, "borderpad": 0.2}
     spacing |= {"borderaxespad": 0.1, "markerscale": 2 if dense else 1}
     handles = [*points.values(), *placebos, line]

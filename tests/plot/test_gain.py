@@ -14,12 +14,6 @@ from sklearn_bop.plot import GainDisplay
 GAINS, LOSES = (200, 60, 10), (200, 10, 60)
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
-
-
 def counted(groups, **settings):
     """Audit {value or tuple: (rows, wins, losses)}."""
     keys, outcomes = [], []
@@ -56,11 +50,23 @@ def test_draws_the_audits_numbers_harmed_first_and_then_by_size():
             display.bars_[status].get_segments()[0][:, 0], [low, high]
         )
     assert list(display.threshold_line_.get_xdata()) == [2, 2]
-    assert title(display) == (
-        "REFUTED: at least 1 of the 3 groups gains less than 2 points of accuracy from "
-        "personalization. Finding: harms some (+0.2 points overall)."
-    )
+    assert audit.recommendation.reason in title(display)
+    assert "Verdict refuted" in title(display)
     assert "accuracy (percentage points)" in display.ax_.get_xlabel()
+
+
+def test_the_title_gives_the_action_and_not_a_finding_that_would_contradict_it():
+    y = np.arange(40_000) % 2
+    blind, personalized = y.copy(), y.copy()
+    blind[:60] = 1 - y[:60]
+    blind[-8000:] = personalized[-8000:] = 1 - y[-8000:]
+    groups = np.where(np.arange(len(y)) < 200, "few", "many")
+    audit = audit_predictions(y, blind, personalized, group_features=groups)
+    assert audit.impact.finding == "negligible"
+    assert audit.recommendation.action == "personalized"
+    shown = title(GainDisplay.from_audit(audit))
+    assert shown.startswith("USE THE PERSONALIZED MODEL")
+    assert "negligible" not in shown
 
 
 def test_statuses_differ_by_more_than_colour_and_exclusions_are_stated():
@@ -69,11 +75,9 @@ def test_statuses_differ_by_more_than_colour_and_exclusions_are_stated():
         display = GainDisplay.from_audit(counted(groups, min_group_size=50))
     points = display.points_.values()
     assert len({(p.get_marker(), p.get_mfc() == "white") for p in points}) == 4
-    assert title(display).startswith("REFUTED: at least 1 of the 3 included groups is")
+    assert "1 of the 3 included groups" in title(display)
     assert "1 other group is excluded from the verdict" in title(display)
-    assert title(display).endswith(
-        "WARNING: 1 excluded group would be refuted if included."
-    )
+    assert "WARNING: 1 excluded group" in title(display)
     assert names(display)[1] == "d (n=30, 4.8%): harmed"
 
 
@@ -113,7 +117,7 @@ def test_the_profile_draws_gain_against_share():
         [[-25, 0, 0.25], [20, 0.25, 0.5], [25, 0.75, 0.25]],
         atol=1e-9,
     )
-    assert "50 groups (25% of the rows) too small to judge" in ax.texts[-1].get_text()
+    assert "50 groups (25%" in ax.texts[-1].get_text()
 
 
 def test_all_of_ten_thousand_groups():
@@ -159,7 +163,7 @@ def test_an_approximate_loss_with_an_unbounded_group():
         ax=ax,
     )
     assert display.ax_ is ax
-    assert title(display).startswith("INCONCLUSIVE (approximate): these data cannot")
+    assert "(approximate)" in title(display)
     assert ax.get_xlabel() == "Gain in mean absolute error; right is better"
     assert display.points_["certified"].get_xdata() == display.audit.bop
     assert tuple(display.bars_["inconclusive"].get_segments()[0][:, 0]) == ax.get_xlim()
@@ -189,7 +193,10 @@ def test_from_estimator():
     assert display.audit == auditor.audit(X[1000:], y[1000:], **settings)
     with pytest.warns(AuditWarning, match="train"):
         display = GainDisplay.from_estimator(auditor, X[:1000], y[:1000])
-    assert "WARNING: audited on training rows" in title(display)
+    assert title(display).startswith("UNDECIDED (void")
+    assert display.audit.verdict not in title(display)
+    assert "VOID" in [text.get_text() for text in display.ax_.texts]
+    assert all("void" in points.get_label() for points in display.points_.values())
     display = GainDisplay.from_estimator(auditor.set_params(cv=2).fit(X, y))
     assert "(approximate)" in title(display)
 
