@@ -3,19 +3,26 @@
 import contextlib
 import csv
 import io
+import json
 import runpy
 import shlex
+import tempfile
+from itertools import pairwise
+from pathlib import Path
 from unittest import mock
+
+import pandas as pd
 
 from .calls import audit
 from .observing import document, table
 from .people import GROUPS, people
+from .releases import FIRST, SECOND, Cases
 
 SCORED = "--target y --groups sex,site --blind old --personalized new"
 BY_SEX = "--target y --groups sex --blind old --personalized new"
 TRAIN = "audit harmed.csv --groups sex,site --features x0,x1 --format json"
 METRIC = "audit harmed.csv --groups sex,site --format json --metric"
-LINES = [
+FIRST_LINES = [
     "--version",
     "audit --help",
     "demo --format json",
@@ -63,9 +70,64 @@ LINES = [
     f"audit harmed.csv {SCORED} --seed 1",
     f"audit harmed.csv {SCORED} --output harmed.csv",
 ]
+JSON = "--format json"
+RISKS = "--target y --groups sex,site --blind old_p --personalized new_p"
+BATCH = "--target y --blind old --personalized new"
+EACH = "attributes harmed.csv --target y --features x0,x1"
+RARE = "audit rare.csv --target rare --groups sex --blind old --personalized never"
+SECOND_LINES = [
+    "attributes --help",
+    "demo --format markdown --title Triage",
+    f"audit harmed.csv {RISKS} --threshold 0.3 --metric net_benefit {JSON}",
+    f"audit harmed.csv {RISKS} --threshold 0.3 --format csv",
+    f"audit harmed.csv {SCORED} --metric balanced_accuracy {JSON}",
+    f"audit harmed.csv {SCORED} --weights weight {JSON}",
+    f"audit harmed.csv {SCORED} --clusters ward --weights weight --format csv",
+    f"audit harmed.csv {SCORED} --format html --title Triage",
+    f"audit helped.csv {BY_SEX} --margin 0.02 --require helps-on-average {JSON}",
+    f"audit helped.csv {BY_SEX} --require helps-on-average",
+    f"audit harmed.csv {SCORED} --margin 0.02 --require helps-on-average",
+    f"audit helped.csv {BY_SEX} --margin 0.5 --require negligible {JSON}",
+    f"audit helped.csv {BY_SEX} --require negligible",
+    f"audit stacked.csv {BY_SEX} --require certified {JSON}",
+    f"audit stacked.csv {BY_SEX} --require not-refuted",
+    f"audit stacked.csv {BY_SEX} --margin 0.02 --require helps-on-average",
+    f"audit visits.csv {BY_SEX} --clusters patient_id --require certified {JSON}",
+    f"{RARE} --require certified {JSON}",
+    f"audit helped.csv {BY_SEX} --sequential --require certified {JSON}",
+    f"audit helped.csv {BATCH} --previous sequential.json {JSON}",
+    f"audit helped.csv {BATCH} --previous sequential.json --output sequential.json",
+    f"audit harmed.csv {BATCH} --previous sequential.json {JSON}",
+    f"audit helped.csv {BATCH} --previous audit.json --output out/total.json",
+    f"audit helped.csv harmed.csv {SCORED} {JSON}",
+    f"{TRAIN} --target y --blind-to site --placebos 0",
+    f"{TRAIN} --target y --placebos 4 --alpha 0.2 --threshold 0.3",
+    f"{TRAIN} --target y --clusters ward --weights weight --placebos 0",
+    f"{TRAIN} --target y --clusters ward --cv 2 --placebos 0",
+    f"{EACH} --groups sex,coin {JSON}",
+    f"{EACH} --groups sex,coin,die --margin 0.06 --format csv",
+    f"{EACH} --groups sex,site --metric brier --margin 0.001 --html out/each.html",
+    f"{EACH} --groups sex,age --bins age=50 --threshold 0.3 --weights weight "
+    f"--clusters ward --alpha 0.1 --margin 0.01 --seed 2 --placebos 0 {JSON}",
+    f"{EACH} --groups sex,coin --cv 2 --margin 0.01 --placebos 0 --output out/each.json",
+    "demo --output out/demo.json --html out/demo.html",
+    "plan audit.json --gain 0.1 --epsilon -0.02 --output out/plan.json",
+    f"plan --gain 0.15 --n-groups 2 --disagreement 0.3 --sequential {JSON}",
+    "plan sequential.json --gain 0.1 --no-sequential --format csv",
+    f"plan brier.json --gain 0.03 {JSON}",
+    f"audit harmed.csv {SCORED} --metric net_benefit",
+    f"audit harmed.csv {SCORED} --margin -1",
+    f"audit harmed.csv {SCORED} --placebos 19",
+    f"audit harmed.csv {RISKS} --metric roc_auc --require negligible",
+    f"audit helped.csv {BATCH} --previous sequential.json --alpha 0.1",
+    f"audit harmed.csv {BATCH} --previous sequential.json --output sequential.json",
+    f"{TRAIN} --target y --sequential",
+]
+LINES = Cases(dict.fromkeys(FIRST_LINES))
+LINES.add(SECOND, dict.fromkeys(SECOND_LINES))
 
 
-def write_files(folder):
+def write_files(folder, release):
     harmed = people(2)
     scored = harmed[[*GROUPS, "y", "old", "new"]]
     people(1).to_csv(folder / "helped.csv", index=False)
@@ -80,6 +142,16 @@ def write_files(folder):
     scored[:300].to_excel(folder / "harmed.xlsx", index=False, sheet_name="rows")
     (folder / "ragged.csv").write_text(scored.to_csv(index=False) + "F,north,1\n")
     (folder / "audit.json").write_text(audit().to_json())
+    if release == FIRST:
+        return
+    (folder / "sequential.json").write_text(audit(sequential=True).to_json())
+    (folder / "brier.json").write_text(audit("y", "_p", metric="brier").to_json())
+    visits = people(1)[["sex", "y", "old", "new"]].rename_axis("patient_id")
+    pd.concat([visits[:200]] * 12).to_csv(folder / "stacked.csv")
+    pd.concat([visits] * 2).to_csv(folder / "visits.csv")
+    # Never to say yes is the more accurate, and misses every case.
+    rare = people(1)[["sex", "rare", "old"]].assign(never=0)
+    rare.to_csv(folder / "rare.csv", index=False)
 
 
 def run(words):
@@ -96,23 +168,33 @@ def run(words):
     return 0, output.getvalue()
 
 
-def outcome(line, folder):
-    """Observe the exit status, and whatever is written for programs to read."""
+def outcome(line, files):
+    """Observe the exit status, and whatever is written for programs to read.
+
+    Return that, and the JSON of each audit among it.
+    """
     words = shlex.split(line)
-    with contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for name, content in files.items():
+            Path(name).write_bytes(content)
         status, output = run(words)
+        written = {
+            name: Path(name).read_text("utf-8")
+            for flag, name in pairwise(words)
+            if flag in ("--output", "--html") and status != 2
+        }
     assert status != 3, f"sklearn-bop {line} crashed"
-    seen = {"status": status, "prints": bool(output)}
+    seen = {"exit status": status, "prints": bool(output)}
+    texts = {name: text for name, text in written.items() if name.endswith(".json")}
     if "--format json" in line and output:
-        seen["json"] = document(output)
+        texts["json"] = output
     if "--format csv" in line and output:
         header, *rows = csv.reader(io.StringIO(output))
         columns = ([cell(text) for text in each] for each in zip(*rows, strict=True))
         seen["csv"] = table(dict(zip(header, columns, strict=True)))
-    for name in (word for word in words if word.startswith("out/")):
-        text = (folder / name).read_text("utf-8")
-        seen[name] = document(text) if name.endswith(".json") else bool(text)
-    return seen
+    seen |= {name: bool(text) for name, text in written.items()}
+    seen |= {name: document(text) for name, text in texts.items()}
+    return seen, {k: text for k, text in texts.items() if "verdict" in json.loads(text)}
 
 
 def cell(text):

@@ -1,11 +1,11 @@
-"""Turn results into plain data, and compare today's with the release's.
+"""Turn results into plain data, which can be compared between releases.
 
-Wording is left out. A mapping may gain keys, and a table columns after its old ones.
+Of wording, only its presence is kept. A mapping may gain keys, and a table columns
+after its old ones.
 """
 
 import json
-import math
-import re
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,14 +13,22 @@ import pandas as pd
 
 import sklearn_bop
 
-WORDING = {"caveats", "notes", "metric_title", "group_labels"}
+WORDING = {"caveats", "notes", "warnings", "answer", "metric_title", "group_labels"}
 VERSIONS = {"format_version", "sklearn_bop_version"}
+# The first release lacks some of these classes and fields.
 FIELDS = {
-    "Audit": "alpha approximate attributes bop bop_interval epsilon metric "
-    "harmed_excluded_groups min_group_size source verdict worst_group",
+    "AttributeAudits": "by_attribute together",
+    "Audit": "alpha approximate attributes bop bop_interval by_group epsilon metric "
+    "harmed_excluded_groups min_group_size source verdict worst_group "
+    "impact placebo sequential threshold",
+    "EnvyAudit": "approximate by_pair verdict",
+    "Impact": "gain gain_interval max_harm max_benefit certified_share refuted_share "
+    "margin finding",
     "MinimaxBounds": "error_lower error_lower_sharp mse_lower mse_upper "
     "mse_upper_paper n_samples n_groups separation",
-    "SamplePlan": "group n disagreement n_required gain epsilon alpha power",
+    "PlaceboResult": "n_placebos pvalue refutation_pvalue",
+    "SamplePlan": "group n disagreement n_required gain epsilon alpha power "
+    "sequential n_expected spread design_effect",
     "SimulationResult": "samples_per_group epsilon mse bias error_rate mse_interval "
     "bias_interval error_rate_interval bounds bop n_groups method n_simulations",
     "ThresholdTestResult": "statistic exceeds_threshold verdict pvalue "
@@ -30,14 +38,11 @@ FIELDS = {
 
 def observe(thing):
     """Return the numbers and verdicts in a result, as built-in types."""
-    for name, fields in FIELDS.items():
-        if isinstance(thing, getattr(sklearn_bop, name)):
-            repr(thing), str(thing)  # These must work, in any words.
-            seen = {field: observe(getattr(thing, field)) for field in fields.split()}
-            if name == "Audit":
-                seen["by_group"] = table(thing.by_group)
-                seen["json"] = document(thing.to_json())
-            return seen
+    if isinstance(thing, str | int | float | None) and type(thing) is not np.float64:
+        return thing
+    for name in FIELDS:
+        if isinstance(thing, getattr(sklearn_bop, name, ())):
+            return result(thing, name)
     if isinstance(thing, pd.DataFrame):
         return table(thing)
     if isinstance(thing, Mapping):
@@ -47,54 +52,62 @@ def observe(thing):
         return {key: observe(value) for key, value in thing.items()}
     if isinstance(thing, np.ndarray | np.generic | pd.Series):
         return observe(thing.tolist())
-    if isinstance(thing, list | tuple | range):
-        return [observe(item) for item in thing]
-    assert isinstance(thing, str | int | float | None), f"cannot observe {thing!r}"
-    return thing
+    assert isinstance(thing, list | tuple | range), f"cannot observe {thing!r}"
+    return [observe(item) for item in thing]
+
+
+def watch(call, *arguments):
+    """Return a call's result, and a dict that has a key if it raised an AuditWarning.
+
+    So a later release may warn where an earlier one did not, but not fall silent.
+    """
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", sklearn_bop.AuditWarning)
+        made = call(*arguments)
+    warned = any(issubclass(one.category, sklearn_bop.AuditWarning) for one in caught)
+    return made, {"warns": True} if warned else {}
+
+
+def result(thing, name):
+    repr(thing), str(thing)  # These must work, in any words.
+    seen = {
+        field: (table if field.startswith("by_") else observe)(getattr(thing, field))
+        for field in FIELDS[name].split()
+        if hasattr(thing, field)
+    }
+    if name in ("Audit", "AttributeAudits"):
+        seen["json"] = document(thing.to_json())
+        seen |= circumstances(seen["json"])
+    if name == "AttributeAudits":
+        seen["audits"] = observe(dict(thing))
+    if name in ("AttributeAudits", "EnvyAudit"):
+        seen["frame"] = list(table(thing.to_frame())["columns"].values())
+        assert thing.to_html()
+        assert thing.to_markdown()
+    return seen
 
 
 def table(columns):
-    """Key each column by its position too, so that new ones must come last."""
-    return {
-        (position, name): observe(columns[name])
-        for position, name in enumerate(columns)
-        if name not in WORDING
-    }
+    """Keep the order of the columns too, so that new ones must come last."""
+    names = list(columns)
+    values = {name: observe(columns[name]) for name in names if name not in WORDING}
+    return values | {"columns": dict(enumerate(names))}
 
 
 def document(text):
-    fields = json.loads(text)
-    return {key: fields[key] for key in fields if key not in WORDING | VERSIONS}
+    """Read the JSON of an audit, of several, or of a plan."""
+
+    def without_wording(fields):
+        for name in fields.keys() & (WORDING | VERSIONS):
+            fields[name] = type(fields[name]).__name__
+        return fields | circumstances(fields)
+
+    return json.loads(text, object_hook=without_wording)
 
 
-def differences(old, new, where=""):
-    """Yield a line for each part of `old` that `new` lacks or has changed."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key, value in old.items():
-            if key in new:
-                yield from differences(value, new[key], f"{where}[{key!r}]")
-            else:
-                yield f"{where}[{key!r}] is gone"
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for i, pair in enumerate(zip(old, new, strict=True)):
-            yield from differences(*pair, f"{where}[{i}]")
-    elif not same_value(old, new):
-        yield f"{where} was {old!r:.200}, and is {new!r:.200}"
-
-
-def same_value(old, new):
-    if isinstance(old, float) and isinstance(new, float):
-        close = math.isclose(old, new, rel_tol=1e-7, abs_tol=1e-10)
-        return close or (math.isnan(old) and math.isnan(new))
-    return old == new and isinstance(old, bool) == isinstance(new, bool)
-
-
-def assert_kept(old, new, corrected=None):
-    """Fail on any difference, but for those whose place matches `corrected`."""
-    __tracebackhide__ = True
-    found = list(differences(old, new))
-    if corrected:
-        found = [line for line in found if not re.match(corrected, line)]
-    if found:
-        lines = [f"{len(found)} differences from the release:", *found[:15]]
-        raise AssertionError("\n".join(lines))
+def circumstances(fields):
+    """Pick from a document what `corrections.py` needs to know of its audits."""
+    audit = next(iter(fields.get("audits", {}).values()), fields)
+    if "format_version" not in audit or "source" not in audit:
+        return {}
+    return {"source": audit["source"], "margin asked": audit.get("margin")}

@@ -42,6 +42,10 @@ def people(seed, n=2400):
     rows["female"] = (sex == "F").astype(int)
     rows["insurer"] = np.where(rng.random(n) < 0.2, None, rng.choice(["A", "é|<b>"], n))
     rows["children"] = np.where(rng.random(n) < 0.1, np.nan, rng.integers(0, 2, n))
+    rows["weight"] = rng.uniform(0.5, 3, n).round(2)
+    rows["ward"] = rng.integers(0, n // 8, n)
+    rows["coin"], rows["die"] = rng.choice(["H", "T"], n), rng.choice(list("ijk"), n)
+    rows["rare"] = (rng.random(n) < expit(truth - 3.5)).astype(int)
     return pd.DataFrame(rows)
 
 
