@@ -1,15 +1,18 @@
 """Measure how often the bounds on the average harm are too low, and how tight they are.
 
-    python benchmarks/impact_level.py [levels] [slack]
+    python benchmarks/impact_level.py [levels] [slack] [tails]
 
 Groups have fixed sizes and known gains. The level is 5%. docs/theory.md quotes the
 worst figures.
 """
 
 import argparse
+import json
+from itertools import product
 
 import numpy as np
 
+from sklearn_bop import audit_predictions
 from sklearn_bop._stats import gaffke, impact
 
 ALPHA = 0.05
@@ -151,8 +154,38 @@ def slack(runs):
     )
 
 
+def tails(runs):
+    """Audit log-normal costs, and count the low bounds that no caveat mentions."""
+    print("| Sigma | Rows | Benefit too low | And no caveat |\n" + "|---" * 4 + "|")
+    rng = np.random.default_rng(0)
+    effect = 0.6
+    # The mean squared gap between the true mean and the blind one, as E exp(x) = e^0.5.
+    benefit = np.exp(0.5) * np.sinh(effect) ** 2
+    for sigma, n in product((0.5, 1, 1.5), (1000, 5000)):
+        low = silent = 0
+        for _ in range(runs):
+            group, base = rng.integers(2, size=n), np.exp(rng.normal(size=n) / 2)
+            mean = base * np.exp(effect * (2 * group - 1))
+            cost = mean * rng.lognormal(-(sigma**2) / 2, sigma, n)
+            audit = audit_predictions(
+                cost,
+                base * np.cosh(effect),
+                mean,
+                group_features=group,
+                metric="squared_error",
+            )
+            if audit.impact.max_benefit < benefit:
+                low += 1
+                silent += (
+                    "heavy_tails" not in json.loads(audit.to_json())["caveat_codes"]
+                )
+        print(
+            f"| {sigma} | {n:,} | {low / runs:.1%} | {silent / runs:.1%} |", flush=True
+        )
+
+
 def main():
-    parts = {"levels": levels, "slack": slack}
+    parts = {"levels": levels, "slack": slack, "tails": tails}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
     parser.add_argument("--runs", type=int, default=400)

@@ -24,6 +24,8 @@ _REVEALED = 0.9
 _FEW_CLUSTERS = 8
 # A model that fills less of its capacity than this is not compared like with like.
 _FILLED = 0.95
+# The skew beyond which the bounds on the impact were measured to fail too often.
+_HEAVY_TAILS = 0.07
 _MOST_NAMED = 10
 _MOST_GAPS, _MOST_RATES = 6, 3
 _SIDES = "negative", "positive"
@@ -44,6 +46,7 @@ def list_caveats(results: Results) -> tuple[Caveat, ...]:
             *blind_spots(results),
             *placebo_doubts(results),
             *_proxies(results),
+            *_heavy_tails(results),
             *_regrouped(results),
             *_widened_gaps(results),
             *_notes(results),
@@ -310,6 +313,28 @@ def _proxies(results: Results) -> Iterator[Caveat]:
             "the attributes play no part.",
             "the blind model's columns largely reveal an attribute",
         )
+
+
+def _heavy_tails(results: Results) -> Iterator[Caveat]:
+    """Say when the bounds on the impact may be too low; warn if advice needs them."""
+    if results.impact is None or results.method.tail_skew <= _HEAVY_TAILS:
+        return
+    text = (
+        "A few rows hold much of the difference between the models. With such heavy "
+        "tails, the average benefit or harm exceeds its bound about twice as often as "
+        "stated."
+    )
+    if results.choice.ground not in ("little_benefit", "on_average"):
+        yield Caveat("heavy_tails", "note", text)
+        return
+    yield Caveat(
+        "heavy_tails",
+        "warning",
+        f"{text} The advice rests on such a bound.",
+        "heavy tails may hide a benefit or a harm",
+        "Confirm this on more rows, or by a loss that outliers sway less, such as the "
+        "absolute error.",
+    )
 
 
 def _regrouped(results: Results) -> Iterator[Caveat]:

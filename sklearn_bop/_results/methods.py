@@ -89,6 +89,11 @@ class Method(ABC):
         """The independent, unweighted rows that each group is worth."""
         return self.tally.sums.n.astype(np.float64)
 
+    @property
+    def tail_skew(self) -> float:
+        """How lopsided the noise in an unbounded loss is, whichever way groups lean."""
+        return 0.0
+
     def pvalues(self, epsilon: float, above: bool) -> Floats:
         """Test that the gain is above, or below, `epsilon`."""
         sign = 1 if above else -1
@@ -202,6 +207,17 @@ class PairedT(Method):
         df = s.n.astype(np.float64) - 1
         error = np.sqrt(ratio(s.squares, s.n * df, 0))
         return Estimates(s.gain, error, df, ratio(s.cubes, s.squares**1.5, 0))
+
+    @property
+    def tail_skew(self) -> float:
+        """How lopsided the noise in an unbounded loss is, whichever way groups lean."""
+        errors = self.tally.shares * self._estimates.error
+        if self.tally.max_gain < np.inf or not errors.any():
+            return 0.0
+        errors = errors / errors.max()
+        return float(
+            np.abs(self._estimates.skew) @ errors**3 / (errors @ errors) ** 1.5
+        )
 
     def _sizes(self) -> tuple[Any, Any]:
         """Return each group's rows, and those of its rarest class if it has classes."""
