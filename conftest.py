@@ -18,7 +18,6 @@ EXAMPLES = ("tests/test_docs.py", "tests/benchmarks/", "tests/cli/test_manual.py
 # other tests get the marker `libraries`, and also run on the oldest and newest ones.
 OWN_LOGIC = (
     "tests/audit/test_anytime.py",
-    "tests/audit/test_findings.py",
     "tests/cli/test_gate.py",
     "tests/cli/test_output.py",
     "tests/cli/test_placebos.py",
@@ -27,9 +26,10 @@ OWN_LOGIC = (
     "tests/estimators/test_placebos.py",
     "tests/release/",
     "tests/report/test_advice.py",
-    "tests/report/test_alerts.py",
     "tests/report/test_names.py",
+    "tests/report/test_figures.py",
     "tests/report/test_wording.py",
+    "tests/results/",
     "tests/stats/test_impact.py",
 )
 

@@ -110,6 +110,7 @@ def plan_sample_size(
     else:
         tally = results.tally
         question.check_applies(tally.metric, tally.sampling is not None)
+        question.check_rule(tally.rule)
         kept = np.flatnonzero(results.included)
         pilot = Pilot(results, kept, design, question.sequential)
         population, notes = pilot.population(disagreement)
@@ -238,6 +239,10 @@ def _conditions(
     population: Population, results: Results | None, pooled: bool
 ) -> Iterator[str]:
     """Say how the rows must be collected and audited."""
+    if results is not None and results.tally.rule.capacity is not None:
+        yield (
+            "The plan takes both models' cut-offs to stay where they are in this audit."
+        )
     if not population.sequential:
         yield (
             "Fix the size beforehand and audit the fresh rows alone. Pooling them with "

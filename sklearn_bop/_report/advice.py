@@ -165,7 +165,10 @@ def _harm(results: Results) -> str:
         fate = "worse off"
         if results.epsilon > 0:
             fate = f"short of the required gain of {results.units.threshold}"
-        return f"{extent(results, seen.harmed)} {be(seen.harmed.sum())} {fate}"
+        if (shown := seen.harmed & results.failing).any():
+            return f"{extent(results, shown)} {be(shown.sum())} {fate}"
+        s = "s" if seen.harmed.sum() == 1 else ""
+        return f"{extent(results, seen.harmed)} seem{s} to be {fate}"
     return "people are worse off on average" if seen.worse else ""
 
 
@@ -195,7 +198,7 @@ def reason(results: Results) -> str:
             briefs = (c.brief for c in warnings_of(results) if c.severity == "blocker")
             why = "; ".join(dict.fromkeys(briefs))
             return f"This audit is void, and nothing may be decided on it: {why}."
-        case "little_benefit":
+        case "little_benefit" if not seen.worse:
             return _little_benefit(results)
         case "regrouped":
             why = "But these coarse groups can hide both a harm and a gain."
@@ -208,7 +211,7 @@ def reason(results: Results) -> str:
             why = f"Some people gain, but {_harm(results)}."
         case "harm" if choice.action == "undecided":
             why = f"But {_harm(results)}, and this metric cannot weigh the two."
-        case "harm":
+        case "harm" | "little_benefit":
             why = f"With it, {_harm(results)}"
             why += "." if seen.any_gain else ", and no gain is shown."
         case "every_group" if not seen.gaining[results.included].all():
@@ -221,13 +224,15 @@ def reason(results: Results) -> str:
                 "No group is shown to be harmed, and any harm is too small to matter "
                 "when averaged over everyone."
             )
-            if not seen.better:
+            if seen.little_benefit or not seen.better:
                 groups = extent(results, seen.needing)
                 why = f"For {groups}, the gain is large enough to matter. {why}"
         case "some_groups":
             why = "Some groups gain, but harm to others is not ruled out."
         case _ if seen.unvouched:
             why = "But the gain cannot be credited to the attributes."
+        case _ if results.impact is None:
+            why = "No group is shown to gain, and none to be harmed."
         case _ if seen.better:
             why = "But no group is shown to gain, and harm to some is not ruled out."
         case _:
@@ -243,11 +248,11 @@ def next_step(results: Results) -> Step:
     remedies = {caveat.code: caveat.remedy for caveat in warnings if caveat.remedy}
     if choice.ground == "regrouped":
         return Step(remedies["regrouped"])
-    first = next(iter(remedies.values()), "")
+    code, first = next(iter(remedies.items()), ("", ""))
     if choice.ground == "unsettled" and choice.evidence.unvouched:
         more = "Repeat the audit with enough placebos, or on more rows."
         return Step(first or more, "" if first else _with_placebos(results))
-    other_metric = _by_each_error(results) if {*remedies} & _BY_CLASS else ""
+    other_metric = _by_each_error(results) if code in _BY_CLASS else ""
     if choice.ground == "rare_class":
         return Step(first, other_metric)
     step = {
@@ -334,9 +339,12 @@ def _select(results: Results) -> Step:
     tool = advice(python="", command="the library's ") + "SelectivePersonalizer"
     how = f"Use {tool} with rule={rule!r}"
     how += ", which has no guarantee." if rule == "estimated" else "."
-    if results.choice.ground == "some_groups" and seen.margin is None:
-        how = f"{how} {_settling_margin(results)}".strip()
-    return Step(f"{_RULES[rule]}, and audit the result on fresh rows.", how)
+    what = f"{_RULES[rule]}, and audit the result on fresh rows."
+    unmeasured = results.choice.ground == "some_groups" and seen.margin is None
+    if unmeasured and (settling := _settling_margin(results)):
+        ask = "Say how large a harm is too small to matter, which may settle this."
+        return Step(f"{ask} Otherwise, {continued(what)}", f"{settling} {how}")
+    return Step(what, how)
 
 
 def _settling_margin(results: Results) -> str:

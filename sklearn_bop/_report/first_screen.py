@@ -13,6 +13,7 @@ from sklearn_bop._report.advice import next_step
 from sklearn_bop._report.document import Fact
 from sklearn_bop._report.group_table import mean_writer
 from sklearn_bop._report.phrases import about_the_models, be, extent, people
+from sklearn_bop._results.caveats import blind_spots
 from sklearn_bop._results.results import TWINS, Results
 from sklearn_bop._results.shifts import off_on_average
 from sklearn_bop._tally.sums import Counts
@@ -165,10 +166,13 @@ def _per(share: float) -> str:
     return f"{number:,.0f}" if number >= 1 or number < 1e-9 else f"{number:.1g}"
 
 
-def _more(share: float) -> str:
-    if _per(share) == "0":
-        return "no more"
-    return f"{_per(share)} {'more' if share > 0 else 'fewer'}"
+def _more(share: float, noun: str) -> str:
+    """Write "12 fewer false alarms". The plural's "s" goes where `noun` has braces."""
+    number = _per(share)
+    noun = noun.format("" if number == "1" else "s")
+    if number == "0":
+        return f"as many {noun}"
+    return f"{number} {'more' if share > 0 else 'fewer'} {noun}"
 
 
 def _decisions(results: Results) -> Iterator[str]:
@@ -182,16 +186,20 @@ def _decisions(results: Results) -> Iterator[str]:
         yield f"The two models make the same decision for all these {people(results)}."
     elif results.by_class:
         negative, positive = whole.strata.gain[0] / whole.strata.weight.sum()
+        cases, alarms = (
+            _more(positive, "case{} found"),
+            _more(-negative, "false alarm{}"),
+        )
         yield (
-            f"{lead} changes {_per(changed)} decisions. On balance, that is "
-            f"{_more(positive)} cases found and {_more(-negative)} false alarms."
+            f"{lead} changes the decision for {_per(changed)}. On balance, that is "
+            f"{cases} and {alarms}."
         )
     elif results.metric.rows == "all":
-        right = f"{_more(whole.scores[2][0])} right decisions"
+        right = _more(whole.scores[2][0], "right decision{}")
         if np.isnan(changed):
             yield f"{lead} makes {right}."
         else:
-            yield f"{lead} changes {_per(changed)} decisions, for {right}."
+            yield f"{lead} changes the decision for {_per(changed)}, and makes {right}."
 
 
 def _means(results: Results) -> Iterator[str]:
@@ -227,7 +235,8 @@ def _scope(results: Results) -> Iterator[Fact]:
     if results.metric.caveat:
         texts.append(results.metric.caveat)
     unclassed = results.metric.kind == "counts" and not results.by_class
-    if unclassed and not results.tally.multiclass and results.metric.rows == "all":
+    warned = any(blind_spots(results))
+    if unclassed and results.metric.rows == "all" and not warned:
         texts.append("These counts would not show a loss on a rare class.")
     if texts:
         yield Fact("Scope", " ".join(texts))

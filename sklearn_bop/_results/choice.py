@@ -159,6 +159,12 @@ def _weigh(results: "Results") -> Evidence:
     if impact and margin is not None:
         little_benefit = impact.max_benefit <= margin
         little_harm = impact.max_harm <= margin
+        if results.question.sequential:
+            # An average settles before a small group does, and whoever stopped at that
+            # look would never learn of it. So wait while a single look would see one.
+            once = results.asking(sequential=False).choice.evidence
+            little_benefit &= not (once.needing & ~needing).any()
+            little_harm &= not once.harmed.any()
     return Evidence(
         margin=margin,
         gaining=gaining,

@@ -459,13 +459,14 @@ class Results:
         return {twin: self._rare_losses(twin) for twin in TWINS}
 
     def drops_a_rare_class(self, twin: str) -> bool:
-        """Tell whether a twin all but gives up a class that the metric undervalues."""
+        """Tell whether a twin all but gives up a class that is rare overall."""
         if twin not in TWINS or not self.metric.right_or_wrong:
             return False
         return any(
             self.by_class[side].tally.scores[TWINS.index(twin)][flags].max()
             >= NEARLY_ALL
             for side, flags in self.rare_losses[twin].items()
+            if self.class_shares[side] < RARE
         )
 
     @cached_property

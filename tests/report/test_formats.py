@@ -5,28 +5,35 @@ import math
 import re
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
 GROUPS = {"young": (1000, 200, 50), "old": (500, 20, 100), "rare": (3, 1, 0)}
 
 
+def test_the_first_screen_is_short_and_holds_no_code(counted, read):
+    audit = counted(GROUPS, ["age"], source="held_out")
+    text, advice = read(audit), audit.recommendation
+    first = re.split("Gain by group|Group Rows", text)[0]
+    assert len(first.split()) <= 160
+    assert not re.search(r"\w[=_]\w|\w\(", first)
+    assert first.index(advice.reason) < first.index("old") < first.index("REFUTED")
+    assert advice.next_step.startswith(re.search(r"Next:? (.*?\.)", first)[1])
+
+
+def test_html_folds_the_method_away(counted, parse_html):
+    html = counted(GROUPS).to_html()
+    unfolded = parse_html(re.sub("<details>.*?</details>", "", html, flags=re.DOTALL))
+    assert "McNemar" in html
+    assert "McNemar" not in unfolded.text
+    assert html.index("<dt>Next") < html.index("<figure>") < html.index("<table")
+
+
 def test_printed_audit(counted):
     audit = counted(GROUPS, ["age"], source="held_out")
-    verdict, opening, table, *_ = str(audit).split("\n\n")
-    assert verdict == (
-        "REFUTED: at least 1 of the 3 groups is harmed by personalization, judged by "
-        "accuracy."
-    )
-    names = "Compared", "Finding", "Overall", "Harmed", "Gaining", "Unknown", "Cause"
-    assert re.findall(r"^\w+", opening, re.MULTILINE) == [*names, "Next"]
-    assert len(opening.splitlines()) <= 22
+    _, _, table, *_ = str(audit).split("\n\n")
     words = " ".join(str(audit).split())
-    assert (
-        "A personalized model that reads age, against a blind one that does not, on "
-        "1,503 rows in 3 groups, given as held out from training."
-    ) in words
-    assert "Accuracy 85.3% blind, 90.0% personalized: a gain of +4.7 points" in words
     low, high = (1000 * bound for bound in audit.bop_interval)
     interval = f"{math.floor(low) / 10} to {math.ceil(high) / 10}"
     assert f"is -16.0 points on 500 rows (90% interval {interval})" in words
@@ -75,9 +82,11 @@ def test_the_groups_that_do_not_fit_are_summed_up(counted, parse_markdown):
 
 def test_a_title_stays_text(counted, parse_markdown, parse_html):
     audit, title = counted(GROUPS), "Q3 </title><b>*x* $1 & $2"
-    assert parse_markdown(audit.to_markdown(title)).text.startswith(f"{title} REFUTED")
+    assert parse_markdown(audit.to_markdown(title)).text.startswith(
+        f"{title} PERSONALIZE"
+    )
     html = audit.to_html(title=title)
-    assert "<title>Q3 &lt;/title&gt;&lt;b&gt;*x* $1 &amp; $2: REFUTED</title>" in html
+    assert "<title>Q3 &lt;/title&gt;&lt;b&gt;*x* $1 &amp; $2: PERSONALIZE" in html
     assert parse_html(html).text.count(title) == 2
     with pytest.raises(ValueError, match="title must be some text, but got 3"):
         audit.to_html(title=3)
@@ -111,7 +120,9 @@ def test_adult_fits_a_terminal(counted, shared_file):
     audit = counted({tuple(r[:8]): tuple(map(int, r[8:])) for r in rows}, header[:8])
     lines = str(audit).splitlines()
     assert max(map(len, lines)) <= 88
-    assert len(lines) <= 55
+    table_ends = max(i for i, line in enumerate(lines) if line.endswith("too small"))
+    assert table_ends < 40
+    assert len(lines) <= 70
     largest = audit.group_labels[audit.by_group["n"].argmax()]
     assert largest in " ".join(str(audit).split())
     assert "Not named: 136 groups" in " ".join(str(audit).split())
@@ -154,7 +165,7 @@ def test_notebook_styles_do_not_leak(counted, parse_html):
     selectors = [s.strip() for rule in rules for s in rule.split(",")]
     outside = [s for s in selectors if not s.startswith(".sklearn-bop-report")]
     assert len(selectors) > 1
-    assert [s.split()[0] for s in outside] == ["@container"]
+    assert [s.split()[0] for s in outside] == ["@container", "@media"]
 
 
 def _lines(page, kind):
@@ -205,6 +216,20 @@ def test_chart_runs_an_unbounded_bar_off_both_ends(regression, parse_html):
     assert len(arrows) == 2
 
 
+def test_chart_draws_each_shift_to_scale(decided, parse_html):
+    cells = {(1, 1, 1): 10, (1, 0, 1): 30, (1, 0, 0): 10, (0, 0, 0): 50}
+    page = parse_html(decided({"a": cells}).to_html())
+    ((blind, personalized),) = _lines(page, "bop-move")
+    zero, placed = _lines(page, "bop-zero")[-1][0], page.elements
+    (observed,) = [
+        float(parent["x"][:-1])
+        for (_, parent), (_, child) in pairwise(placed)
+        if child.get("class") == "bop-observed"
+    ]
+    drawn = [(x - zero) / (observed - zero) for x in (blind, personalized)]
+    assert drawn == pytest.approx([0.1 / 0.5, 0.4 / 0.5], abs=1e-3)
+
+
 def test_reports_stay_small_with_ten_thousand_groups(counted):
     audit = counted(dict.fromkeys(range(9999), (20, 3, 2)) | {"old": (900, 0, 90)})
     html = audit.to_html()
@@ -212,7 +237,7 @@ def test_reports_stay_small_with_ten_thousand_groups(counted):
     assert len(audit.to_markdown().splitlines()) < 100
     assert len(audit._repr_html_()) < len(html) < 400_000
     assert "All 10,000 groups" in html
-    assert "9,999 groups (99.6% of the rows) too small to judge" in html
+    assert "9,999 groups (99.6% of people) too small to judge" in html
     large = counted({i: (200, i % 9, 2) for i in range(10_000)}).to_html()
     assert len(large) < 400_000
     assert "Not named: 9,000 groups (9,000 inconclusive)" in large
@@ -231,4 +256,4 @@ print(audit.to_html())
     result = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True
     )
-    assert result.stdout.count("INCONCLUSIVE") == 4, result.stderr
+    assert result.stdout.count("UNDECIDED") == 4, result.stderr

@@ -1,244 +1,127 @@
-"""What the reports say must be true, and the same in every format."""
+"""The wording of each kind of report, in one snapshot each.
 
-import re
-from dataclasses import replace
+After a change of wording, run these with UPDATE_SNAPSHOTS=1 and read the difference.
+"""
+
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_bop import AuditWarning, audit_predictions
-from sklearn_bop._tally.metrics import METRICS
+from sklearn_bop import (
+    AttributeAudits,
+    PersonalizationAuditor,
+    audit_envy,
+    audit_predictions,
+    plan_sample_size,
+)
 
 GAINS, LOSES, LEVEL = (1000, 200, 50), (1000, 50, 200), (1000, 50, 50)
 TINY, EMPTY = (3, 1, 0), (0, 0, 0)
+# Counts of (truth, blind, personalized).
+STEADY = {(1, 1, 1): 400, (0, 0, 0): 400, (1, 0, 0): 100, (0, 1, 1): 100}
+HELPED = STEADY | {(1, 0, 1): 150, (0, 0, 1): 20}
+HURT = STEADY | {(1, 1, 0): 150}
+UNFLAGGED = {(1, 1, 0): 38, (1, 0, 0): 62, (0, 1, 0): 172, (0, 0, 0): 728}
 
 
-@pytest.mark.parametrize(
-    ("groups", "epsilon", "headline"),
-    [
-        ([GAINS, GAINS], 0, "CERTIFIED: each of the 2 groups gains from person"),
-        (
-            [GAINS],
-            0.01,
-            "CERTIFIED: the only group gains more than 1 point of accuracy",
-        ),
-        (
-            [LEVEL],
-            -0.05,
-            "CERTIFIED: in the only group, the personalized model does not lose more "
-            "than 5 points",
-        ),
-        ([LOSES], 0, "REFUTED: the only group is harmed"),
-        ([LOSES, GAINS], 0, "REFUTED: 1 of the 2 groups is harmed"),
-        ([LOSES, LOSES, TINY], 0, "REFUTED: at least 2 of the 3 groups are harmed"),
-        (
-            [LOSES, GAINS],
-            -0.025,
-            "REFUTED: 1 of the 2 groups loses more than 2.5 points",
-        ),
-        (
-            [GAINS, GAINS],
-            0.1 + 0.2,
-            "REFUTED: 2 of the 2 groups gain less than 30 points",
-        ),
-        (
-            [GAINS, TINY],
-            0,
-            "INCONCLUSIVE: these data cannot tell whether each of the 2",
-        ),
-    ],
-)
-def test_headline(counted, read, groups, epsilon, headline):
-    assert headline in read(counted(dict(enumerate(groups)), epsilon=epsilon))
+@pytest.fixture
+def check():
+    def compare(kind, reports):
+        path = Path(__file__).parent / "snapshots" / f"{kind}.txt"
+        text = "\n".join(f"==== {name}\n{report}\n" for name, report in reports.items())
+        if os.environ.get("UPDATE_SNAPSHOTS"):
+            path.write_text(text, "utf-8")
+        assert text == path.read_text("utf-8")
+
+    return compare
 
 
-def test_the_refuted_group_is_named_rather_than_the_worst_fluke(counted):
-    audit = counted({"fluke": (1, 0, 1), "old": LOSES})
-    assert audit.worst_group == ("fluke",)
-    assert (
-        "Harmed    1 group (>99.9% of the rows) is shown to lose:\n"
-        "          - old: lost 15.0 points on 1,000 rows\nUnknown"
-    ) in str(audit)
-
-
-def test_missing_a_positive_threshold_is_not_called_harm(counted, read):
-    text = read(counted({"a": GAINS}, epsilon=0.3))
-    assert "is shown to gain less than 30 points:" in text
-    assert "a: gained 15.0 points" in text
-    assert not re.search("harmed|harms|shown to lose", text.lower())
-
-
-def test_a_certificate_that_allows_harm_says_when_there_is_some(counted, read):
-    harmed = counted({"a": LOSES}, epsilon=-0.3)
-    warning = (
-        "A loss is shown for 1 group that the verdict, at epsilon=-0.3, does not "
-        "refute: a."
+def risks(metric, **settings):
+    """Audit a blind risk of 30%, where 20% and 40% are observed and predicted."""
+    y = np.r_[np.arange(1000) % 5 < 1, np.arange(1000) % 5 < 2, [1, 0] * 3] * 1
+    group = np.repeat(["low", "high", "few"], [1000, 1000, 6])
+    spread = 0.05 * y + 0.01 * (np.arange(len(y)) % 7 - 4.5)
+    personalized = np.where(group == "low", 0.2, 0.4) + spread
+    return audit_predictions(
+        y, 0.3 + spread, personalized, group_features=group, metric=metric, **settings
     )
-    assert harmed.caveats == (warning,)
-    text = read(harmed)
-    assert text.index("CERTIFIED") < text.index(warning) < text.index("Compared")
-    assert "does not show that any group gains" in text
-    assert "a: lost 15.0 points" in text
-    assert "certified, harmed" in text
-    assert "loss is shown" not in read(counted({"a": LEVEL}, epsilon=-0.3))
 
 
-@pytest.mark.parametrize("how", [{"min_group_size": 10}, {"fallback": ["c"]}])
-def test_a_certificate_says_that_it_covers_only_included_groups(counted, read, how):
-    audit = counted({"a": GAINS, "b": GAINS, "c": (3, 0, 0)}, **how)
-    text = read(audit)
-    assert "CERTIFIED: each of the 2 included groups" in text
-    assert "1 other group is excluded from the verdict" in text
-    assert "the smallest gain of any included group, is +15.0 points" in text
-    assert audit.caveats[0] in text
+def test_first_screens(check, counted, decided, amended, regression):
+    def of(*groups, **settings):
+        return counted(dict(zip("abcde", groups, strict=False)), **settings)
+
+    audits = {
+        "every group gains": decided({"a": HELPED, "b": HELPED}),
+        "a gain on average": of(GAINS, TINY, margin=0.01, source="held_out"),
+        "nothing changes": decided({"a": STEADY}),
+        "a real but small gain": of((10**5, 150, 50), margin=0.01),
+        "one group is harmed, and a gap widens": decided({"a": HELPED, "b": HURT}),
+        "all are harmed": of(LOSES, LOSES),
+        "some gain, and there is no margin": of(GAINS, LEVEL, TINY, EMPTY, (500, 0, 0)),
+        "a small group in need": of((10**6, 9, 9), GAINS, margin=0.01),
+        "a sign of harm": regression({"big": 2000, "few": 40}, epsilon=3.0),
+        "more rows would do": of(LEVEL, margin=0.01),
+        "the rows are out of reach": of(LEVEL, margin=0.001),
+        "short of a positive epsilon": of(GAINS, epsilon=0.3),
+        "a loss that epsilon allows": of(LOSES, epsilon=-0.3),
+        "an excluded group is harmed": of(GAINS, (30, 0, 25), min_group_size=50),
+        "a selective model": of(GAINS, (1000, 0, 0), fallback=["b"]),
+        "void": of(GAINS, source="training_rows"),
+        "placebos do as well": amended(of(GAINS), [np.linspace(0, 0.19, 19)]),
+        "a rare class is dropped": decided({"a": UNFLAGGED}),
+        "regrouped": counted({("y", "F"): GAINS}, ["age", "sex"]).by("sex"),
+        "risks": risks("brier"),
+        "AUC": risks("roc_auc"),
+        "a capacity": risks("accuracy", capacity=0.3),
+    }
+    screens = {
+        name: f"{str(audit).partition(chr(10) * 2 + 'Group ')[0]}\n"
+        f"next_step: {audit.recommendation.next_step}"
+        for name, audit in audits.items()
+    }
+    check("first_screens", screens)
 
 
-def test_an_excluded_harmed_group_is_named_beside_the_verdict(counted, read):
-    text = read(counted({"a": GAINS, "few": (30, 0, 25)}, min_group_size=50))
-    assert re.search("CERTIFIED.* would be refuted: few. (- )?Compared", text)
-    assert "few: lost 83.3 points on 30 rows (excluded)" in text
+def test_whole_audits(check, decided, amended):
+    audit = decided({"a": HELPED, "b": HURT, "c": {(1, 0, 1): 3}})
+    origin = {"source": "held_out", "predictability": {"g": 0.7}}
+    reports = {
+        "decisions, with placebos": amended(audit, np.zeros((3, 19)), **origin),
+        "risks in clusters": risks("brier", clusters=np.arange(2006) // 2),
+    }
+    check("audit", reports)
 
 
-@pytest.mark.parametrize(
-    ("source", "stamp", "rows"),
-    [
-        ("held_out", "CERTIFIED:", "given as held out from training"),
-        ("predictions", "CERTIFIED:", "with supplied predictions"),
-        ("out_of_fold", "CERTIFIED (approximate):", "predicted out of fold"),
-        (
-            "training_rows",
-            "CERTIFIED (approximate; on training rows, no guarantee):",
-            "some or all used in training",
-        ),
-    ],
-)
-def test_source_and_guarantee(counted, read, source, stamp, rows):
-    audit = counted({"a": GAINS}, source=source)
-    text = read(audit)
-    assert audit.source == source
-    assert stamp in text
-    assert f"1,000 rows in 1 group, {rows}" in text
-    assert "rows are independent" in text
-    assert ("is at most 5%" in text) is not audit.approximate
-    assert ("approximate 90% interval" in text) is audit.approximate
-    assert ("Do not rely on this verdict" in text) is (source == "training_rows")
+def test_attributes(check, counted, amended):
+    def table(**gains):
+        audits = {
+            name: amended(
+                counted({(0, 0, 0): counts}, list(gains), margin=0.01), compared=(name,)
+            )
+            for name, counts in gains.items()
+        }
+        return AttributeAudits(audits)
+
+    small = (10**4, 9, 9)
+    reports = {
+        "one can go": table(age=GAINS, sex=small, site=LEVEL),
+        "one of two can go": table(age=LOSES, sex=small, site=GAINS),
+    }
+    check("attributes", reports)
 
 
-def test_each_group_in_the_way_of_a_certificate_gets_one_cause(counted, read):
-    groups = {"fine": GAINS, "tiny": TINY, "level": LEVEL, "gone": EMPTY}
-    text = read(counted(groups | {"same": (500, 0, 0)}))
-    assert (
-        "do not decide on 4 groups (60% of the rows): 1 with no data, 1 too small to "
-        "judge, 1 with the same gain on every row, 1 too close to call."
-    ) in text
-    assert "1 group (40% of the rows) is shown to gain: fine." in text
-    assert "Among all groups large enough to judge (3), none loses more than" in text
+def test_envy(check):
+    group = np.arange(400) % 2
+    X, y = np.column_stack([group, np.arange(400) % 5]), group
+    auditor = PersonalizationAuditor(DecisionTreeClassifier(), group_features=[0])
+    envy = audit_envy(auditor.fit(X, y), X + np.array([0, 0.5]), y)
+    check("envy", {"each group is best served by its own attributes": envy})
 
 
-@pytest.mark.parametrize(
-    ("group", "epsilon", "claim", "sign"),
-    [(LEVEL, 0, "none loses more than", -1), (GAINS, 0.15, "gains at least", 1)],
-)
-def test_what_the_data_support_errs_on_the_safe_side(
-    counted, read, group, epsilon, claim, sign
-):
-    audit = counted({"a": group}, epsilon=epsilon)
-    shown = sign * float(re.search(rf"{claim} (\S+) points", read(audit))[1])
-    assert 0 <= 100 * audit.bop_interval[0] - shown < 0.1
-
-
-def test_minimax_bound_is_shown_only_where_it_applies(counted, regression):
-    audit = counted({"a": LEVEL, "b": GAINS})
-    for report in audit.to_markdown(), audit.to_html():
-        shown = float(re.search(r"add up to at least (\S+),", report)[1])
-        assert 0 <= audit.minimax_bounds().error_lower_sharp - shown < 0.01
-    assert "does not rule out" in counted({"a": (10**6, 50, 50)}).to_markdown()
-    for other in counted({"a": GAINS}), counted({"a": LOSES}), regression({"a": 5}):
-        assert "minimax" not in other.to_markdown() + other.to_html()
-
-
-def test_a_loss_is_not_in_points_and_lower_is_better(regression, read):
-    text = read(regression({"big": 2000, "small": 5}))
-    assert "INCONCLUSIVE (approximate)" in text
-    assert "how much lower its mean squared error is" in text
-    assert "1 group (0.2% of the rows): too small to judge" in text
-    assert "That holds for 1 group (small)" in text
-    assert "with no lower end" in text
-    assert not re.search(r"point|plan_sample_size|\binf\b|\bnan\b|Wins", text)
-
-
-@pytest.mark.parametrize("scale", [1e-12, 1e-3, 1e3, 1e12])
-def test_losses_keep_their_digits_at_any_scale(regression, parse_markdown, scale):
-    audit = regression({"a": 2000}, scale)
-    cells = parse_markdown(audit.to_markdown()).rows[1][3:-1]
-    names = "blind", "personalized", "gain", "gain_low", "gain_high"
-    shown = [float(cell.replace(",", "")) for cell in cells]
-    np.testing.assert_allclose(shown, [audit.by_group[k][0] for k in names], rtol=0.01)
-    assert max(map(len, cells)) <= 12
-
-
-def test_a_rate_counts_its_own_rows(read):
-    audit = audit_predictions(
-        [0, 0, 0, 0, 1],
-        [1, 1, 0, 0, 1],
-        [1, 0, 0, 0, 1],
-        group_features=["a"] * 5,
-        metric="false_positive_rate",
-    )
-    text = read(audit)
-    assert "False positive rate 50.0% blind, 25.0% personalized" in text
-    assert "4 negative rows" in text
-    assert "how much lower" in text
-    assert audit.caveats[0] in text
-
-
-@pytest.mark.parametrize("metric", ["false_positive_rate", "roc_auc"])
-def test_nothing_measurable(read, metric):
-    with pytest.warns(AuditWarning, match="BoP is NaN"):
-        audit = audit_predictions(
-            [1, 1],
-            [1, 0],
-            [1, 1],
-            group_features=["a", "b"],
-            metric=metric,
-            labels=[0, 1],
-        )
-    text = read(audit)
-    assert "no included group can be measured" in text
-    assert "do not decide on 2 groups" in text
-    assert "none loses" not in text
-    assert not re.search(r"\b(nan|inf)\b", text, re.IGNORECASE)
-
-
-def test_a_new_metric_needs_no_change_to_the_reports(monkeypatch, read):
-    new = replace(METRICS["accuracy"], name="hits", title="hit rate")
-    monkeypatch.setitem(METRICS, "hits", new)
-    rows = [1] * 9, [0] * 9, [1] * 9
-    text = read(audit_predictions(*rows, group_features=["a"] * 9, metric="hits"))
-    assert "Hit rate 0.0% blind, 100.0% personalized" in text
-    assert "accuracy" not in text
-
-
-def test_a_status_that_its_bounds_do_not_suggest_is_explained(counted, read):
-    audit = counted({"barely": (100, 5, 0), "level": LEVEL})
-    assert audit.by_group["gain_low"][1] > 0
-    assert "inconclusive*" in read(audit)
-    assert "A status marked * allows for judging many groups" in read(audit)
-    assert "*" not in read(counted({"a": GAINS, "level": LEVEL}))
-
-
-def test_a_cut_table_prefers_refuted_groups_to_worse_flukes(counted, parse_markdown):
-    audit = counted(dict.fromkeys(range(100), (1, 0, 1)) | {"old": LOSES})
-    assert parse_markdown(audit.to_markdown()).rows[1][::10] == ["g=old", "refuted"]
-    assert re.search(r"^g=old .* refuted$", str(audit), re.MULTILINE)
-
-
-def test_a_cut_table_counts_the_refuted_groups_that_it_hides(counted, read):
-    groups = dict.fromkeys(range(60), LOSES) | {"few": (40, 0, 40), "fine": GAINS}
-    text = read(counted(groups, min_group_size=50))
-    hidden = re.search(r"Not named: (\d+) groups \((\d+) refuted, (.*?)\)", text)
-    assert int(hidden[1]) == int(hidden[2]) + 2
-    assert (
-        hidden[3] == "1 certified, 1 excluded, of which 1 would be refuted if included"
-    )
-    assert "and 56 more" in text
+def test_plan(check, counted):
+    plan = plan_sample_size(counted({"a": LEVEL, "b": GAINS}), gain=0.002)
+    check("plan", {"out of reach": plan})

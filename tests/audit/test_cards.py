@@ -3,7 +3,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from sklearn.dummy import DummyClassifier
 from skops.card import Card
 
-from sklearn_bop import add_to_model_card
+from sklearn_bop import add_to_model_card, audit_predictions
 
 HEADING = "## Personalization audit"
 
@@ -59,7 +59,7 @@ def test_any_skops_section_name_is_text(refuted, certified, parse_markdown, name
     for audit in certified, refuted:
         add_to_model_card(audit, card, section=name)
     page = parse_markdown(card.render())
-    assert page.text.startswith(f"{name} REFUTED")
+    assert page.text.startswith(f"{name} PERSONALIZE")
     assert "CERTIFIED" not in page.text
 
 
@@ -98,6 +98,7 @@ def test_hub_card_survives_saving(refuted, tmp_path):
         "bop_max_harm": refuted.impact.max_harm,
         "bop_max_benefit": refuted.impact.max_benefit,
         "bop_margin": pytest.approx(0.125 / 20),
+        "bop_recommendation": "selective",
     }
 
 
@@ -117,7 +118,7 @@ def test_twice_replaces_and_keeps_the_authors_work(
     card = reloaded(add_to_model_card(refuted, card), tmp_path)
     assert card.text == written(refuted).replace("\n", newline)
     assert (card.data.model_name, card.data.eval_results[0]) == ("triage", own)
-    assert len(card.data.eval_results) == 14
+    assert len(card.data.eval_results) == 15
     assert results(card)["bop_verdict"].metric_value == "refuted"
 
 
@@ -127,7 +128,7 @@ def test_sections_keep_several_audits_apart(refuted, certified, tmp_path):
     card = add_to_model_card(
         certified, reloaded(card, tmp_path), section="Audit [2024]"
     )
-    assert card.text.count("**CERTIFIED") == card.text.count("**REFUTED") == 1
+    assert card.text.count("CERTIFIED") == card.text.count("REFUTED") == 1
     verdicts = {
         r.dataset_config: r.metric_value
         for r in card.data.eval_results
@@ -136,8 +137,9 @@ def test_sections_keep_several_audits_apart(refuted, certified, tmp_path):
     assert verdicts == {"Audit [2024]": "certified", "Personalization audit": "refuted"}
 
 
-def test_a_heading_is_filled_unless_it_is_in_code(certified):
-    code = f"```\n{HEADING}\n```\n\n"
+@pytest.mark.parametrize("block", ["```\n{}\n```", "<!--\n{}\n-->", "<!-- a --> b"])
+def test_a_heading_is_filled_unless_it_is_not_rendered(certified, block):
+    code = block.format(HEADING) + "\n\n"
     card = add_to_model_card(certified, hub_card(f"{code}{HEADING}\nOur note.\n"))
     assert card.text == f"{code}{certified.to_markdown()}\nOur note.\n"
 
@@ -150,6 +152,8 @@ def test_a_heading_is_filled_unless_it_is_in_code(certified):
             "earlier audit that was edited",
         ),
         (f"{HEADING}\n\n{HEADING}\n", "2 sections named"),
+        ("<!-- to do\n", "ends inside a comment"),
+        ("```python\n", "ends inside a comment or a block of code"),
     ],
 )
 def test_an_unclear_card_is_refused_and_left_alone(refuted, text, message):
@@ -163,11 +167,14 @@ def test_metadata_carry_the_verdicts_qualifications(counted, tmp_path):
     groups = {"a": (1000, 200, 50), "few": (30, 0, 30)}
     audit = counted(groups, source="training_rows", min_group_size=50)
     found = results(reloaded(add_to_model_card(audit, hub_card()), tmp_path))
-    assert found["bop_verdict"].metric_value == (
-        "certified (approximate; on training rows, no guarantee); covers 1 of 2 "
-        "groups; audited on training rows, so there is no guarantee; 1 excluded "
-        "group would be refuted if included"
-    )
+    verdict, coverage, *warnings = found["bop_verdict"].metric_value.split("; ")
+    assert verdict.startswith("certified (void")
+    assert "1 of 2" in coverage
+    assert len(warnings) == 2
+    assert found["bop_recommendation"].metric_value.split("; ") == [
+        "undecided",
+        *warnings,
+    ]
     assert "approximate" in found["bop_low"].metric_name
     assert found["bop"].metric_args["approximate"] is True
 
@@ -178,6 +185,36 @@ def test_an_infinite_bound_is_left_out_of_the_metadata(regression, tmp_path):
     assert "bop_low" not in found
     assert found["bop_verdict"].metric_value == "inconclusive (approximate)"
     assert found["bop_high"].task_type == "tabular-regression"
+
+
+def test_an_audit_that_is_commented_out_is_left_there(refuted, certified):
+    old = certified.to_markdown().removeprefix(HEADING)
+    card = add_to_model_card(refuted, hub_card(f"{HEADING}\n<!--{old}-->\n"))
+    assert card.text == f"{refuted.to_markdown()}\n<!--{old}-->\n"
+
+
+def test_an_audit_from_an_earlier_release_is_replaced(refuted):
+    old = "**CERTIFIED:** the only group gains.\n\nMade with sklearn-bop 0.1.0."
+    card = add_to_model_card(refuted, hub_card(f"{HEADING}\n\n{old}\n"))
+    assert card.text == refuted.to_markdown()
+
+
+@pytest.mark.parametrize("setting", [{"folded": True}, {"visible": False}])
+@pytest.mark.parametrize("section", ["A/Audit", "A/B/Audit"])
+def test_a_parent_that_would_hide_the_audit_is_refused(certified, setting, section):
+    card = Card(DummyClassifier(), template=None, model_diagram=False)
+    vars(card.add(**{"A": "", "A/B": ""}).select("A")).update(setting)
+    with pytest.raises(ValueError, match="'A' is folded or hidden"):
+        add_to_model_card(certified, card, section=section)
+
+
+def test_metadata_hold_the_decision_rule(tmp_path):
+    rule = {"threshold": 0.137, "capacity": 0.5}
+    audit = audit_predictions(
+        [0, 1], [0.1, 0.2], [0.3, 0.4], group_features=["a", "a"], **rule
+    )
+    found = results(reloaded(add_to_model_card(audit, hub_card()), tmp_path))
+    assert rule.items() <= found["bop"].metric_args.items()
 
 
 def test_bad_arguments(certified):

@@ -1,0 +1,184 @@
+"""The caveats that follow from the sums."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from sklearn_bop import audit_predictions
+from sklearn_bop.plot import GainDisplay
+
+# The personalized model flags nobody in the first group, and is the more accurate.
+UNFLAGGED = {(1, 1, 0): 38, (1, 0, 0): 62, (0, 1, 0): 172, (0, 0, 0): 728}
+SERVED = {(1, 1, 1): 40, (1, 0, 0): 60, (0, 1, 0): 30, (0, 1, 1): 100, (0, 0, 0): 770}
+
+
+def test_a_group_that_passes_while_its_rare_cases_are_all_missed(decided, codes, read):
+    audit = decided({"unflagged": UNFLAGGED, "served": SERVED})
+    assert (audit.verdict, audit.recommendation.action) == ("certified", "undecided")
+    assert codes(audit)[0] == "rare_class_dropped"
+    warning, text = audit.caveats[0], read(audit)
+    assert "unflagged (62.0% to 100.0%)" in warning
+    assert text.count(warning) == 1
+    assert text.index(warning) < text.index("CERTIFIED")
+
+
+@pytest.mark.parametrize(("found", "warned"), [(0, True), (20, False)])
+def test_a_class_that_is_rare_in_one_group_counts_if_all_but_dropped(
+    decided, codes, found, warned
+):
+    cells = UNFLAGGED | {(1, 1, 0): 38 - found, (1, 1, 1): found}
+    audit = decided({"a": cells, "b": {(1, 1, 1): 900, (0, 0, 0): 100}})
+    assert any(code.startswith("rare_class") for code in codes(audit)) is warned
+
+
+def test_the_rare_class_can_be_the_negative_one(decided):
+    swapped = {
+        tuple("yes" if v == 0 else "no" for v in k): n for k, n in UNFLAGGED.items()
+    }
+    (caveat,) = decided({"a": swapped}).caveats
+    assert "'no'" in caveat
+    assert "a (62.0% to 100.0%)" in caveat
+
+
+@pytest.mark.parametrize(("found", "action"), [(0, "undecided"), (40, "blind")])
+def test_the_blind_model_can_be_the_one_that_gives_up_the_class(
+    decided, codes, found, action
+):
+    cells = {(1, 0, 1): 38, (1, 1, 1): found, (1, 0, 0): 22, (0, 0, 1): 172}
+    audit = decided({"a": cells | {(0, 0, 0): 728}})
+    assert codes(audit) == ["blind_rare_class_loss"]
+    assert audit.recommendation.action == action
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        SERVED,
+        {(1, 1, 0): 38, (1, 1, 1): 462, (0, 1, 0): 172, (0, 0, 0): 328},
+        {(1, 1, 0): 38, (1, 1, 1): 62, (0, 0, 0): 900},
+    ],
+    ids=["no loss", "not rare", "refuted anyway"],
+)
+def test_no_false_alarm_on_classes(decided, cells):
+    assert decided({"a": cells}).caveats == ()
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings"),
+    [
+        ({(1, 0, 0): 999, (1, 0, 1): 1, (0, 1, 1): 20, (0, 0, 0): 8980}, {}),
+        (
+            {(1, 1, 1): 900, (1, 0, 0): 100, (0, 1, 1): 900, (0, 0, 0): 900},
+            {"threshold": 0.1},
+        ),
+        ({(0, 0, 0): 900, (1, 1, 1): 900, (2, 0, 0): 200}, {}),
+    ],
+    ids=["a class is ignored", "errors differ in cost", "three classes"],
+)
+def test_negligible_never_rests_on_a_blind_spot_unremarked(
+    decided, codes, cells, settings
+):
+    audit = decided({"a": cells}, margin=0.01, **settings)
+    assert audit.impact.finding == "negligible"
+    assert codes(audit) == ["blind_spot"]
+
+
+def test_negligible_from_counts_without_classes(counted, codes):
+    assert codes(counted({"a": (1000, 50, 50)}, margin=0.05)) == ["blind_spot"]
+
+
+def test_net_benefit_has_no_such_blind_spot(decided):
+    assert decided({"a": SERVED}, threshold=0.1, metric="net_benefit").caveats == ()
+
+
+@pytest.mark.parametrize(
+    ("group", "sign", "code"),
+    [((1000, 200, 50), 1, "placebo_gain"), ((1000, 50, 200), -1, "placebo_harm")],
+)
+def test_placebos(counted, amended, codes, group, sign, code):
+    audit, spread = counted({"a": group}), sign * np.linspace(0, 0.19, 19)
+    lucky = amended(audit, [spread])
+    assert code in codes(lucky)
+    assert any("(p = 0.25)" in caveat for caveat in lucky.caveats)
+    assert code not in codes(amended(audit, [spread / 2]))
+
+
+def test_placebos_speak_to_the_overall_gain_when_the_verdict_is_inconclusive(
+    counted, amended, codes
+):
+    audit = counted({"a": (1000, 200, 50), "b": (3, 0, 0)})
+    assert codes(amended(audit, np.full((2, 19), 0.2))) == ["placebo_gain"]
+    assert codes(amended(audit, np.zeros((2, 19)))) == []
+    few = amended(audit, np.zeros((2, 5)))
+    assert codes(few) == ["placebo_gain", "too_few_placebos"]
+
+
+def test_charts_show_where_the_placebos_fell(counted, amended, parse_html):
+    audit = amended(counted({"a": (1000, 200, 50)}), [np.linspace(-0.1, 0.3, 19)])
+    ax = GainDisplay.from_audit(audit).ax_
+    plt.close("all")
+    (band,) = [c for c in ax.collections if c.get_label() == "placebos"]
+    np.testing.assert_allclose(band.get_segments()[0], [[-10, 1], [30, 1]])
+    (ends,) = [line for line in ax.lines if line.get_marker() == "|"]
+    np.testing.assert_allclose(ends.get_xdata(), [-10, 30])
+    assert "WARNING: shuffled attributes can do as well" in ax.get_title("left")
+    lines = {
+        a["class"]: a for t, a in parse_html(audit.to_html()).elements if t == "line"
+    }
+    low, high = (float(lines["bop-placebos"][end][:-1]) for end in ("x1", "x2"))
+    zero = float(lines["bop-zero"]["x1"][:-1])
+    assert (high - zero) / (zero - low) == pytest.approx(3, rel=0.01)
+
+
+def test_regrouping_is_no_ground_for_a_choice(counted, codes):
+    groups = {(age, coin): (1000, 200, 50) for age in "yo" for coin in "HT"}
+    audit = counted(groups, ["age", "coin"]).by("coin")
+    assert (audit.verdict, audit.recommendation.action) == ("certified", "undecided")
+    assert codes(audit) == ["regrouped"]
+
+
+@pytest.mark.parametrize(("auc", "expected"), [(0.93, ["proxies"]), (0.6, [])])
+def test_negligible_beside_columns_that_reveal_the_attribute(
+    decided, amended, codes, auc, expected
+):
+    audit = decided({"a": {(1, 1, 1): 400, (0, 0, 0): 400, (0, 1, 1): 200}})
+    assert audit.impact.finding == "negligible"
+    assert codes(amended(audit, predictability={"g": auc})) == expected
+
+
+def test_a_loss_that_epsilon_allows(counted, codes):
+    assert codes(counted({"a": (1000, 50, 200)}, epsilon=-0.3))[0] == "tolerated_harm"
+    assert "tolerated_harm" not in codes(counted({"a": (1000, 50, 50)}, epsilon=-0.3))
+
+
+@pytest.mark.parametrize("n_clusters", [7, 8])
+def test_a_result_from_few_clusters(decided, codes, n_clusters):
+    clusters = np.random.default_rng(0).integers(n_clusters, size=1120)
+    cells = {(1, 0, 1): 280, (1, 1, 1): 280, (0, 0, 0): 560}
+    audit = decided({"a": cells}, clusters=clusters)
+    assert audit.verdict == "certified"
+    assert ("few_clusters" in codes(audit)) is (n_clusters < 8)
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(2000) // 2])
+@pytest.mark.parametrize("metric", ["squared_error", "absolute_error"])
+def test_heavy_tails_are_told_of_where_the_loss_feels_them(codes, metric, clusters):
+    rng = np.random.default_rng(0)
+    group, base = np.arange(2000) % 2, rng.lognormal(0, 0.5, 2000)
+    mean = base * (0.5 + group)
+    noises = {
+        "normal": rng.normal(size=2000),
+        "costs": mean * rng.lognormal(0, 1.5, 2000),
+    }
+    for name, noise in noises.items():
+        blind = base if name == "costs" else mean + 0.5
+        audit = audit_predictions(
+            mean + noise,
+            blind,
+            mean,
+            group_features=group,
+            metric=metric,
+            clusters=clusters,
+        )
+        heavy = (name, metric) == ("costs", "squared_error")
+        assert ("heavy_tails" in codes(audit)) is heavy
