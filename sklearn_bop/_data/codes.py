@@ -1,6 +1,7 @@
 """Turn a column into integer codes or into numbers."""
 
 import datetime
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
@@ -17,6 +18,7 @@ Codes = NDArray[np.intp]
 
 # With fewer, a Python dictionary is done before an engine has planned its work.
 _MANY_ROWS = 1000
+_LAST_DAY = np.datetime64(datetime.date.max)
 # As NumPy, pandas, Polars and Arrow call them.
 _NARROW: dict[str, type[np.floating[Any]]] = {
     "float32": np.float32,
@@ -122,7 +124,7 @@ def _factorize_series(series: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
             )
     if _fits_numpy(series):
         return _factorize(series.to_numpy())
-    if series.dtype in (nw.Datetime, nw.Duration):
+    if series.dtype in (nw.Date, nw.Datetime, nw.Duration):
         return _factorize_times(series)
     if is_text(series) and len(series) - series.null_count() >= _MANY_ROWS:
         return _factorize_text(series.cast(nw.String))
@@ -143,16 +145,41 @@ def _factorize_text(text: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
 def _factorize_times(times: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
     """Go by the stored integers: Python's times lose nanoseconds, and merge hours."""
     missing = times.is_null().to_numpy()
-    ticks = times.cast(nw.Int64).fill_null(0).to_numpy()
+    stored = nw.Int32 if times.dtype == nw.Date else nw.Int64
+    ticks = times.cast(stored).fill_null(0).to_numpy().astype(np.int64, copy=False)
     ticks = np.where(missing, np.iinfo(np.int64).min, ticks)
     distinct, first, codes = np.unique(ticks, return_index=True, return_inverse=True)
+    far = _far_dates(np.where(missing[first], 0, distinct), times.dtype)
+    near = np.delete(np.arange(len(distinct)), list(far))
+    distinct, first = distinct[near], first[near]
     examples = times[first]
     rest = np.zeros_like(distinct)
     if getattr(times.dtype, "time_unit", None) == "ns":
         rest = np.where(missing[first], 0, distinct % 1000)
         excess = nw.new_series("rest", rest, backend=times.implementation)
         examples = (examples.cast(nw.Int64) - excess).cast(times.dtype)
-    return codes, list(map(time_text, examples.to_list(), rest.tolist()))
+    names = map(time_text, examples.to_list(), rest.tolist())
+    values = far | dict(zip(near.tolist(), names, strict=True))
+    return codes, [values[i] for i in range(len(values))]
+
+
+def _far_dates(ticks: NDArray[np.int64], dtype: Any) -> dict[int, Value]:
+    """Name, by position, the dates and times that lie beyond Python's years."""
+    if dtype == nw.Duration:
+        return {}
+    unit, zoned = getattr(dtype, "time_unit", "D"), getattr(dtype, "time_zone", None)
+    times = ticks.astype(f"M8[{unit}]")
+    # SQL engines store an infinite date as the largest integer.
+    infinite = np.abs(ticks) == np.iinfo(np.int32 if unit == "D" else np.int64).max
+    days, spare = times.astype("M8[D]"), int(zoned is not None)
+    far = (days - spare < np.datetime64("0001")) | (days + spare > _LAST_DAY)
+    names: dict[int, Value] = {}
+    for i in np.flatnonzero(far | infinite).tolist():
+        names[i] = "infinity" if ticks[i] > 0 else "-infinity"
+        if not infinite[i]:
+            text = re.sub(r"\.0+$", "", str(times[i])).replace("T", " ")
+            names[i] = f"{text}+00:00" if zoned else text.removesuffix(" 00:00:00")
+    return names
 
 
 def _factorize_objects(cells: list[Any]) -> tuple[Codes, list[Any]]:

@@ -141,3 +141,24 @@ def test_parquet_files_on_a_dask_cluster(cluster, rows, tally, assert_same, tmp_
         with pytest.raises(ValueError, match="look like probabilities"):
             audit_predictions("y", "score", "p", group_features="g", data=frame)
     assert len({task["worker"] for task in stream.data}) == 2
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_NS"])
+def test_duckdb_infinite_dates_are_groups_of_their_own(tally, kind):
+    table = duckdb.connect().sql(
+        f"SELECT 1 AS y, 0 AS b, 1 AS p, g::{kind} AS g FROM (VALUES ('infinity'), "
+        "('infinity'), ('-infinity'), (NULL), ('2020-01-01')) AS t(g)"
+    )
+    found = tally(table)
+    sizes = dict(zip(found.groups, found.sums.n, strict=True))
+    assert (sizes["infinity",], sizes["-infinity",], sizes[None,]) == (2, 1, 1)
+    assert len(sizes) == 4
+
+
+@pytest.mark.parametrize("kind", [pl.Date, pl.Datetime("ms")])
+@pytest.mark.parametrize("near", [[], [0]])
+def test_dates_beyond_the_year_9999(tally, kind, near):
+    days = pl.Series([2932897, *near]).cast(pl.Date).cast(kind)
+    frame = pl.DataFrame({"y": 1, "b": 0, "p": 1, "g": days})
+    for data in frame, frame.lazy(), frame.to_arrow():
+        assert tally(data).groups == [("10000-01-01",), *[("1970-01-01",)] * len(near)]
