@@ -387,6 +387,10 @@ class Audit(Reported):
             tally = replace(tally, class_pair=None, by_class=None, multiclass=False)
         # Only a user's own remark is known by its words.
         caveats = [c.text if c.code == "remark" else c.code for c in origin.caveats]
+        # The same clusters may have come in one column or in several.
+        caveats = [
+            c for c in caveats if c not in ("combined_clusters", "crossed_clusters")
+        ]
         made: dict[str, Any] = {"source": origin.source, "fallback": origin.fallback}
         made |= {"caveats": caveats, "widening": origin.widening}
         return vars(self._results.question) | write_tally(tally.sorted()) | made

@@ -179,7 +179,7 @@ def expected_gain(
     check_aligned(columns)
     for name, column in models.items():
         _check_risks(column, name, rule)
-    weights, _ = read_sampling(sample_weight, None, len(models["y_blind"]))
+    weights, *_ = read_sampling(sample_weight, None, len(models["y_blind"]))
     groups = group_rows(attributes, bins)
     warn_of_odd_attributes(groups.attributes, bins, groups.keys)
 

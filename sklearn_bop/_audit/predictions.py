@@ -21,6 +21,7 @@ from sklearn_bop._warnings import warn
 
 def judge_tally(tally: Tally, question: Question, provenance: Provenance) -> Results:
     """Answer the question for a tally of fresh rows, and warn if none of them count."""
+    provenance = provenance.adding(*tally.caveats)
     results = Results.of(tally, question, provenance)
     if results.worst is None:
         warn(

@@ -131,7 +131,7 @@ def _write_recommendation(results: Results) -> dict[str, Any]:
 
 def write_state(tally: Tally, provenance: Provenance) -> dict[str, Any]:
     """Return a tally and its provenance as plain data."""
-    state, caveats = write_tally(tally), provenance.caveats
+    state, caveats = write_tally(tally), provenance.adding(*tally.caveats).caveats
     for key, record in zip(tally.groups, state["groups"], strict=True):
         record["fallback"] = key in provenance.fallback
     return {

@@ -165,11 +165,12 @@ def _read_sampling(
 ) -> tuple[NDArray[np.float64] | None, NDArray[np.intp] | None, list[Caveat]]:
     weight, parts, caveats = SamplingColumns.find(table, args).read()
     with library_errors():
-        weights, clusters = read_sampling(
+        weights, clusters, combined = read_sampling(
             None if weight is None else _evaluate(table, weight),
             {str(i): _evaluate(table, part) for i, part in enumerate(parts)} or None,
             table.n_rows,
         )
+    caveats += combined
     # Numbered as they appear, so that the split does not depend on the ids' type.
     return weights, None if clusters is None else pd.factorize(clusters)[0], caveats
 

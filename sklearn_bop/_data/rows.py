@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import Codes, compress
 from sklearn_bop._data.columns import (
     Column,
@@ -45,6 +46,7 @@ class Rows:
 
     Without clusters, `repeats` may say how many identical decisions each row stands
     for. `weights[k]` then holds the sum of their weights' k-th powers, up to 3.
+    `caveats` are those about the clusters.
     """
 
     truth: Column
@@ -54,6 +56,7 @@ class Rows:
     weights: NDArray[np.float64] | None = None
     clusters: NDArray[np.intp] | None = None
     repeats: NDArray[np.int64] | None = None
+    caveats: tuple[Caveat, ...] = ()
 
     @property
     def models(self) -> tuple[Prediction, Prediction]:

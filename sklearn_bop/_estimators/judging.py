@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Positions
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.classes import (
     check_binary,
     check_pos_label,
@@ -41,6 +42,7 @@ class Sample(NamedTuple):
     groups: Groups
     weights: NDArray[np.float64] | None = None
     clusters: Codes | None = None
+    caveats: tuple[Caveat, ...] = ()
 
     @classmethod
     def read(
@@ -67,6 +69,7 @@ class Sample(NamedTuple):
             replace(self.groups, codes=codes, keys=keys),
             None if self.weights is None else self.weights[rows],
             None if self.clusters is None else self.clusters[rows],
+            self.caveats,
         )
 
 
@@ -215,6 +218,7 @@ class Judge:
             sample.groups,
             sample.weights,
             sample.clusters,
+            caveats=sample.caveats,
         )
         return tally_rows(rows, scoring)
 

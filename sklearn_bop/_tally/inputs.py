@@ -76,13 +76,16 @@ def read_rows(inputs: Inputs, data: Any, group_bins: Any, scoring: Scoring) -> R
     columns |= sampling_columns(inputs.sample_weight, inputs.clusters)
     check_same_length(columns)
     check_aligned(columns)
-    weights, clusters = read_sampling(inputs.sample_weight, inputs.clusters, len(truth))
+    weights, clusters, caveats = read_sampling(
+        inputs.sample_weight, inputs.clusters, len(truth)
+    )
     labelled = (
         scoring.metric.prediction == "label" and not scoring.rule.reads_probabilities
     )
     distinct = None
     if labelled and not bins and clusters is None:
         distinct = count_repeats(truth, models, attributes, weights)
-    return distinct or Rows(
-        truth, models[0], models[1], group_rows(attributes, bins), weights, clusters
-    )
+    if distinct is not None:
+        return distinct
+    groups = group_rows(attributes, bins)
+    return Rows(truth, models[0], models[1], groups, weights, clusters, caveats=caveats)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_bop._arrays import Floats, Integers, ratio
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.decisions import DecisionRule
@@ -56,6 +57,8 @@ class Tally:
     cut_offs : tuple or None
         If `rule` has a capacity, the probabilities above which the blind and the
         personalized model say yes. They come from the rows that were summed.
+    caveats : tuple of Caveat
+        What was noticed in reading the rows. An audit takes them into its provenance.
     """
 
     metric: Metric
@@ -78,6 +81,7 @@ class Tally:
     changes: Changes | None = None
     class_weights: dict[Value, float] | None = None
     cut_offs: tuple[float, float] | None = None
+    caveats: tuple[Caveat, ...] = ()
 
     @classmethod
     def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:

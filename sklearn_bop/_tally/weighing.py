@@ -101,7 +101,7 @@ def _gather(
     together = _sum_clusters(whole, np.zeros(n_clusters, dtype=np.intp), 1)
     envelope = float((np.maximum(*sides) ** 2).sum())
     design = Design.of(weighted, sampling, together, envelope)
-    return {"sampling": sampling, "design": design}
+    return {"sampling": sampling, "design": design, "caveats": rows.caveats}
 
 
 def _sum_clusters(vector: list[Floats], groups: Codes, size: int) -> ClusterSums:

@@ -1,12 +1,16 @@
 """Weights and clusters, from the arguments to the table of groups."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, brier_score_loss
 
-from sklearn_bop import Audit, audit_predictions
+from sklearn_bop import Audit, AuditWarning, PersonalizationAuditor, audit_predictions
 
 N = 3000
 rng = np.random.default_rng(0)
@@ -67,7 +71,14 @@ def test_equal_weights_and_one_row_per_cluster_change_nothing(metric):
         audit(rows, metric),
     )
     assert_same_table(found, expected)
-    assert (found.impact, found.approximate) == (expected.impact, expected.approximate)
+    assert found.approximate == expected.approximate
+    if expected.impact is not None:
+        # The default margin comes from weighted means, which round differently.
+        margin = expected.impact.margin
+        assert found.impact.margin == pytest.approx(margin, rel=1e-12)
+        assert replace(found.impact, margin=margin) == expected.impact
+    else:
+        assert found.impact is None
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -168,3 +179,56 @@ def test_weights_in_another_order_are_refused():
         audit_predictions(
             ROWS.y, ROWS.y, ROWS.y, group_features=ROWS.g, sample_weight=ROWS.w[::-1]
         )
+
+
+def codes(found):
+    return set(json.loads(found.to_json())["caveat_codes"])
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        ROWS.g + 1,  # a survey's units, numbered afresh in each stratum
+        ROWS.site // 10,  # the regions that sites lie in
+        ROWS.site * 20 + ROWS.index % 20,  # ids that are unique already
+    ],
+)
+def test_nested_cluster_columns_are_noted_without_a_warning(second):
+    rows = ROWS.assign(second=second, joined=ROWS.site * 10**6 + second)
+    both, joined = (audit(rows, clusters=c) for c in (["site", "second"], "joined"))
+    assert codes(both) - codes(joined) == {"combined_clusters"}
+    assert_same_table(both, joined)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "brier"])
+@pytest.mark.parametrize("n_doctors", [7, 20, 1000])
+def test_crossed_cluster_columns_draw_a_warning_that_is_stored(metric, n_doctors):
+    rows = ROWS.assign(doctor=ROWS.index % n_doctors)
+    with pytest.warns(AuditWarning):
+        found = audit(rows, metric, clusters=["doctor", "site"])
+    stored = Audit.from_json(found.to_json())
+    assert {"crossed_clusters", "combined_clusters"} <= codes(stored)
+
+
+@pytest.mark.parametrize("out_of_fold", [False, True])
+def test_the_auditor_reports_crossed_cluster_columns(out_of_fold):
+    X, clusters = ROWS[["g", "p"]], ROWS[["site"]].assign(doctor=ROWS.index % 20)
+    auditor = PersonalizationAuditor(LogisticRegression(), group_features=["g"])
+
+    def run():
+        if out_of_fold:
+            return auditor.set_params(cv=2).fit(X, ROWS.y, clusters=clusters).audit()
+        auditor.fit(X[:1000], ROWS.y[:1000])
+        return auditor.audit(X[1000:], ROWS.y[1000:], clusters=clusters[1000:])
+
+    with pytest.warns(AuditWarning):
+        found = run()
+    assert "crossed_clusters" in codes(found)
+
+
+def test_a_group_of_zero_weight_does_not_block_a_certificate():
+    rows = ROWS.assign(p=1.0 * ROWS.y, w=ROWS.w * (ROWS.g > 0))
+    found = audit(rows, sample_weight="w")
+    status = dict(zip(found.by_group["group"], found.by_group["status"], strict=True))
+    assert (found.verdict, status[0,]) == ("certified", "excluded")
+    assert "weightless" in codes(found)

@@ -144,6 +144,7 @@ def assert_same():
             "rule",
             "risk_class",
             "multiclass",
+            "caveats",
         ):
             assert repr(getattr(found, name)) == repr(getattr(expected, name))
         assert found.metric is expected.metric

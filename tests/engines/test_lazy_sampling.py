@@ -13,8 +13,11 @@ ROWS |= {
 }
 ROWS |= {"site": rng.choice(list("abcdefgh"), N), "ward": rng.integers(9, size=N)}
 NET_BENEFIT = {"metric": "net_benefit", "threshold": 0.3}
+# Each ward occurs at each site.
+CROSSED = pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
 
 
+@CROSSED
 @pytest.mark.parametrize("scoring", [NET_BENEFIT, {"metric": "brier"}])
 @pytest.mark.parametrize(
     "sampling",
@@ -25,10 +28,12 @@ def test_only_groups_come_back(agree, fetched, scoring, sampling):
     assert max(fetched) <= 4
 
 
+@CROSSED
 def test_clusters_inside_groups_with_many_classes(agree):
     rows = ROWS | {name: rng.integers(3, size=N) for name in "ybp"}
     found = agree(rows, group_features=["site"], clusters=["site", "ward"])
     assert found.design.overlap is None
+    assert [c.code for c in found.caveats] == ["crossed_clusters", "combined_clusters"]
 
 
 def test_forms_of_prediction_at_a_threshold(agree):

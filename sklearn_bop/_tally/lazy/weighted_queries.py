@@ -16,7 +16,12 @@ import numpy as np
 from sklearn_bop._arrays import Floats, ratio
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
-from sklearn_bop._data.sampling import bad_weights, check_weight_scale, missing_clusters
+from sklearn_bop._data.sampling import (
+    bad_weights,
+    check_weight_scale,
+    describe_combinations,
+    missing_clusters,
+)
 from sklearn_bop._data.values import Value
 from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.expressions import is_missing
@@ -204,6 +209,10 @@ class Weighing:
         whole = _cluster_sums(across, np.zeros(1, dtype=np.intp), 1, len(costs))
         envelope = float(across.floats("envelope")[0])
         design = Design.of(self.weighted, sampling, whole, envelope)
+        if len(self.clusters) > 1:
+            n_values = [_count_values(query.frame, name) for name in self.clusters]
+            n_clusters = int(across.counts("rows")[0])
+            found["caveats"] = describe_combinations(n_values, n_clusters)
         return found | {"sampling": sampling, "design": design}
 
     def _parts(self, frame: Frame, entries: list[str]) -> Frame:
@@ -218,6 +227,12 @@ class Weighing:
         frame = frame.with_columns(floats) if floats else frame
         keys = [*self.keys.names, *self.clusters]
         return frame.aggregate(keys, [nw.col(name).sum() for name in entries])
+
+
+def _count_values(frame: Frame, name: str) -> int:
+    values = frame.aggregate([name], [nw.col("weight").sum()])
+    answer = Query(values.with_columns({"all": nw.lit(0)}), ["all"]).run()
+    return int(answer.counts("rows")[0])
 
 
 def _with_unit_products(query: Query, weight: nw.Expr) -> Query:
