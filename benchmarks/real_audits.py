@@ -1,13 +1,14 @@
-"""Audit four real data sets, and print each verdict beside its finding.
+"""Audit five real data sets, and print each recommendation beside its grounds.
 
 Usage: python benchmarks/real_audits.py FOLDER
 
-FOLDER holds adult.data, adult.test, compas-scores-two-years.csv, support2.csv and
-diabetic_data.csv.xz. The table is that of docs/findings.md.
+FOLDER holds adult.data, adult.test, compas-scores-two-years.csv, support2.csv,
+diabetic_data.csv.xz and nhanes_2009_2012.csv. The tables are those of docs/findings.md.
 """
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,12 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupShuffleSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    train_test_split,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -59,17 +65,21 @@ def tasks(folder):
     yield "Diabetes", X, 1 * (data["readmitted"] == "<30"), data["patient_nbr"], sets
 
 
-def audits(name, X, y, people, attributes, model):
-    """Audit a held-out half of the people, by accuracy and by the Brier score."""
+def pipeline(model):
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     columns = make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
+    return make_pipeline(columns, model)
+
+
+def audits(name, X, y, people, attributes, model):
+    """Audit a held-out half of the people, by accuracy and by the Brier score."""
     halves = GroupShuffleSplit(1, test_size=0.5, random_state=0)
     train, test = next(halves.split(X, groups=X.index if people is None else people))
     auditor = PersonalizationAuditor(
-        make_pipeline(columns, model),
+        pipeline(model),
         group_features=attributes,
         group_bins={"age": AGES[name]}
         if name in AGES and "age" in attributes
@@ -83,35 +93,75 @@ def audits(name, X, y, people, attributes, model):
     ]
 
 
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def four_tasks(folder):
+    row("Data", "Attributes", "Groups", "Model", "By accuracy", "By the Brier score")
+    row("---", "---", "--:", "---", "---", "---")
+    totals = Counter()
+    for name, X, y, people, sets in tasks(folder):
+        for attributes, (kind, model) in product(sets, MODELS.items()):
+            both = audits(name, X, y, people, attributes, model)
+            cells = (
+                f"**{a.recommendation.action}** ({a.verdict}, {a.impact.finding})"
+                for a in both
+            )
+            row(name, ", ".join(attributes), len(both[0].group_labels), kind, *cells)
+            for each in both:
+                totals["audits"] += 1
+                totals["a verdict"] += each.verdict != "inconclusive"
+                totals["an action"] += each.recommendation.action != "undecided"
+    print(dict(totals))
+
+
+def nhanes(folder, repeats=10):
+    """Predict adults' diabetes from age and BMI, with and without race."""
+    data = pd.read_csv(folder / "nhanes_2009_2012.csv").query("Age >= 18")
+    data = data.dropna(subset=["Diabetes", "BMI"])
+    X, y = data[["Age", "BMI", "Race1"]], data["Diabetes"]
+    weights, clusters = data["WTMEC2YR"], data[["SDMVSTRA", "SDMVPSU"]]
+    row("Model", "Audited", "Survey design", f"Actions in {repeats} random splits")
+    row(*["---"] * 4)
+    for kind, model in MODELS.items():
+        found = defaultdict(Counter)
+        for seed in range(repeats):
+            auditor = PersonalizationAuditor(
+                pipeline(model),
+                group_features=["Race1"],
+                metric="brier",
+                random_state=seed,
+            )
+            train, test = train_test_split(X.index, test_size=0.5, random_state=seed)
+            auditor.fit(X.loc[train], y[train])
+            survey = {"sample_weight": weights[test], "clusters": clusters.loc[test]}
+            for design, given in ("ignored", {}), ("used", survey):
+                audit = auditor.audit(X.loc[test], y[test], **given)
+                found["a held-out half", design][audit.recommendation.action] += 1
+            audit = (
+                auditor.set_params(cv=KFold(shuffle=True, random_state=seed))
+                .fit(X, y)
+                .audit()
+            )
+            found["out of fold", "ignored"][audit.recommendation.action] += 1
+            auditor.set_params(cv=GroupKFold(shuffle=True, random_state=seed))
+            units = clusters.groupby(list(clusters)).ngroup()
+            audit = auditor.fit(X, y, groups=units).audit(
+                sample_weight=weights, clusters=units
+            )
+            found["out of fold", "used"][audit.recommendation.action] += 1
+        for key, actions in found.items():
+            row(kind, *key, ", ".join(f"{a} {n}" for a, n in actions.most_common()))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    print(
-        "| Data | Attributes | Groups | Model | Verdict | Finding | Harm | Benefit | "
-        "By Brier score |"
-    )
-    print("|---|---|--:|---|---|---|--:|--:|---|")
-    totals = Counter()
-    for name, X, y, people, sets in tasks(parser.parse_args().folder):
-        for attributes in sets:
-            for kind, model in MODELS.items():
-                audit, brier = audits(name, X, y, people, attributes, model)
-                impact = audit.impact
-                cells = [name, ", ".join(attributes), len(audit.group_labels), kind]
-                cells += [audit.verdict, impact.finding]
-                cells += [
-                    f"{100 * x:.2f}" for x in (impact.max_harm, impact.max_benefit)
-                ]
-                cells.append(f"{brier.verdict}, {brier.impact.finding}")
-                print("|", " | ".join(map(str, cells)), "|", flush=True)
-                for each in (audit, brier):
-                    totals[each.metric, "audits"] += 1
-                    totals[each.metric, "a verdict"] += each.verdict != "inconclusive"
-                    totals[each.metric, "a finding"] += (
-                        each.impact.finding != "undecided"
-                    )
-    for (metric, what), number in totals.items():
-        print(f"{metric}, {what}: {number}")
+    folder = parser.parse_args().folder
+    nhanes(folder)
+    print()
+    four_tasks(folder)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from sklearn_bop._results.choice import (
 )
 from sklearn_bop._results.impact import skill
 from sklearn_bop._results.placebo import placebos_needed
+from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.selection import recommended_rule
 from sklearn_bop._results.units import UNKNOWN, percent
@@ -255,6 +256,9 @@ def next_step(results: Results) -> Step:
     other_metric = _by_each_error(results) if code in _BY_CLASS else ""
     if choice.ground == "rare_class":
         return Step(first, other_metric)
+    if code in ("other_error_rises", "worse_than_both"):
+        # Their remedy makes another model, to which this audit's advice does not apply.
+        return Step(f"{first} Then audit the new model on fresh rows.")
     step = {
         "personalized": _confirm,
         "either": _weigh_the_cost,
@@ -329,6 +333,30 @@ def _challenge(results: Results) -> Step:
     )
 
 
+def _selective_model(results: Results, rule: str) -> str:
+    """Say how to fit a selective model that asks this audit's question."""
+    metric, question = results.metric, results.question
+    own = [f"rule={rule!r}"]
+    own += [
+        f"{name}={value!r}"
+        for name in ("epsilon", "alpha")
+        if (value := getattr(question, name)) != getattr(Question(), name)
+    ]
+    judged = "your metric" if metric.custom else f"metric={metric.name!r}"
+    if (threshold := results.tally.rule.threshold) is not None:
+        judged += f" and threshold={threshold!r}"
+    tool = advice(python="", command="the library's ") + "SelectivePersonalizer"
+    if results.tally.rule.capacity is not None:
+        # Groups compete for places, so no rule can choose for one group at a time.
+        return (
+            f"Fit {tool} with rule='blend', around an auditor with "
+            f"metric='brier'. Then "
+            "audit it at this capacity."
+        )
+    how = f"Fit {tool} with {', '.join(own)}, around an auditor with {judged}."
+    return f"{how} That rule has no guarantee." if rule == "estimated" else how
+
+
 def _select(results: Results) -> Step:
     seen, rule = results.choice.evidence, recommended_rule(results)
     if rule is None:
@@ -336,10 +364,10 @@ def _select(results: Results) -> Step:
             "No rule can yet pick the groups that gain, so serve the blind model until "
             "you have audited more of their rows."
         )
-    tool = advice(python="", command="the library's ") + "SelectivePersonalizer"
-    how = f"Use {tool} with rule={rule!r}"
-    how += ", which has no guarantee." if rule == "estimated" else "."
-    what = f"{_RULES[rule]}, and audit the result on fresh rows."
+    how, what = _selective_model(results, rule), _RULES[rule]
+    if results.provenance.selective:
+        what = "Do not ship it as it is. Choose its groups again on these or newer rows"
+    what += ", and audit the result on fresh rows."
     unmeasured = results.choice.ground == "some_groups" and seen.margin is None
     if unmeasured and (settling := _settling_margin(results)):
         ask = "Say how large a harm is too small to matter, which may settle this."
@@ -406,7 +434,7 @@ def _more_rows(results: Results, settling: str) -> Step:
         return Step(what, " ".join(filter(None, [_plan(results), settling])))
     ways = ["use fewer groups", "judge by another metric"]
     how = f"Try fewer attributes or wider bands, or {_other_metric(results)}."
-    if results.provenance.source != "out_of_fold":
+    if results.provenance.source != "out_of_fold" and not results.provenance.selective:
         ways.insert(0, "audit every row by cross-validation")
         how = f"Try {argument('cv', 5)}, {how.removeprefix('Try ')}"
     return Step(

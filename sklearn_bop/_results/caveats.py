@@ -103,6 +103,7 @@ def _capacity(results: Results) -> Iterator[Caveat]:
         f"one above {tally.cut_offs[1]:.6g}{also}. They take {blind} and "
         f"{personalized} of the rows. These cut-offs come from the audited rows, and "
         "the bounds do not allow for their noise, so the verdict is approximate.",
+        f"each model takes its top {places}, so groups compete for places",
     )
     # The row at the cut-off is always left out, tie or no tie.
     least = _FILLED * rule.capacity - 1 / tally.by_class.n.sum()
@@ -394,12 +395,18 @@ def _notes(results: Results) -> Iterator[Caveat]:
     """Say what the audit leaves out, and what it only approximates."""
     tally, method = results.tally, results.method
     if results.provenance.source == "out_of_fold":
+        factor, widened = results.provenance.widening, ""
+        if factor > 1:
+            widened = (
+                f" To allow for that, its intervals are {factor:.1f} times as wide."
+            )
         yield Caveat(
             "out_of_fold",
             "note",
             "The predictions are out of fold, so the verdict is approximate: it is "
             "about the training procedure, not one fitted model, and its chance of "
-            "being wrong can exceed alpha. Held-out rows give the full guarantee.",
+            f"being wrong can exceed alpha.{widened} Held-out rows give the full "
+            "guarantee.",
         )
     least = count(results.question.min_group_size, "row")
     text = f"Groups with fewer than {least} are excluded from the verdict."
