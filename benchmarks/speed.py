@@ -51,6 +51,7 @@ ROWS = {
     "curve": curves.against_one_audit,
     "dcurves": curves.against_dcurves,
     "command": command.against_a_polars_script,
+    "wide-csv": command.training_on_a_wide_file,
 }
 PACKAGES = ["numpy", "scipy", "scikit-learn", "narwhals"]
 PACKAGES += ["pandas", "polars", "duckdb", "fairlearn"]

@@ -28,6 +28,9 @@ FLAGS = {
     "min_group_size": "--min-group-size",
     "cv": "--cv",
     "threshold": "--threshold",
+    "capacity": "--capacity",
+    "thresholds": "--thresholds",
+    "capacities": "--capacities",
     "margin": "--margin",
     "sample_weight": "--weights",
     "clusters": "--clusters",
@@ -55,6 +58,10 @@ _AUDIT_EXAMPLES = """\
   # Audit predictions that you already have, and fail unless they should ship
   sklearn-bop audit scored.csv --target died --groups sex,race \\
       --blind old --personalized new --require personalized --output audit.html
+
+  # See whether the answer holds at every threshold from 5% to 30%
+  sklearn-bop audit scored.csv --target died --groups sex,race \\
+      --blind old --personalized new --thresholds 0.05:0.3:0.05
 """
 _ATTRIBUTES_EXAMPLES = """\
   # Tell what each attribute adds to a model that reads the others
@@ -76,7 +83,7 @@ exit status:
 
 _TRAINING = (
     *("model", "features", "ignore", "categorical", "test_size", "cv", "seed"),
-    *("blind_to", "placebos"),
+    *("blind_to", "placebos", "time"),
 )
 
 
@@ -155,8 +162,21 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         chosen.refuse(unknown[0])
     if args.command is None:
         parser.error("name a command: demo, audit, attributes or plan")
+    if args.command == "audit" and is_curve(args) and "metric" not in args.given:
+        args.metric = "net_benefit"
     check_flags(args)
     return args
+
+
+def is_curve(args: Namespace) -> bool:
+    """Tell whether the flags ask for an audit at each of several values."""
+    return args.thresholds is not None or args.capacities is not None
+
+
+def deciding_flag(args: Namespace) -> str | None:
+    """Name the flag that turns probabilities into decisions, if one does."""
+    names = "thresholds", "capacities", "capacity", "threshold"
+    return next((FLAGS[n] for n in names if getattr(args, n) is not None), None)
 
 
 def _attach_negatives(words: Sequence[str]) -> list[str]:
@@ -198,6 +218,7 @@ def _audit(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     )
     flags.add_subject(parser)
     flags.add_verdict(parser, gate=True)
+    flags.add_curve(parser)
     flags.add_predictions(parser)
     flags.add_training(
         parser,
@@ -227,6 +248,8 @@ def _attributes(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     parser.set_defaults(
         blind=[], personalized=[], require=None, sequential=False, previous=None
     )
+    for flag in "--thresholds", "--capacities":  # Known only to be refused.
+        parser.add_argument(flag, help=argparse.SUPPRESS)
     return parser
 
 
@@ -273,6 +296,11 @@ def _faults(args: Namespace) -> Iterator[str]:
         yield "the following arguments are required: --groups"
     if args.margin is not None and args.margin < 0:
         yield "--margin is a size, so it cannot be negative; 0.01 is one point"
+    if args.command == "attributes" and is_curve(args):
+        yield (
+            "the table of attributes is for one --threshold or --capacity. For one "
+            "attribute's curve, run 'sklearn-bop audit' with --blind-to"
+        )
     if bool(args.blind) != bool(args.personalized):
         yield (
             "give both --blind and --personalized to audit predictions, or neither "
@@ -305,6 +333,16 @@ def _prediction_faults(args: Namespace) -> Iterator[str]:
             "--previous cannot go with --clusters, since a cluster may have rows in "
             "both batches. Audit all the files together"
         )
+    if args.previous is not None and is_curve(args):
+        yield (
+            f"--previous cannot go with {deciding_flag(args)}, since a running total "
+            "is for one threshold. Audit all the files together"
+        )
+    if args.previous is not None and args.capacity is not None:
+        yield (
+            "--previous cannot go with --capacity, since the cut-offs depend on all "
+            "the rows. Audit all the files together"
+        )
 
 
 def _metric_faults(args: Namespace) -> Iterator[str]:
@@ -323,7 +361,7 @@ def _metric_faults(args: Namespace) -> Iterator[str]:
             "because it is not a mean over rows. Use another --metric, or --require "
             "personalized or certified"
         )
-    decided = metric.prediction == "label" and args.threshold is None
+    decided = metric.prediction == "label" and deciding_flag(args) is None
     if width > 1 and (regression or decided):
         yield (
             f"{args.metric} takes one column per model, not {width}. For columns of "

@@ -5,14 +5,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sklearn_bop import Audit
+from sklearn_bop import Audit, AuditCurve
 from sklearn_bop._arguments import as_flags
 from sklearn_bop._cli import console, gate, running_total
-from sklearn_bop._cli.arguments import FLAGS, check_metric
+from sklearn_bop._cli.arguments import FLAGS, check_metric, is_curve
 from sklearn_bop._cli.console import InputError, library_errors
 from sklearn_bop._cli.flags import AUDIT_FORMATS, PLAN_FORMATS
 from sklearn_bop._cli.reports import (
     Destination,
+    Result,
+    audits_in,
     destinations,
     render_audit,
     render_plan,
@@ -20,11 +22,11 @@ from sklearn_bop._cli.reports import (
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._extras import require
 from sklearn_bop._results.question import Question
+from sklearn_bop._tally.curves import Grid
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.scoring import Scoring
 
 if TYPE_CHECKING:
-    from sklearn_bop import AttributeAudits
     from sklearn_bop._cli.reading.table import FileTable
 
 
@@ -49,25 +51,20 @@ def run(args: Namespace) -> int:
         _write(result, wanted, args.title)
     if args.require is None:
         return 0
-    assert isinstance(result, Audit)
+    assert isinstance(result, Audit | AuditCurve)
     with as_flags(FLAGS):
         return 0 if gate.meets(result, args.require) else 1
 
 
-def _overrule(
-    result: "Audit | AttributeAudits", codes: list[str]
-) -> "Audit | AttributeAudits":
+def _overrule(result: Result, codes: list[str]) -> Result:
     """Set aside the suspicions that --overrule names, and say if one did not arise."""
-    audits = [result] if isinstance(result, Audit) else result.values()
-    raised = {code for audit in audits for code in audit._results.blockers}
+    raised = {code for audit in audits_in(result) for code in audit._results.blockers}
     for code in sorted(set(codes) - raised):
         console.note(f"--overrule {code} changes nothing: there is no such blocker.")
     return result.overrule(*codes)
 
 
-def _write(
-    result: "Audit | AttributeAudits", wanted: list[Destination], title: str | None
-) -> None:
+def _write(result: Result, wanted: list[Destination], title: str | None) -> None:
     """Make every report before writing any, so that an error leaves none behind."""
     with console.progress("Writing the report"):
         reports = [render_audit(result, each.format, title) for each in wanted]
@@ -93,7 +90,7 @@ def _require(command: str, *modules: str) -> None:
         raise InputError(str(error)) from error
 
 
-def _audit(files: list[Path], args: Namespace) -> "Audit | AttributeAudits":
+def _audit(files: list[Path], args: Namespace) -> Result:
     previous = (
         None if args.previous is None else running_total.load_audit(args.previous)
     )
@@ -115,12 +112,11 @@ def _audit(files: list[Path], args: Namespace) -> "Audit | AttributeAudits":
 
     with _open(files, args) as table:
         audit = audit_file(table, args)
+    if previous is None:
+        return audit
+    assert isinstance(audit, Audit)
     with library_errors():
-        return (
-            audit
-            if previous is None
-            else running_total.add_batch(previous, audit, args)
-        )
+        return running_total.add_batch(previous, audit, args)
 
 
 def _check_question(args: Namespace) -> None:
@@ -128,9 +124,16 @@ def _check_question(args: Namespace) -> None:
     metric = METRICS[args.metric]
     sampled = bool(args.clusters) or args.weights is not None
     with library_errors():
-        Scoring(metric, rule=DecisionRule(args.threshold)).check_sampling(sampled)
+        fixed = {"threshold": args.threshold, "capacity": args.capacity}
+        if is_curve(args):
+            grid = Grid.read(args.thresholds, args.capacities, **fixed)
+            scoring, *_ = grid.scorings(metric, None, None)
+        else:
+            scoring = Scoring(metric, rule=DecisionRule(**fixed))
+        scoring.check_sampling(sampled)
         question = Question(margin=args.margin, sequential=args.sequential)
         question.check_applies(metric, sampled)
+        question.check_rule(scoring.rule)
 
 
 def _open(files: list[Path], args: Namespace) -> "AbstractContextManager[FileTable]":
@@ -138,8 +141,9 @@ def _open(files: list[Path], args: Namespace) -> "AbstractContextManager[FileTab
     from sklearn_bop._cli.reading.table import ReadRequest
 
     names = [args.target, *args.groups, *args.blind, *args.personalized, *args.clusters]
+    names += [name for name in (args.weights, args.time) if name is not None]
     request = ReadRequest(
-        names=names if args.weights is None else [*names, args.weights],
+        names=names,
         training=not args.blind,
         features=args.features,
         ignored=args.ignore,

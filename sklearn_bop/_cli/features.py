@@ -35,6 +35,7 @@ from sklearn_bop._cli.reading.numbers import (
     parse,
     read_dates,
     read_numbers,
+    read_times,
     text_of,
 )
 from sklearn_bop._cli.reading.table import (
@@ -47,7 +48,8 @@ from sklearn_bop._cli.reading.table import (
     is_among,
     names_a_person,
 )
-from sklearn_bop._cli.training import MAX_CATEGORIES, Dataset
+from sklearn_bop._cli.splits import Dataset, Times
+from sklearn_bop._cli.training import MAX_CATEGORIES
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.sampling import read_sampling
@@ -78,8 +80,9 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
                 f"({listed(args.groups)}). Add it there."
             )
     sampling = SamplingColumns.find(table, args)
-    target, groups, features = _choose_columns(table, args, sampling)
-    table = _load(table, [target, *groups, *features, *sampling.columns])
+    time = [] if args.time is None else [find(table, args.time)]
+    target, groups, features = _choose_columns(table, args, sampling, time)
+    table = _load(table, [target, *groups, *features, *sampling.columns, *time])
     alone = table.split()
     target = replace(target, table=table)
     groups = [replace(column, table=table) for column in groups]
@@ -108,6 +111,7 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
         y=_to_pandas(y).to_numpy(),
         weights=weights,
         clusters=clusters,
+        times=_read_times(replace(time[0], table=table)) if time else None,
         attributes=list(X),
         bins=attributes.bins,
         blind_to=[name for name in attributes.values if is_among(name, args.blind_to)],
@@ -119,7 +123,7 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
 
 
 def _choose_columns(
-    table: FileTable, args: Namespace, sampling: SamplingColumns
+    table: FileTable, args: Namespace, sampling: SamplingColumns, time: list[FileColumn]
 ) -> tuple[FileColumn, list[FileColumn], list[FileColumn]]:
     target = find(table, args.target)
     groups = [find(table, name) for name in args.groups]
@@ -127,9 +131,10 @@ def _choose_columns(
     ignored = [column for name in args.ignore for column in find_all(table, name)]
     roles = {"--target": [target], "--groups": groups}
     check_one_role_each(roles | {"--features": chosen, "--ignore": ignored})
+    check_one_role_each(roles | {"--weights": sampling.weights, "--time": time})
     sampling.check_apart(target=[target], groups=groups, features=chosen)
     if not chosen:
-        taken = {c.key for c in (target, *groups, *ignored, *sampling.columns)}
+        taken = {c.key for c in (target, *groups, *ignored, *sampling.columns, *time)}
         chosen = [
             FileColumn(table, k, name)
             for k, name in table.names.items()
@@ -173,6 +178,11 @@ def _read_sampling(
     caveats += combined
     # Numbered as they appear, so that the split does not depend on the ids' type.
     return weights, None if clusters is None else pd.factorize(clusters)[0], caveats
+
+
+def _read_times(column: FileColumn) -> Times:
+    order = _evaluate(column.table, read_times(column)).to_numpy()
+    return Times(column.name, order, _evaluate(column.table, text_of(column)))
 
 
 def _load(table: FileTable, columns: list[FileColumn]) -> FileTable:

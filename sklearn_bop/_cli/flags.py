@@ -6,6 +6,7 @@ import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
@@ -58,6 +59,33 @@ def _between(low: float, high: float) -> Callable[[str], float]:
         return value
 
     return read
+
+
+def _shares(text: str) -> list[float]:
+    """Read ``0.1,0.25``, or the range ``0.1:0.3:0.05`` with both of its ends."""
+    share = _between(0, 1)
+    if ":" not in text:
+        values = list(map(share, _names(text)))
+    elif text.count(":") == 2:
+        # In decimals, so that each value is the one that a user would type.
+        start, stop, step = (Decimal(repr(share(each))) for each in text.split(":"))
+        n_steps = (stop - start) / step
+        if n_steps < 0 or n_steps != int(n_steps):
+            raise ArgumentTypeError(
+                f"steps of {step} do not lead from {start} to {stop}. Write a range as "
+                "FROM:TO:STEP, like 0.05:0.3:0.05."
+            )
+        steps = range(min(int(n_steps), limits.CURVE_VALUES) + 1)
+        values = [float(start + i * step) for i in steps]
+    else:
+        raise ArgumentTypeError(
+            f"expected a list like 0.1,0.2 or a range like 0.05:0.3:0.05, got {text!r}."
+        )
+    if len(values) > limits.CURVE_VALUES:
+        raise ArgumentTypeError(
+            f"a curve has at most {limits.CURVE_VALUES:,} values. Take larger steps."
+        )
+    return values
 
 
 def _whole(low: int, high: int = 2**32 - 1) -> Callable[[str], int]:
@@ -137,7 +165,7 @@ def add_subject(parser: ArgumentParser) -> None:
         metavar="NAME",
         choices=tuple(METRICS),
         default="accuracy",
-        help=f"{', '.join(METRICS)} (default: accuracy)",
+        help=f"{', '.join(METRICS)} (default: accuracy, or net_benefit for a curve)",
     )
     add("--labels", **_VALUES, help="every class, in the order of probability columns")
     add(
@@ -151,8 +179,27 @@ def add_subject(parser: ArgumentParser) -> None:
         type=_between(0, 1),
         help="decide positive from this probability; net_benefit needs it",
     )
+    add(
+        "--capacity",
+        metavar="SHARE",
+        type=_between(0, 1),
+        help="let each model say yes to at most this share of rows, from the top",
+    )
     add("--clusters", **_COLUMNS, help="the person or site of each row, if they repeat")
     add("--weights", metavar="COL", help="sampling weights, for the audit alone")
+
+
+def add_curve(parser: ArgumentParser) -> None:
+    """Add the flags that ask for an audit at each of several values."""
+    add = parser.add_argument_group("a curve of audits").add_argument
+    add(
+        "--thresholds",
+        metavar="RISKS",
+        type=_shares,
+        help="audit at each of these thresholds: a list, or a range FROM:TO:STEP "
+        "such as 0.05:0.3:0.05",
+    )
+    add("--capacities", metavar="SHARES", type=_shares, help="likewise, for --capacity")
 
 
 def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
@@ -253,6 +300,11 @@ def add_training(parser: ArgumentParser, *, placebos: str) -> None:
         metavar="FOLDS",
         type=_whole(2),
         help="audit every row out of fold; the error rate can then exceed alpha",
+    )
+    group.add_argument(
+        "--time",
+        metavar="COL",
+        help="train on the earlier rows by this date or number, and audit later ones",
     )
     group.add_argument(
         "--seed",

@@ -4,11 +4,15 @@ A requirement asks for a recommendation, a finding or a verdict. The audit has a
 three already, so the gate only compares. A blocker fails every requirement.
 """
 
-from sklearn_bop import Audit
+import numpy as np
+
+from sklearn_bop import Audit, AuditCurve
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
 from sklearn_bop._cli.flags import FINDINGS, MODELS
+from sklearn_bop._report import curve as curve_report
 from sklearn_bop._report.phrases import warnings_of
+from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.results import Results
 
 # The model that each finding speaks for.
@@ -28,10 +32,15 @@ _UNWEIGHED_DOUBTS = {
 }
 
 
-def meets(audit: Audit, requirement: str) -> bool:
+def meets(audit: Audit | AuditCurve, requirement: str) -> bool:
     """Apply a requirement, print every warning, and end with the reason."""
-    raised = warnings_of(audit._results)
-    met, reason = _judge(audit._results, requirement, raised)
+    if isinstance(audit, Audit):
+        met, reason = _judge(audit._results, requirement)
+        raised = warnings_of(audit._results)
+    else:
+        met, reason = _judge_curve(audit._results, requirement)
+        caveats = curve_report.caveats(audit._results)
+        raised = [caveat for caveat in caveats if caveat.severity != "note"]
     # The library has warned of an excluded group's harm, and the reason names it.
     raised = [caveat for caveat in raised if caveat.code != "hidden_harm"]
     for caveat in raised:
@@ -42,9 +51,21 @@ def meets(audit: Audit, requirement: str) -> bool:
     return met
 
 
-def _judge(
-    results: Results, requirement: str, raised: list[Caveat]
-) -> tuple[bool, str]:
+def _judge_curve(curve: CurveResults, requirement: str) -> tuple[bool, str]:
+    """Ask for the requirement at every value, which needs no correction of alpha."""
+    outcomes = [_judge(point, requirement) for point in curve.points]
+    failing = np.array([not met for met, _ in outcomes])
+    if not failing.any():
+        return True, _stated(curve.first, f"it holds at every {curve.axis}")
+    first = failing.argmax()
+    return False, (
+        f"it fails at {curve_report.ranges(curve, failing)}. At "
+        f"{curve_report.as_percent(curve.values[first])}, {outcomes[first][1]}"
+    )
+
+
+def _judge(results: Results, requirement: str) -> tuple[bool, str]:
+    raised = warnings_of(results)
     if blockers := [caveat.brief for caveat in raised if caveat.severity == "blocker"]:
         return False, f"the audit is void: {_joined(blockers)}"
     if requirement in MODELS:

@@ -17,6 +17,7 @@ IDS = 2_000_000
 COLUMNS = 20_000
 GROUPS = 100_000
 CLASSES = 1_000
+CURVE_VALUES = 1_000
 
 
 def check_bytes(size: int) -> None:
@@ -43,5 +44,5 @@ def check_cells(n_rows: int, n_columns: int) -> None:
         raise InputError(
             f"{n_rows:,} rows of {n_columns:,} columns pass the limit of {CELLS:,} "
             "cells in memory. Use fewer rows or columns. Only predictions saved as "
-            "Parquet, with a metric other than roc_auc, have no such limit."
+            "Parquet have no such limit, unless roc_auc or a capacity ranks them."
         )

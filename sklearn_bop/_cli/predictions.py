@@ -1,15 +1,18 @@
 """Audit the predictions in a file.
 
-The metric and --threshold decide whether the models' columns are read as classes, as
-probabilities or as numbers.
+The metric and the flags that make decisions, such as --threshold, settle whether the
+models' columns are read as classes, as probabilities or as numbers.
 """
 
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 
-from sklearn_bop import Audit, audit_predictions
+from sklearn_bop import Audit, AuditCurve, audit_curve, audit_predictions
 from sklearn_bop._cli import console, limits
+from sklearn_bop._cli.arguments import deciding_flag, is_curve
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted
 from sklearn_bop._cli.reading.categories import Classes, read_classes
 from sklearn_bop._cli.reading.groups import (
@@ -24,11 +27,12 @@ from sklearn_bop._cli.reading.table import (
     check_one_role_each,
     find,
 )
+from sklearn_bop._cli.reports import with_caveats
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
 
 
-def audit_file(table: FileTable, args: Namespace) -> Audit:
+def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
     """Audit the columns that --blind and --personalized name."""
     roles = {
         "--target": [args.target],
@@ -59,20 +63,28 @@ def audit_file(table: FileTable, args: Namespace) -> Audit:
         values["--weights"] = weights
     rows = table.frame.select(value.alias(name) for name, value in values.items())
 
-    if on_disk and METRICS[args.metric].kind == "ranks":
+    ranker = args.metric if METRICS[args.metric].kind == "ranks" else None
+    if args.capacity or args.capacities:
+        ranker = "A capacity"
+    if on_disk and ranker:
         limits.check_cells(table.n_rows, len(values))
         console.note(
-            f"{args.metric} ranks the rows, so the {len(values)} columns that it needs "
-            "are read into memory."
+            f"{ranker} ranks the rows, so the {len(values)} columns that it needs are "
+            "read into memory."
         )
         on_disk = False
 
     def names(columns: list[FileColumn]) -> str | list[str]:
         return columns[0].name if len(columns) == 1 else [c.name for c in columns]
 
+    audit: Callable[..., Audit | AuditCurve] = audit_predictions
+    if is_curve(args):
+        audit = partial(
+            audit_curve, thresholds=args.thresholds, capacities=args.capacities
+        )
     step = f"Auditing {count(table.n_rows, 'row')}"
     with console.progress(step), library_errors():
-        return audit_predictions(
+        result = audit(
             target.name,
             names(blind),
             names(personalized),
@@ -87,24 +99,30 @@ def audit_file(table: FileTable, args: Namespace) -> Audit:
             epsilon=args.epsilon,
             alpha=args.alpha,
             threshold=args.threshold,
+            capacity=args.capacity,
             margin=args.margin,
             sample_weight=None if weights is None else "--weights",
             clusters=list(clusters) or None,
             sequential=args.sequential,
-        )._adding(*caveats)
+        )
+    return with_caveats(result, caveats)
 
 
 def _read_outcomes(
     target: FileColumn, predictions: list[FileColumn], args: Namespace
 ) -> Classes:
-    """Read the target, then the predictions, as the metric and --threshold ask."""
+    """Read the target, then the predictions, as the metric and the flags ask."""
 
     def numbers(columns: list[FileColumn]) -> list[pl.Expr]:
         remedy = f"{args.metric} needs one: correct it, or use another --metric."
         return [read_numbers(c, remedy=remedy, required=True) for c in columns]
 
-    if args.threshold is not None:
+    if (flag := deciding_flag(args)) == "--threshold":
         return _read_at_threshold(target, predictions, args)
+    if flag is not None:
+        read = read_classes(target, [], args.labels, args.pos_label)
+        risks = [_read_risks(column, flag, len(args.blind)) for column in predictions]
+        return Classes(read.columns + risks, read.labels, read.pos_label)
     kind = METRICS[args.metric].prediction
     if kind == "number":
         return Classes(numbers([target, *predictions]), None, None)
@@ -138,7 +156,7 @@ def _read_at_threshold(
         )
     values = {c.key: value for c, value in zip(decided, decisions, strict=True)}
     columns = [
-        values[c.key] if c.key in values else _read_probabilities(c)
+        values[c.key] if c.key in values else _read_probabilities(c, "--threshold")
         for c in predictions
     ]
     return Classes([truth, *columns], read.labels, read.pos_label)
@@ -178,12 +196,23 @@ def _check_not_certainties(column: FileColumn, positive: object) -> None:
         )
 
 
-def _read_probabilities(column: FileColumn) -> pl.Expr:
-    remedy = "With --threshold, it must hold only probabilities, or only classes."
+def _read_risks(column: FileColumn, flag: str, n_per_model: int) -> pl.Expr:
+    """Read probabilities for a capacity or a curve, where decisions will not do."""
+    if n_per_model == 1 and not _holds_probabilities(column):
+        raise InputError(
+            f"Column {quoted(column.name)} holds decisions or whole numbers, but "
+            f"{flag} needs each model's probabilities. Save those, or remove {flag}."
+        )
+    return _read_probabilities(column, flag)
+
+
+def _read_probabilities(column: FileColumn, flag: str) -> pl.Expr:
+    classes = ", or only classes" if flag == "--threshold" else ""
+    remedy = f"With {flag}, it must hold only probabilities{classes}."
     values = read_numbers(column, remedy=remedy, required=True)
     column.refuse(
         ~values.is_between(0, 1),
-        "but --threshold needs probabilities from 0 to 1. Convert scores or "
-        "percentages, or save the decisions.",
+        f"but {flag} needs probabilities from 0 to 1. Convert scores or percentages"
+        f"{', or save the decisions' if classes else ''}.",
     )
     return values

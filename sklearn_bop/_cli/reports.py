@@ -19,19 +19,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from sklearn_bop import Audit
+from sklearn_bop import AttributeAudits, Audit, AuditCurve
 from sklearn_bop._arguments import as_flags
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
 from sklearn_bop._cli.arguments import FLAGS
 from sklearn_bop._cli.console import InputError
+from sklearn_bop._report import curve as curve_report
 from sklearn_bop._text import printable
 
 if TYPE_CHECKING:
-    from sklearn_bop import AttributeAudits, SamplePlan
+    from sklearn_bop import SamplePlan
+
+Result: TypeAlias = Audit | AuditCurve | AttributeAudits
+AnyResult = TypeVar("AnyResult", bound=Result)
 
 _EXTENSIONS = {
     ".txt": "text",
@@ -49,6 +54,19 @@ _GROUP_COLUMNS = (
     *("n", "blind", "personalized", "wins", "losses"),
     *("gain", "gain_low", "gain_high", "status"),
 )
+_PEOPLE_COLUMNS = "observed", "blind_mean", "personalized_mean", "changed"
+
+
+def audits_in(result: Result) -> list[Audit]:
+    """List the one audit, or those of each value or each attribute."""
+    return [result] if isinstance(result, Audit) else list(result.values())
+
+
+def with_caveats(result: AnyResult, caveats: Sequence[Caveat]) -> AnyResult:
+    """Add what the command has noticed to an audit, or to each audit of several."""
+    if isinstance(result, Audit):
+        return cast(AnyResult, result._adding(*caveats))
+    return cast(AnyResult, result._changed(lambda audit: audit._adding(*caveats)))
 
 
 @dataclass(frozen=True)
@@ -198,8 +216,8 @@ def _termination_deferred() -> Iterator[None]:
             signal.raise_signal(number)
 
 
-def render_audit(audit: "Audit | AttributeAudits", form: str, title: str | None) -> str:
-    """Write an audit, or one of each attribute, in any of the formats."""
+def render_audit(audit: Result, form: str, title: str | None) -> str:
+    """Write an audit, a curve or the table of attributes, in any of the formats."""
     if form == "json":  # Read by programs, so the same as the library's.
         return audit.to_json()
     with as_flags(FLAGS):
@@ -209,6 +227,8 @@ def render_audit(audit: "Audit | AttributeAudits", form: str, title: str | None)
             return audit.to_html(title)
         if form == "text":
             return str(audit)
+        if isinstance(audit, AuditCurve):
+            return _curve_csv(audit)
         return _audit_csv(audit) if isinstance(audit, Audit) else _attributes_csv(audit)
 
 
@@ -224,7 +244,10 @@ def _audit_csv(audit: Audit) -> str:
         "the average gain of each listed group."
     )
     columns["notes"] = _once(" ".join([*audit.caveats, conditions]), len(groups))
-    further = table | _repeated(_overall(audit), len(groups))
+    people = {name: table.pop(name) for name in _PEOPLE_COLUMNS}
+    further = table | _repeated(_overall(audit), len(groups)) | people
+    advice = {"action": audit._results.choice.action} | _given(audit, "capacity")
+    further |= _repeated(advice, len(groups))
     return _csv(audit.attributes, groups, columns, further)
 
 
@@ -240,23 +263,36 @@ def _overall(audit: Audit) -> dict[str, Any]:
     if placebo := audit.placebo:
         found |= {"n_placebos": placebo.n_placebos, "placebo_pvalue": placebo.pvalue}
         found["placebo_refutation_pvalue"] = placebo.refutation_pvalue
-    if audit.threshold is not None:
-        found["threshold"] = audit.threshold
-    if audit.sequential:
-        found["sequential"] = True
-    return found
+    return found | _given(audit, "threshold", "sequential")
 
 
-def _attributes_csv(audits: "AttributeAudits") -> str:
+def _given(audit: Audit, *names: str) -> dict[str, Any]:
+    """Return those of some settings that the audit was made with."""
+    return {name: value for name in names if (value := getattr(audit, name))}
+
+
+def _curve_csv(curve: AuditCurve) -> str:
+    columns = {name: list(values) for name, values in curve._columns().items()}
+    first, n_rows = next(iter(curve.values())), len(curve)
+    names = "approximate", "metric", "epsilon", "alpha"
+    columns |= _repeated({name: getattr(first, name) for name in names}, n_rows)
+    caveats = curve_report.caveats(curve._results)
+    columns["notes"] = _once(" ".join(caveat.text for caveat in caveats), n_rows)
+    fixed = {"threshold", "capacity"} - {curve._results.axis}
+    further = _repeated(_given(first, *fixed, "sequential"), n_rows)
+    return _csv((), [()] * n_rows, columns, further)
+
+
+def _attributes_csv(audits: AttributeAudits) -> str:
     table = audits.by_attribute.items()
     columns = {name: ["" if v is None else v for v in values] for name, values in table}
     first, n_rows = next(iter(audits.values())), len(columns["attribute"])
     settings = {"metric": first.metric, "epsilon": first.epsilon}
-    if first.threshold is not None:
-        settings["threshold"] = first.threshold
-    columns |= _repeated(settings, n_rows)
+    further = {"action": columns.pop("action")}
+    further |= _repeated(_given(first, "capacity"), n_rows)
+    columns |= _repeated(settings | _given(first, "threshold"), n_rows)
     columns["notes"] = _once(" ".join(audits._document("text").all_caveats), n_rows)
-    return _csv((), [()] * n_rows, columns, {})
+    return _csv((), [()] * n_rows, columns, further)
 
 
 def render_plan(plan: "SamplePlan", form: str, audit: Audit | None) -> str:

@@ -97,10 +97,12 @@ def inherit_settings(args: Namespace, previous: Audit) -> None:
             f"{name} is by a loss of your own, which the command cannot compute. Add "
             "the batch in Python."
         )
-    if tally.design.clustered or tally.metric.kind == "ranks":
+    capped = tally.rule.capacity is not None
+    if capped or tally.design.clustered or tally.metric.kind == "ranks":
         raise InputError(
             f"No rows can be added to {name}, because the sums of an audit with "
-            "clusters, or by roc_auc, do not add up. Audit all the files together."
+            "clusters or a capacity, or by roc_auc, do not add up. Audit all the files "
+            "together."
         )
     if tally.design.weighted != (args.weights is not None):
         raise InputError(

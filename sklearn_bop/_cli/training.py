@@ -1,19 +1,15 @@
 """Train models on a file, with and without the attributes, and audit them.
 
-The rows are split, the models are built and trained, and a result that credits or
+The models are built and trained on a split of the rows, and a result that credits or
 blames the attributes is checked against placebos.
 """
 
-import math
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
@@ -24,9 +20,6 @@ from sklearn.ensemble import (
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    StratifiedKFold,
     train_test_split,
 )
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -35,63 +28,44 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn_bop import (
     AttributeAudits,
     Audit,
+    AuditCurve,
     PersonalizationAuditor,
     audit_attributes,
 )
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
+from sklearn_bop._cli.arguments import is_curve
 from sklearn_bop._cli.console import (
-    InputError,
     library_errors,
     one_line,
 )
+from sklearn_bop._cli.reports import audits_in, with_caveats
+from sklearn_bop._cli.splits import Dataset, Split, split_rows
 from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
 from sklearn_bop.datasets import make_personalization
 
+Audited = TypeVar("Audited", bound=Audit | AuditCurve)
+
 MAX_CATEGORIES = 100
 """A feature's rarer categories are pooled beyond this. An attribute's never are."""
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """The rows in memory, and the role of each column of `X`."""
-
-    X: pd.DataFrame
-    y: NDArray[Any]
-    weights: NDArray[np.float64] | None
-    clusters: NDArray[np.intp] | None
-    attributes: list[str]
-    bins: dict[str, list[float]]
-    blind_to: list[str]
-    numbers: list[str]
-    categories: list[str]
-    pos_label: Any
-    caveats: list[Caveat]
-
-
-@dataclass(frozen=True)
-class Split:
-    """The auditor's `cv`, and the rows and keywords for its `fit` and its `audit`."""
-
-    cv: Any
-    train: tuple[Any, Any]
-    fit_params: dict[str, Any]
-    test: tuple[Any, Any]
-    audit_params: dict[str, Any]
-    description: str
-
-
-def train_and_audit(data: Dataset, args: Namespace) -> Audit:
+def train_and_audit(data: Dataset, args: Namespace) -> Audit | AuditCurve:
     """Fit a blind and a personalized model, and audit them."""
     split, auditor = _prepare(data, args, "two {} models")
-    ask = partial(auditor.audit, *split.test, **_question(split, args))
+    audit_rows: Callable[..., Audit | AuditCurve] = auditor.audit
+    if is_curve(args):
+        audit_rows = partial(
+            auditor.audit_curve, thresholds=args.thresholds, capacities=args.capacities
+        )
+    ask = partial(audit_rows, *split.test, **_question(split, args))
     with library_errors():
         audit = _fit_and_audit(
             auditor, split.train, split.fit_params, ask, args.placebos
         )
-    return audit._adding(*data.caveats)
+    return with_caveats(audit, [*data.caveats, *split.caveats])
 
 
 def audit_each_attribute(data: Dataset, args: Namespace) -> AttributeAudits:
@@ -106,7 +80,7 @@ def audit_each_attribute(data: Dataset, args: Namespace) -> AttributeAudits:
             fit_params=split.fit_params,
             **_question(split, args),
         )
-    return audits._changed(lambda audit: audit._adding(*data.caveats))
+    return with_caveats(audits, [*data.caveats, *split.caveats])
 
 
 def audit_demo() -> Audit:
@@ -132,7 +106,7 @@ def _prepare(
     """Split the rows, set up the auditor, and announce the `models`."""
     regression, seed = METRICS[args.metric].prediction == "number", args.seed or 0
     name = args.model or ("linear" if regression else "logistic")
-    split = _split_rows(data, args, seed)
+    split = split_rows(data, args, seed)
     auditor = PersonalizationAuditor(
         _make_model(
             name,
@@ -162,77 +136,9 @@ def _prepare(
 
 def _question(split: Split, args: Namespace) -> dict[str, Any]:
     settings = {"epsilon": args.epsilon, "alpha": args.alpha, "margin": args.margin}
+    if args.capacity is not None:
+        settings["capacity"] = args.capacity
     return settings | split.audit_params
-
-
-def _split_rows(data: Dataset, args: Namespace, seed: int) -> Split:
-    """Make folds if --cv is given, and otherwise hold rows out."""
-    # A unit is a cluster, or else a row. Only rows can be stratified by class.
-    if data.clusters is not None:
-        unit, n_units, strata = "cluster", int(data.clusters.max()) + 1, None
-    else:
-        unit, n_units, strata = "row", len(data.y), data.y
-        has_classes = METRICS[args.metric].prediction != "number"
-        if not has_classes or pd.Series(strata).value_counts().min() < (args.cv or 2):
-            strata = None
-    if not args.cv:
-        return _hold_out(data, args.test_size or 0.5, unit, n_units, strata, seed)
-    if args.cv > n_units:
-        raise InputError(
-            f"--cv {args.cv} needs a {unit} for each fold, but the file has "
-            f"{count(n_units, unit)}. Use fewer folds."
-        )
-    folds = KFold if strata is None else StratifiedKFold
-    whole = ""
-    if data.clusters is not None:
-        folds, whole = GroupKFold, " of whole clusters"
-    return Split(
-        cv=folds(args.cv, shuffle=True, random_state=seed),
-        train=(data.X, data.y),
-        fit_params={"clusters": data.clusters, "audit_weight": data.weights},
-        test=(None, None),
-        audit_params={},
-        description=f"each of {args.cv} folds{whole}, and auditing all "
-        f"{len(data.y):,} rows out of fold",
-    )
-
-
-def _hold_out(
-    data: Dataset, share: float, unit: str, n_units: int, strata: Any, seed: int
-) -> Split:
-    n_test = math.ceil(share * n_units)
-    fewest = min(n_test, n_units - n_test)
-    if fewest < 2:
-        raise InputError(
-            f"Holding out {share:g} of {count(n_units, unit)} leaves "
-            f"{n_units - n_test} to train on and {n_test} to audit. Use more {unit}s, "
-            "or another --test-size."
-        )
-    if strata is not None and fewest < len(pd.unique(strata)):
-        strata = None
-    train, test = train_test_split(
-        np.arange(n_units), test_size=n_test, stratify=strata, random_state=seed
-    )
-    within = "", ""
-    if data.clusters is not None:
-        within = f" of {len(train):,} clusters", f", of {len(test):,} other clusters"
-        train, test = (np.flatnonzero(np.isin(data.clusters, s)) for s in (train, test))
-
-    def take(values: Any, rows: Any) -> Any:
-        return None if values is None else values[rows]
-
-    return Split(
-        cv=None,
-        train=(data.X.iloc[train], data.y[train]),
-        fit_params={"clusters": take(data.clusters, train)},
-        test=(data.X.iloc[test], data.y[test]),
-        audit_params={
-            "sample_weight": take(data.weights, test),
-            "clusters": take(data.clusters, test),
-        },
-        description=f"{len(train):,} rows{within[0]}, and auditing the other "
-        f"{len(test):,}{within[1]}",
-    )
 
 
 def _make_model(
@@ -281,9 +187,9 @@ def _fit_and_audit(
     auditor: PersonalizationAuditor,
     rows: tuple[Any, Any],
     fit_params: dict[str, Any],
-    ask: Callable[[], Audit],
+    ask: Callable[[], Audited],
     number: int | None,
-) -> Audit:
+) -> Audited:
     """Fit an auditor, and audit it by `ask` with `number` placebos.
 
     If `number` is None, placebos are trained only for a result that calls for them.
@@ -296,9 +202,11 @@ def _fit_and_audit(
         auditor._adopt(twins, rows[0], record, training)
     with console.progress("Auditing"):
         audit = ask()
-    if number == 0 or (number is None and not audit._results.shows_a_change):
+    audits = audits_in(audit)
+    changed = any(each._results.shows_a_change for each in audits)
+    if number == 0 or (number is None and not changed):
         return audit
-    n_placebos = number or placebos_needed(audit.alpha)
+    n_placebos = number or placebos_needed(audits[0].alpha)
     console.note(
         f"Training {count(n_placebos, 'placebo')}, on shuffled attributes, to tell "
         "whether the result is due to them. In an audit, --placebos 0 skips this."
@@ -315,4 +223,4 @@ def _fit_and_audit(
         # A check that nobody asked for must not cost the user the audit.
         reason = one_line(error) or "Out of memory."
         text = f"The placebo check could not be run. {reason}"
-        return audit._adding(Caveat("placebos_not_run", "note", text).warn())
+        return with_caveats(audit, [Caveat("placebos_not_run", "note", text).warn()])

@@ -8,7 +8,7 @@ import pytest
 import sklearn.ensemble  # noqa: F401  Loads OpenMP, so that one_thread can limit it.
 from threadpoolctl import threadpool_limits
 
-from sklearn_bop import Audit
+from sklearn_bop import Audit, AuditCurve
 from sklearn_bop._cli import main
 
 
@@ -27,6 +27,11 @@ class Result:
     def audit(self):
         assert self.status == 0, self.err
         return Audit.from_json(self.out)
+
+    @property
+    def curve(self):
+        assert self.status == 0, self.err
+        return AuditCurve.from_json(self.out)
 
     @property
     def sizes(self):

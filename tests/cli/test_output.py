@@ -244,8 +244,8 @@ def test_demo_prints_text_and_writes_html(run):
 
 
 def test_an_inconclusive_report_points_to_the_plan_command(save, audit):
-    report = audit(save(outcomes(a=(5, 5))), form="text").out
-    assert "sklearn-bop plan audit.json --gain" in report
+    report = audit(save(outcomes(a=(9, 5))), "--margin", 0.1, form="text").out
+    assert "sklearn-bop plan audit.json --gain" in " ".join(report.split())
     assert "plan_sample_size" not in report
     assert audit(save(outcomes(a=(40, 0))), form="text").err == ""
 
@@ -306,11 +306,14 @@ def test_csv_puts_the_impact_and_further_columns_last(scored, save, audit):
     assert " ".join(row).endswith(
         "status verdict approximate metric epsilon alpha notes n_clusters n_effective "
         "finding (audit) overall_gain overall_gain_low overall_gain_high max_harm "
-        "max_benefit certified_share refuted_share margin"
+        "max_benefit certified_share refuted_share margin "
+        "observed blind_mean personalized_mean changed action"
     )
     assert (row["finding"],) == stored.worst_group
     assert (row["finding (audit)"], row["margin"]) == (stored.impact.finding, "0.3")
     assert float(row["max_harm"]) == stored.impact.max_harm
+    assert float(row["changed"]) == stored.by_group["changed"][0]
+    assert row["action"] == stored.recommendation.action
     assert "only if clusters are independent" in row["notes"]
 
 

@@ -29,7 +29,8 @@ def fitted(monkeypatch):
 def table(audit, columns=None):
     columns = ["group", "n", *(columns or list(audit.by_group)[2:])]
     rows = zip(*(audit.by_group[column] for column in columns), strict=True)
-    return {group: row for group, *row in rows if row[0]}
+    # NaN is not equal to itself.
+    return {g: [None if x != x else x for x in row] for g, *row in rows if row[0]}
 
 
 def test_equals_two_models_trained_by_hand(people, save, train):

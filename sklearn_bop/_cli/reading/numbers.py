@@ -180,7 +180,9 @@ def _clear_marks(table: FileTable) -> set[str]:
     }
 
 
-def read_dates(column: FileColumn, *, remedy: str) -> pl.Expr | None:
+def read_dates(
+    column: FileColumn, *, remedy: str, required: bool = False
+) -> pl.Expr | None:
     """Return days since 1970, or None unless nearly every cell looks like a date."""
     table, text = column.table, text_of(column)
     filled, like = table.compute(text.count(), text.str.contains(_LIKE_A_DATE).sum())
@@ -214,7 +216,26 @@ def read_dates(column: FileColumn, *, remedy: str) -> pl.Expr | None:
     for rival in rivals:
         column.refuse(
             rival != days,
-            "where the day or the month could come first. Write dates as 2024-01-31, "
-            "or leave the column out with --ignore.",
+            "where the day or the month could come first. Write dates as 2024-01-31"
+            f"{'' if required else ', or leave the column out with --ignore'}.",
         )
+    if required:
+        column.refuse(values.is_null(), NEEDS_VALUE)
     return values
+
+
+def read_times(column: FileColumn) -> pl.Expr:
+    """Read dates, months such as 2024-01, or numbers, as numbers in the same order."""
+    remedy = "--time needs a date such as 2024-01-31, or a number, in every row."
+    if column.dtype.is_temporal():
+        column.refuse(column.cells.is_null(), NEEDS_VALUE)
+        return column.cells.to_physical()
+    text = text_of(column)
+    is_month = text.str.contains(r"^\d{4}-(0[1-9]|1[0-2])$").fill_null(False)
+    if column.table.compute(is_month.sum())[0] > column.table.n_rows / 2:
+        column.refuse(~is_month, "which is not a month like the others. Correct it.")
+        return text.str.replace("-", "").cast(pl.Int64, strict=False)
+    dates = read_dates(column, remedy=remedy, required=True)
+    if dates is None:
+        return read_numbers(column, remedy=remedy, required=True)
+    return dates
