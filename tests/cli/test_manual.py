@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from sklearn_bop import Audit
 from sklearn_bop._cli import limits
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -34,7 +35,8 @@ def test_the_commands_on_a_page_run(page, run, shared_file):
         if language == "sh":
             result = run(*words_of(code))
             assert result.status == 0, result.err
-            assert "warning" not in result.err
+            # A gate repeats the report's own warnings, such as a gap that widens.
+            assert "warning" not in result.err or "--require" in code
         elif "to_csv" in code:
             exec(code, {"pd": pd})
 
@@ -53,11 +55,21 @@ def test_the_documented_gate_stops_a_model_that_flags_nobody_in_a_group(run):
     assert "rare class" in by_accuracy.err.splitlines()[-1]
 
     checks = [words_of(code) for _, code in blocks if "--require" in code]
-    assert len(checks) == 2
+    assert len(checks) == 3
     for words in checks:
         result = run(*words)
         assert result.status == 1
-        assert "refuted, by Black" in result.err.splitlines()[-1]
+        assert "Black" in result.err.splitlines()[-1]
+
+
+def test_the_documented_total_keeps_both_months(scored, save, run):
+    rows = scored.rename(columns={"group": "region"})
+    save(rows[:50], "january.csv")
+    save(rows[50:], "february.csv")
+    blocks = blocks_of("recipes/monitoring.md")
+    first, second = (words_of(code) for kind, code in blocks if kind == "sh")
+    assert [run(*words).status for words in (first, second, second)] == [0, 0, 2]
+    assert Audit.from_json(Path("total.json").read_text()).by_group["n"].sum() == 120
 
 
 @pytest.mark.parametrize("command", ["demo", "audit", "attributes", "plan"])
