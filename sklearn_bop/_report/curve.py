@@ -51,11 +51,12 @@ def as_percent(value: float) -> str:
 
 
 def ranges(curve: CurveResults, flags: Flags) -> str:
-    """Write the flagged values, such as "5% to 12% and 20%"."""
+    """Write the flagged values, such as "5% to 12%, and 20%"."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     runs = zip(curve.values[edges[::2]], curve.values[edges[1::2] - 1], strict=True)
     *most, last = (" to ".join(dict.fromkeys(map(as_percent, run))) for run in runs)
-    return f"{', '.join(most)} and {last}" if most else last
+    joint = " and " if flags.sum() == len(most) + 1 else ", and "
+    return f"{', '.join(most)}{joint}{last}" if most else last
 
 
 def _all_values(curve: CurveResults) -> str:
@@ -115,7 +116,7 @@ def headline(curve: CurveResults) -> str:
         return f"That is the advice at {_all_values(curve)}."
     if len(set(curve.actions)) == 1:
         return f"That is the advice at each of {_all_values(curve)}."
-    return f"No one action holds at all of {_all_values(curve)}."
+    return f"No single action holds across {_all_values(curve)}."
 
 
 def action_ranges(curve: CurveResults) -> list[str]:
@@ -160,7 +161,7 @@ def _harm(curve: CurveResults) -> Iterator[Fact]:
     """Tell the harm that survives the correction from the harm that does not."""
     strict, first = curve.corrected, curve.first
     allowing = f"Allowing for {_number(curve)}"
-    fate = "lose"
+    fate = f"lose by {first.metric.title}"
     if first.epsilon:
         fate = f"fall short of {argument('epsilon', first.epsilon)}"
     if items := _losses(curve, strict.harmed, strict.worse):
@@ -213,7 +214,7 @@ def _verdict(curve: CurveResults) -> Fact:
     return Fact("Verdict", f"{curve.verdict.capitalize()}: {text}")
 
 
-def _next(curve: CurveResults) -> Fact:
+def _next(curve: CurveResults, form: Form) -> Fact:
     if len(set(curve.actions)) == 1:
         steps = [next_step(point).what for point in curve.points]
         usual = max(steps, key=steps.count)
@@ -228,13 +229,13 @@ def _next(curve: CurveResults) -> Fact:
         python=f"print(curve[{value:.12g}])",
         command=f"{argument(curve.axis)} {value:.12g}",
     )
-    return Fact(
-        "Next",
+    text = (
         f"Settle the {curve.axis} by {basis}, and not by these results: between close "
-        "values, chance alone can change the advice. Then read the audit at that "
-        "value, as with",
-        code=how,
+        "values, chance alone can change the advice. Then read the audit at that value"
     )
+    if form in ("markdown", "page"):
+        return Fact("Next", f"{text}.")
+    return Fact("Next", f"{text}, as with", code=how)
 
 
 def _table(curve: CurveResults, limit: int) -> Table:
@@ -282,8 +283,10 @@ def document(curve: CurveResults, form: Form) -> Document:
         "range that you pick because of its result has no guarantee, and nothing is "
         "shown between the values."
     )
-    opening = [_next(curve)]
-    if not first.blockers:
+    opening = [_next(curve, form)]
+    if first.blockers:
+        opening.insert(0, Fact("Verdict", "None. The figures below have no guarantee."))
+    else:
         shown = *_overall(curve), _gaining(curve), *_harm(curve), *_needless(curve)
         actions = Fact(
             "Advice", f"At each {curve.axis}, taken alone:", action_ranges(curve)

@@ -195,7 +195,7 @@ def test_the_report_gives_the_range_of_each_action():
     assert [action == "personalized" for action in actions] == [0, 0, 1, 1, 1, 0]
     for report in str(curve), curve.to_markdown(), curve.to_html():
         assert "personalized model: 50% to 70%" in report
-        assert "10% to 20% and 95%" in report
+        assert "10% to 20%, and 95%" in report
 
 
 def test_a_hidden_harm_is_warned_of_once():

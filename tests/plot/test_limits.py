@@ -6,12 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_bop.plot import LimitsDisplay
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def marker_position(display):
     (line,) = [x for x in display.ax_.lines if x.get_label() == "These data"]
     return line.get_xdata()[0]

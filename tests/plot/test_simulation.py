@@ -12,12 +12,6 @@ SETTINGS = {"epsilon": [0.1, -0.3], "n_simulations": 200, "random_state": 0}
 SIZES, ORDER = [100, 10, 30], [1, 2, 0]
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def audit():
     labels = np.random.default_rng(0).integers(2, size=(3, 300))
