@@ -17,6 +17,12 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if "_build" not in page.parts and BLOCK.search(page.read_text(encoding="utf-8"))
 ]
+DATA = [
+    "cardiovascular-risk.csv",
+    "diabetic_data.csv.xz",
+    "nhanes_2009_2012.csv",
+    "support2.csv",
+]
 PUBLIC = [
     (module, name)
     for module in ("sklearn_bop", "sklearn_bop.datasets", "sklearn_bop.plot")
@@ -38,7 +44,7 @@ def run_doctest(text, names, title):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run(page, tmp_path, monkeypatch, shared_file):
     blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
-    for name in ("support2.csv", "diabetic_data.csv.xz", "nhanes_2009_2012.csv"):
+    for name in DATA:
         if any(name in block for block in blocks):
             (tmp_path / name).symlink_to(shared_file(f"data/{name}"))
     if any("fetch_adult(" in block for block in blocks):
