@@ -1,6 +1,7 @@
 """Audit two models' risks over a range of thresholds or capacities."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -18,11 +19,15 @@ from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
-from sklearn_bop._tally.curves import AXES, Grid, tally_predicted_curve, tidy
+from sklearn_bop._tally.curves import AXES, Grid, tally_predicted_curve
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.storage import finite
-from sklearn_bop._text import printable, quote
+from sklearn_bop._text import first_few, printable
 from sklearn_bop._version import __version__
+
+# A value is found even if arithmetic, or a float32, has rounded it.
+_ROUNDING = 1e-7
+_MOST_LISTED = 20
 
 
 class AuditCurve(Reported, Mapping[float, Audit]):
@@ -58,14 +63,16 @@ class AuditCurve(Reported, Mapping[float, Audit]):
         self._audits = dict(
             zip(results.values.tolist(), map(Audit, results.points), strict=True)
         )
-        self._by_tidy_value = {tidy(value): a for value, a in self._audits.items()}
 
     def __getitem__(self, value: float) -> Audit:
-        if isinstance(value, Real) and tidy(value) in self._by_tidy_value:
-            return self._by_tidy_value[tidy(value)]
+        if isinstance(value, Real):
+            nearest = min(self._audits, key=lambda own: abs(own - value))
+            if math.isclose(nearest, value, rel_tol=_ROUNDING):
+                return self._audits[nearest]
+        listed = ", ".join(first_few((f"{own:.7g}" for own in self), _MOST_LISTED))
         raise KeyError(
-            f"This curve has no {self._results.axis} {value!r}, only "
-            f"{quote(self._by_tidy_value)}. Audit again with that value."
+            f"This curve has no {self._results.axis} {value!r}, only {listed}. Audit "
+            "again with that value."
         )
 
     def __iter__(self) -> Iterator[float]:

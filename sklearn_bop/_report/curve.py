@@ -47,7 +47,7 @@ _LINES = {
 
 def as_percent(value: float) -> str:
     """Write a threshold or a capacity, such as "7.5%"."""
-    return f"{100 * value:.10g}%"
+    return f"{100 * value:.7g}%"
 
 
 def ranges(curve: CurveResults, flags: Flags) -> str:
@@ -238,6 +238,18 @@ def _next(curve: CurveResults, form: Form) -> Fact:
     return Fact("Next", f"{text}, as with", code=how)
 
 
+def _first_screen(curve: CurveResults, form: Form) -> list[Fact]:
+    """List what follows the headline and the warnings."""
+    if curve.first.blockers:
+        void = Fact("Verdict", "None. The figures below have no guarantee.")
+        return [void, _next(curve, form)]
+    facts = [*_overall(curve), _gaining(curve), *_harm(curve), *_needless(curve)]
+    if len(set(curve.actions)) > 1:
+        text = f"At each {curve.axis}, taken alone:"
+        facts.insert(0, Fact("Advice", text, action_ranges(curve)))
+    return [*facts, *_places(curve), _verdict(curve), _next(curve, form)]
+
+
 def _table(curve: CurveResults, limit: int) -> Table:
     columns, units, first = curve.columns(), _units(curve), curve.first
     size = len(curve.values)
@@ -283,15 +295,6 @@ def document(curve: CurveResults, form: Form) -> Document:
         "range that you pick because of its result has no guarantee, and nothing is "
         "shown between the values."
     )
-    opening = [_next(curve, form)]
-    if first.blockers:
-        opening.insert(0, Fact("Verdict", "None. The figures below have no guarantee."))
-    else:
-        shown = *_overall(curve), _gaining(curve), *_harm(curve), *_needless(curve)
-        actions = Fact(
-            "Advice", f"At each {curve.axis}, taken alone:", action_ranges(curve)
-        )
-        opening = [actions, *shown, *_places(curve), _verdict(curve), *opening]
     brief = form in ("text", "notebook")
     reassuring = set(curve.actions) == {"personalized"} and not warnings
     tone = "certified" if reassuring else "inconclusive"
@@ -301,7 +304,7 @@ def document(curve: CurveResults, form: Form) -> Document:
         headline=headline(curve),
         tone="refuted" if curve.verdict == "refuted" else tone,
         warnings=warnings,
-        opening=opening,
+        opening=_first_screen(curve, form),
         curve=CurveChart(curve, _MOST_NAMED) if form in ("notebook", "page") else None,
         tables=[_table(curve, _SHORT_TABLE if brief else len(curve.values))],
         details=[Fact("Audited", audited)],

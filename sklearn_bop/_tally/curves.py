@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
+from sklearn_bop._text import quote
 
 Axis = Literal["threshold", "capacity"]
 AXES: dict[Axis, str] = {"threshold": "thresholds", "capacity": "capacities"}
@@ -32,11 +34,6 @@ AXES: dict[Axis, str] = {"threshold": "thresholds", "capacity": "capacities"}
 _DEFAULT_THRESHOLDS = [step / 20 for step in range(1, 20)]
 # So many rows stay in the cache while they are compared with each value in turn.
 _BLOCK = 1 << 15
-
-
-def tidy(value: Any) -> float:
-    """Drop the noise of arithmetic, so that 0.1 + 0.2 and 0.3 name one value."""
-    return float(f"{float(value):.12g}")
 
 
 @dataclass(frozen=True)
@@ -70,17 +67,20 @@ class Grid:
                 f"This curve runs over {AXES[axis]}, so it cannot also have one "
                 f"{argument(axis)}. List that value among {argument(AXES[axis])}."
             )
-        rules = {}
-        for value in _DEFAULT_THRESHOLDS if given is None else as_list(given):
-            remedy = "Each is a share: pass 0.2 for 20%, and leave out 0 and 1."
-            value = check_chance(value, AXES[axis], remedy)
-            rules[tidy(value)] = DecisionRule(**fixed | {axis: value})
-        if not rules:
+        values = _DEFAULT_THRESHOLDS if given is None else as_list(given)
+        if not all(isinstance(value, Real) for value in values):
+            raise TypeError(
+                f"{argument(AXES[axis])} must be a list of numbers, such as "
+                f"[0.1, 0.2], but holds {quote(values)}."
+            )
+        remedy = "Each is a share: pass 0.2 for 20%, and leave out 0 and 1."
+        values = sorted({check_chance(value, AXES[axis], remedy) for value in values})
+        if not values:
             raise ValueError(
                 f"{argument(AXES[axis])} is empty. Give the values at which anyone "
                 "would act, such as 0.1, 0.15 and 0.2."
             )
-        return cls(axis, tuple(rules[value] for value in sorted(rules)))
+        return cls(axis, tuple(DecisionRule(**fixed | {axis: v}) for v in values))
 
     def scorings(self, metric: Metric, labels: Any, pos_label: Any) -> list[Scoring]:
         """Pair each rule with a metric, which must be one of decisions."""
@@ -121,7 +121,7 @@ def tally_curve(rows: Rows, scorings: Sequence[Scoring]) -> list[Tally]:
     """Do as `tally_rows` does, for each of the scorings."""
     for model in rows.models:
         if len(model.columns) == 1 and not holds_fractions(model.columns[0]):
-            raise _not_risks(model.argument)
+            raise _not_risks(model.argument, scorings[0].rule)
     first, last = scorings[0].rule, scorings[-1].rule
     if (first.capacity or 0) < (last.capacity or 0):
         # The counting takes each rule to be stricter than the one before.
@@ -150,11 +150,13 @@ def tally_curve(rows: Rows, scorings: Sequence[Scoring]) -> list[Tally]:
     return tallies
 
 
-def _not_risks(model: str) -> ValueError:
+def _not_risks(model: str, rule: DecisionRule) -> ValueError:
+    remedy = "Pass probabilities, as predict_proba gives them."
+    if rule.capacity is None:
+        remedy += " For a fixed rule, pass its decisions as the floats 0.0 and 1.0."
     return ValueError(
-        f"{argument(model)} holds decisions, but a curve needs each model's risks. "
-        "Pass probabilities, as predict_proba gives them. For a fixed rule that has "
-        "none, pass its decisions as the floats 0.0 and 1.0."
+        f"{argument(model)} holds decisions or text, but a curve needs each model's "
+        f"risks. {remedy}"
     )
 
 
@@ -211,7 +213,7 @@ def _tally_lazy_curve(
 ) -> list[Tally]:
     for model, positions in selection.models.items():
         if len(positions) == 1 and not column_holds_fractions(data, positions[0]):
-            raise _not_risks(model)
+            raise _not_risks(model, scorings[0].rule)
     sampled = selection.weights is not None or selection.clusters
     single = all(len(found) == 1 for found in selection.models.values())
     if single and not sampled and scorings[0].rule.capacity is None:

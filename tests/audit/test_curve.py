@@ -66,7 +66,7 @@ def curve(people):
         {"capacity": 0.4},
         {"group_features": ["group", "age"], "group_bins": {"age": [50]}},
         {"sample_weight": "weight"},
-        {"clusters": "site"},
+        {"clusters": ["site", "group"]},
         {"sample_weight": "weight", "clusters": "site"},
     ],
     ids=str,
@@ -159,7 +159,9 @@ def test_it_is_a_mapping_in_rising_order(people):
     curve = curve_of(people, thresholds=(t for t in [0.5, 0.1 + 0.2, 0.5]))
     assert list(curve) == [0.1 + 0.2, 0.5]
     assert curve[0.3].threshold == 0.1 + 0.2
+    assert curve[np.float32(0.3)] is curve[0.3]
     assert 0.4 not in curve
+    assert np.nan not in curve
     assert "0.5" not in curve
     with pytest.raises(KeyError, match=r"0\.3, 0\.5"):
         curve[0.4]
