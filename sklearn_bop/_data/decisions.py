@@ -111,7 +111,9 @@ def holds_fractions(column: Column) -> bool:
     """Tell a column that can hold probabilities from one of decisions, by its type."""
     if isinstance(column, nw.Series):
         if column.dtype != nw.Object:
-            return column.dtype.is_float() or column.dtype == nw.Decimal
+            # Older releases of narwhals do not know float16.
+            narrow = precision(column) is np.float16
+            return narrow or column.dtype.is_float() or column.dtype == nw.Decimal
         column = column.to_numpy()
     if column.dtype.kind == "O":
         return any(issubclass(k, float | np.floating) for k in set(map(type, column)))
