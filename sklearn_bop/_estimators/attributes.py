@@ -6,7 +6,6 @@ from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from sklearn_bop._arguments import argument, check_type
@@ -31,7 +30,8 @@ def audit_attributes(
 
     The full model is trained once, and a blind twin for each attribute, `n_jobs` at a
     time. If several attributes are negligible, one more twin lacks them all, since
-    they may only stand in for each other.
+    they may only stand in for each other. With ``blinding="marginalize"``, nothing is
+    retrained: each twin averages the frozen model over one attribute.
 
     Parameters
     ----------
@@ -103,10 +103,11 @@ def _check(auditor: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> None:
     """Refuse what can be refused before any training."""
     remedy = "Wrap the model, and its preprocessing, in one."
     check_type(auditor, "auditor", PersonalizationAuditor, remedy)
-    if isinstance(auditor.estimator, FrozenEstimator):
+    if not auditor._learns():
         raise ValueError(
-            "Auditing each attribute trains a model without it, but these models are "
-            "frozen. Pass the estimator unfitted."
+            "Auditing each attribute needs a model without it, but these models are "
+            "frozen. Pass blinding='marginalize' and no blind_estimator to average "
+            "over each attribute in turn, or pass the estimator unfitted."
         )
     if auditor.blind_estimator is not None:
         raise ValueError(

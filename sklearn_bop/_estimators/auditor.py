@@ -10,7 +10,6 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -19,33 +18,30 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_bop._arguments import argument, check_count, check_option
+from sklearn_bop._arguments import argument
 from sklearn_bop._audit import Audit, MinimaxBounds, ThresholdTestResult
-from sklearn_bop._audit.storage import read_state, write_state
-from sklearn_bop._data.classes import refuse_pos_label
+from sklearn_bop._audit.curve import AuditCurve, announce_curve
 from sklearn_bop._data.columns import check_aligned
 from sklearn_bop._data.decisions import DecisionRule
-from sklearn_bop._data.groups import Groups, warn_of_odd_attributes
+from sklearn_bop._data.groups import warn_of_odd_attributes
 from sklearn_bop._data.values import key_order
 from sklearn_bop._estimators.base import Request, TwinEstimator
-from sklearn_bop._estimators.folds import fold_caveats, split_rows
-from sklearn_bop._estimators.judging import Decider, Judge, Sample, training_target
+from sklearn_bop._estimators.judging import Decider, Judge, training_target
+from sklearn_bop._estimators.out_of_fold import OutOfFold
 from sklearn_bop._estimators.record import FitRecord, fingerprint_of_training
+from sklearn_bop._estimators.settings import OWN_PARAMS, check_settings, plan_training
 from sklearn_bop._estimators.training import Training
 from sklearn_bop._results.methods import out_of_fold_widening
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
+from sklearn_bop._tally.curves import Grid
+from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.tally import Tally
-from sklearn_bop._text import quote
 from sklearn_bop._twins.diagnostics import diagnose
 from sklearn_bop._twins.export import export_blind
-from sklearn_bop._twins.frozen import check_models, frozen_twins
-from sklearn_bop._twins.inspection import is_search
+from sklearn_bop._twins.frozen import frozen_twins
 from sklearn_bop._twins.tables import Layout, as_table, check_table, measurements
-from sklearn_bop._twins.trainer import BLINDINGS, ENCODINGS, Twins, make_trainer
-
-# The keywords of `fit` that no model gets.
-_OWN = "audit_weight", "clusters"
+from sklearn_bop._twins.trainer import Twins
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
@@ -72,16 +68,20 @@ class PersonalizationAuditor(TwinEstimator):
     blind_estimator : classifier or regressor, optional
         The blind model; by default a clone of `estimator`. If it picks columns by
         position, they count all of `X` unless ``blinding="drop"``. To audit trained
-        models, wrap both in `sklearn.frozen.FrozenEstimator`.
+        models, wrap both in `sklearn.frozen.FrozenEstimator`; if you have only one,
+        see `blinding`.
     group_encoding : str, default="auto"
         How the personalized model sees the attributes. "auto" one-hot encodes text
         for an estimator known to treat all columns alike, and otherwise acts as
         "passthrough", which leaves `X` as it is. "onehot" encodes every attribute,
         "intersectional" adds a column per group, and "decoupled" fits a model per
         group.
-    blinding : {"auto", "drop", "constant"}, default="auto"
+    blinding : {"auto", "drop", "constant", "marginalize"}, default="auto"
         Hide the attributes by removing their columns, or by holding each at one
         value. "auto" removes them only where no setting can point at a column.
+        "marginalize" takes one trained model in a `FrozenEstimator` and retrains
+        nothing: the blind twin is its mean answer over the attributes' values, each
+        weighted by its chance given the other columns.
     blind_to : list of str or int, optional
         Hide only these of `group_features` from the blind twin. The groups are still
         those of all the attributes.
@@ -99,7 +99,8 @@ class PersonalizationAuditor(TwinEstimator):
     cv : int, splitter or iterable, optional
         Also predict out of fold in `fit`, so that `audit` needs no arguments. Such a
         verdict is approximate, and its intervals are wider. A row that no fold tests
-        is left out, and one that several test counts once, with its mean gain.
+        is left out, and one that several test counts once, with its mean gain. A
+        classifier then keeps each row's label, group and risks, for `audit_curve`.
     n_placebos : int, default=0
         Also train so many personalized models on shuffled attributes, to tell whether
         a result is due to the attributes: see `Audit.placebo`. ``alpha=0.05`` needs 19.
@@ -108,6 +109,9 @@ class PersonalizationAuditor(TwinEstimator):
     random_state : int or RandomState, optional
         Seeds each nested `random_state` that is None, alike in both twins, and the
         placebos' shuffles.
+    group_estimator : classifier, optional
+        With ``blinding="marginalize"``, learns the attributes from the other columns
+        that the model reads. The default is a light model that takes raw tables.
 
     Attributes
     ----------
@@ -118,7 +122,7 @@ class PersonalizationAuditor(TwinEstimator):
         The groups seen in `fit`.
     group_encoding_ : str
         The encoding in use; "mixed" if only some attributes are one-hot.
-    blinding_ : {"drop", "constant"}
+    blinding_ : {"drop", "constant", "marginalize"}
         The blinding in use.
     classes_ : ndarray of shape (n_classes,)
         The labels, for a classifier.
@@ -147,15 +151,26 @@ class PersonalizationAuditor(TwinEstimator):
     ... ).fit(X_train, y_train)
     >>> auditor.audit(X_test, y_test).verdict
     'refuted'
+
+    Audit one trained model, on a table that it has not seen:
+
+    >>> from sklearn.frozen import FrozenEstimator
+    >>> model = auditor.personalized_estimator_
+    >>> PersonalizationAuditor(
+    ...     FrozenEstimator(model),
+    ...     group_features=["sex", "age_group"],
+    ...     blinding="marginalize",
+    ...     cv=3,
+    ... ).fit(X_test, y_test).audit().verdict
+    'refuted'
     """
 
     __metadata_request__fit: ClassVar = {"clusters": True, "audit_weight": True}
     # Only the estimator's own request counts.
     __metadata_request__score: ClassVar = {"sample_weight": False}
 
-    # The pickles of the first release lack these two.
+    # The pickles of the first release lack this.
     _placebos: Sequence[Any] = ()
-    _out_of_fold_others: Sequence[dict[str, Any]] = ()
     # A selective model sets this before fit, to have blends tallied out of fold too.
     _blend_shares: Sequence[float] = ()
 
@@ -177,6 +192,7 @@ class PersonalizationAuditor(TwinEstimator):
         n_placebos: int = 0,
         n_jobs: int | None = None,
         random_state: Any = None,
+        group_estimator: Any = None,
     ) -> None:
         self.estimator = estimator
         self.group_features = group_features
@@ -193,6 +209,7 @@ class PersonalizationAuditor(TwinEstimator):
         self.n_placebos = n_placebos
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.group_estimator = group_estimator
 
     def fit(
         self,
@@ -204,6 +221,9 @@ class PersonalizationAuditor(TwinEstimator):
         **params: Any,
     ) -> Self:
         """Train both twins, and any placebos.
+
+        With ``blinding="marginalize"`` it trains only `group_estimator`, which gets
+        `params`. These rows are then not held out, so audit others, or set `cv`.
 
         Parameters
         ----------
@@ -240,8 +260,11 @@ class PersonalizationAuditor(TwinEstimator):
     ) -> tuple[FitRecord, Training | None]:
         """Check the settings and the rows, and plan the training if there is any."""
         self._forget_fit()
-        params = {k: v for k, v in params.items() if v is not None or k not in _OWN}
-        frozen, X = self._check_settings(params), as_table(X)
+        params = {
+            k: v for k, v in params.items() if v is not None or k not in OWN_PARAMS
+        }
+        check_settings(self, params)
+        frozen, X = isinstance(self.estimator, FrozenEstimator), as_table(X)
         layout = Layout.find(X, self.group_features, self.group_bins)
         hidden = layout.hiding(self.blind_to, X)
         check_table(self, X, reset=True)
@@ -264,9 +287,9 @@ class PersonalizationAuditor(TwinEstimator):
             compared=() if hidden == layout else hidden.attributes,
             threshold=self.threshold,
         )
-        if frozen:
+        if not self._learns():
             return record, None
-        training = self._plan_training(X, y, groups, record, judge, params)
+        training = plan_training(self, X, y, groups, record, judge, params)
         return record.of_training(training), training
 
     def _adopt(
@@ -274,28 +297,18 @@ class PersonalizationAuditor(TwinEstimator):
     ) -> Self:
         """Become the fitted auditor of these twins, with its placebos and its folds."""
         judge, X, layout = self._judge(record.classes), as_table(X), record.layout
-        self._placebos, self._out_of_fold_others = (), ()
-        self._out_of_fold: dict[str, Any] | None = None
+        self._placebos = ()
+        self._out_of_fold: OutOfFold | None = None
         if training is None:
             judge.decider.check(twins.blind, twins.personalized)
         else:
             judge.check_models(twins.blind, twins.personalized)
             self._placebos = training.placebos(twins, int(self.n_placebos))
             if training.folds:
-                shares, n_placebos = self._blend_shares, int(self.n_placebos)
-                tallies = training.out_of_fold(twins, judge, n_placebos, shares)
-                tallies = [tally.including(record.groups) for tally in tallies]
-                provenance = Provenance("out_of_fold", training.fold_caveats)
-                # A blend shares the luck of the model that it is made from.
-                widenings = [out_of_fold_widening(tally) for tally in tallies]
-                widenings[1 : 1 + len(shares)] = widenings[:1] * len(shares)
-                own, *others = (
-                    write_state(tally, replace(provenance, widening=widening))
-                    for tally, widening in zip(tallies, widenings, strict=True)
+                settings = self.metric, self.pos_label, self.threshold
+                self._out_of_fold = training.out_of_fold(
+                    twins, judge, settings, int(self.n_placebos), self._blend_shares
                 )
-                self._out_of_fold_blends = {share: others.pop(0) for share in shares}
-                self._out_of_fold, self._out_of_fold_others = own, others
-                self._out_of_fold_settings = self.metric, self.pos_label
             models = twins.blind, twins.personalized
             digest = fingerprint_of_training(models, X, record.seen[0])
             record = replace(record, fingerprint=digest)
@@ -321,110 +334,10 @@ class PersonalizationAuditor(TwinEstimator):
         rule = DecisionRule(self.threshold)
         return Judge.of(self.metric, Decider(classes, self.pos_label, rule))
 
-    def _check_settings(self, params: Mapping[str, Any]) -> bool:
-        """Check what does not depend on the data, and tell if the models are frozen."""
-        check_option(self.group_encoding, "group_encoding", ENCODINGS)
-        check_option(self.blinding, "blinding", BLINDINGS)
-        check_count(self.min_group_size, "min_group_size", 0)
-        check_count(self.n_placebos, "n_placebos", 0)
-        check_models(self.estimator, self.blind_estimator)
-        if callable(self.metric):
-            refuse_pos_label(self.pos_label)
-        if "audit_weight" in params and self.cv is None:
-            raise ValueError(
-                "audit_weight is for the out-of-fold audit, which needs cv. For "
-                "held-out rows, pass their weights to audit as sample_weight."
-            )
-        if not isinstance(self.estimator, FrozenEstimator):
-            return False
-        if self.cv is not None:
-            raise ValueError(
-                "cv needs to retrain the models, but they are frozen. Leave cv=None, "
-                "and pass held-out rows to audit."
-            )
-        if self.n_placebos:
-            raise ValueError(
-                "Placebos are trained on shuffled attributes, but these models are "
-                "frozen. Leave n_placebos=0, or pass the estimator unfitted and fit "
-                "the auditor on its training rows."
-            )
-        if self.group_encoding not in ("auto", "passthrough"):
-            raise ValueError(
-                f"group_encoding={self.group_encoding!r} cannot change what a "
-                "frozen model reads. Leave it at 'auto'."
-            )
-        if params:
-            raise ValueError(
-                f"Frozen models are not trained, so the fit parameters "
-                f"{quote(params)} would have no effect. Leave them out."
-            )
-        return True
-
-    def _route(self, params: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        """Share the parameters among the personalized model, the blind one and `cv`."""
-        separate = self.blind_estimator is not None
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **params)
-            blind = routed.blind_estimator if separate else routed.estimator
-            splitter = {} if self.cv is None else routed.splitter.split
-            return [routed.estimator.fit, blind.fit, splitter]
-        if self.cv is None or "groups" not in params:
-            return [params, params, {}]
-        rest = {name: value for name, value in params.items() if name != "groups"}
-        models = self.estimator, self.blind_estimator if separate else self.estimator
-        own = [params if is_search(model) else rest for model in models]
-        return [*own, {"groups": params["groups"]}]
-
-    def _plan_training(
-        self,
-        X: Any,
-        y: Any,
-        groups: Groups,
-        record: FitRecord,
-        judge: Judge,
-        params: dict[str, Any],
-    ) -> Training:
-        """Decide how to train, and on which folds."""
-        seed = int(
-            check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
-        )
-        weights, clusters = (params.pop(name, None) for name in _OWN)
-        own_params, blind_params, split_params = routed = self._route(params)
-        if self.cv is not None:
-            sampled = weights is not None or clusters is not None
-            judge.scoring(None).check_sampling(sampled)
-        # An estimator may have groups of its own, such as groups of columns.
-        found = (given.get("groups") for given in reversed(routed))
-        per_row = (one for one in found if np.shape(one)[:1] == (len(y),))
-        units = next(per_row, None) if clusters is None else clusters
-        try:
-            sample = Sample.read(X, y, groups, weights, units)
-        except (TypeError, ValueError) as error:
-            if "sample_weight" in str(error):
-                error.add_note("Here sample_weight stands for fit's audit_weight.")
-            raise
-        trainer = make_trainer(
-            self.estimator,
-            X,
-            record.layout,
-            groups,
-            y=y,
-            hidden=record.hidden,
-            blind_estimator=self.blind_estimator,
-            group_encoding=self.group_encoding,
-            blinding=self.blinding,
-            params=own_params,
-            blind_params=blind_params,
-            seed=seed,
-        )
-        training = Training(trainer, sample, seed, self.n_jobs)
-        if self.cv is None:
-            return training
-        whole = None if clusters is None else sample.clusters
-        classifier = is_classifier(self)
-        folds = split_rows(self.cv, X, y, classifier, split_params, seed, whole)
-        caveats = tuple(fold_caveats(folds, groups, sample.clusters))
-        return replace(training, folds=folds, fold_caveats=caveats)
+    def _learns(self) -> bool:
+        """Tell whether `fit` learns from its rows, which are then not held out."""
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        return not frozen or self.blinding == "marginalize"
 
     def predict(self, X: Any) -> Any:
         """Return the personalized model's predictions for `X`, at any `threshold`."""
@@ -471,6 +384,7 @@ class PersonalizationAuditor(TwinEstimator):
         sample_weight: Any = None,
         clusters: Any = None,
         sequential: bool = False,
+        capacity: float | None = None,
     ) -> Audit:
         """Tell whether every group gains more than `epsilon`.
 
@@ -488,6 +402,9 @@ class PersonalizationAuditor(TwinEstimator):
         margin, sample_weight, clusters, sequential : optional
             As in `audit_predictions`. Out of fold, `fit` takes the weights and
             clusters, and `sequential` does not apply.
+        capacity : float, optional
+            Each model says yes only to this share of the rows, those of highest risk.
+            With the auditor's `threshold`, a row must meet both.
 
         Returns
         -------
@@ -497,8 +414,75 @@ class PersonalizationAuditor(TwinEstimator):
         question = Question(
             epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
         )
-        request = Request(question, metric, sample_weight, clusters, placebos=True)
+        request = Request(
+            question, metric, sample_weight, clusters, placebos=True, capacity=capacity
+        )
         return self._evaluate(X, y, request).audit()
+
+    def audit_curve(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        thresholds: Sequence[float] | None = None,
+        capacities: Sequence[float] | None = None,
+        metric: str = "net_benefit",
+        threshold: float | None = None,
+        capacity: float | None = None,
+        epsilon: float = 0.0,
+        alpha: float = 0.05,
+        margin: float | None = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+        sequential: bool = False,
+    ) -> AuditCurve:
+        """Audit a classifier at each of several thresholds, or capacities.
+
+        Parameters
+        ----------
+        X, y : array-like, optional
+            As in `audit`. With `cv`, leave both out to use the out-of-fold risks.
+        thresholds, capacities : list of float, optional
+            The values at which to audit; give one of the two. By default, thresholds
+            from 0.05 to 0.95. They replace the auditor's own `threshold`.
+        metric : str, default="net_benefit"
+            Any metric of decisions.
+        threshold : float, optional
+            A threshold that holds at every capacity; by default the auditor's.
+        capacity : float, optional
+            A capacity that holds at every threshold.
+        epsilon, alpha, margin, sample_weight, clusters, sequential : optional
+            As in `audit`.
+
+        Returns
+        -------
+        AuditCurve
+            For each value, the audit that is made at that value alone.
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from sklearn_bop import PersonalizationAuditor
+        >>> from sklearn_bop.datasets import make_personalization
+        >>> auditor = PersonalizationAuditor(
+        ...     LogisticRegression(), group_features=["sex", "age_group"], cv=3
+        ... ).fit(*make_personalization(random_state=0))
+        >>> auditor.audit_curve(thresholds=[0.4, 0.5, 0.6])[0.5].verdict
+        'refuted'
+        """
+        question = Question(
+            epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
+        )
+        if capacities is not None and threshold is None:
+            threshold = self.threshold
+        grid = Grid.read(thresholds, capacities, threshold=threshold, capacity=capacity)
+        grid.scorings(get_metric(metric), None, None)  # refuses an unsuitable metric
+        request = Request(
+            question, metric, sample_weight, clusters, placebos=True, rules=grid.rules
+        )
+        evaluations = self._evaluate_each(X, y, request)
+        evaluations[0].warn()
+        return announce_curve(grid, [one.results() for one in evaluations])
 
     def bop_score(
         self,
@@ -508,9 +492,12 @@ class PersonalizationAuditor(TwinEstimator):
         metric: str | Callable[[Any, Any], Any] | None = None,
         sample_weight: Any = None,
         clusters: Any = None,
+        capacity: float | None = None,
     ) -> float:
         """Return the smallest gain of any group; the arguments are as in `audit`."""
-        request = Request(Question(), metric, sample_weight, clusters)
+        request = Request(
+            Question(), metric, sample_weight, clusters, capacity=capacity
+        )
         return self._evaluate(X, y, request).results().bop
 
     def threshold_test(
@@ -524,10 +511,11 @@ class PersonalizationAuditor(TwinEstimator):
         sample_weight: Any = None,
         clusters: Any = None,
         sequential: bool = False,
+        capacity: float | None = None,
     ) -> ThresholdTestResult:
         """Return the verdict with its p-values; the arguments are as in `audit`."""
         question = Question(epsilon=epsilon, alpha=alpha, sequential=sequential)
-        request = Request(question, metric, sample_weight, clusters)
+        request = Request(question, metric, sample_weight, clusters, capacity=capacity)
         return self._evaluate(X, y, request).audit().threshold_test()
 
     def minimax_bounds(
@@ -581,9 +569,12 @@ class PersonalizationAuditor(TwinEstimator):
             router.add(splitter=self.cv, method_mapping=split)
         return router
 
-    def _compare(self, X: Any, y: Any, request: Request) -> tuple[Tally, Provenance]:
+    def _compare(
+        self, X: Any, y: Any, request: Request, judge: Judge
+    ) -> list[tuple[Tally, Provenance]]:
+        """Compare the twins on held-out rows, or without rows, out of fold."""
         if X is not None and y is not None:
-            return super()._compare(X, y, request)
+            return super()._compare(X, y, request, judge)
         if X is not None or y is not None or self._out_of_fold is None:
             raise ValueError(
                 "Pass both X and y, from rows that were held out of training. To audit "
@@ -591,36 +582,24 @@ class PersonalizationAuditor(TwinEstimator):
             )
         if request.sampled:
             raise ValueError(
-                "The out-of-fold audit is tallied in fit, which keeps no rows. Pass "
-                "its weights to fit as audit_weight, and its clusters as clusters."
+                "The out-of-fold audit is of the rows that fit was given. Pass its "
+                "weights to fit as audit_weight, and its clusters as clusters."
             )
         if request.question.sequential:
             raise ValueError(
                 f"{argument('sequential', True)} is for new rows, scored by one fitted "
                 f"model, so it cannot go with {argument('cv')}. Audit held-out rows."
             )
-        tally, stored = read_state(
-            self._stored_tally(self._out_of_fold, request.metric)
+        record, found = self._record, []
+        tallies, stored = self._out_of_fold.tallies(
+            judge, self, request.metric, request.placebos
         )
-        if stored.widening == 1:  # as in the pickles of earlier releases
-            stored = replace(stored, widening=out_of_fold_widening(tally))
-        return tally, self._record.provenance(stored, tally.design)
-
-    def _stored_tally(self, own: dict[str, Any], metric: Any) -> dict[str, Any]:
-        fitted, pos_label = self._out_of_fold_settings
-        if (pos_label, self._record.threshold) != (self.pos_label, self.threshold):
-            raise ValueError("pos_label or threshold changed since fit. Fit again.")
-        if metric == fitted:
-            return own
-        wanted = Judge.of(metric, self._decider()).metric
-        for stored in (own, *self._out_of_fold_others):
-            built_in = not (wanted.custom or stored["custom_metric"])
-            if built_in and stored["metric"] == wanted.name:
-                return stored
-        raise ValueError(
-            f"The metric changed since fit, which made no out-of-fold tally by "
-            f"{wanted.name!r}. Make it the auditor's metric, and fit again."
-        )
+        for tally in tallies:
+            # No fold of a frozen model learns from the outcomes, so none shares luck.
+            widening = 1.0 if record.frozen else out_of_fold_widening(tally)
+            origin = record.provenance(replace(stored, widening=widening), tally.design)
+            found.append((tally.including(record.groups), origin))
+        return found
 
     def _wrapped(self) -> Any:
         return self.estimator

@@ -5,7 +5,6 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
@@ -20,7 +19,14 @@ from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key
-from sklearn_bop._estimators.judging import Decider, Judge, Sample, check_pair
+from sklearn_bop._estimators.judging import (
+    Decider,
+    Judge,
+    Sample,
+    check_pair,
+    with_placebos,
+)
+from sklearn_bop._estimators.out_of_fold import OutOfFold
 from sklearn_bop._estimators.placebos import explaining_placebos
 from sklearn_bop._estimators.record import FitRecord, fingerprint_of_state
 from sklearn_bop._pickles import State, Stored
@@ -37,6 +43,7 @@ class Request:
 
     If `metric` or `min_group_size` is None, the auditor's own applies. `placebos` says
     whether to score the placebos too, which is wasted if the result cannot show them.
+    `rules` replace the auditor's own decision rule, and each gets an audit.
     """
 
     question: Question
@@ -45,6 +52,8 @@ class Request:
     clusters: Any = None
     min_group_size: int | None = None
     placebos: bool = False
+    capacity: float | None = None
+    rules: Sequence[DecisionRule] = ()
 
     @property
     def sampled(self) -> bool:
@@ -66,10 +75,14 @@ class Evaluation:
 
     def audit(self) -> Audit:
         """Answer the question for a reader, and warn of what they must not overlook."""
+        self.warn()
+        return announce(self.results())
+
+    def warn(self) -> None:
+        """Warn of the blocker that a search's scorer has no way to avoid."""
         for caveat in self.provenance.caveats:
             if caveat.code == "clusters_left_out":
                 caveat.warn()
-        return announce(self.results())
 
 
 class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
@@ -86,6 +99,10 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
             if (audit := state.get("_out_of_fold")) is not None:
                 results = audit._results
                 state["_out_of_fold"] = write_state(results.tally, results.provenance)
+        if isinstance(own := state.get("_out_of_fold"), dict):
+            settings = *state.pop("_out_of_fold_settings"), state["_record"].threshold
+            others = state.pop("_out_of_fold_others", ())
+            state["_out_of_fold"] = OutOfFold(own, others, settings)
 
     def _wrapped(self) -> Any:
         """Return the unfitted estimator within."""
@@ -132,6 +149,11 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
 
     def _evaluate(self, X: Any, y: Any, request: Request) -> Evaluation:
         """Tally the rows as `request` asks."""
+        (evaluation,) = self._evaluate_each(X, y, request)
+        return evaluation
+
+    def _evaluate_each(self, X: Any, y: Any, request: Request) -> list[Evaluation]:
+        """Tally the rows by each of the request's rules, or else by the auditor's."""
         check_is_fitted(self)
         auditor = self._fitted_auditor()
         size = request.min_group_size
@@ -139,45 +161,49 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         question = replace(request.question, min_group_size=size)
         if request.metric is None:
             request = replace(request, metric=auditor.metric)
+        rules = request.rules
+        if request.capacity is not None:
+            rules = [DecisionRule(auditor.threshold, request.capacity)]
+        judge = Judge.of(request.metric, self._decider(), rules)
+        question.check_rule(judge.decider.rule)
         self._warn_if_attributes_are_ignored()
-        tally, provenance = self._compare(X, y, request)
+        found = self._compare(X, y, request, judge)
         if question.sequential:
             twins = auditor.blind_estimator_[-1], auditor.personalized_estimator_[-1]
             digest = self._record.fingerprint or fingerprint_of_state(twins)
-            provenance = replace(provenance, models=(digest,) if digest else ())
-        return Evaluation(tally, provenance, question)
+            models = (digest,) if digest else ()
+            found = [(tally, replace(origin, models=models)) for tally, origin in found]
+        return [Evaluation(tally, origin, question) for tally, origin in found]
 
-    def _compare(self, X: Any, y: Any, request: Request) -> tuple[Tally, Provenance]:
+    def _compare(
+        self, X: Any, y: Any, request: Request, judge: Judge
+    ) -> list[tuple[Tally, Provenance]]:
         """Compare what is served on these rows with the blind twin's output."""
         X, truth, record = self._check(X), as_column(y, "y"), self._record
         check_pair(X, y, len(truth))
-        auditor, judge = (
-            self._fitted_auditor(),
-            Judge.of(request.metric, self._decider()),
-        )
         request.question.check_applies(judge.metric, request.sampled)
-        groups = record.layout.groups(X)
+        auditor, groups = self._fitted_auditor(), record.layout.groups(X)
         sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
         blind = judge.ask(auditor.blind_estimator_, X)
 
         def served(model: Any) -> NDArray[Any]:
             return self._served_answers(judge, model, X, groups, blind)
 
-        tally = judge.tally(sample, blind, served(auditor.personalized_estimator_))
-        if request.placebos and auditor._placebos:
-            with explaining_placebos():
-                gains = [
-                    judge.gains(sample, blind, served(p)) for p in auditor._placebos
-                ]
-            tally = replace(tally, placebo_gains=np.column_stack(gains))
-        tally = tally.including(record.groups)
+        tallies = judge.tallies(sample, blind, served(auditor.personalized_estimator_))
+        placebos = auditor._placebos if request.placebos else ()
+        with explaining_placebos():
+            gains = [judge.all_gains(sample, blind, served(p)) for p in placebos]
+        tallies = [t.including(record.groups) for t in with_placebos(tallies, gains)]
+        # Under a capacity, a group that is served the blind twin can still lose places.
+        competing = judge.decider.rule.capacity is not None
         rows = Provenance(
             record.source(X, truth),
-            record.new_groups(groups),
-            fallback=self._fallback(tally.groups),
+            (*record.known_clusters(request.clusters), *record.new_groups(groups)),
+            fallback=self._fallback(() if competing else tallies[0].groups),
             selective=auditor is not self,
         )
-        return tally, record.provenance(rows, tally.design)
+        provenance = record.provenance(rows, tallies[0].design)
+        return [(tally, provenance) for tally in tallies]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_record")

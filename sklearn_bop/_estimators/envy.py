@@ -16,7 +16,7 @@ from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._estimators.base import TwinEstimator
 from sklearn_bop._estimators.judging import Judge, Sample, check_pair
 from sklearn_bop._estimators.selective import SelectivePersonalizer
-from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._results.provenance import Provenance, Source
 from sklearn_bop._results.question import Question
 from sklearn_bop._tally.sums import Sums
 from sklearn_bop._tally.tally import Tally
@@ -99,7 +99,12 @@ def audit_envy(
     _check_number(len(keys))
     judge = Judge.of(twins.metric, auditor._decider())
     sample = Sample.read(X, truth, groups, sample_weight, clusters)
-    source, notes = record.source(X, truth), list(record.new_groups(groups))
+    notes = list(record.new_groups(groups))
+    source: Source = "predictions"
+    # The rows of fit teach a frozen model's twin, which only a selective model serves.
+    if auditor is not twins or not record.frozen:
+        source = record.source(X, truth)
+        notes += record.known_clusters(clusters)
     auditor._warn_if_attributes_are_ignored()
 
     if isinstance(auditor, SelectivePersonalizer):

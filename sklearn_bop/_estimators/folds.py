@@ -1,10 +1,8 @@
-"""Split rows into folds, and count each row once, however often it is tested."""
+"""Split the rows into folds, and check that they suit an audit."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +14,10 @@ from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
-from sklearn_bop._tally.sampled_sums import Overlap
-from sklearn_bop._tally.sums import Counts, Sums
-from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count, quote
 from sklearn_bop._twins.inspection import seeded_clone
 
 Fold = tuple[Positions, Positions]
-AnySums = TypeVar("AnySums", bound=Sums)
 
 
 def split_rows(
@@ -124,58 +118,3 @@ def fold_caveats(
             "models that never saw their group. If the rows are sorted, shuffle them: "
             "cv=KFold(shuffle=True).",
         ).warn()
-
-
-def passes(rows: Positions) -> Iterator[tuple[float, Positions]]:
-    """Yield ways to pick a single answer for each row, each with a share.
-
-    `rows` holds the row number of every answer, in order. The shares add up to 1, and
-    those in which an answer is picked add up to the same for all answers of a row.
-    """
-    _, first, times = np.unique(rows, return_index=True, return_counts=True)
-    # At a point between 0 and 1, each row picks the answer that far through its own.
-    edges = np.unique([j / k for k in np.unique(times) for j in range(k + 1)])
-    for start, stop in pairwise(edges):
-        yield stop - start, first + (times * (start + stop) / 2).astype(np.intp)
-
-
-def mean_tally(tallies: Sequence[Tally], shares: Sequence[float]) -> Tally:
-    """Average tallies of the same rows.
-
-    The gains are the mean gains. The spread stays that of one pass through the rows,
-    since repeating the folds does not average away the luck of the sample.
-    """
-    first = tallies[0]
-    if len(tallies) == 1:
-        return first
-
-    def mean(values: Sequence[Any]) -> Any:
-        # Measured from the first value, so that what they all share stays exact.
-        return values[0] + np.average(np.subtract(values, values[0]), 0, shares)
-
-    def mean_sums(every: Sequence[AnySums]) -> AnySums:
-        arrays = {}
-        for name, like in every[0].arrays().items():
-            values = mean([getattr(sums, name) for sums in every])
-            whole = like.dtype.kind == "i"
-            arrays[name] = values.round().astype(like.dtype) if whole else values
-        if isinstance(every[0], Counts):
-            # Two halves that are both rounded up could count one row too many.
-            room = arrays["n"] - arrays["blind_errors"]
-            arrays["losses"] = np.minimum(arrays["losses"], room)
-        return replace(every[0], **arrays)
-
-    parts: dict[str, Any] = {
-        name: mean_sums([tally.parts()[name] for tally in tallies])
-        for name in first.parts()
-    }
-    if "by_class" in parts:
-        parts["sums"] = parts["by_class"].of_classes(first.metric.costs(first.rule))
-    if first.unpooled_overall is not None:
-        overall = mean([tally.unpooled_overall for tally in tallies])
-        parts["unpooled_overall"] = tuple(overall.tolist())
-    if overlaps := [t.design.overlap for t in tallies if t.design.overlap is not None]:
-        whole = mean_sums([one.whole for one in overlaps])
-        overlap = Overlap(whole, float(mean([one.envelope for one in overlaps])))
-        parts["design"] = replace(first.design, overlap=overlap)
-    return replace(first, **parts)

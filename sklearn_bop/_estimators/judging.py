@@ -1,5 +1,6 @@
 """Read the rows of an audit, ask the models about them, and tally the answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from sklearn_bop._data.numbers import check_finite
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.sampling import read_sampling, sampling_columns
 from sklearn_bop._data.values import Value, canonical, value_order
+from sklearn_bop._tally.curves import tally_curve
 from sklearn_bop._tally.memory import tally_rows
 from sklearn_bop._tally.metrics import Metric, get_metric
 from sklearn_bop._tally.scoring import Scoring
@@ -82,24 +84,24 @@ class Decider:
     rule: DecisionRule
 
     def check(self, *models: Any) -> None:
-        """Refuse a threshold that cannot apply to these models."""
+        """Refuse a threshold or a capacity that cannot apply to these models."""
         if not self.rule.reads_probabilities:
             return
         if self.classes is None:
             raise ValueError(
-                f"{argument('threshold')} turns probabilities into decisions, so it "
+                f"{self.rule.argument} turns probabilities into decisions, so it "
                 "does not apply to a regressor. Leave it out."
             )
         self.positive()
         if not all(hasattr(model, "predict_proba") for model in models):
             raise ValueError(
-                f"{argument('threshold')} needs predict_proba, which the estimator "
+                f"{self.rule.argument} needs predict_proba, which the estimator "
                 "lacks. Wrap it in CalibratedClassifierCV."
             )
 
     def positive(self) -> int:
         """Return the position of the class whose probability meets the threshold."""
-        known, name = list(map(canonical, self.classes)), argument("threshold")
+        known, name = list(map(canonical, self.classes)), self.rule.argument
         if self.pos_label is not None:
             return known.index(check_pos_label(self.pos_label, known))
         if set(known) in ({0, 1}, {-1, 1}, {1}):
@@ -125,16 +127,24 @@ class Decider:
 class Judge:
     """A metric, and the rule by which the models under it decide.
 
-    With a `share` under 1, it judges a blend in place of the personalized model.
+    With a `share` under 1, it judges a blend in place of the personalized model. With
+    `rules`, it asks the models for risks, and makes a tally by each rule. A curve has
+    several, and a capacity needs one, since it cannot decide on one row at a time.
     """
 
     metric: Metric
     decider: Decider
     share: float = 1.0
+    rules: Sequence[DecisionRule] = ()
 
     @classmethod
-    def of(cls, metric: Any, decider: Decider) -> "Judge":
+    def of(
+        cls, metric: Any, decider: Decider, rules: Sequence[DecisionRule] = ()
+    ) -> "Judge":
         """Resolve the value of `metric=`, and check that it suits the classes."""
+        if rules:
+            decider = replace(decider, rule=rules[0])
+            decider.check()
         regressor = decider.classes is None
         default = "squared_error" if regressor else "accuracy"
         chosen = get_metric(default if metric is None else metric)
@@ -145,14 +155,14 @@ class Judge:
                 f"{default!r}, or another metric for a {kind}."
             )
         decider.check()
-        judge = cls(chosen, decider)
+        judge = cls(chosen, decider, rules=rules)
         if regressor:
             refuse_classes(chosen.name, None, decider.pos_label)
             return judge
         known = list(map(canonical, decider.classes))
         if decider.pos_label is not None:
             check_pos_label(decider.pos_label, known)
-        if chosen.prediction == "label":
+        if chosen.prediction == "label" or rules:
             judge.scoring(known).class_pair(known)
         elif chosen.prediction == "score":
             check_binary(known, chosen.name)
@@ -161,6 +171,8 @@ class Judge:
     @property
     def reads(self) -> str:
         """Name the output that it asks for. Judges that agree can share answers."""
+        if self.rules:
+            return "risk"
         kind = self.metric.prediction
         return kind if kind in ("probability", "score") else "prediction"
 
@@ -172,6 +184,10 @@ class Judge:
 
     def ask(self, model: Any, X: Any) -> NDArray[Any]:
         """Return the model's answer for each row."""
+        if self.rules:
+            self.decider.check(model)
+            chances = probabilities(model, X, self.decider.classes)
+            return chances[:, self.decider.positive()].copy()
         if self.decider.rule.reads_probabilities and self.reads == "prediction":
             return np.asarray(self.decider.predict(model, X))
         return respond(model, X, self.metric, self.decider.classes)
@@ -179,34 +195,21 @@ class Judge:
     def scoring(self, labels: Any) -> Scoring:
         """Tell the tally how to read the answers."""
         metric, decider = self.metric, self.decider
-        if metric.prediction == "label":
+        if metric.prediction == "label" or self.rules:
             return Scoring(metric, labels, decider.pos_label, decider.rule)
         # The answers score the last class, and AUC is the same for either one.
         last = decider.classes[-1] if metric.prediction == "score" else None
         return Scoring(metric, labels, last)
 
-    def tally(
-        self, sample: Sample, blind: NDArray[Any], personalized: NDArray[Any]
-    ) -> Tally:
-        """Sum two models' answers per group."""
-        labels = audit_labels(sample.truth, self.decider.classes, self.metric)
-        return self._tally(sample, blind, personalized, self.scoring(labels))
-
-    def gains(
-        self, sample: Sample, blind: NDArray[Any], other: NDArray[Any]
-    ) -> NDArray[np.float64]:
-        """Return only the gain in each of the sample's groups, once `tally` has run."""
-        labels = audit_labels(
-            sample.truth, self.decider.classes, self.metric, quiet=True
-        )
-        # Clusters change no estimate.
-        alone = sample._replace(clusters=None)
-        return self._tally(alone, blind, other, self.scoring(labels)).scores[2]
-
-    def _tally(
-        self, sample: Sample, blind: Any, personalized: Any, scoring: Scoring
-    ) -> Tally:
-        if scoring.rule.reads_probabilities and blind.dtype.kind == "f":
+    def tallies(
+        self, sample: Sample, blind: Any, personalized: Any, *, quiet: bool = False
+    ) -> list[Tally]:
+        """Sum two models' answers per group: once, or once for each of `rules`."""
+        classes = self.decider.classes
+        labels = audit_labels(sample.truth, classes, self.metric, quiet=quiet)
+        scoring = self.scoring(labels)
+        decided = scoring.rule.reads_probabilities and not self.rules
+        if decided and blind.dtype.kind == "f":
             # These are classes, but beside a threshold floats pass for probabilities.
             blind, personalized = blind.astype(int), personalized.astype(int)
         if self.share != 1:
@@ -220,7 +223,28 @@ class Judge:
             sample.clusters,
             caveats=sample.caveats,
         )
-        return tally_rows(rows, scoring)
+        if len(self.rules) < 2:
+            return [tally_rows(rows, scoring)]
+        return tally_curve(rows, [replace(scoring, rule=rule) for rule in self.rules])
+
+    def all_gains(self, sample: Sample, blind: Any, other: Any) -> NDArray[np.float64]:
+        """Return only the groups' gains, in a row for each tally."""
+        # Clusters change no estimate.
+        tallies = self.tallies(sample._replace(clusters=None), blind, other, quiet=True)
+        return np.array([tally.scores[2] for tally in tallies])
+
+    def tally(self, sample: Sample, blind: Any, personalized: Any) -> Tally:
+        """Return the only tally of a judge that has at most one rule."""
+        (tally,) = self.tallies(sample, blind, personalized)
+        return tally
+
+
+def with_placebos(tallies: Sequence[Tally], gains: Sequence[Any]) -> list[Tally]:
+    """Add the placebos' gains. Each placebo has a row of them for each tally."""
+    if not gains:
+        return list(tallies)
+    pairs = zip(tallies, np.stack(gains, axis=-1), strict=True)
+    return [replace(tally, placebo_gains=table) for tally, table in pairs]
 
 
 def check_pair(X: Any, y: Any, n_labels: int) -> None:

@@ -13,7 +13,12 @@ from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import Column, as_column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, folded, value_order
-from sklearn_bop._estimators.seen import SeenRows
+from sklearn_bop._estimators.seen import (
+    Hashes,
+    SeenRows,
+    clusters_recur,
+    remember_clusters,
+)
 from sklearn_bop._estimators.training import Training
 from sklearn_bop._pickles import State, Stored
 from sklearn_bop._results.provenance import Provenance, Source
@@ -30,6 +35,16 @@ _CLUSTERS_LEFT_OUT = Caveat(
     "fit had clusters, but this audit has none",
     "Pass clusters to the audit; for AUC, which cannot take them, audit one row per "
     "unit.",
+)
+_CLUSTERS_SEEN = Caveat(
+    "clusters_seen",
+    "blocker",
+    "Some of the audited clusters have the same ids as clusters in fit. Other rows of "
+    "a person or unit that shaped the models are not held out, so the verdict has no "
+    "guarantee.",
+    "the audited clusters were also in fit",
+    "Split by cluster, as GroupShuffleSplit does. If the ids only coincide, because "
+    "each table numbers its own, give them distinct ids or overrule 'clusters_seen'.",
 )
 _NEW_GROUPS = Caveat(
     "new_groups",
@@ -49,6 +64,7 @@ class FitRecord(Stored):
         The attributes that look like measurements, and so must be numbers.
     frozen : bool
         Whether the models were trained elsewhere, on rows that nothing here has seen.
+        An averaged twin still learns from the rows of `fit`.
     seen : tuple of SeenRows
         Samples of the rows that shaped the models.
     caveats : tuple of Caveat
@@ -59,6 +75,8 @@ class FitRecord(Stored):
         Whether the training rows came in clusters.
     fingerprint : str or None
         A digest by which a sequential audit notices that the models were refitted.
+    seen_clusters : tuple of ndarray
+        Hashes of some of the clusters that the `seen` rows are in.
     """
 
     layout: Layout
@@ -73,6 +91,7 @@ class FitRecord(Stored):
     clustered: bool = False
     fingerprint: str | None = None
     threshold: float | None = None
+    seen_clusters: tuple[Hashes, ...] = ()
 
     @staticmethod
     def _upgrade(state: State) -> None:
@@ -93,8 +112,15 @@ class FitRecord(Stored):
             for rows, labels in trainer.validation
             if rows.shape[1] == trainer.X.shape[1]
         ]
-        clustered = training.sample.clusters is not None
-        return replace(self, seen=tuple(seen), clustered=clustered)
+        ids = () if training.cluster_ids is None else (training.cluster_ids,)
+        return replace(self, seen=tuple(seen), clustered=bool(ids), seen_clusters=ids)
+
+    def having_seen(self, X: Any, y: Any, clusters: Any) -> "FitRecord":
+        """Return this record with a memory of further rows that shaped the models."""
+        seen, ids = SeenRows.of(X, as_column(y, "y")), self.seen_clusters
+        if clusters is not None:
+            ids = *ids, remember_clusters(clusters)
+        return replace(self, seen=(*self.seen, seen), seen_clusters=ids)
 
     def provenance(self, rows: Provenance, design: Design) -> Provenance:
         """Add what is known of the models to what is known of an audit's `rows`."""
@@ -116,12 +142,21 @@ class FitRecord(Stored):
         """Tell held-out rows from training rows, and warn of the latter."""
         if not any(rows.recur_in(X, y) for rows in self.seen):
             return "predictions" if self.frozen else "held_out"
+        cause = "training rows, on which a model looks better than it is"
+        if self.frozen:
+            cause = "rows that fit has learnt from, though the model itself is frozen"
         warn(
-            "Some or all of these are training rows, on which a model looks better "
-            "than it is, so the verdict has no guarantee. Audit held-out rows, or set "
-            "cv and call audit() without arguments."
+            f"Some or all of these are {cause}, so the verdict has no guarantee. Audit "
+            "held-out rows, or set cv and call audit() without arguments."
         )
         return "training_rows"
+
+    def known_clusters(self, clusters: Any) -> tuple[Caveat, ...]:
+        """Warn if an audit's clusters also shaped the models."""
+        if clusters is None:
+            return ()
+        known = any(clusters_recur(ids, clusters) for ids in self.seen_clusters)
+        return (_CLUSTERS_SEEN.warn(),) if known else ()
 
     def new_groups(self, groups: Groups) -> tuple[Caveat, ...]:
         """Return a caveat if `fit` did not see some groups; warn of a respelling."""

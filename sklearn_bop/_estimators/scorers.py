@@ -93,6 +93,7 @@ def audit_estimator(
     sample_weight: Any = None,
     clusters: Any = None,
     sequential: bool = False,
+    capacity: float | None = None,
 ) -> Audit:
     """Audit a fitted model that holds an auditor.
 
@@ -112,6 +113,9 @@ def audit_estimator(
         By default, the auditor's.
     margin, sample_weight, clusters, sequential : optional
         As in `audit_predictions`.
+    capacity : float, optional
+        Each model says yes only to this share of the rows, those of highest risk. All
+        groups then compete for places, so none is excluded for the model it is served.
 
     Returns
     -------
@@ -135,7 +139,9 @@ def audit_estimator(
     question = Question(
         epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
     )
-    request = Request(question, metric, sample_weight, clusters, placebos=True)
+    request = Request(
+        question, metric, sample_weight, clusters, placebos=True, capacity=capacity
+    )
     audit = _evaluate(estimator, X, y, request).audit()
     return audit._adding(*_leaks(estimator, X))
 

@@ -1,5 +1,6 @@
-"""Recognize training rows, shuffled or mixed with others, without keeping them."""
+"""Recognize training rows and their clusters among others, without keeping them."""
 
+import hashlib
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._data.codes import factorize, to_numbers, whole_numbers
 from sklearn_bop._data.columns import Column
+from sklearn_bop._data.groups import read_columns
 from sklearn_bop._pickles import Stored
 from sklearn_bop._twins.tables import (
     is_frame,
@@ -171,3 +173,35 @@ class SeenRows(Stored):
         spread = np.sqrt(pooled * (1 - pooled) * (1 / len(kept) + 2 / self.n_kept))
         excess = matches / len(kept) - self.n_paired / self.n_kept
         return bool(excess > max(5 * spread, 0.01))
+
+
+def _id_bits(value: Any) -> int:
+    """Give an id 64 bits. A whole number keeps its own, also if it is held as text."""
+    text = str(value).strip()
+    if text.removeprefix("-").isdecimal():
+        return int(text) % 2**64
+    return int.from_bytes(hashlib.blake2b(ascii(text).encode(), digest_size=8).digest())
+
+
+def _hash_ids(clusters: Any) -> Hashes:
+    """Hash the cluster of each row, which may take several columns to name."""
+    hashes = np.ones(1, dtype=np.uint64)
+    for column in read_columns(clusters, "clusters").values():
+        if (numbers := whole_numbers(column)) is not None:
+            bits = numbers.astype(np.uint64)
+        else:
+            codes, values = factorize(column, "clusters")
+            bits = np.array(list(map(_id_bits, values)), dtype=np.uint64)[codes]
+        hashes = _mixed(hashes, bits)
+    return hashes
+
+
+def remember_clusters(clusters: Any) -> Hashes:
+    """Return the hashes of a few thousand of these clusters, chosen by their hash."""
+    return np.unique(_hash_ids(clusters))[:_KEPT].copy()
+
+
+def clusters_recur(remembered: Hashes, clusters: Any) -> bool:
+    """Tell whether any of these clusters is among the remembered ones."""
+    hashes = _hash_ids(clusters)
+    return bool(np.isin(hashes[hashes <= remembered[-1]], remembered).any())

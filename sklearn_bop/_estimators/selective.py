@@ -32,9 +32,8 @@ from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.base import Evaluation, Request, TwinEstimator
 from sklearn_bop._estimators.disclosure import disclose, name_models
-from sklearn_bop._estimators.judging import Judge, Sample
+from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
 from sklearn_bop._estimators.placebos import explaining_placebos
-from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._results import costs
 from sklearn_bop._results.caveats import list_caveats, too_few_placebos
 from sklearn_bop._results.question import Question
@@ -180,7 +179,7 @@ class SelectivePersonalizer(TwinEstimator):
                 "auditor must be a PersonalizationAuditor, or a fitted one in a "
                 f"FrozenEstimator, but got {auditor!r}. Wrap your model in one."
             )
-        return auditor, not (frozen or isinstance(auditor.estimator, FrozenEstimator))
+        return auditor, not frozen and auditor._learns()
 
     def fit(
         self,
@@ -253,8 +252,7 @@ class SelectivePersonalizer(TwinEstimator):
             self.classes_ = auditor.classes_
         if not trains:
             # The rows that chose the groups would flatter a later audit too.
-            seen = SeenRows.of(X, as_column(y, "y"))
-            record = replace(record, seen=(*record.seen, seen))
+            record = record.having_seen(X, y, clusters)
         caveats = *record.caveats, *effects, *costs.blend_note(results, shares)
         groups = list(results.tally.groups)
         self._record = replace(record, groups=groups, caveats=caveats)
@@ -298,7 +296,11 @@ class SelectivePersonalizer(TwinEstimator):
         fresh: PersonalizationAuditor = clone(auditor).set_params(cv=self.cv)
         if self.rule == "blend":
             fresh._blend_shares = PARTIAL_SHARES
-        return fresh.fit(X, y, **own, **params)
+        fresh.fit(X, y, **own, **params)
+        # This model is made to be shipped, and needs no row's outcome or risk.
+        assert fresh._out_of_fold is not None
+        fresh._out_of_fold = replace(fresh._out_of_fold, risks=None)
+        return fresh
 
     def _refuse_training_arguments(self, params: dict[str, Any]) -> None:
         default = self.cv is None or (type(self.cv) is int and self.cv == _DEFAULT_CV)
@@ -468,7 +470,8 @@ class _Deciding:
     def blends(self, whole: Results) -> dict[float, Results]:
         """Ask the question of `whole` about the blend at each partial share."""
         if self.X is None:
-            stored = self.auditor._out_of_fold_blends
+            assert self.auditor._out_of_fold is not None
+            stored = self.auditor._out_of_fold.blends
             tallies = {share: read_state(stored[share])[0] for share in stored}
         else:
             tallies = self._tally_blends()
@@ -487,14 +490,13 @@ class _Deciding:
         judges = [replace(judge, share=share) for share in PARTIAL_SHARES]
         blind = judge.ask(auditor.blind_estimator_, X)
         own = judge.ask(auditor.personalized_estimator_, X)
-        tallies = {one.share: one.tally(sample, blind, own) for one in judges}
-        if not auditor._placebos:
-            return tallies
+        tallies = [one.tally(sample, blind, own) for one in judges]
         with explaining_placebos():
             answers = (judge.ask(placebo, X) for placebo in auditor._placebos)
-            gains = [[one.gains(sample, blind, a) for one in judges] for a in answers]
-        pairs = zip(tallies.items(), np.stack(gains, axis=-1), strict=True)
-        return {share: replace(t, placebo_gains=table) for (share, t), table in pairs}
+            gains = [
+                [j.all_gains(sample, blind, a)[0] for j in judges] for a in answers
+            ]
+        return dict(zip(PARTIAL_SHARES, with_placebos(tallies, gains), strict=True))
 
     def side_effects(self, results: Results, served: Flags) -> Iterator[Caveat]:
         """Look for a loss that the metric, or the rule, lets through."""

@@ -1,44 +1,50 @@
 """One run of training: the twins, the placebos, and the audit out of fold."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
-from sklearn_bop._arrays import Positions
+from sklearn_bop._arrays import Floats, Positions
+from sklearn_bop._audit.storage import write_state
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._estimators.folds import Fold, mean_tally, passes
-from sklearn_bop._estimators.judging import Judge, Sample
+from sklearn_bop._data.columns import as_column
+from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._estimators.folds import Fold
+from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
+from sklearn_bop._estimators.out_of_fold import (
+    Answers,
+    OutOfFold,
+    Risks,
+    mean_gains,
+    mean_tallies,
+)
 from sklearn_bop._estimators.placebos import explaining_placebos, placebo_trainer
+from sklearn_bop._estimators.seen import Hashes, SeenRows
+from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.tally import Tally
+from sklearn_bop._twins.averaging import Averager
+from sklearn_bop._twins.inspection import is_estimator, is_from, walk
+from sklearn_bop._twins.responses import AskedOnce
 from sklearn_bop._twins.tables import Layout, take_rows
 from sklearn_bop._twins.trainer import Trainer, Twins
 
 # A function that is told how many placebos are done, and how many there are.
 Progress = Callable[[int, int], None]
 
-
-class Answers(NamedTuple):
-    """What a model says of some rows. `outputs` has an entry for each `Judge.reads`."""
-
-    rows: Positions
-    outputs: dict[str, NDArray[Any]]
-
-    @classmethod
-    def join(cls, parts: Sequence["Answers"]) -> "Answers":
-        """Put the answers of several folds in the order of their row numbers."""
-        rows = np.concatenate([part.rows for part in parts])
-        order = np.argsort(rows, kind="stable")
-        outputs = {
-            reads: np.concatenate([part.outputs[reads] for part in parts])[order]
-            for reads in parts[0].outputs
-        }
-        return cls(rows[order], outputs)
+_VALIDATION_ROWS = Caveat(
+    "validation_rows",
+    "blocker",
+    "Some of the rows that are predicted out of fold are also in the validation set "
+    "that stopped each fold's training. They are not held out, so the verdict has no "
+    "guarantee.",
+    "the audited rows also stopped the training",
+    "Stop early on rows that are not in X, or fix the number of rounds.",
+)
 
 
 @dataclass(frozen=True)
@@ -51,14 +57,17 @@ class Training:
         The labels, groups, weights and clusters of the training rows.
     folds, fold_caveats : sequence
         The folds for an audit out of fold, if one is wanted, and the caveats on them.
+    cluster_ids : ndarray or None
+        Hashes by which to recognize the clusters in an audit of other rows.
     only_out_of_fold : bool
         Whether nobody will audit held-out rows, so that those need no placebos.
     """
 
-    trainer: Trainer
+    trainer: Trainer | Averager
     sample: Sample
     seed: int
     n_jobs: int | None
+    cluster_ids: Hashes | None = None
     folds: Sequence[Fold] = ()
     fold_caveats: tuple[Caveat, ...] = ()
     only_out_of_fold: bool = False
@@ -79,6 +88,7 @@ class Training:
         return self._run(tasks, self.progress)
 
     def _shuffled(self, k: int, hidden: Layout) -> Trainer:
+        assert isinstance(self.trainer, Trainer)  # frozen models have no placebos
         rng = np.random.default_rng([self.seed, k + 1])
         return placebo_trainer(self.trainer, hidden, self.sample.clusters, rng)
 
@@ -96,52 +106,75 @@ class Training:
         return results
 
     def out_of_fold(
-        self, twins: Twins, judge: Judge, n_placebos: int, shares: Sequence[float] = ()
-    ) -> list[Tally]:
+        self,
+        twins: Twins,
+        judge: Judge,
+        settings: tuple[Any, Any, float | None],
+        n_placebos: int,
+        shares: Sequence[float] = (),
+    ) -> OutOfFold:
         """Tally the rows as predicted by twins that were trained without them.
 
-        The first tally is by `judge`, and the next are of a blend at each of `shares`.
-        Every other metric that applies gets one too, which is cheap beside training.
+        They are tallied by `judge`, and as a blend at each of `shares`. Every other
+        metric that applies gets a tally too, which is cheap beside training.
         """
         asked = [judge, *(replace(judge, share=share) for share in shares)]
-        if others := self._other_judges(judge, twins):
+        found = None
+        if others := list(self._other_judges(judge, twins)):
             # A metric that nobody asked for must not stop the fit.
             with suppress(ValueError, AttributeError, NotImplementedError):
-                return self._tallies(twins.hidden, [*asked, *others], n_placebos)
-        return self._tallies(twins.hidden, asked, n_placebos)
+                found = self._tallies(twins.hidden, [*asked, *others], n_placebos)
+        tallies, risks = found or self._tallies(twins.hidden, asked, n_placebos)
+        caveats = *self._validation_caveats(twins.personalized), *self.fold_caveats
+        provenance = Provenance("out_of_fold", caveats)
+        own, *rest = (write_state(tally, provenance) for tally in tallies)
+        blends = {share: rest.pop(0) for share in shares}
+        return OutOfFold(own, rest, settings, blends, risks)
 
-    def _other_judges(self, judge: Judge, twins: Twins) -> list[Judge]:
-        found = []
-        for name, metric in METRICS.items():
-            weighted_auc = metric.kind == "ranks" and self.sample.weights is not None
-            if metric != judge.metric and not weighted_auc:
-                with suppress(ValueError):
-                    other = Judge.of(name, judge.decider)
-                    other.check_models(twins.blind, twins.personalized)
-                    found.append(other)
-        return found
+    def _other_judges(self, judge: Judge, twins: Twins) -> Iterator[Judge]:
+        """Yield a judge for each other metric, and one that asks for the risks."""
+        wanted: list[tuple[str, Sequence[DecisionRule]]] = [
+            (name, ())
+            for name, metric in METRICS.items()
+            if metric != judge.metric
+            and (metric.kind != "ranks" or self.sample.weights is None)
+        ]
+        for name, rules in *wanted, ("net_benefit", [DecisionRule(0.5)]):
+            with suppress(ValueError):
+                other = Judge.of(name, judge.decider, rules)
+                other.check_models(twins.blind, twins.personalized)
+                yield other
 
     def _tallies(
         self, hidden: Layout, judges: Sequence[Judge], n_placebos: int
-    ) -> list[Tally]:
+    ) -> tuple[list[Tally], Risks | None]:
         tasks = [delayed(self._fold)(hidden, fold, judges) for fold in self.folds]
         fallbacks, *answers = zip(*self._run(tasks), strict=True)
         blind, own = map(Answers.join, answers)
-        tallies = [self._tally(judge, blind, own) for judge in judges]
-        if not n_placebos:
-            return tallies
-        shared = hidden, judges, fallbacks, blind
-        tasks = [delayed(self._placebo_gains)(k, *shared) for k in range(n_placebos)]
-        gains = np.stack(self._run(tasks, self.progress), axis=-1)
-        pairs = zip(tallies, gains, strict=True)
-        return [replace(tally, placebo_gains=table) for tally, table in pairs]
-
-    def _tally(self, judge: Judge, blind: Answers, own: Answers) -> Tally:
         sample = self.sample.take(np.unique(blind.rows))
-        if judge.metric.kind == "ranks":
-            # AUC cannot take clusters, and its audit says so.
-            sample = sample._replace(clusters=None)
-        return mean_tally(*_each_pass(judge.tally, sample, judge.reads, blind, own))
+        tallies = [
+            tally
+            for judge in judges
+            if not judge.rules
+            for tally in mean_tallies(
+                judge,
+                # AUC cannot take clusters, and its audit says so.
+                sample._replace(clusters=None)
+                if judge.metric.kind == "ranks"
+                else sample,
+                blind.rows,
+                blind.outputs[judge.reads],
+                own.outputs[judge.reads],
+            )
+        ]
+        shared = hidden, judges, fallbacks, sample, blind
+        tasks = [delayed(self._placebo_folds)(k, *shared) for k in range(n_placebos)]
+        placebos = self._run(tasks, self.progress)
+        tallies = with_placebos(tallies, [gains for gains, _ in placebos])
+        if "risk" not in own.outputs:
+            return tallies, None
+        risks = blind.outputs["risk"], own.outputs["risk"], *(r for _, r in placebos)
+        return tallies, Risks.of(sample, blind.rows, *risks)
 
     def _fold(
         self, hidden: Layout, fold: Fold, judges: Sequence[Judge]
@@ -155,16 +188,19 @@ class Training:
 
     def _ask(self, model: Any, rows: Positions, judges: Iterable[Judge]) -> Answers:
         X, distinct = take_rows(self.trainer.X, rows), {j.reads: j for j in judges}
+        model = AskedOnce(model)
         return Answers(rows, {k: judge.ask(model, X) for k, judge in distinct.items()})
 
-    def _placebo_gains(
+    def _placebo_folds(
         self,
         k: int,
         hidden: Layout,
         judges: Sequence[Judge],
         fallbacks: Sequence[Any],
+        sample: Sample,
         blind: Answers,
-    ) -> list[NDArray[Any]]:
+    ) -> tuple[Floats, Any]:
+        """Return a placebo's gains by each metric, and its risks if it has any."""
         # The real models share their training rows, and so their luck. A shuffle for
         # each fold would average the placebos' luck away, and make them easy to beat.
         with explaining_placebos():
@@ -173,27 +209,39 @@ class Training:
                 self._ask(trainer.train(None, train, fallback), test, judges)
                 for (train, test), fallback in zip(self.folds, fallbacks, strict=True)
             ]
-            own, sample = Answers.join(parts), self.sample.take(np.unique(blind.rows))
-            found = (_each_pass(j.gains, sample, j.reads, blind, own) for j in judges)
-            return [np.average(gains, 0, shares) for gains, shares in found]
+            rows, own = Answers.join(parts)
+            gains = [
+                mean_gains(j, sample, rows, blind.outputs[j.reads], own[j.reads])
+                for j in judges
+                if not j.rules
+            ]
+        return np.concatenate(gains), own.get("risk")
+
+    def _validation_caveats(self, model: Any) -> Iterator[Caveat]:
+        """Warn if rows that the folds test can also have stopped the training."""
+        X, y = self.trainer.X, self.trainer.y
+        tested = np.unique(np.concatenate([test for _, test in self.folds]))
+        for rows, labels in _steering(model, self.trainer.validation):
+            if rows.shape[1] == X.shape[1]:
+                seen = SeenRows.of(rows, as_column(labels, "y"))
+                if seen.recur_in(take_rows(X, tested), y[tested]):
+                    yield _VALIDATION_ROWS.warn()
+                    return
 
     def __getstate__(self) -> dict[str, Any]:
         # Workers get a copy, and only this process reports progress.
         return vars(self) | {"progress": None}
 
 
-def _each_pass(
-    compare: Callable[[Sample, Any, Any], Any],
-    sample: Sample,
-    reads: str,
-    blind: Answers,
-    own: Answers,
-) -> tuple[list[Any], list[float]]:
-    """Compare two models in each pass through the rows, and list the passes' shares."""
-    results, shares = [], []
-    for share, at in passes(blind.rows):
-        results.append(
-            compare(sample, blind.outputs[reads][at], own.outputs[reads][at])
-        )
-        shares.append(share)
-    return results, shares
+def _steering(model: Any, sets: Sequence[Any]) -> Sequence[Any]:
+    """Leave out the validation sets on which a fitted model is known only to report."""
+    parts = (part for part in walk(model) if is_estimator(part))
+    boosters = [part for part in parts if is_from(part, "xgboost", "lightgbm")]
+    if len(boosters) != 1 or not (booster := boosters[0]).__sklearn_is_fitted__():
+        return sets
+    if is_from(booster, "lightgbm"):
+        return sets if booster.best_iteration_ else ()
+    if not hasattr(booster, "best_iteration"):
+        return ()
+    # XGBoost stops on its last set, unless a callback names another.
+    return sets if booster.callbacks else sets[-1:]

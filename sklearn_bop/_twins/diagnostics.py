@@ -1,9 +1,10 @@
 """Look for signs that the twins are not what the audit takes them for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from sklearn_bop._arguments import advice
 from sklearn_bop._arrays import Positions
@@ -25,11 +26,13 @@ from sklearn_bop._twins.tables import (
     take_rows,
 )
 from sklearn_bop._twins.trainer import Twins
-from sklearn_bop._twins.views import HoldConstant, SelectColumns
+from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns
 
 # Most models respond on the first few rows; only the others pay for a long search.
 _FEW, _SOME, _MANY = 128, 2048, 20_000
 _VALUES_TRIED = 20
+# A shortfall in AUC that noise seldom explains.
+_CLEARLY_WORSE = 0.1
 _SEPARATE = Caveat(
     "separate_blind",
     "note",
@@ -62,14 +65,38 @@ def diagnose(
     if text := _ignored_attributes(twins, X, hidden):
         brief = "the personalized model ignores the attributes"
         caveats.append(Caveat("ignored_attributes", "warning", text, brief).warn())
-    proxies = Proxies(X, hidden, _columns_read(twins.blind, X, hidden))
+    # An averaged twin reads the columns of the model that it averages.
+    reader = twins.personalized if twins.blinding == "marginalize" else twins.blind
+    proxies = Proxies(X, hidden, columns_read(reader, X, hidden))
     copies = proxies.near_copies()
     unread = [i for i in copies if _ignores(twins.blind, X, i)]
     read = {i: names for i, names in copies.items() if i not in unread}
     if text := _describe_copies(read, X, attributes):
         caveats.append(Caveat("near_copy", "note", text).warn())
     caveats += [*twins.caveats, *([_SEPARATE] if separate else [])]
-    return tuple(caveats), proxies.predictability(without=unread)
+    scores = proxies.predictability(without=unread)
+    caveats += _weak_average(twins.inferred, scores)
+    for name, auc in twins.inferred.items():
+        scores[name] = max(auc, scores.get(name, auc))
+    return tuple(caveats), scores
+
+
+def _weak_average(
+    inferred: Mapping[str, float], possible: Mapping[str, float]
+) -> Iterator[Caveat]:
+    """Warn if an averaged twin infers an attribute far worse than the columns allow."""
+    for name, auc in inferred.items():
+        if (best := possible.get(name, auc)) > auc + _CLEARLY_WORSE:
+            yield Caveat(
+                "weak_average",
+                "warning",
+                f"The averaged twin infers {name!r} with an AUC of {auc:.2f}, but the "
+                f"same columns allow {best:.2f}. A model that is trained without it "
+                "could recover more, so the gains may be overstated.",
+                "the blind model is weaker than it need be, which flatters the "
+                "attributes",
+                "Pass a better group_estimator, or give fit more rows.",
+            ).warn()
 
 
 def responds_to(model: Any, X: Any, position: int) -> bool:
@@ -127,18 +154,18 @@ def _ignored_attributes(twins: Twins, X: Any, hidden: Layout) -> str | None:
     )
 
 
-def _columns_read(blind: Any, X: Any, hidden: Layout) -> list[int]:
-    """List the columns that can reach the blind model, as far as its settings show."""
-    view, columns = blind[0], hidden.others(X)
+def columns_read(twin: Any, X: Any, hidden: Layout) -> list[int]:
+    """List the other columns that can reach a twin's model, as its settings show."""
+    view, model, columns = twin[0], twin[-1], list(range(X.shape[1]))
     if isinstance(view, SelectColumns):
         columns, X = list(view.positions), view.transform(take_rows(X, np.arange(1)))
-    elif isinstance(view, HoldConstant):
-        columns = list(range(X.shape[1]))
-    else:
-        return columns
+    elif type(view) not in (AllColumns, HoldConstant):
+        return hidden.others(X)
+    model = model.estimator if isinstance(model, FrozenEstimator) else model
+    model = getattr(model, "best_estimator_", model)
     # A search may switch any branch on.
-    searched = any(map(is_search, walk(blind[-1])))
-    if not searched and (branches := leading_branches(blind[-1], X)):
+    searched = any(map(is_search, walk(model)))
+    if not searched and (branches := leading_branches(model, X)):
         columns = [columns[i] for branch in branches for i in branch.columns]
     return sorted(set(columns).difference(hidden.positions))
 

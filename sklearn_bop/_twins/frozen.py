@@ -22,8 +22,11 @@ from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns, tw
 _UNFITTED = "The frozen {} is a %(name)s that is not fitted. Fit it, then freeze it."
 
 
-def check_models(estimator: Any, blind_estimator: Any) -> None:
-    """Refuse models that cannot be twins, and a frozen one beside an unfitted one."""
+def check_models(estimator: Any, blind_estimator: Any, averaged: bool) -> None:
+    """Refuse models that cannot be twins, and a frozen one beside an unfitted one.
+
+    `averaged` says that the blind twin is to be made by averaging `estimator`.
+    """
     models = {"estimator": estimator}
     if blind_estimator is not None:
         models["blind_estimator"] = blind_estimator
@@ -44,7 +47,16 @@ def check_models(estimator: Any, blind_estimator: Any) -> None:
         if isinstance(model, FrozenEstimator):
             check_is_fitted(model.estimator, msg=_UNFITTED.format(argument))
     frozen = [k for k, model in models.items() if isinstance(model, FrozenEstimator)]
-    if len(frozen) == 1:
+    if averaged:
+        _check_averaged(estimator, blind_estimator)
+    elif frozen and blind_estimator is None:
+        raise ValueError(
+            "Only estimator is frozen, so there is no blind model to compare it with. "
+            "Pass blinding='marginalize' to make one by averaging it over the "
+            "attributes, which retrains nothing. If you have trained one without the "
+            "attributes, pass it as blind_estimator, in a FrozenEstimator too."
+        )
+    elif len(frozen) == 1:
         for argument, model in models.items():
             refuse_frozen_steps(model, argument)
         raise ValueError(
@@ -55,6 +67,26 @@ def check_models(estimator: Any, blind_estimator: Any) -> None:
         raise ValueError(
             "One of estimator and blind_estimator is a classifier and the other a "
             "regressor. Pass two models of one kind."
+        )
+
+
+def _check_averaged(estimator: Any, blind_estimator: Any) -> None:
+    if not isinstance(estimator, FrozenEstimator):
+        raise ValueError(
+            "blinding='marginalize' averages a model that is trained already. Pass it "
+            "as FrozenEstimator(model); or leave blinding at 'auto' to train both "
+            "twins."
+        )
+    if blind_estimator is not None:
+        raise ValueError(
+            "blinding='marginalize' makes the blind model from estimator, so "
+            "blind_estimator would have no effect. Leave one of the two out."
+        )
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+        raise ValueError(
+            "blinding='marginalize' averages probabilities, but the frozen estimator "
+            "has no predict_proba. Fit a CalibratedClassifierCV around it, on rows "
+            "that you will not audit, and freeze that."
         )
 
 
@@ -90,6 +122,13 @@ def _check_width(model: Any, width: int, argument: str) -> None:
         )
 
 
+def frozen_twin(model: Any, X: Any) -> Any:
+    """Give the trained, personalized model its own columns of `X`."""
+    own = _named_columns(model, X, "The frozen estimator")
+    _check_width(model, X.shape[1] if own is None else len(own), "estimator")
+    return twin((AllColumns() if own is None else SelectColumns(own)).fit(X), model)
+
+
 def frozen_twins(
     model: Any, blind: Any, X: Any, layout: Layout, blinding: str
 ) -> Twins:
@@ -105,11 +144,7 @@ def frozen_twins(
             f"The frozen models have different classes: {one} and {other}. Pass two "
             "models that were trained on the same labels."
         )
-    own = _named_columns(model, X, "The frozen estimator")
-    _check_width(model, X.shape[1] if own is None else len(own), "estimator")
-    view = AllColumns() if own is None else SelectColumns(own)
-    personalized = twin(view.fit(X), model)
-
+    personalized = frozen_twin(model, X)
     columns = _named_columns(blind, X, "The frozen blind_estimator")
     if columns is None:
         if blinding == "auto":

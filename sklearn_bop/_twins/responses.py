@@ -69,3 +69,19 @@ def assemble(parts: Iterable[tuple[Positions, NDArray[Any]]]) -> NDArray[Any]:
     """Put outputs for disjoint sets of rows back in the order of the rows."""
     rows, outputs = zip(*parts, strict=True)
     return np.concatenate(outputs)[np.argsort(np.concatenate(rows))]
+
+
+class AskedOnce:
+    """A model that is asked about one table, and computes its probabilities once."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._chances = model, None
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._model, name)
+        return self._predict_proba if name == "predict_proba" else found
+
+    def _predict_proba(self, X: Any) -> Any:
+        if self._chances is None:
+            self._chances = self._model.predict_proba(X)
+        return self._chances

@@ -55,7 +55,7 @@ from sklearn_bop._twins.views import (
 )
 
 ENCODINGS = ("auto", "passthrough", "onehot", "intersectional", "decoupled")
-BLINDINGS = ("auto", "drop", "constant")
+BLINDINGS = ("auto", "drop", "constant", "marginalize")
 
 _HELD_CONSTANT = Caveat(
     "held_constant",
@@ -76,7 +76,10 @@ _POSITIONS = Caveat(
 
 @dataclass(frozen=True)
 class Twins:
-    """Two fitted models that take the same `X`, of which one cannot see `hidden`."""
+    """Two fitted models that take the same `X`, of which one cannot see `hidden`.
+
+    `inferred` holds the AUC with which an averaged twin predicts each attribute.
+    """
 
     blind: Any
     personalized: Any
@@ -84,6 +87,7 @@ class Twins:
     group_encoding: str
     blinding: str
     caveats: tuple[Caveat, ...] = ()
+    inferred: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

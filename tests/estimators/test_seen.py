@@ -2,9 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from xgboost import XGBClassifier
 
-from sklearn_bop import AuditWarning
+from sklearn_bop import AuditWarning, SelectivePersonalizer, audit_estimator
 from sklearn_bop._estimators.seen import SeenRows
+from sklearn_bop.datasets import make_personalization
 
 
 def test_auditing_training_rows_warns_and_is_reported(auditor, train, test):
@@ -50,3 +53,60 @@ def test_finds_training_rows_among_few_distinct_values(shared_file):
         for rows in (np.arange(len(y)), trained[:-1]):
             assert seen.recur_in(part(rows), y[rows])
         assert not seen.recur_in(part(held_out), y[held_out])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda ids: ids + 2**60,
+        lambda ids: np.char.add("P", ids.astype(str)),
+        lambda ids: pd.DataFrame({"bed": ids % 2, "ward": ids // 2}),
+    ],
+)
+def test_clusters_of_fit_are_not_held_out(auditor, train, test, name):
+    ids = np.arange(1500) // 3
+    fitted = auditor().fit(*train, clusters=name(ids))
+    assert not fitted.audit(*test, clusters=name(ids + 500)).recommendation.blockers
+    with pytest.warns(AuditWarning):
+        audit = fitted.audit(*test, clusters=name(ids + 499))
+    assert audit._results.blockers == ("clusters_seen",)
+    assert not audit.overrule("clusters_seen").recommendation.blockers
+
+
+def test_ids_are_recognized_in_another_type(auditor, train, test):
+    ids = np.arange(1500) // 3
+    fitted = auditor().fit(*train, clusters=ids)
+    for other in ids.astype(float), ids.astype(str):
+        with pytest.warns(AuditWarning):
+            assert fitted.audit(*test, clusters=other).recommendation.blockers
+
+
+def test_clusters_that_chose_the_groups_are_not_held_out(auditor, train, test):
+    ids, frozen = np.arange(1500) // 3, FrozenEstimator(auditor().fit(*train))
+    model = SelectivePersonalizer(frozen).fit(*test, clusters=ids)
+    fresh = make_personalization(1500, random_state=2)
+    with pytest.warns(AuditWarning):
+        audit = audit_estimator(model, *fresh, clusters=ids)
+    assert audit._results.blockers == ("clusters_seen",)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
+@pytest.mark.parametrize(
+    ("patience", "sets", "void"),
+    [
+        (2, "part", True),
+        (2, "fresh", False),
+        (2, "all fresh", False),
+        (None, "all", False),
+    ],
+)
+def test_out_of_fold_rows_that_stopped_the_training(auditor, patience, sets, void):
+    (X, y), fresh = (
+        make_personalization(600, as_frame=False, random_state=seed) for seed in (0, 1)
+    )
+    rows = {"all": (X, y), "part": (X[:100], y[:100]), "fresh": fresh}
+    booster = XGBClassifier(n_estimators=5, early_stopping_rounds=patience, n_jobs=1)
+    fitted = auditor(booster, [0, 1], cv=2).fit(
+        X, y, eval_set=[rows[name] for name in sets.split()], verbose=False
+    )
+    assert fitted.audit()._results.blockers == ("validation_rows",) * void

@@ -1,0 +1,210 @@
+"""From the answers of each fold to an audit, in which every tested row counts once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Floats, Positions
+from sklearn_bop._audit.storage import read_state
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.values import Key
+from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
+from sklearn_bop._pickles import State, Stored
+from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._tally.sampled_sums import Overlap
+from sklearn_bop._tally.sums import Counts, Sums
+from sklearn_bop._tally.tally import Tally
+from sklearn_bop._twins.tables import Layout
+
+AnySums = TypeVar("AnySums", bound=Sums)
+
+
+class Answers(NamedTuple):
+    """What a model says of some rows. `outputs` has an entry for each `Judge.reads`."""
+
+    rows: Positions
+    outputs: dict[str, NDArray[Any]]
+
+    @classmethod
+    def join(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Put the answers of several folds in the order of their row numbers."""
+        rows = np.concatenate([part.rows for part in parts])
+        order = np.argsort(rows, kind="stable")
+        outputs = {
+            reads: np.concatenate([part.outputs[reads] for part in parts])[order]
+            for reads in parts[0].outputs
+        }
+        return cls(rows[order], outputs)
+
+
+@dataclass(frozen=True)
+class Risks(Stored):
+    """A classifier's risks out of fold, to audit at other thresholds and capacities.
+
+    The fields before `rows` hold the `Sample` of the tested rows. The others have an
+    entry for each answer, and `rows` says whose it is. No feature is kept.
+    """
+
+    truth: NDArray[Any]
+    keys: list[Key]
+    codes: Codes
+    weights: Floats | None
+    clusters: Codes | None
+    caveats: tuple[Caveat, ...]
+    rows: Positions
+    blind: NDArray[Any]
+    personalized: NDArray[Any]
+    placebos: tuple[NDArray[Any], ...]
+
+    @classmethod
+    def of(cls, sample: Sample, rows: Positions, *risks: NDArray[Any]) -> "Risks":
+        """Keep the risks of the blind twin, the personalized one and any placebos."""
+        people = np.asarray(sample.truth), sample.groups.keys, sample.groups.codes
+        sampling = sample.weights, sample.clusters, sample.caveats
+        return cls(*people, *sampling, rows, risks[0], risks[1], risks[2:])
+
+    def tallies(self, judge: Judge, layout: Layout, placebos: bool) -> list[Tally]:
+        """Tally the rows by each of the judge's rules."""
+        groups = Groups(layout.attributes, layout.bins, self.keys, self.codes)
+        sample = Sample(self.truth, groups, self.weights, self.clusters, self.caveats)
+        given = judge, sample, self.rows, self.blind
+        gains = [mean_gains(*given, risks) for risks in self.placebos if placebos]
+        return with_placebos(mean_tallies(*given, self.personalized), gains)
+
+
+@dataclass(frozen=True)
+class OutOfFold(Stored):
+    """All that a fitted auditor keeps of its folds.
+
+    Attributes
+    ----------
+    own, others : dict, and sequence of dict
+        Stored tallies: by the auditor's metric, and by each other one that applies.
+    settings : tuple
+        The auditor's `metric`, `pos_label` and `threshold` at the time.
+    blends : dict
+        For a selective model, a stored tally of the blend at each share.
+    """
+
+    own: State
+    others: Sequence[State]
+    settings: tuple[Any, Any, float | None]
+    blends: dict[float, State] = field(default_factory=dict)
+    risks: Risks | None = None
+
+    def tallies(
+        self, judge: Judge, auditor: Any, metric: Any, placebos: bool
+    ) -> tuple[list[Tally], Provenance]:
+        """Return the tallies that `judge` asks for, which was made from `metric`."""
+        fitted, pos_label, threshold = self.settings
+        # The risks serve any threshold.
+        stale = not judge.rules and threshold != auditor.threshold
+        if stale or pos_label != auditor.pos_label:
+            raise ValueError("pos_label or threshold changed since fit. Fit again.")
+        if not judge.rules:
+            stored = self.own if metric == fitted else self._stored(judge)
+            tally, provenance = read_state(stored)
+            return [tally], provenance
+        if self.risks is None:
+            raise ValueError(
+                f"A curve or a {argument('capacity')} needs each row's risks, which "
+                "this auditor has not kept. Fit it again, on its own and with this "
+                "release, or pass held-out rows."
+            )
+        tallies = self.risks.tallies(judge, auditor._record.layout, placebos)
+        return tallies, read_state(self.own)[1]
+
+    def _stored(self, judge: Judge) -> State:
+        wanted = judge.metric
+        for stored in (self.own, *self.others):
+            built_in = not (wanted.custom or stored["custom_metric"])
+            if built_in and stored["metric"] == wanted.name:
+                return stored
+        raise ValueError(
+            f"The metric changed since fit, which made no out-of-fold tally by "
+            f"{wanted.name!r}. Make it the auditor's metric, and fit again."
+        )
+
+
+def mean_tallies(
+    judge: Judge, sample: Sample, rows: Positions, blind: Any, personalized: Any
+) -> list[Tally]:
+    """Do as `Judge.tallies` does, where `rows` may give a row several answers."""
+    shares, found = [], []
+    for share, at in _passes(rows):
+        shares.append(share)
+        found.append(judge.tallies(sample, blind[at], personalized[at]))
+    return [_mean_tally(each, shares) for each in zip(*found, strict=True)]
+
+
+def mean_gains(
+    judge: Judge, sample: Sample, rows: Positions, blind: Any, other: Any
+) -> Floats:
+    """Do as `Judge.all_gains` does, where `rows` may give a row several answers."""
+    gains = (
+        share * judge.all_gains(sample, blind[at], other[at])
+        for share, at in _passes(rows)
+    )
+    return np.asarray(sum(gains))
+
+
+def _passes(rows: Positions) -> Iterator[tuple[float, Positions]]:
+    """Yield ways to pick a single answer for each row, each with a share.
+
+    `rows` holds the row number of every answer, in order. The shares add up to 1, and
+    those in which an answer is picked add up to the same for all answers of a row.
+    """
+    _, first, times = np.unique(rows, return_index=True, return_counts=True)
+    # At a point between 0 and 1, each row picks the answer that far through its own.
+    edges = np.unique([j / k for k in np.unique(times) for j in range(k + 1)])
+    for start, stop in pairwise(edges):
+        yield stop - start, first + (times * (start + stop) / 2).astype(np.intp)
+
+
+def _mean_tally(tallies: Sequence[Tally], shares: Sequence[float]) -> Tally:
+    """Average tallies of the same rows.
+
+    The gains are the mean gains. The spread stays that of one pass through the rows,
+    since repeating the folds does not average away the luck of the sample.
+    """
+    first = tallies[0]
+    if len(tallies) == 1:
+        return first
+
+    def mean(values: Sequence[Any]) -> Any:
+        # Measured from the first value, so that what they all share stays exact.
+        return values[0] + np.average(np.subtract(values, values[0]), 0, shares)
+
+    def mean_sums(every: Sequence[AnySums]) -> AnySums:
+        arrays = {}
+        for name, like in every[0].arrays().items():
+            values = mean([getattr(sums, name) for sums in every])
+            whole = like.dtype.kind == "i"
+            arrays[name] = values.round().astype(like.dtype) if whole else values
+        if isinstance(every[0], Counts):
+            # Two halves that are both rounded up could count one row too many.
+            room = arrays["n"] - arrays["blind_errors"]
+            arrays["losses"] = np.minimum(arrays["losses"], room)
+        return replace(every[0], **arrays)
+
+    parts: dict[str, Any] = {
+        name: mean_sums([tally.parts()[name] for tally in tallies])
+        for name in first.parts()
+    }
+    if "by_class" in parts:
+        parts["sums"] = parts["by_class"].of_classes(first.metric.costs(first.rule))
+    for name in "unpooled_overall", "cut_offs":
+        if getattr(first, name) is not None:
+            parts[name] = tuple(mean([getattr(t, name) for t in tallies]).tolist())
+    if overlaps := [t.design.overlap for t in tallies if t.design.overlap is not None]:
+        whole = mean_sums([one.whole for one in overlaps])
+        overlap = Overlap(whole, float(mean([one.envelope for one in overlaps])))
+        parts["design"] = replace(first.design, overlap=overlap)
+    return replace(first, **parts)

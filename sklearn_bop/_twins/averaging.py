@@ -1,0 +1,349 @@
+"""Make the blind twin of one trained model, by averaging it over the attributes.
+
+For a row with the other columns x, the twin answers the sum over the attributes' values
+g of P(g | x) f(x, g), where f is the trained model. Only P(g | x) is learnt.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Floats, Positions
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._data.codes import Codes, factorize, to_numbers
+from sklearn_bop._data.columns import column_names
+from sklearn_bop._data.groups import Groups, attribute_name
+from sklearn_bop._data.values import key_order
+from sklearn_bop._pickles import Stored
+from sklearn_bop._text import quote
+from sklearn_bop._twins.diagnostics import columns_read
+from sklearn_bop._twins.group_model import GroupModel
+from sklearn_bop._twins.parameters import Params, take_row_params
+from sklearn_bop._twins.responses import probabilities
+from sklearn_bop._twins.tables import (
+    Layout,
+    as_table,
+    native_column,
+    pack_cell,
+    read_column,
+    replace_columns,
+    spread_rows,
+    take_columns,
+    take_rows,
+    unpack_cell,
+)
+from sklearn_bop._twins.trainer import Twins
+from sklearn_bop._twins.views import HoldConstant, twin
+
+MOST_VALUES = 256
+# Each band is cut into as many parts as keep the values under the number beside it.
+_PARTS = (8, 100), (4, 100), (2, MOST_VALUES), (1, MOST_VALUES)
+# The model is asked about so many cells at once, within these numbers of rows.
+_BATCH_CELLS, _BATCH_ROWS = 2**21, (2**11, 2**16)
+_NO_WEIGHT = 1e-9
+# An AUC on fewer rows of a level than this is mostly noise.
+_ROWS_FOR_AUC = 10
+
+
+class AveragedModel(Stored, BaseEstimator):
+    """A trained model, averaged over the values of some of its columns.
+
+    Parameters
+    ----------
+    model : estimator
+        The trained model. It takes all of `X`.
+    hidden : Layout
+        The attributes to average over.
+    reads : list of int
+        The columns from which the chance of each value is learnt.
+    group_estimator : classifier
+        Learns those chances.
+    """
+
+    def __init__(
+        self, model: Any, hidden: Layout, reads: Sequence[int], group_estimator: Any
+    ) -> None:
+        self.model = model
+        self.hidden = hidden
+        self.reads = reads
+        self.group_estimator = group_estimator
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Find the attributes' values, and learn their chances. It never reads `y`."""
+        groups = self.hidden.groups(X)
+        codes = _value_codes(X, self.hidden, groups)
+        first = np.unique(codes, return_index=True)[1]
+        self.groups_ = [groups.keys[i] for i in groups.codes[first]]
+        # Cells of the columns themselves, so that types and categories carry over.
+        self.cells_ = {}
+        for name, i in zip(self.hidden.attributes, self.hidden.positions, strict=True):
+            rows = first
+            if name in self.hidden.bins:
+                rows = _typical_rows(to_numbers(read_column(X, i), name), codes)
+            self.cells_[i] = take_rows(native_column(X, i), rows)
+
+        learner = clone(self.group_estimator)
+        if not self.reads or len(first) == 1:
+            learner = DummyClassifier()
+            params = {k: v for k, v in params.items() if k == "sample_weight"}
+        table = self._others(X)
+        try:
+            self.group_estimator_ = learner.fit(table, codes, **params)
+        except Exception as error:
+            error.add_note(
+                f"This happened in group_estimator, as it learnt the {len(first)} "
+                f"values of {quote(self.hidden.attributes)} from the other columns. "
+                "Leave it out for the default, which takes text and gaps as they are."
+            )
+            raise
+        if is_classifier(self):
+            self.classes_ = np.asarray(self.model.classes_)
+            self.predicts_likeliest_ = _predicts_likeliest(self.model, X)
+        return self
+
+    def _others(self, X: Any) -> Any:
+        return take_columns(X, self.reads) if self.reads else np.zeros((X.shape[0], 1))
+
+    def chances(self, X: Any) -> Floats:
+        """Return each row's chance of each value, from its other columns."""
+        values = np.arange(len(self.groups_))
+        return probabilities(self.group_estimator_, self._others(X), values)
+
+    @available_if(is_classifier)
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        """Average the model's probabilities."""
+        return self._average("predict_proba", X).clip(0, 1)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the likeliest class on average, or a regressor's mean prediction."""
+        if not is_classifier(self):
+            return self._average("predict", X)
+        if not self.predicts_likeliest_:
+            raise ValueError(
+                "The frozen estimator does not always predict its likeliest class, so "
+                "its averaged twin cannot tell how it would decide. Give the auditor "
+                f"the model's own {argument('threshold')}, or judge its probabilities "
+                f"with {argument('metric', 'brier')}."
+            )
+        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+
+    def _average(self, method: str, X: Any) -> NDArray[Any]:
+        X = as_table(X)
+        batch = np.clip(_BATCH_CELLS // X.shape[1], *_BATCH_ROWS)
+        step, n = int(batch) // len(self.groups_), X.shape[0]
+        blocks = (
+            take_rows(X, np.arange(i, min(i + step, n))) for i in range(0, n, step)
+        )
+        return np.concatenate([self._average_block(method, one) for one in blocks])
+
+    def _average_block(self, method: str, X: Any) -> NDArray[Any]:
+        chances = self.chances(X)
+        rows, values = np.nonzero(chances > _NO_WEIGHT)
+        columns = {i: take_rows(cells, values) for i, cells in self.cells_.items()}
+        table = replace_columns(take_rows(X, rows), columns)
+        answers = np.asarray(getattr(self.model, method)(table))
+        starts = np.searchsorted(rows, np.arange(len(chances)))
+        # Measured from each row's first answer, so that a model that ignores the
+        # attributes has a twin that equals it to the last digit.
+        first = answers[starts]
+        changes = (answers - first[rows]).T * chances[rows, values]
+        mean = first + np.add.reduceat(changes, starts, axis=-1).T
+        # A threshold is compared in the model's own precision.
+        return mean.astype(answers.dtype) if answers.dtype.kind == "f" else mean  # type: ignore[no-any-return]
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "cells_" in state:
+            state["cells_"] = {i: pack_cell(cells) for i, cells in self.cells_.items()}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "cells_" in state:
+            self.cells_ = {i: unpack_cell(cells) for i, cells in self.cells_.items()}
+
+
+def _value_codes(X: Any, hidden: Layout, groups: Groups) -> Codes:
+    """Give each row the code of its group and of its part of any band, together."""
+    order = sorted(range(len(groups.keys)), key=lambda i: key_order(groups.keys[i]))
+    in_order = np.argsort(order)[groups.codes]
+    if len(order) > MOST_VALUES:
+        raise ValueError(
+            f"The attributes {quote(hidden.attributes)} take {len(order):,} different "
+            "values together, and blinding='marginalize' averages over at most "
+            f"{MOST_VALUES}, since it predicts every row once for each. Cut numbers "
+            f"into bands with {argument('group_bins')}, or hide fewer attributes with "
+            f"{argument('blind_to')}."
+        )
+    binned = [
+        (to_numbers(column, name), _levels(groups, name)[groups.codes])
+        for name, column in hidden.columns(X).items()
+        if name in hidden.bins
+    ]
+    for n_parts, most in _PARTS:
+        codes = in_order
+        for numbers, bands in binned:
+            joint = codes * n_parts + _part_of_band(numbers, bands, n_parts)
+            codes = np.unique(joint, return_inverse=True)[1]
+        if codes.max() < most:
+            break
+    return codes
+
+
+def _levels(groups: Groups, name: str) -> Codes:
+    """Give each group the code of its value of one attribute."""
+    at = groups.attributes.index(name)
+    return factorize(np.array([key[at] for key in groups.keys], dtype=object), name)[0]
+
+
+def _part_of_band(numbers: Floats, bands: Codes, n_parts: int) -> Codes:
+    """Cut each band into parts of about equal size. A few values get one each."""
+    parts = np.zeros(len(numbers), dtype=np.intp)
+    for band in np.unique(bands):
+        rows = np.flatnonzero(bands == band)
+        _, at, counts = np.unique(
+            numbers[rows], return_inverse=True, return_counts=True
+        )
+        middles = (np.cumsum(counts) - counts / 2) / len(rows)
+        parts[rows] = at if len(counts) <= n_parts else (middles * n_parts)[at]
+    return parts
+
+
+def _typical_rows(numbers: Floats, codes: Codes) -> Positions:
+    """Find, for each code, the row whose number is nearest to the mean of them all."""
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(codes, numbers) / np.bincount(codes)
+        order = np.lexsort((np.abs(numbers - means[codes]), codes))
+    return order[np.searchsorted(codes[order], np.arange(len(means)))]
+
+
+def _predicts_likeliest(model: Any, X: Any) -> bool:
+    """Tell whether a classifier's decisions follow from its probabilities alone."""
+    rows = take_rows(X, spread_rows(X.shape[0], 4096))
+    chances, decisions = model.predict_proba(rows), np.ravel(model.predict(rows))
+    chosen = (chances * (decisions[:, None] == np.asarray(model.classes_))).sum(axis=1)
+    return bool((chosen >= chances.max(axis=1) - 1e-6).all())
+
+
+@dataclass(frozen=True)
+class Averager:
+    """Makes the blind twins of a trained model. It stands in for a `Trainer`.
+
+    Attributes
+    ----------
+    personalized : Pipeline
+        The trained model, as a twin that takes `X`.
+    params : dict
+        For the `fit` of `group_estimator`.
+    clusters : ndarray or None
+        The person or unit of each row.
+    """
+
+    X: Any
+    y: NDArray[Any]
+    personalized: Any
+    group_estimator: Any
+    params: Params
+    clusters: Codes | None
+    validation: tuple[tuple[Any, Any], ...] = ()
+
+    def train(self, hidden: Layout, rows: Positions | None = None) -> Any:
+        """Return a twin that cannot see `hidden`, taught by `rows` or else by all."""
+        X, params = self.X, self.params
+        # A column that the model does not take would make the twin know more than it.
+        reads = columns_read(self.personalized, X, hidden)
+        if rows is not None:
+            X, params = take_rows(X, rows), take_row_params(params, len(self.y), rows)
+        learner = GroupModel() if self.group_estimator is None else self.group_estimator
+        model = AveragedModel(self.personalized, hidden, reads, learner)
+        return twin(HoldConstant(hidden.positions).fit(X), model.fit(X, **params))
+
+    def train_twins(
+        self, hidden: Layout, rows: Positions | None = None, n_jobs: int | None = 1
+    ) -> Twins:
+        """Make the blind twin, and pair it with the trained model."""
+        blind = self.train(hidden, rows)
+        if rows is None:
+            return self.pair(hidden, blind, self.personalized)
+        return Twins(blind, self.personalized, hidden, "passthrough", "marginalize")
+
+    def pair(self, hidden: Layout, blind: Any, personalized: Any) -> Twins:
+        """Join the twins, and say what is being compared."""
+        scores = self._predictability(hidden)
+        caveats = _describe(hidden, scores), *_unread_columns(blind[-1], self.X)
+        settings = "passthrough", "marginalize"
+        return Twins(blind, personalized, hidden, *settings, caveats, scores)
+
+    def _predictability(self, hidden: Layout) -> dict[str, float]:
+        """Return the AUC with which each attribute is predicted, on rows set aside."""
+        units = np.arange(len(self.y)) if self.clusters is None else self.clusters
+        aside = (np.random.default_rng(0).random(units.max() + 1) < 0.3)[units]
+        train, test = np.flatnonzero(~aside), np.flatnonzero(aside)
+        if min(len(train), len(test)) < 2 * _ROWS_FOR_AUC:
+            return {}
+        model = self.train(hidden, train)[-1]
+        X = take_rows(self.X, test[spread_rows(len(test), 5000)])
+        chances, groups, scores = model.chances(X), hidden.groups(X), {}
+        for at, name in enumerate(hidden.attributes):
+            aucs, sizes = [], []
+            for level in dict.fromkeys(key[at] for key in groups.keys):
+                has = np.array([key[at] == level for key in groups.keys])[groups.codes]
+                if min(has.sum(), (~has).sum()) >= _ROWS_FOR_AUC:
+                    chance = chances @ [key[at] == level for key in model.groups_]
+                    aucs.append(roc_auc_score(has, chance.round(12)))
+                    sizes.append(has.sum())
+            if aucs:
+                scores[name] = round(
+                    max(0.5, float(np.average(aucs, weights=sizes))), 3
+                )
+        return scores
+
+
+def _describe(hidden: Layout, scores: Mapping[str, float]) -> Caveat:
+    listed = ", ".join(f"{auc:.2f} for {name!r}" for name, auc in scores.items())
+    skill = f"Those columns predict with an AUC of {listed}, where 0.5 is chance."
+    if not scores:
+        skill = "There were too few rows to tell how well those columns predict."
+    return Caveat(
+        "averaged_twin",
+        "note",
+        "The blind model was averaged, not trained: it is the personalized model's "
+        f"mean answer over the values of {quote(hidden.attributes)}, each weighted by "
+        f"its chance given the other columns. {skill} Whatever the chances miss "
+        "weakens the blind model, and so flatters the attributes. A model that is "
+        "trained without them may do better or worse.",
+        "the blind model is the same model averaged over the attributes, not one that "
+        "was trained without them",
+    )
+
+
+def _unread_columns(model: AveragedModel, X: Any) -> list[Caveat]:
+    """Warn of the columns from which the default `group_estimator` learnt nothing."""
+    names = column_names(X)
+    unread = [model.reads[i] for i in getattr(model.group_estimator_, "unread_", ())]
+    if not unread:
+        return []
+    columns = quote([attribute_name(names and names[i], i) for i in unread])
+    return [
+        Caveat(
+            "unread_columns",
+            "note",
+            f"The default group_estimator cannot learn from {columns}, whose values "
+            "hardly ever recur. If such a column reveals the attributes, the gains are "
+            "overstated.",
+            remedy="Pass a group_estimator that reads it, such as skrub's "
+            "tabular_pipeline('classifier').",
+        ).warn()
+    ]

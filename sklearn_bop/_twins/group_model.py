@@ -1,0 +1,229 @@
+"""The default `group_estimator`: a light classifier that takes any raw table."""
+
+from contextlib import suppress
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.preprocessing import MaxAbsScaler
+
+from sklearn_bop._arrays import Floats
+from sklearn_bop._data.codes import Codes, factorize, to_numbers
+from sklearn_bop._data.columns import Column
+from sklearn_bop._pickles import Stored
+from sklearn_bop._twins.responses import probabilities
+from sklearn_bop._twins.tables import read_column, spread_rows, take_rows
+
+# It learns from at most this many rows, times the number of classes.
+_CELLS = 1_000_000
+# Numbers with few values may be codes, so each value gets a knot of its own.
+_KNOTS, _FEW_VALUES = 6, 24
+_MOST_LEVELS = 2000
+_PENALTIES = 30.0, 3.0, 0.3, 0.03
+_FOREST_SHARES = 0.0, 0.25, 0.5, 0.75, 0.95
+# The log loss that the forest must save, to be worth its time.
+_WORTHWHILE = 0.005
+
+
+class GroupModel(Stored, ClassifierMixin, BaseEstimator):
+    """An additive logistic model, mixed with a small forest if columns interact.
+
+    Each number enters as a broken line, and each text as its levels. Part of the rows
+    choose the penalty and the forest's share. It uses no randomness of the caller's.
+
+    Attributes
+    ----------
+    unread_ : list of int
+        The columns that it cannot learn from, such as free text.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the chance of each class."""
+        y = np.asarray(y)
+        rows = spread_rows(len(y), _CELLS // len(np.unique(y)))
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        X, weights = take_rows(X, rows), np.asarray(weights, dtype=np.float64)[rows]
+        weights = weights / weights.mean()
+        self.classes_, y = np.unique(y[rows], return_inverse=True)
+        self.unread_: list[int] = []
+        if sparse.issparse(X):
+            self.scaler_ = MaxAbsScaler().fit(X)
+        else:
+            found = [_find_scale(read_column(X, i)) for i in range(X.shape[1])]
+            self.scales_ = {i: one for i, one in enumerate(found) if one is not None}
+            self.unread_ = [i for i, one in enumerate(found) if one is None]
+        places, basis = self._encode(X)
+        penalty, self.share_ = self._tune(places, basis, y, weights)
+        self.coef_ = _fit_logistic(basis, y, weights, len(self.classes_), penalty)
+        self.forest_ = _fit_forest(places, y, weights) if self.share_ else None
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the chance of each class."""
+        places, basis = self._encode(X)
+        chances: Floats = softmax(basis @ self.coef_, axis=1)
+        if self.forest_ is not None:
+            chances += self.share_ * (self.forest_.predict_proba(places) - chances)
+        return chances
+
+    def _encode(self, X: Any) -> tuple[Any, Any]:
+        """Return the rows as the forest reads them, and as the additive model does."""
+        n = X.shape[0]
+        if sparse.issparse(X):
+            scaled = sparse.csr_matrix(self.scaler_.transform(X))
+            return scaled, sparse.hstack([np.ones((n, 1)), scaled], format="csr")
+        places = np.zeros((n, max(len(self.scales_), 1)), dtype=np.float32)
+        slots, values, width = [np.zeros(n)], [np.ones(n)], 1
+        for at, (i, scale) in enumerate(self.scales_.items()):
+            places[:, at] = place = _place(read_column(X, i), scale)
+            below, size = np.floor(place), len(scale)
+            slots.append(width + below)
+            values.append(1 - (place - below))
+            if not isinstance(scale, dict):
+                # The knot above, and a trend that is learnt from all knots together.
+                slots += [width + np.ceil(place), np.full(n, width + size + 1)]
+                trend = np.where(place < size, 4 * (place + 0.5) / size - 2, 0)
+                values += [place - below, trend]
+            width += size + 2
+        starts = np.arange(n + 1) * len(slots)
+        columns = np.array(slots, dtype=np.int32).T.ravel()
+        entries = np.array(values).T.ravel(), columns, starts
+        return places, sparse.csr_matrix(entries, shape=(n, width))
+
+    def _tune(
+        self, places: Any, basis: Any, y: Codes, weights: Floats
+    ) -> tuple[float, float]:
+        """Return the penalty and the forest's share that do best on unseen rows."""
+        order = np.random.default_rng(0).permutation(len(y))
+        test, train = np.split(order, [len(y) // 4])
+        if not (weights[test].any() and weights[train].any()):
+            return _PENALTIES[1], 0.0
+        training, n_classes = (y[train], weights[train]), len(self.classes_)
+
+        def loss(chances: Floats) -> float:
+            # The floor keeps a class that training lacks from deciding everything.
+            given = chances[np.arange(len(test)), y[test]] + 0.1 / len(y)
+            return float(np.average(-np.log(given), weights=weights[test]))
+
+        tried: list[tuple[float, Floats]] = []
+        coef = None
+        for penalty in _PENALTIES:
+            coef = _fit_logistic(basis[train], *training, n_classes, penalty, coef)
+            chances = softmax(basis[test] @ coef, axis=1)
+            if tried and loss(chances) >= loss(tried[-1][1]):
+                break
+            tried.append((penalty, chances))
+        penalty, additive = tried[-1]
+        forest = _fit_forest(places[train], *training)
+        change = probabilities(forest, places[test], np.arange(n_classes)) - additive
+        losses = [
+            loss(additive + share * change) + _WORTHWHILE * (share > 0)
+            for share in _FOREST_SHARES
+        ]
+        return penalty, _FOREST_SHARES[int(np.argmin(losses))]
+
+
+# The knots of a column of numbers, or the number of each level of a column of text.
+Scale = Floats | dict[Any, int]
+
+
+def _numbers(column: Column) -> Floats:
+    if isinstance(column, nw.Series) and column.dtype in (nw.Date, nw.Datetime):
+        column = column.dt.timestamp("ms")
+    numbers = to_numbers(column, "A column of X")
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _find_scale(column: Column) -> Scale | None:
+    """Describe a column, or return None if its values hardly ever recur."""
+    categories = isinstance(column, nw.Series) and column.dtype in (
+        nw.Categorical,
+        nw.Enum,
+    )
+    with suppress(TypeError, ValueError):
+        if not categories and len(known := _known(_numbers(column))):
+            if len(knots := np.unique(known)) > _FEW_VALUES:
+                # A number that is mostly 0 still needs knots among its other values.
+                steps = np.linspace(0, 1, _KNOTS)
+                knots = np.union1d(
+                    np.quantile(known, steps), np.quantile(knots, steps[1:-1:2])
+                )
+            return knots
+    try:
+        codes, values = factorize(column, "X")
+    except TypeError:
+        return None
+    counts = np.bincount(codes)
+    common = [i for i in np.argsort(-counts)[:_MOST_LEVELS] if counts[i] > 1]
+    if counts[common].sum() < len(codes) / 2:
+        return None
+    # Ties go by name, so that every kind of frame gives the same model.
+    common.sort(key=lambda i: (-counts[i], str(values[i])))
+    return {values[i]: level for level, i in enumerate(common)}
+
+
+def _known(numbers: Floats) -> Floats:
+    return numbers[~np.isnan(numbers)]
+
+
+def _place(column: Column, scale: Scale) -> Floats:
+    """Place each cell on its scale. A gap or a new level comes after all the rest."""
+    if isinstance(scale, dict):
+        codes, values = factorize(column, "A column of X")
+        return np.array([scale.get(v, len(scale)) for v in values], np.float64)[codes]
+    numbers = _numbers(column)
+    place = np.interp(numbers, scale, np.arange(len(scale)))
+    return np.where(np.isnan(numbers), len(scale), place)
+
+
+def _fit_logistic(
+    basis: Any,
+    y: Codes,
+    weights: Floats,
+    n_classes: int,
+    penalty: float,
+    start: Floats | None = None,
+) -> Floats:
+    """Return the coefficients of a ridge-penalized multinomial model.
+
+    LogisticRegression would drop the classes that these rows lack, and needs several
+    times as many steps, since rare and common levels differ so much in curvature.
+    """
+    rows, shares = np.arange(len(y)), np.bincount(y, weights, n_classes) + 0.1
+    prior = np.zeros((basis.shape[1], n_classes))
+    prior[0] = np.log(shares := shares / shares.sum())
+    penalties = np.r_[1e-3, np.full(basis.shape[1] - 1, penalty)][:, None]
+    curvature = np.outer(basis.multiply(basis).T @ weights, shares) + penalties
+    scale = 1 / np.sqrt(curvature)
+
+    def objective(flat: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+        change = flat.reshape(prior.shape) * scale
+        errors = softmax(basis @ (prior + change), axis=1)
+        loss = -weights @ np.log(errors[rows, y] + 1e-300)
+        errors[rows, y] -= 1
+        slope = basis.T @ (errors * weights[:, None]) + penalties * change
+        return loss + (penalties * change**2).sum() / 2, (slope * scale).ravel()
+
+    first = ((prior if start is None else start) - prior) / scale
+    options = {"maxiter": 100, "ftol": 1e-5}
+    best = minimize(
+        objective, first.ravel(), jac=True, method="L-BFGS-B", options=options
+    )
+    return np.asarray(prior + best.x.reshape(prior.shape) * scale)
+
+
+def _fit_forest(places: Any, y: Codes, weights: Floats) -> Any:
+    return RandomForestClassifier(
+        20,
+        min_samples_leaf=10,
+        max_leaf_nodes=200,
+        max_features=0.5 if places.shape[1] <= 40 else "sqrt",
+        max_samples=min(len(y), 10_000),
+        random_state=0,
+    ).fit(places, y, sample_weight=weights)
