@@ -82,7 +82,8 @@ class Correction:
         if fresh == Fresh.AUDIT and "/audit_/" in place:
             fresh = Fresh.NOTHING
         return bool(
-            difference.new != GONE
+            # A warning may be lifted, but no field may go.
+            (difference.new != GONE or place.endswith("/warns"))
             and fresh >= self.fresh
             and release in self.releases
             and re.fullmatch(self.cases, case)
@@ -91,13 +92,20 @@ class Correction:
         )
 
 
+def smaller(difference):
+    return 0 <= difference.new < difference.old
+
+
 def smaller_default_margin(difference):
-    asked, _ = difference.nearest("margin asked")
-    return asked is None and 0 <= difference.new < difference.old
+    return difference.nearest("margin asked")[0] is None and smaller(difference)
 
 
 def follows_the_margin(difference):
     return difference.changed("margin")
+
+
+def is_gone(difference):
+    return difference.new == GONE
 
 
 def gate_closes(difference):
@@ -147,13 +155,14 @@ CONCLUSIONS = (
 )
 SELECTION = (
     "selection|personalized_groups_.*|predictions/.*|disclosure/served"
-    "|audits/held out(/.*)?|training rows|score|bop_scorer"
+    "|audits/(warns|held out(/.*)?)|training rows|score|bop_scorer"
 )
 
 CORRECTIONS = [
     # The default margin was too wide.
     Correction(Fresh.AUDIT, "(impact|by_attribute)/margin", smaller_default_margin),
-    Correction(Fresh.AUDIT, "(impact|by_attribute)/finding", follows_the_margin),
+    Correction(Fresh.AUDIT, "csv/margin", smaller, "(?!.*--margin).*"),
+    Correction(Fresh.AUDIT, "(impact|by_attribute|csv)/finding", follows_the_margin),
     # Gates and selective models passed on a void or contradicted audit.
     Correction(
         Fresh.AUDIT,
@@ -169,8 +178,8 @@ CORRECTIONS = [
     Correction(Fresh.AUDIT, CONCLUSIONS, less_is_shown_out_of_fold),
     Correction(Fresh.AUDIT, "finding", follows_out_of_fold_bounds),
     Correction(Fresh.MODEL_AND_AUDIT, SELECTION, follows_an_out_of_fold_selection),
-    # The second release already corrected these out-of-fold bounds of the first, which
-    # took the rows of one of the splitter's groups for independent.
+    # The first release took the rows of one of the splitter's groups for independent,
+    # and warned of it. The second already corrected both, so no code can match each.
     Correction(
         Fresh.MODEL_AND_AUDIT,
         "bop_interval|gain_low|gain_high",
@@ -178,6 +187,7 @@ CORRECTIONS = [
         "cv by groups",
         (FIRST,),
     ),
+    Correction(Fresh.MODEL_AND_AUDIT, "warns", is_gone, "cv by groups", (FIRST,)),
 ]
 
 

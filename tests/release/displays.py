@@ -18,13 +18,6 @@ def limits(kind, sharp=False, **settings):
 # Each case is a function of the axes to draw on.
 DISPLAYS = Cases(
     {
-        "gain": lambda ax: plot.GainDisplay.from_audit(audit(), max_groups=4, ax=ax),
-        "gain of predictions": lambda ax: audit(
-            using=plot.GainDisplay.from_predictions, epsilon=-0.02, ax=ax
-        ),
-        "gain of an estimator": lambda ax: plot.GainDisplay.from_estimator(
-            fitted("default"), *MODELS["default"].rows(1), alpha=0.1, ax=ax
-        ),
         "limits by attributes": limits("attributes", n_samples=10**6, n_groups=8),
         "limits by rows": limits("rows", n_groups=8, separation=0.05),
         "limits as a heat map": limits("heatmap", sharp=True),
@@ -40,6 +33,14 @@ DISPLAYS = Cases(
 DISPLAYS.add(
     SECOND,
     {
+        # The first release drew the groups in another order.
+        "gain": lambda ax: plot.GainDisplay.from_audit(audit(), max_groups=4, ax=ax),
+        "gain of predictions": lambda ax: audit(
+            using=plot.GainDisplay.from_predictions, epsilon=-0.02, ax=ax
+        ),
+        "gain of an estimator": lambda ax: plot.GainDisplay.from_estimator(
+            fitted("default"), *MODELS["default"].rows(1), alpha=0.1, ax=ax
+        ),
         "attributes": lambda ax: plot.AttributesDisplay.from_audits(
             RESULTS["attributes"](), ax=ax
         ),

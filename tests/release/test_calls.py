@@ -40,8 +40,7 @@ def command_today(line, files):
 @pytest.mark.parametrize(("release", "name"), calls.AUDITS.runs())
 def test_audit(released, release, name):
     old, new = released[release]["audits"][name], audit_today(name)
-    assert_kept(old["seen"], new["seen"], release, name, ALL)
-    assert_kept(old["warnings"], new["warnings"])
+    assert_kept({key: old[key] for key in new}, new, release, name, ALL)
 
 
 @pytest.mark.parametrize(("release", "name"), calls.RESULTS.runs())
@@ -59,8 +58,7 @@ def test_refusal(released, release, name):
 @pytest.mark.parametrize(("release", "name"), models.MODELS.runs())
 def test_model(released, release, name):
     old, new = released[release]["models"][name], model_today(name)
-    assert_kept(old["seen"], new["seen"], release, name, ALL)
-    assert_kept(old["warnings"], new["warnings"])
+    assert_kept({key: old[key] for key in new}, new, release, name, ALL)
 
 
 @pytest.mark.parametrize(("release", "name"), models.EXPORTS.runs())

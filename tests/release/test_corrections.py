@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import pytest
 
+from .commands import SCORED
 from .corrections import Fresh, differences, unexplained
 from .observing import table
 from .releases import SECOND
@@ -30,6 +31,7 @@ def test_comparison_allows_only_additions(old, new, kept):
 
 STACKED = "audit stacked.csv --target y --groups sex --blind old --personalized new"
 HELPED = STACKED.replace("stacked", "helped")
+AS_CSV = f"audit harmed.csv {SCORED} --format csv"
 MARGIN, FINDING = "audit/impact/margin", "audit/impact/finding"
 NOBODY = {"selection": [], "score": 0.5}
 ALL_OPEN = ["inconclusive"] * 6
@@ -43,6 +45,8 @@ AUDIT, MODEL, NEVER = Fresh.AUDIT, Fresh.MODEL_AND_AUDIT, len(Fresh)
         ("audits", "certified", {MARGIN: 0.9}, NEVER),
         ("audits", "certified", {FINDING: "undecided"}, NEVER),
         ("audits", "margin", {MARGIN: 0.0}, NEVER),
+        ("commands", AS_CSV, {"csv/margin": [0.0] * 6}, AUDIT),
+        ("commands", AS_CSV, {"csv/finding": ["negligible"] * 6}, NEVER),
         ("models", "selective", {"audits/audit_/impact/margin": 0.0}, MODEL),
         ("commands", f"{STACKED} --require not-refuted", {"exit status": 1}, AUDIT),
         ("commands", f"{STACKED} --require not-refuted", {"exit status": 2}, NEVER),
