@@ -86,6 +86,7 @@ _SENTENCES: dict[str, tuple[str, Severity, str]] = {
     "All rows of .* fall in one fold": ("unlearned_groups", "note", ""),
     "Rows were added to an audit that is not": ("second_look", "note", ""),
     "The placebo check does not carry over": ("placebos_dropped", "note", ""),
+    "With .* placebos?, no result can be beyond": ("too_few_placebos", "note", ""),
 }
 
 
