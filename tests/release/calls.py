@@ -166,6 +166,7 @@ def use_audit(audit):
     for report in (str(audit), audit.to_markdown(), audit.to_html()):
         assert audit.verdict in report.lower()
     seen = {
+        "source": audit.source,
         "audit": audit,
         "frame": audit.to_frame(),
         "test": audit.threshold_test(),

@@ -109,7 +109,8 @@ SECOND_LINES = [
     f"{EACH} --groups sex,site --metric brier --margin 0.001 --html out/each.html",
     f"{EACH} --groups sex,age --bins age=50 --threshold 0.3 --weights weight "
     f"--clusters ward --alpha 0.1 --margin 0.01 --seed 2 --placebos 0 {JSON}",
-    f"{EACH} --groups sex,coin --cv 2 --margin 0.01 --placebos 0 --output out/each.json",
+    f"{EACH} --groups sex,coin --cv 2 --margin 0.01 --placebos 0 "
+    "--output out/each.json",
     "demo --output out/demo.json --html out/demo.html",
     "plan audit.json --gain 0.1 --epsilon -0.02 --output out/plan.json",
     f"plan --gain 0.15 --n-groups 2 --disagreement 0.3 --sequential {JSON}",

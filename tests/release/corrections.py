@@ -129,6 +129,11 @@ def wider_out_of_fold(difference):
     return out_of_fold(difference) and wider
 
 
+def weaker_out_of_fold(difference):
+    # A larger standard error moves a one-sided p-value toward a half, from either side.
+    return out_of_fold(difference) and difference.new > min(difference.old, 0.5)
+
+
 def less_is_shown_out_of_fold(difference):
     old, new = difference.old, difference.new
     less = new == "inconclusive" if isinstance(old, str) else new < old
@@ -146,13 +151,9 @@ def follows_an_out_of_fold_selection(difference):
     return regraded and difference.changed("selection")
 
 
-BOUNDS = (
-    "(bop|gain)_(interval|low|high)|max_harm|max_benefit"
-    "|(?<!placebo/)(refutation_)?pvalue"
-)
-CONCLUSIONS = (
-    "(groups|by_group|disclosure|grounds)/status|verdict|(certified|refuted)_share"
-)
+BOUNDS = "(bop|gain)_(interval|low|high)|max_harm|max_benefit"
+PVALUES = "(?<!placebo/)(refutation_)?pvalue"
+CONCLUSIONS = "(groups|by_group|frame|disclosure|grounds)/status|verdict|(certified|refuted)_share"
 SELECTION = (
     "selection|personalized_groups_.*|predictions/.*|disclosure/served"
     "|audits/(warns|held out(/.*)?)|training rows|score|bop_scorer"
@@ -175,6 +176,7 @@ CORRECTIONS = [
     ),
     # Out-of-fold bounds were too narrow.
     Correction(Fresh.AUDIT, BOUNDS, wider_out_of_fold),
+    Correction(Fresh.AUDIT, PVALUES, weaker_out_of_fold),
     Correction(Fresh.AUDIT, CONCLUSIONS, less_is_shown_out_of_fold),
     Correction(Fresh.AUDIT, "finding", follows_out_of_fold_bounds),
     Correction(Fresh.MODEL_AND_AUDIT, SELECTION, follows_an_out_of_fold_selection),

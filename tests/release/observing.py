@@ -81,7 +81,7 @@ def result(thing, name):
     if name == "AttributeAudits":
         seen["audits"] = observe(dict(thing))
     if name in ("AttributeAudits", "EnvyAudit"):
-        seen["frame"] = list(table(thing.to_frame())["columns"].values())
+        seen["frame"] = table(thing.to_frame())["columns"]
         assert thing.to_html()
         assert thing.to_markdown()
     return seen

@@ -66,6 +66,7 @@ AUDIT, MODEL, NEVER = Fresh.AUDIT, Fresh.MODEL_AND_AUDIT, len(Fresh)
         ("models", "cv", {"audits/out of fold/bop": 0.5}, NEVER),
         ("models", "cv", {"audits/held out/bop_interval": [-1.0, 1.0]}, NEVER),
         ("models", "cv", {"folds/test/pvalue": 1.0}, AUDIT),
+        ("models", "cv", {"folds/test/pvalue": 0.01}, NEVER),
     ],
 )
 def test_corrections_are_narrow(released, kind, name, changes, allowed_from):

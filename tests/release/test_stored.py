@@ -50,6 +50,7 @@ def assert_says_what_was_stored(audit, record):
     old, new = json.loads(record["json"]), json.loads(audit.to_json())
     stored = set(record.get("held", old["notes"]))
     assert stored <= set(audit.caveats)
+    assert len(set(audit.caveats)) == len(audit.caveats), "a caveat is said twice"
     assert stored & set(old.get("warnings", ())) <= set(new["warnings"])
 
 
