@@ -153,7 +153,10 @@ def follows_an_out_of_fold_selection(difference):
 
 BOUNDS = "(bop|gain)_(interval|low|high)|max_harm|max_benefit"
 PVALUES = "(?<!placebo/)(refutation_)?pvalue"
-CONCLUSIONS = "(groups|by_group|frame|disclosure|grounds)/status|verdict|(certified|refuted)_share"
+CONCLUSIONS = (
+    "(groups|by_group|frame|disclosure|grounds)/status"
+    "|verdict|(certified|refuted)_share"
+)
 SELECTION = (
     "selection|personalized_groups_.*|predictions/.*|disclosure/served"
     "|audits/(warns|held out(/.*)?)|training rows|score|bop_scorer"
