@@ -58,7 +58,10 @@ def train_and_audit(data: Dataset, args: Namespace) -> Audit | AuditCurve:
     audit_rows: Callable[..., Audit | AuditCurve] = auditor.audit
     if is_curve(args):
         audit_rows = partial(
-            auditor.audit_curve, thresholds=args.thresholds, capacities=args.capacities
+            auditor.audit_curve,
+            thresholds=args.thresholds,
+            capacities=args.capacities,
+            metric=args.metric,
         )
     ask = partial(audit_rows, *split.test, **_question(split, args))
     with library_errors():
@@ -121,7 +124,8 @@ def _prepare(
         blind_to=data.blind_to or None,
         metric=args.metric,
         pos_label=data.pos_label,
-        threshold=args.threshold,
+        # A curve's thresholds replace this one, but net benefit needs some to fit.
+        threshold=args.thresholds[0] if args.thresholds else args.threshold,
         min_group_size=args.min_group_size,
         cv=split.cv,
         random_state=seed,
@@ -136,9 +140,7 @@ def _prepare(
 
 def _question(split: Split, args: Namespace) -> dict[str, Any]:
     settings = {"epsilon": args.epsilon, "alpha": args.alpha, "margin": args.margin}
-    if args.capacity is not None:
-        settings["capacity"] = args.capacity
-    return settings | split.audit_params
+    return settings | {"capacity": args.capacity} | split.audit_params
 
 
 def _make_model(

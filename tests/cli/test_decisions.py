@@ -142,3 +142,36 @@ def test_decisions_and_scores_are_refused(flag, risks, save, audit):
 def test_nothing_is_added_to_an_audit_with_a_capacity(risks, save, audit):
     assert audit(save(risks), "--capacity", 0.2, "--output", "a.json").status == 0
     assert "capacity" in audit(save(risks), "--previous", "a.json").error
+
+
+@pytest.mark.parametrize("split", ["--test-size 0.4", "--cv 2", "--time age --cv 2"])
+@pytest.mark.parametrize(
+    ("many", "one", "fixed"),
+    [
+        ("--thresholds", "--threshold", "--metric net_benefit"),
+        ("--thresholds", "--threshold", "--metric accuracy --capacity 0.5"),
+        ("--capacities", "--capacity", "--metric false_negative_rate"),
+        ("--capacities", "--capacity", "--metric net_benefit --threshold 0.6"),
+    ],
+)
+def test_a_trained_curve_holds_the_single_audits(
+    split, many, one, fixed, people, save, train
+):
+    flags = save(people), *split.split(), *fixed.split()
+    curve, alone = train(*flags, many, "0.2,0.4").curve, train(*flags, one, 0.4).audit
+    assert getattr(alone, one[2:]) == 0.4
+    assert curve[0.4] == alone
+
+
+def test_a_trained_curve_is_checked_against_placebos(people, save, train):
+    flags = save(people), "--thresholds", "0.4,0.5", "--alpha", 0.25
+    curve = train(*flags, placebos=None).curve
+    assert [audit.placebo.n_placebos for audit in curve.values()] == [3, 3]
+
+
+def test_attributes_take_a_capacity_but_no_curve(people, save, run):
+    words = "attributes", save(people), "--target", "y", "--groups", "group,town"
+    rows = run(*words, "--capacity", 0.3, "--format", "csv").rows
+    assert list(rows[0])[-3:] == ["notes", "action", "capacity"]
+    assert {row["capacity"] for row in rows} == {"0.3"}
+    assert "--blind-to" in run(*words, "--thresholds", "0.2,0.3").error

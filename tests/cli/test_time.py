@@ -72,6 +72,7 @@ def test_sites_that_last_need_the_user_s_word(visits, save, train):
     assert "--overrule clusters_seen" in train(*flags).error
     result = train(*flags, "--overrule", "clusters_seen")
     assert result.audit.recommendation.blockers == ()
+    assert "clusters_seen" in result.json["caveat_codes"]
     assert "clusters_kept_apart" not in result.json["caveat_codes"]
 
 
