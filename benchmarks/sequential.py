@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 
 from sklearn_bop import plan_sample_size
-from sklearn_bop._stats.sequential import Balanced, Counts, Moments, n_tests
+from sklearn_bop._stats.sequential import Balanced, CountBets, MomentBets, n_tests
 
 ALPHA, LOOKS = 0.05, 1000
 SIGNS = np.array([-1.0, 0, 1])
@@ -25,12 +25,12 @@ def running_counts(rng, rows, chances):
 
 
 def accuracy(rng, rows):
-    return Counts(running_counts(rng, rows, [0.1, 0.8, 0.1]), SIGNS)
+    return CountBets(running_counts(rng, rows, [0.1, 0.8, 0.1]), SIGNS)
 
 
 def net_benefit(rng, rows):
     counts = running_counts(rng, rows, [0.01, 0.12, 0.8, 0.04, 0.03])
-    return Counts(counts, np.array([-1, -0.25, 0, 0.25, 1]))
+    return CountBets(counts, np.array([-1, -0.25, 0, 0.25, 1]))
 
 
 def brier(rng, rows):
@@ -38,14 +38,14 @@ def brier(rng, rows):
     counts = running_counts(rng, rows, [0.02, 0.3, 0.48, 0.2])
     n = counts.sum(axis=1)
     mean = counts @ gains / np.maximum(n, 1)
-    return Moments(n, mean, np.maximum(counts @ gains**2 - n * mean**2, 0), 1)
+    return MomentBets(n, mean, np.maximum(counts @ gains**2 - n * mean**2, 0), 1)
 
 
 def balanced_accuracy(rng, rows):
     positive = rng.binomial(rows, 0.2)
     return Balanced(
-        Counts(running_counts(rng, rows - positive, [0.15, 0.8, 0.05]), SIGNS),
-        Counts(running_counts(rng, positive, [0.1, 0.7, 0.2]), SIGNS),
+        CountBets(running_counts(rng, rows - positive, [0.15, 0.8, 0.05]), SIGNS),
+        CountBets(running_counts(rng, positive, [0.1, 0.7, 0.2]), SIGNS),
     )
 
 
@@ -93,7 +93,7 @@ def rows_to_stop(rng, d, gain, disagreement, fixed, runs):
     while len(counts):
         total += batch * len(counts)
         counts += rng.multinomial(batch, chances, size=counts.shape[:2])
-        pvalues = Counts(counts.reshape(-1, 3), SIGNS).pvalue_above(0)
+        pvalues = CountBets(counts.reshape(-1, 3), SIGNS).pvalue_above(0)
         counts = counts[(pvalues.reshape(-1, d) > ALPHA).any(axis=1)]
     return total / runs
 

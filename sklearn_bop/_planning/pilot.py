@@ -19,7 +19,7 @@ from sklearn_bop._planning.populations import (
 )
 from sklearn_bop._results.results import Results
 from sklearn_bop._stats import forecast, sequential
-from sklearn_bop._stats.power import Design
+from sklearn_bop._stats.power import PowerDesign
 from sklearn_bop._tally.sums import Moments
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
@@ -30,7 +30,7 @@ _CAUTIOUS = "It is estimated on the high side, most of all for groups with few r
 
 
 def without_data(
-    design: Design, is_sequential: bool, disagreement: float | None
+    design: PowerDesign, is_sequential: bool, disagreement: float | None
 ) -> tuple[Decisions, list[str]]:
     """Suppose one group that stands for all. Also returns the caveats."""
     rate = 1.0 if disagreement is None else _check_rate(disagreement, design.gain)
@@ -56,7 +56,7 @@ class Pilot:
 
     results: Results
     kept: forecast.Rows
-    design: Design
+    design: PowerDesign
     sequential: bool
 
     @property
@@ -197,7 +197,7 @@ class Pilot:
             skew=np.minimum(ratio(sums.cubes[kept], squares**1.5, 0), 0) * np.sqrt(n),
             # A class just under its floor loses all power, so this takes more caution.
             class_shares=low_share(classes.astype(np.float64), n[:, None], 0.95),
-            held=sequential.Moments(
+            held=sequential.MomentBets(
                 held, sums.gain[kept], np.where(held > 0, squares, 0), tally.max_gain
             ),
         )

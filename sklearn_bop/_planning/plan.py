@@ -20,7 +20,7 @@ from sklearn_bop._planning.result import SamplePlan, describe_gain
 from sklearn_bop._results.question import Question, check_epsilon
 from sklearn_bop._results.results import Results
 from sklearn_bop._stats import forecast
-from sklearn_bop._stats.power import Design, Progress, Rows, at_once
+from sklearn_bop._stats.power import PowerDesign, Progress, Rows, at_once
 from sklearn_bop._text import count
 
 _MOST_ROWS = 10**10
@@ -164,7 +164,7 @@ def _count_groups(results: Results | None, n_groups: int | None) -> int:
 
 def _design(
     question: Question, gain: float, max_gain: float, power: float, d: int
-) -> Design:
+) -> PowerDesign:
     """Check the settings, and share the chance of a miss among `d` groups."""
     epsilon, alpha = check_epsilon(question.epsilon, max_gain), question.alpha
     if alpha < _LEAST_ALPHA:
@@ -184,7 +184,7 @@ def _design(
             f"{argument('epsilon', epsilon)}, so no number of rows can certify it. "
             "Plan for a larger gain or a lower epsilon."
         )
-    return Design(float(gain), epsilon, alpha, -math.expm1(math.log(power) / d))
+    return PowerDesign(float(gain), epsilon, alpha, -math.expm1(math.log(power) / d))
 
 
 def _is_exact(population: Population) -> bool:

@@ -21,7 +21,7 @@ from sklearn_bop._stats.approximate import (
     Estimates,
 )
 from sklearn_bop._stats.forecast import Rows
-from sklearn_bop._stats.power import Design
+from sklearn_bop._stats.power import PowerDesign
 
 _SIGNS = np.array([-1.0, 0.0, 1.0])
 # Estimates are taken at this quantile, on the side that needs more rows.
@@ -103,7 +103,7 @@ class Clustering:
 class Population(ABC):
     """Groups that all have the gain of `design`."""
 
-    design: Design
+    design: PowerDesign
     sequential: bool
     clustering: Clustering | None = None
 
@@ -166,7 +166,7 @@ class Decisions(Population):
     def _pvalue(self, rows: Rows, n: Floats, z: Floats) -> Floats:
         counts, epsilon = self.counts(rows, n, z), self.design.epsilon
         if self.sequential:
-            return sequential.Counts(counts, self.values).pvalue_above(epsilon)
+            return sequential.CountBets(counts, self.values).pvalue_above(epsilon)
         if self.clustering is None:
             return gaffke.pvalue_above(counts, self.values, epsilon)
         rates = ratio(counts, n[:, None], 0)
@@ -198,7 +198,7 @@ class BalancedDecisions(Population):
             for each, share, part in zip(self.classes, shares, parts, strict=True)
         ]
         if self.sequential:
-            classes = (sequential.Counts(each, _SIGNS) for each in counts)
+            classes = (sequential.CountBets(each, _SIGNS) for each in counts)
             return sequential.Balanced(*classes).pvalue_above(epsilon)
         values = np.hstack([_SIGNS / (2 * share[:, None]) for share in shares])
         p = gaffke.pvalue_above(np.hstack(counts), values, epsilon)
@@ -212,7 +212,7 @@ class Losses(Population):
     spread: Floats
     skew: Floats
     class_shares: Floats
-    held: sequential.Moments
+    held: sequential.MomentBets
 
     @property
     def _variation(self) -> dict[str, Floats]:
@@ -258,10 +258,10 @@ class Losses(Population):
 
     def _pooled(
         self, rows: Rows, n: Floats, gain: Floats, variance: Floats
-    ) -> sequential.Moments:
+    ) -> sequential.MomentBets:
         held = self.held
         before, step = held.n[rows], gain - held.mean[rows]
         share = ratio(n, before + n, 0)
         squares = held.squares[rows] + n * variance + before * share * step**2
         mean = held.mean[rows] + share * step
-        return sequential.Moments(before + n, mean, squares, held.limit)
+        return sequential.MomentBets(before + n, mean, squares, held.limit)

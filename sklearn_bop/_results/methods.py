@@ -274,7 +274,7 @@ class PairedT(Method):
         if limit == np.inf:
             return limit
         # A known range gives a bound at any size, though a wider one.
-        return sequential.Moments(s.n, gain, s.squares, limit).max_harm(alpha)
+        return sequential.MomentBets(s.n, gain, s.squares, limit).max_harm(alpha)
 
 
 class DeLong(PairedT):
@@ -466,11 +466,11 @@ class Anytime(Method):
         tally, sums = self.tally, self.tally.sums
         if isinstance(sums, Moments):
             gain = sign * sums.gain
-            return sequential.Moments(sums.n, gain, sums.squares, tally.max_gain)
+            return sequential.MomentBets(sums.n, gain, sums.squares, tally.max_gain)
         if not tally.metric.balanced:
-            return sequential.Counts(*tally.strata.outcomes(sign))
+            return sequential.CountBets(*tally.strata.outcomes(sign))
         classes = (rate.strata.outcomes(sign) for rate in tally.error_rates())
-        return sequential.Balanced(*(sequential.Counts(*each) for each in classes))
+        return sequential.Balanced(*(sequential.CountBets(*each) for each in classes))
 
     def _pvalues(self, sign: int, epsilon: float) -> Floats:
         return np.asarray(self._evidence(sign).pvalue_above(epsilon))

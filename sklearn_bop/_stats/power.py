@@ -34,7 +34,7 @@ def at_once(total: int) -> Iterable[Rows]:
 
 
 @dataclass(frozen=True)
-class Design:
+class PowerDesign:
     """A group's true gain, the test it must pass, and how often it may miss."""
 
     gain: float

@@ -124,19 +124,19 @@ class _Bets(_Evidence):
 
 
 @dataclass(frozen=True)
-class Counts(_Bets):
+class CountBets(_Bets):
     """Groups in which `counts[g, k]` rows gain `values[k]`, the possible gains."""
 
     counts: NDArray[Any]
     values: Floats
 
-    def mirrored(self) -> "Counts":
+    def mirrored(self) -> "CountBets":
         """Return the same rows with their gains negated."""
-        return Counts(self.counts, -self.values)
+        return CountBets(self.counts, -self.values)
 
-    def _distinct(self) -> tuple["Counts", NDArray[np.intp]]:
+    def _distinct(self) -> tuple["CountBets", NDArray[np.intp]]:
         counts, kind = distinct_rows(self.counts)
-        return Counts(counts, self.values), kind
+        return CountBets(counts, self.values), kind
 
     @property
     def _range(self) -> tuple[float, float]:
@@ -170,7 +170,7 @@ class Counts(_Bets):
 
 
 @dataclass(frozen=True)
-class Moments(_Bets):
+class MomentBets(_Bets):
     """Groups of `n` gains in [-limit, limit], with their squared deviations' sum."""
 
     n: NDArray[Any]
@@ -178,9 +178,9 @@ class Moments(_Bets):
     squares: Floats
     limit: float
 
-    def mirrored(self) -> "Moments":
+    def mirrored(self) -> "MomentBets":
         """Return the same rows with their gains negated."""
-        return Moments(self.n, -self.mean, self.squares, self.limit)
+        return MomentBets(self.n, -self.mean, self.squares, self.limit)
 
     @property
     def _range(self) -> tuple[float, float]:
@@ -217,8 +217,8 @@ class Moments(_Bets):
 class Balanced(_Evidence):
     """The mean of two classes' gains. A group that lacks a class has no evidence."""
 
-    negative: Counts
-    positive: Counts
+    negative: CountBets
+    positive: CountBets
 
     def mirrored(self) -> "Balanced":
         """Return the same rows with their gains negated."""
@@ -228,8 +228,8 @@ class Balanced(_Evidence):
         both = np.hstack([self.negative.counts, self.positive.counts])
         both, kind = distinct_rows(both)
         left, right = np.hsplit(both, [len(self.negative.values)])
-        negative = Counts(left, self.negative.values)
-        return Balanced(negative, Counts(right, self.positive.values)), kind
+        negative = CountBets(left, self.negative.values)
+        return Balanced(negative, CountBets(right, self.positive.values)), kind
 
     @property
     def _range(self) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy.stats import binom, norm
 
 from sklearn_bop import audit_predictions, plan_sample_size
-from sklearn_bop._stats.sequential import Counts
+from sklearn_bop._stats.sequential import CountBets
 
 
 def decisions(rng, n):
@@ -141,7 +141,7 @@ def test_sequential_plans_foretell_the_stop(d):
     draws = np.random.default_rng(0).multinomial(
         batch, [0.075, 0.8, 0.125], (80, 600, d)
     )
-    evidence = Counts(draws.cumsum(axis=0).reshape(-1, 3), np.array([-1.0, 0, 1]))
+    evidence = CountBets(draws.cumsum(axis=0).reshape(-1, 3), np.array([-1.0, 0, 1]))
     certified = (evidence.pvalue_above(0) <= 0.05).reshape(80, 600, d).all(axis=2)
     assert certified.any(axis=0).all()
     assert certified[19].mean() == pytest.approx(0.8, abs=0.05)

@@ -4,7 +4,7 @@ from scipy.stats import binom, multinomial, norm
 
 from sklearn_bop._stats import power
 from sklearn_bop._stats.melded import lower_bound, pvalue_above
-from sklearn_bop._stats.power import Design
+from sklearn_bop._stats.power import PowerDesign
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_miss_rate_agrees_with_testing_every_outcome(n, gain, disagreement, epsi
     likely = chance > 1e-9
     passed = pvalue_above(n, wins[likely], losses[likely], epsilon) <= 0.05
 
-    design = Design(gain, epsilon, 0.05, allowed_miss=0.01)
+    design = PowerDesign(gain, epsilon, 0.05, allowed_miss=0.01)
     found = design.miss_rate(np.array([float(n)]), np.array([disagreement]))
     assert found[0] == pytest.approx(1 - chance[likely][passed].sum(), abs=1e-5)
 
@@ -41,14 +41,14 @@ def sign_test_miss_rate(n, gain, disagreement):
 
 
 def test_long_sums_are_thinned_without_bias():
-    found = Design(0.004, 0, 0.05, 0.2).miss_rate(np.array([1e5]), np.array([0.3]))
+    found = PowerDesign(0.004, 0, 0.05, 0.2).miss_rate(np.array([1e5]), np.array([0.3]))
     assert found[0] == pytest.approx(sign_test_miss_rate(10**5, 0.004, 0.3), abs=2e-4)
 
 
 @pytest.mark.parametrize("gain", [0.05, 0.1, 0.2, 0.3, 0.5])
 def test_required_size_lies_past_the_dips_in_power(gain):
     # When the twins always disagree, the power is at its most jagged.
-    n = Design(gain, 0, 0.05, 0.2).required_size(np.ones(1))[0]
+    n = PowerDesign(gain, 0, 0.05, 0.2).required_size(np.ones(1))[0]
     sizes = np.arange(n - 1, 2 * n)
     miss = binom.cdf(binom.isf(0.05, sizes, 0.5), sizes, (1 + gain) / 2)
     assert miss[0] > 0.2 - 1e-4
@@ -56,7 +56,7 @@ def test_required_size_lies_past_the_dips_in_power(gain):
 
 
 def test_many_distinct_rates_are_rounded_up_a_little(monkeypatch):
-    design, rates = Design(0.1, 0, 0.05, 0.2), np.linspace(0.6, 0.1, 12)
+    design, rates = PowerDesign(0.1, 0, 0.05, 0.2), np.linspace(0.6, 0.1, 12)
     exact = design.required_size(rates)
     monkeypatch.setattr(power, "_DISTINCT_RATES", 3)
     ratio = design.required_size(rates) / exact

@@ -8,8 +8,8 @@ from sklearn_bop._stats.sequential import (
     _STAKES,
     _WEIGHTS,
     Balanced,
-    Counts,
-    Moments,
+    CountBets,
+    MomentBets,
     n_tests,
 )
 
@@ -25,17 +25,17 @@ def wealth(gains, epsilon, worst):
 
 def moments(groups, limit=1.0):
     sums = [(len(g), g.mean(), g.var() * len(g)) for g in groups]
-    return Moments(*np.array(sums).T, limit)
+    return MomentBets(*np.array(sums).T, limit)
 
 
 def examples():
     rng = np.random.default_rng(0)
     sizes = [1, 5, 40, 300, 10**4, 10**7]
-    negative = Counts(rng.multinomial(sizes, [0.05, 0.8, 0.15]), SIGNS)
-    positive = Counts(rng.multinomial(sizes[::-1], [0.1, 0.7, 0.2]), SIGNS)
+    negative = CountBets(rng.multinomial(sizes, [0.05, 0.8, 0.15]), SIGNS)
+    positive = CountBets(rng.multinomial(sizes[::-1], [0.1, 0.7, 0.2]), SIGNS)
     return [
         negative,
-        Counts(rng.multinomial(sizes, [0.02, 0.1, 0.6, 0.2, 0.08]), NET_BENEFIT),
+        CountBets(rng.multinomial(sizes, [0.02, 0.1, 0.6, 0.2, 0.08]), NET_BENEFIT),
         moments([rng.uniform(-0.2, 0.3, n) for n in sizes[:-1]]),
         Balanced(negative, positive),
         Balanced(negative, negative),
@@ -51,7 +51,7 @@ def test_the_bets_start_with_one_unit_and_cannot_be_ruined():
 def test_counts_give_the_wealth_of_betting_row_by_row(epsilon):
     counts = np.array([[1, 4, 50, 20, 25], [0, 0, 3, 0, 0], [9, 0, 0, 0, 1]])
     expected = [wealth(np.repeat(NET_BENEFIT, c), epsilon, -1) for c in counts]
-    pvalues = Counts(counts, NET_BENEFIT).pvalue_above(epsilon)
+    pvalues = CountBets(counts, NET_BENEFIT).pvalue_above(epsilon)
     assert_allclose(pvalues, np.minimum(1, 1 / np.array(expected)))
 
 
@@ -76,12 +76,12 @@ def test_balanced_is_just_under_the_least_product_on_a_grid(epsilon):
     negative, positive = np.array([[10, 150, 60]]), np.array([[1, 12, 14]])
     splits = np.linspace(max(-1, 2 * epsilon - 1), min(1, 2 * epsilon + 1), 20_001)
     least = np.min(
-        Counts(negative.repeat(len(splits), 0), SIGNS).log_evalue(splits)
-        + Counts(positive.repeat(len(splits), 0), SIGNS).log_evalue(
+        CountBets(negative.repeat(len(splits), 0), SIGNS).log_evalue(splits)
+        + CountBets(positive.repeat(len(splits), 0), SIGNS).log_evalue(
             2 * epsilon - splits
         )
     )
-    both = Balanced(Counts(negative, SIGNS), Counts(positive, SIGNS))
+    both = Balanced(CountBets(negative, SIGNS), CountBets(positive, SIGNS))
     assert least - 1e-4 < both.log_evalue(epsilon)[0] <= least
 
 
@@ -98,8 +98,11 @@ def test_bounds_and_pvalues_agree(evidence):
 
 
 def test_empty_groups_show_nothing():
-    empty, full = Counts(np.zeros((1, 3)), SIGNS), Counts(np.array([[0, 0, 99]]), SIGNS)
-    no_rows = Moments(np.zeros(1), np.full(1, np.nan), np.zeros(1), 1)
+    empty, full = (
+        CountBets(np.zeros((1, 3)), SIGNS),
+        CountBets(np.array([[0, 0, 99]]), SIGNS),
+    )
+    no_rows = MomentBets(np.zeros(1), np.full(1, np.nan), np.zeros(1), 1)
     for evidence in empty, no_rows, Balanced(empty, full), Balanced(full, empty):
         assert evidence.lower_bound(0.05) == -1
         assert [evidence.pvalue_above(e) for e in (-2, -1, -0.5, 0)] == [1] * 4
@@ -111,8 +114,8 @@ def test_max_harm_is_just_above_the_largest_bound_over_sets():
     sets = np.array(list(itertools.product([0, 1], repeat=len(counts))))
     pooled = sets @ counts
     pooled[:, 1] += counts.sum() - pooled.sum(axis=1)
-    largest = -Counts(pooled, SIGNS).lower_bound(0.05).min()
-    bound = Counts(counts, SIGNS).max_harm(0.05)
+    largest = -CountBets(pooled, SIGNS).lower_bound(0.05).min()
+    bound = CountBets(counts, SIGNS).max_harm(0.05)
     assert largest - 1e-9 <= bound < 1.02 * largest
     from_sums = moments([np.repeat(SIGNS, c) for c in counts]).max_harm(0.05)
     assert bound <= from_sums < 1.2 * bound
@@ -124,11 +127,11 @@ def test_the_level_holds_over_many_looks():
 
     def stream(rows, rates):
         batches = rng.multinomial(rows, rates, size=(runs, looks))
-        return Counts(batches.cumsum(axis=1).reshape(-1, 3), SIGNS)
+        return CountBets(batches.cumsum(axis=1).reshape(-1, 3), SIGNS)
 
     plain = stream(40, [0.1, 0.7, 0.2])
     n, mean = plain.counts.sum(axis=1), plain.counts @ SIGNS / plain.counts.sum(axis=1)
-    real = Moments(n, mean, plain.counts @ SIGNS**2 - n * mean**2, 1)
+    real = MomentBets(n, mean, plain.counts @ SIGNS**2 - n * mean**2, 1)
     balanced = Balanced(stream(40, [0.2, 0.7, 0.1]), stream(8, [0.1, 0.5, 0.4]))
     for evidence in plain, real, balanced:
         true, false = (
