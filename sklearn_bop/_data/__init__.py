@@ -1,1 +1,1 @@
-"""Read and check users' columns: their values, classes, bins and groups."""
+"""Read and check users' columns: their values, classes, groups and clusters."""

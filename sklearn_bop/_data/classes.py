@@ -39,7 +39,7 @@ def _sorted(values: Iterable[Value]) -> list[Value]:
 
 
 def _could_be_other_class(value: Value, known: Value) -> bool:
-    """Tell a second class from a probability, or a respelling of the first."""
+    """Tell whether a value could be a second class, not a risk or a respelling."""
     if isinstance(value, str) and isinstance(known, str):
         return folded(value) != folded(known)
     return isinstance(value, int) and isinstance(known, int)
@@ -52,8 +52,8 @@ def find_classes(
 ) -> list[Value]:
     """Return the classes: `labels`, or else those that occur, in sorted order.
 
-    The errors rest on the smallest few strange values, which is all that a lazy
-    engine sends.
+    An error quotes only the smallest few values that are no class, since a lazy engine
+    sends no more than those.
     """
     for source, values in {"y_true": truth, **predictions}.items():
         if None in values:

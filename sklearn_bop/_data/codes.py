@@ -16,10 +16,10 @@ from sklearn_bop._data.values import Value, canonical, time_text
 
 Codes = NDArray[np.intp]
 
-# With fewer, a Python dictionary is done before an engine has planned its work.
+# With fewer rows, a Python dictionary is done before an engine has planned its work.
 _MANY_ROWS = 1000
 _LAST_DAY = np.datetime64(datetime.date.max)
-# As NumPy, pandas, Polars and Arrow call them.
+# The narrow types of float, by the names that NumPy, pandas, Polars and Arrow use.
 _NARROW: dict[str, type[np.floating[Any]]] = {
     "float32": np.float32,
     "float": np.float32,
@@ -112,7 +112,7 @@ def _factorize_series(series: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
         return np.where(codes < 0, len(values), codes), [*values.tolist(), None]
     native = series.to_native()
     if series.implementation.is_polars() and "'pandas." in str(native.dtype):
-        # Intervals and periods, which only pandas can name.
+        # These are intervals or periods, which only pandas can name.
         return _factorize_series(nw.from_native(native.to_pandas(), series_only=True))
     if series.implementation.is_pyarrow():
         if hasattr(native.type, "index_type"):
@@ -143,7 +143,10 @@ def _factorize_text(text: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
 
 
 def _factorize_times(times: "nw.Series[Any]") -> tuple[Codes, list[Any]]:
-    """Go by the stored integers: Python's times lose nanoseconds, and merge hours."""
+    """Tell times apart by their stored integers.
+
+    Python's own times lose nanoseconds, and confuse the hour that repeats each autumn.
+    """
     missing = times.is_null().to_numpy()
     stored = nw.Int32 if times.dtype == nw.Date else nw.Int64
     ticks = times.cast(stored).fill_null(0).to_numpy().astype(np.int64, copy=False)

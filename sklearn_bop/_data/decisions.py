@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -107,13 +108,17 @@ def cannot_rank(source: str) -> ValueError:
     )
 
 
+def is_fractional(dtype: Any) -> bool:
+    """Tell whether a narwhals type is one of floats or of decimals."""
+    return bool(dtype.is_float() or dtype == nw.Decimal)
+
+
 def holds_fractions(column: Column) -> bool:
     """Tell a column that can hold probabilities from one of decisions, by its type."""
     if isinstance(column, nw.Series):
         if column.dtype != nw.Object:
             # Older releases of narwhals do not know float16.
-            narrow = precision(column) is np.float16
-            return narrow or column.dtype.is_float() or column.dtype == nw.Decimal
+            return precision(column) is np.float16 or is_fractional(column.dtype)
         column = column.to_numpy()
     if column.dtype.kind == "O":
         return any(issubclass(k, float | np.floating) for k in set(map(type, column)))
@@ -123,7 +128,10 @@ def holds_fractions(column: Column) -> bool:
 def check_not_decisions(
     found: Collection[float], classes: list[Value], positive: Value, source: str
 ) -> None:
-    """Refuse floats of only 0 and 1 that mean otherwise as classes than as risks."""
+    """Refuse a column of only 0.0 and 1.0, where the positive class is not 1.
+
+    Read as classes and read as probabilities, it would give opposite decisions.
+    """
     if positive != 1 and set(found) <= set(classes):
         raise ValueError(
             f"{argument(source)} holds only 0.0 or 1.0, which could be classes or "

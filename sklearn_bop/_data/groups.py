@@ -117,7 +117,8 @@ def warn_of_odd_attributes(
 ) -> None:
     """Warn of bins that separate nothing, and of measurements that need bins.
 
-    `codes` lets integers from 0 or 1 pass as codes; a model would read them as sizes.
+    With `codes`, many integers that start at 0 or 1 are taken to name categories. Turn
+    that off where a model would read them as quantities.
     """
     for position, name in enumerate(attributes):
         values = {key[position] for key in keys} - {None}

@@ -42,11 +42,18 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows in memory, with the sampling weights and clusters' codes if there are any.
+    """The rows of an audit in memory.
 
-    Without clusters, `repeats` may say how many identical decisions each row stands
-    for. `weights[k]` then holds the sum of their weights' k-th powers, up to 3.
-    `caveats` are those about the clusters.
+    Attributes
+    ----------
+    weights, clusters : ndarray or None
+        Each row's sampling weight, and the code of its cluster.
+    repeats : ndarray or None
+        If identical rows were merged, how many each of these stands for. `weights` is
+        then a matrix: `weights[k]` sums the merged weights' k-th powers, from 0 to 3.
+        Rows that have clusters are never merged.
+    caveats : tuple of Caveat
+        What was noticed in reading the clusters.
     """
 
     truth: Column

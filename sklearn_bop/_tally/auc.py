@@ -59,9 +59,9 @@ def _block_sums(
 def _pairs_won(
     codes: Codes, n: Codes, positives: Codes, positive: Flags, score: Floats
 ) -> Floats:
-    """Count the rows of the other class in each row's group that it is in order with.
+    """For each row, count its pairs with the other class that are ranked rightly.
 
-    A tie counts as half.
+    Only rows of the same group count, and a tie counts as half.
     """
     order = np.argsort(score)
     if len(n) > 1:

@@ -1,10 +1,17 @@
-"""From the arguments of `audit_predictions` to a tally."""
+"""Check the arguments of `audit_predictions`, and tally the rows that they give."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from sklearn_bop._arrays import Floats
 from sklearn_bop._data.bins import resolve_bins
+from sklearn_bop._data.codes import is_text
 from sklearn_bop._data.columns import (
+    Column,
     as_column,
     check_aligned,
     check_same_length,
@@ -22,7 +29,6 @@ from sklearn_bop._data.sampling import read_sampling, sampling_columns
 from sklearn_bop._data.selection import Inputs, Selection, select
 from sklearn_bop._tally.lazy.frames import tally_frame
 from sklearn_bop._tally.memory import tally_rows
-from sklearn_bop._tally.repeats import count_repeats
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 
@@ -84,8 +90,49 @@ def read_rows(inputs: Inputs, data: Any, group_bins: Any, scoring: Scoring) -> R
     )
     distinct = None
     if labelled and not bins and clusters is None:
-        distinct = count_repeats(truth, models, attributes, weights)
+        distinct = _count_repeats(truth, models, attributes, weights)
     if distinct is not None:
         return distinct
     groups = group_rows(attributes, bins)
     return Rows(truth, models[0], models[1], groups, weights, clusters, caveats=caveats)
+
+
+def _count_repeats(
+    truth: Column,
+    models: list[Prediction],
+    attributes: dict[str, Column],
+    weights: Floats | None,
+) -> Rows | None:
+    """Return the distinct rows with their counts, or None if that would not pay.
+
+    It pays in Polars, which hashes several columns of text together in the time that
+    one takes to encode alone. Rows of labels and attributes repeat a great deal.
+    """
+    columns = [truth, *(model.single() for model in models), *attributes.values()]
+    series = {
+        f"c{i}": column
+        for i, column in enumerate(columns)
+        if isinstance(column, nw.Series)
+        and column.implementation.is_polars()
+        and (is_text(column) or column.dtype.is_numeric() or column.dtype == nw.Boolean)
+    }
+    if len(series) < len(columns) or not any(map(is_text, series.values())):
+        return None
+    sums, given = [nw.len()], dict(series)
+    if weights is not None:
+        given["w"] = nw.new_series("w", weights, backend=series["c0"].implementation)
+        w = nw.col("w")
+        # Each sum costs a tenth of the time, and most samples have no weight of 0.
+        counted = nw.len() if weights.min() > 0 else (w > 0).sum()
+        powers = counted, w.sum(), (w * w).sum(), (w * w * w).sum()
+        sums += [power.alias(f"w{k}") for k, power in enumerate(powers)]
+    table = nw.from_dict(given).lazy().group_by(*series).agg(sums).collect()
+    found = (table.get_column(name) for name in table.columns)
+    truth = next(found)
+    blind, personalized = (replace(model, columns=[next(found)]) for model in models)
+    groups = group_rows({name: next(found) for name in attributes}, {})
+    repeats, *summed = (column.to_numpy() for column in found)
+    weights = np.array(summed, dtype=np.float64) if summed else None
+    return Rows(
+        truth, blind, personalized, groups, weights, None, repeats.astype(np.int64)
+    )

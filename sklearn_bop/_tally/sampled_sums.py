@@ -1,9 +1,13 @@
 """The sums that weighted or clustered rows need, beside the plain ones.
 
-A *stratum* is a true class in a tally of decisions on two classes; any other tally has
-one. Within a group, each cluster has a vector: each stratum's weight, then its summed
-gain. Every statistic of the clusters is a polynomial in those vectors, so the sums of
-their products of degree 2 and 3 are all that is kept. Without clusters, a row is one.
+A *stratum* here has nothing to do with a survey's. It is one true class, in a tally of
+decisions on two classes. Any other tally has a single stratum, of all its rows.
+
+The rows that a cluster has in a group are summed into a *vector*, with two entries for
+each stratum: their weight, and their weighted gain. The variance and the skewness of a
+group's gain are polynomials in those entries. So a tally keeps no cluster, but only the
+sums, over clusters, of the products of two and of three entries. Without clusters, each
+row is a cluster of its own.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,9 +23,10 @@ from numpy.typing import NDArray
 from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._tally.sums import Sums
 
-# Returns, for each group and stratum, the sum of weight**k * gain**j; 0**0 is 0 here.
+# Given k and j, this returns the sum of weight**k * gain**j in each group and stratum.
+# A row of weight 0 adds nothing, even if k is 0.
 PowerSum = Callable[[int, int], NDArray[Any]]
-# A tally's `sampling` and `design` by name, or nothing without weights or clusters.
+# Fields of a `Tally` by name, such as `sampling` and `design`. Plain rows need none.
 Weighed = dict[str, Any]
 
 
@@ -33,7 +38,7 @@ def monomials(n_strata: int) -> list[tuple[int, ...]]:
 
 
 def products(vector: Sequence[Any]) -> list[Any]:
-    """Multiply out arrays or expressions, in the order of `monomials`."""
+    """Return the products that `monomials` lists, of arrays or of expressions."""
     terms = monomials(len(vector) // 2)
     return [reduce(mul, (vector[i] for i in term)) for term in terms]
 
@@ -48,7 +53,7 @@ def row_powers(clustered: bool) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True, eq=False)
 class ClusterSums:
-    """For each group, its clusters in all and by stratum, and their `products`."""
+    """Each group's number of clusters, also by stratum, and their summed `products`."""
 
     clusters: Integers
     stratum_clusters: Integers
@@ -73,7 +78,7 @@ class Sampling(Sums):
 
     @classmethod
     def of(cls, total: PowerSum, blind: Floats, clusters: ClusterSums | None) -> Self:
-        """Gather what an executor has summed."""
+        """Gather the sums that were taken in memory or in an engine."""
         n = total(0, 0).astype(np.int64)
         if clusters is None:
             powers = np.zeros((len(n), len(monomials(n.shape[1]))))
@@ -89,7 +94,9 @@ class Sampling(Sums):
     def over_clusters(self, *forms: Floats, magnitude: bool = False) -> Floats:
         """Sum the product of two or three linear forms of the clusters' vectors.
 
-        `magnitude` adds up the terms' sizes instead, which is the scale of rounding.
+        A form holds, for each group, a coefficient for each entry of the vector. With
+        `magnitude`, the terms' absolute values are added, to show how large the
+        rounding error can be.
         """
         index = {term: i for i, term in enumerate(monomials(self.n.shape[1]))}
         total = np.zeros(len(self.n))
@@ -103,7 +110,7 @@ class Sampling(Sums):
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
-    """What clusters that span groups add, since the groups' own sums cannot give it.
+    """The further sums that are needed when a cluster has rows in several groups.
 
     Attributes
     ----------
@@ -111,7 +118,8 @@ class Overlap:
         All rows as one group.
     envelope : float
         The sum over clusters of max(P, M)², where P and M add up the cluster's positive
-        and its negative gains in single groups. No set of groups has larger squares.
+        and its negative gains in single groups. It bounds the sum of the clusters'
+        squared gains within any set of groups.
     """
 
     whole: Sampling
@@ -134,7 +142,7 @@ class Design:
         whole: ClusterSums | None,
         envelope: float,
     ) -> Self:
-        """Compare the clusters of all rows with those of the groups."""
+        """Describe the rows, with an `overlap` if some cluster is in several groups."""
         if whole is None or whole.clusters[0] == groups.clusters.sum():
             return cls(weighted, whole is not None)
         pooled = groups.pooled(np.zeros(len(groups.n), dtype=np.intp), 1)

@@ -21,7 +21,7 @@ from sklearn_bop._text import quote
 
 
 class ClassPair(NamedTuple):
-    """The two sides of a decision. `negative` is None unless it is one class."""
+    """The two sides of a decision. `negative` is None if it is not a single class."""
 
     negative: Value
     positive: Value

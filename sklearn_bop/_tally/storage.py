@@ -9,11 +9,10 @@ import numpy as np
 from sklearn_bop._data.bins import resolve_bins
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.values import Value, value_order
-from sklearn_bop._tally.means import Changes, Means
 from sklearn_bop._tally.metrics import METRICS, custom_metric
 from sklearn_bop._tally.sampled_sums import Design, Overlap, Sampling, monomials
 from sklearn_bop._tally.scoring import ClassPair, Scoring
-from sklearn_bop._tally.sums import SUMS, Counts, Moments, Ranks, Sums
+from sklearn_bop._tally.sums import SUMS, Changes, Counts, Means, Moments, Ranks, Sums
 from sklearn_bop._tally.tally import Tally
 
 _INTEGERS = {"n", "blind_errors", "wins", "losses", "positives", "class_counts"}

@@ -1,4 +1,8 @@
-"""What a metric makes of totals by true class: values, outcomes and linear forms."""
+"""Compute a metric from each group's totals by true class.
+
+The two kinds of error can differ in cost, so decisions are summed apart for each true
+class, which is called a stratum. Other metrics have one stratum of all the rows.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +23,8 @@ class Strata:
     costs : ndarray
         What an error costs in each stratum; 0 if its rows do not count.
     weight, blind, gain, gain_squares : ndarray
-        The rows, the blind model's losses, and the gains and their squares, all before
-        `costs`.
+        The totals of the rows, of the blind model's losses, of the gains and of their
+        squares. None of them is multiplied by `costs` yet.
     """
 
     metric: Metric

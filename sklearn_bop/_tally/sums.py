@@ -1,7 +1,11 @@
-"""The few numbers kept for each group, in one class per kind of metric."""
+"""The few numbers that are kept for each group.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+A gain is tested from `Counts`, `Moments` or `Ranks`, by the kind of metric. `Means` and
+`Changes` only describe what happens to a group.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -78,7 +82,10 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class Counts(Sums):
-    """Rows that the blind model gets wrong, and that only one model gets right."""
+    """The blind model's errors, and the rows that only one model gets right.
+
+    Such a row is a win if that model is the personalized one, and otherwise a loss.
+    """
 
     blind_errors: Integers
     wins: Integers
@@ -188,6 +195,82 @@ class Ranks(Sums):
         unknown = np.where((self.positives > 0) & (self.positives < self.n), 0, np.nan)
         blind, personalized = self.blind + unknown, self.personalized + unknown
         return blind, personalized, personalized - blind
+
+
+def unit_products(weight: Any, residuals: Sequence[Any]) -> list[Any]:
+    """Return each unit's five terms of `Means.products`, as arrays or expressions."""
+    crossed = (weight * residual for residual in residuals)
+    return [weight * weight, *crossed, *(r * r for r in residuals)]
+
+
+@dataclass(frozen=True, eq=False)
+class Means(Sums):
+    """Weighted means of the outcome and of both predictions, for risks and regression.
+
+    Attributes
+    ----------
+    weight : ndarray
+        The total weight. Without weights, each row weighs 1.
+    observed, blind, personalized : ndarray
+        The mean outcome, and each model's mean prediction.
+    squares : ndarray
+        The weighted sum of the outcome's squared deviations from its mean.
+    products : ndarray
+        Five sums over independent units, which are clusters or else rows. A unit has
+        the weight W, and its predictions less its outcomes add up, by weight, to B for
+        the blind model and P for the other. The sums are of W², WB, WP, B² and P².
+    """
+
+    weight: Floats
+    observed: Floats
+    blind: Floats
+    personalized: Floats
+    squares: Floats
+    products: Floats
+
+    def pooled(self, codes: Codes, size: int) -> Self:
+        """Merge the groups that share a code."""
+        summed = super().pooled(codes, size)
+        share = ratio(self.weight, summed.weight[codes], 0)
+        observed = add_up(codes, share * self.observed, size)
+        shift = self.observed - observed[codes]
+        return replace(
+            summed,
+            observed=observed,
+            blind=add_up(codes, share * self.blind, size),
+            personalized=add_up(codes, share * self.personalized, size),
+            squares=summed.squares + add_up(codes, self.weight * shift**2, size),
+        )
+
+    def if_finite(self) -> Self | None:
+        """Return these sums, unless the values are so large that one has overflowed."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            whole = self.pooled(np.zeros(len(self.n), dtype=np.intp), 1)
+        finite = all(np.isfinite(values).all() for values in whole.arrays().values())
+        return self if finite else None
+
+    def standard_errors(self) -> tuple[Floats, Floats]:
+        """Return, for each model, the standard error of its mean less `observed`."""
+        weights, *rest = self.products.T
+        # With equal weights this is n (n - 1), and with a single unit it is 0.
+        pairs = self.weight**2 - weights * (1 + 1e-12)
+
+        def error(mean: Floats, crossed: Floats, squared: Floats) -> Floats:
+            bias = mean - self.observed
+            spread = squared - 2 * bias * crossed + bias**2 * weights
+            return np.sqrt(ratio(np.maximum(spread, 0), pairs))
+
+        return error(self.blind, *rest[::2]), error(self.personalized, *rest[1::2])
+
+
+@dataclass(frozen=True, eq=False)
+class Changes(Sums):
+    """The rows on which the models choose different classes, and their weight.
+
+    With two classes these are the wins and the losses, so they are kept only for more.
+    """
+
+    weight: Floats
 
 
 SUMS: dict[str, type[Sums]] = {"counts": Counts, "moments": Moments, "ranks": Ranks}

@@ -14,12 +14,11 @@ from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, key_order
-from sklearn_bop._tally.means import Changes, Means
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair, Scoring
 from sklearn_bop._tally.strata import Strata
-from sklearn_bop._tally.sums import Counts, Moments, Ranks, Sums
+from sklearn_bop._tally.sums import Changes, Counts, Means, Moments, Ranks, Sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Tally:
     Attributes
     ----------
     sums : Sums
-        Of the rows that the metric counts, each taken once.
+        The unweighted sums of the rows that the metric counts.
     classes : tuple
         The classes behind `Moments.class_counts`, sorted; otherwise empty.
     pos_label : value or None
@@ -41,7 +40,7 @@ class Tally:
     multiclass : bool
         Whether the decisions are known to be among more than two classes.
     sampling : Sampling or None
-        The further sums that `design` needs.
+        The further sums that are kept if `design` has weights or clusters.
     placebo_gains : ndarray or None
         A column of gains for each model trained on shuffled attributes.
     means : Means or None
@@ -85,7 +84,7 @@ class Tally:
 
     @classmethod
     def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:
-        """Label what an executor has summed."""
+        """Make a tally of sums that were taken in memory or in an engine."""
         described = scoring.metric.stored(), groups.attributes, groups.bins, groups.keys
         return cls(*described, sums, rule=scoring.rule, **details)
 
@@ -98,7 +97,7 @@ class Tally:
         counts: Counts,
         **details: Any,
     ) -> Self:
-        """Label counts that have a column for each side of the classes, if two."""
+        """Make a tally of counts that have a column for each side of a class pair."""
         pair = scoring.class_pair(classes)
         return cls.of(
             scoring,
@@ -154,7 +153,7 @@ class Tally:
 
     @property
     def shares(self) -> Floats:
-        """Each group's share of the rows that count, by weight."""
+        """Each group's share, by weight, of the rows that the metric counts."""
         sizes = self.sums.n if self.plain else self.strata.counted(self.strata.weight)
         return np.asarray(sizes / (sizes.sum() or 1))
 
@@ -230,7 +229,7 @@ class Tally:
 
     @property
     def n_clusters(self) -> Integers | None:
-        """Each group's clusters that hold rows that count."""
+        """Each group's number of clusters, among the rows that the metric counts."""
         if self.sampling is None or not self.design.clustered:
             return None
         if self.metric.rows == "all" or self.by_class is None:

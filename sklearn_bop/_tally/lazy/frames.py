@@ -7,26 +7,30 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._arrays import Floats
 from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.bins import Bins, binned_argument
 from sklearn_bop._data.codes import rounded
 from sklearn_bop._data.columns import Column, check_one_column, unwrapped
-from sklearn_bop._data.decisions import check_not_decisions
+from sklearn_bop._data.decisions import check_not_decisions, is_fractional
 from sklearn_bop._data.selection import Selection
 from sklearn_bop._data.values import Value, value_order
-from sklearn_bop._tally.lazy import moments
 from sklearn_bop._tally.lazy.engines import Frame, PlannedFrame
-from sklearn_bop._tally.lazy.expressions import band
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
-from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
+from sklearn_bop._tally.lazy.query import Answer, Keys, Query, band, source_changed
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.lazy.weighted_queries import Weighing
-from sklearn_bop._tally.means import Changes
 from sklearn_bop._tally.metrics import total
 from sklearn_bop._tally.scoring import Scoring
-from sklearn_bop._tally.sums import Counts, Moments
+from sklearn_bop._tally.sums import Changes, Counts, Moments
 from sklearn_bop._tally.tally import Tally
+
+_EPS = float(np.finfo(np.float64).eps)
+# The rounding error allowed in a group's skewness; the variance fares better.
+_TOLERANCE = 1e-8
+# How far an engine's mean of very many rows may be off, relative to its size.
+_MEAN_ERROR = 1e-9
 
 
 def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -> Tally:
@@ -70,8 +74,7 @@ def fetch_columns(data: Any, positions: Mapping[str, int]) -> dict[str, Column]:
 
 def column_holds_fractions(data: Any, position: int) -> bool:
     """Tell a column that can hold probabilities from one of decisions, by its type."""
-    kind = _pick(data, {"key": position}).schema["key"]
-    return bool(kind.is_float() or kind == nw.Decimal)
+    return is_fractional(_pick(data, {"key": position}).schema["key"])
 
 
 def _pick(data: Any, positions: Mapping[str, int]) -> Frame:
@@ -100,10 +103,10 @@ def _check_pushed_down(scoring: Scoring) -> None:
 
 @dataclass(frozen=True)
 class _Reader:
-    """The frame, with one method for each thing that models can predict.
+    """Tallies a frame, with one method for each kind of prediction.
 
-    `models` maps each argument to its columns in `frame`, and those to the user's
-    names.
+    For "y_blind" and "y_personalized", `models` maps the name of each column in `frame`
+    to the name that the user gave it.
     """
 
     frame: Frame
@@ -118,11 +121,7 @@ class _Reader:
             model
             for model, names in self.models.items()
             if not scoring.rule.reads_probabilities
-            or not (
-                len(names) > 1
-                or schema[model].is_float()
-                or schema[model] == nw.Decimal
-            )
+            or (len(names) == 1 and not is_fractional(schema[model]))
         ]
         query, classes = self._classified(["y_true", *decided])
         pair = scoring.class_pair(classes)
@@ -229,12 +228,13 @@ class _Reader:
         return query.with_columns(survey.codes).expecting_none(unknown), survey.classes
 
     def _with_numbers(self, query: Query, argument: str, names: list[str]) -> Query:
-        """Check columns of numbers."""
+        """Read columns as floats, and have the query refuse any that is not finite."""
         floats = {name: read_numbers(self.frame, name, argument) for name in names}
         columns = list(map(nw.col, names))
         ranges = {argument: columns[0]}
         if len(names) > 1:
-            # Three results, however many columns. A gap shows in the total.
+            # This takes three results for any number of columns. A missing value makes
+            # the total missing.
             ranges = {
                 f"{argument}_low": nw.min_horizontal(*columns),
                 f"{argument}_high": nw.max_horizontal(*columns),
@@ -290,10 +290,13 @@ class _Reader:
         query = self.weighing.ask(query, [None], *both.values())
         if averaged:
             query = self.weighing.ask_means(query, averaged[0], averaged[1:])
-        for with_powers in (moments.with_powers, moments.with_centred_powers):
+        # Sums of powers lose their digits when a group's mean is far from 0 for its
+        # spread. That is rare, and shows in the sums themselves. Only then are the
+        # rows read again, with each group's mean taken off inside the engine.
+        for with_powers in (_with_raw_powers, _with_centred_powers):
             answer = with_powers(query).run()
             n = answer.counts("rows")
-            if (central := moments.central_moments(answer)) is not None:
+            if (central := _central_moments(answer)) is not None:
                 break
             query = replace(query, n_rows=int(n.sum()))
         else:
@@ -318,3 +321,39 @@ def _rounded(values: Sequence[float], frame: Frame, column: str) -> list[float]:
 def _is_class(column: str, value: Value, classes: list[Value]) -> nw.Expr:
     """Flag the rows whose class is `value`, which may be one that is absent."""
     return nw.col(column) == (classes.index(value) + 1 if value in classes else -1)
+
+
+def _with_raw_powers(query: Query) -> Query:
+    """Ask for the sums of powers of the column "gain"."""
+    return _powers(query.with_columns({"centre": nw.lit(0.0)}))
+
+
+def _with_centred_powers(query: Query) -> Query:
+    """Ask for the sums of powers of each gain less the mean of its group."""
+    frame = query.frame.with_group_mean(query.keys, "gain", "centre")
+    return _powers(replace(query, frame=frame))
+
+
+def _powers(query: Query) -> Query:
+    query = replace(query, keys=[*query.keys, "centre"])
+    query = query.with_columns({"deviation": nw.col("gain") - nw.col("centre")})
+    d = nw.col("deviation")
+    return query.summing(first=d, second=d * d, third=d * d * d).ranging(deviation=d)
+
+
+def _central_moments(answer: Answer) -> tuple[Floats, Floats, Floats] | None:
+    """Return the means and the sums of squared and cubed deviations, if accurate."""
+    n, centre = answer.counts("rows"), answer.floats("centre")
+    if not np.isfinite(centre).all():
+        return None
+    first, second, third = map(answer.floats, ("first", "second", "third"))
+    low, high = answer.floats("deviation_min"), answer.floats("deviation_max")
+    varies = low < high
+    mean = np.where(varies, first / n, low)
+    squares = np.where(varies, np.maximum(second - mean * first, 0), 0)
+    cubes = np.where(varies, third - 3 * mean * second + 2 * n * mean**3, 0)
+    # Rounding in a sum grows as sqrt(n), and cancelling scales it by (mean / sd)^3.
+    reach = np.sqrt(squares / n) * np.cbrt(_TOLERANCE / (_EPS * np.sqrt(n)))
+    if (varies & (np.abs(mean) > reach + _MEAN_ERROR * np.abs(centre))).any():
+        return None
+    return centre + mean, squares, cubes

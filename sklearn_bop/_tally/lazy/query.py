@@ -1,7 +1,12 @@
-"""One pass over the rows, which brings back one row per group."""
+"""A query reads the rows once, and brings back one row for each group.
+
+The expressions at the end of the file mean the same in every engine, and are never null
+by accident.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,7 +17,7 @@ from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import Column, check_has_rows
 from sklearn_bop._data.groups import Groups, group_rows
 from sklearn_bop._tally.lazy.engines import Frame
-from sklearn_bop._tally.lazy.expressions import as_count, is_missing
+from sklearn_bop._tally.metrics import total
 
 
 def source_changed() -> ValueError:
@@ -56,7 +61,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Keys:
-    """Each attribute's column. That of a binned one holds the index of its band."""
+    """The name of each attribute's column. A binned one holds the index of a band."""
 
     columns: Mapping[str, str]
     bins: Bins
@@ -67,7 +72,10 @@ class Keys:
         return list(self.columns.values())
 
     def groups(self, answer: Answer) -> Groups:
-        """Find each line's group. An engine may keep one apart, as null and NaN."""
+        """Find the group of each row of an answer.
+
+        Two rows can share a group, since an engine tells null from NaN.
+        """
         columns: dict[str, Column] = {}
         for name, key in self.columns.items():
             columns[name] = answer.columns[key]
@@ -138,3 +146,35 @@ class Query:
         for check in self.checks:
             check(answer)
         return answer
+
+
+def as_count(flag: nw.Expr) -> nw.Expr:
+    """Turn a flag into 0 or 1, wide enough to be summed. Null counts as 0."""
+    return flag.fill_null(False).cast(nw.Int64)
+
+
+def is_missing(number: nw.Expr) -> nw.Expr:
+    """Flag both null and NaN in a column of floats."""
+    return number.is_null() | number.is_nan().fill_null(False)
+
+
+def recode(column: nw.Expr, codes: Sequence[tuple[Any, int]]) -> nw.Expr:
+    """Replace each listed value with its positive code, and any other with 0.
+
+    The code is built bit by bit, so 1,000 classes take 10 tests, and a column is only
+    ever compared with values of its own type.
+    """
+    terms = []
+    for bit in range(max(code for _, code in codes).bit_length()):
+        if values := [value for value, code in codes if code >> bit & 1]:
+            flag = column == values[0] if len(values) == 1 else column.is_in(values)
+            terms.append(as_count(flag) * 2**bit)
+    code: nw.Expr = total(terms)
+    return code
+
+
+def band(number: nw.Expr, edges: Sequence[float]) -> nw.Expr:
+    """Count the edges at or below a number; one more than all of them if missing."""
+    missing = as_count(is_missing(number))
+    passed: nw.Expr = total([as_count(number >= edge) for edge in edges])
+    return passed * (1 - missing) + missing * (len(edges) + 1)

@@ -1,4 +1,4 @@
-"""Look at a bounded number of distinct values, before the groups are summed."""
+"""Find a lazy frame's classes, by fetching a bounded number of its distinct values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import Column, check_has_rows
 from sklearn_bop._data.values import Value
 from sklearn_bop._tally.lazy.engines import Frame
-from sklearn_bop._tally.lazy.expressions import is_missing, recode
+from sklearn_bop._tally.lazy.query import is_missing, recode
 from sklearn_bop._text import QUOTED
 
 _MAX_CLASSES = 1000

@@ -24,10 +24,14 @@ from sklearn_bop._data.sampling import (
 )
 from sklearn_bop._data.values import Value
 from sklearn_bop._tally.lazy.engines import Frame
-from sklearn_bop._tally.lazy.expressions import is_missing
-from sklearn_bop._tally.lazy.query import Answer, Keys, Query, source_changed
+from sklearn_bop._tally.lazy.query import (
+    Answer,
+    Keys,
+    Query,
+    is_missing,
+    source_changed,
+)
 from sklearn_bop._tally.lazy.survey import read_numbers
-from sklearn_bop._tally.means import Means, unit_products
 from sklearn_bop._tally.metrics import total
 from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
@@ -38,7 +42,7 @@ from sklearn_bop._tally.sampled_sums import (
     products,
     row_powers,
 )
-from sklearn_bop._tally.sums import add_up
+from sklearn_bop._tally.sums import Means, add_up, unit_products
 from sklearn_bop._text import count
 
 _RESIDUALS = "residual0", "residual1"
@@ -48,7 +52,11 @@ _CANCELLED = 1e-6
 
 @dataclass(frozen=True)
 class Weighing:
-    """The column "weight", if `weighted`, and the columns that name a cluster."""
+    """Adds the sums of weights and clusters to a query, and reads them from its answer.
+
+    If `weighted`, the frame has a column "weight". `clusters` lists its columns that
+    together name a cluster.
+    """
 
     keys: Keys
     weighted: bool
@@ -134,7 +142,7 @@ class Weighing:
         return dict(zip(classes, totals.tolist(), strict=True))
 
     def _positions(self, answer: Answer, groups: Groups) -> Codes:
-        """Find each line of a further reading among the groups of the first."""
+        """Find each row of a later answer among the groups of the first one."""
         again = self.keys.groups(answer)
         position = {key: i for i, key in enumerate(groups.keys)}
         if set(again.keys) != set(position):
@@ -252,6 +260,7 @@ def _over_clusters(query: Query, entries: list[str]) -> Query:
 def _across_groups(
     parts: Frame, clusters: Sequence[str], entries: list[str], costs: Floats
 ) -> Answer:
+    """Sum over whole clusters, whatever groups their rows are in, for `Overlap`."""
     gain = total(
         [nw.col(n) * float(c) for n, c in zip(entries[1::2], costs, strict=True)]
     )
