@@ -60,6 +60,12 @@ _COMPOSITES = """
     TransformedTargetRegressor TunedThresholdClassifierCV VotingClassifier
     VotingRegressor
 """
+_HANDING_ON = """
+    CalibratedClassifierCV FixedThresholdClassifier GridSearchCV HalvingGridSearchCV
+    HalvingRandomSearchCV OneVsRestClassifier RandomizedSearchCV StackingClassifier
+    StackingRegressor TransformedTargetRegressor TunedThresholdClassifierCV
+    VotingClassifier VotingRegressor
+"""
 # A constant column comes out of these as constant columns, and changes no other.
 _COLUMNWISE = """
     Binarizer KBinsDiscretizer MaxAbsScaler MinMaxScaler OneHotEncoder OrdinalEncoder
@@ -235,6 +241,13 @@ def is_columnwise(step: Any) -> bool:
 def is_composite(estimator: Any) -> bool:
     """Tell whether the estimator is a known wrapper of other estimators."""
     return _is_known(estimator, _COMPOSITES.split())
+
+
+def hands_on_all_columns(wrapper: Any) -> bool:
+    """Tell whether a known wrapper gives `X` to its models, and reads none itself."""
+    return _is_known(wrapper, _HANDING_ON.split()) and not getattr(
+        wrapper, "passthrough", False
+    )
 
 
 def is_plain(estimator: Any) -> bool:

@@ -222,7 +222,7 @@ def _follow_step(step: Any, place: _Place, movable: bool) -> _Constants:
         )
         if branches is not None and "transformers" not in place.options:
             free = movable and place.settled
-            if free and _narrow_branches(step, branches, place.attributes):
+            if free and _narrow_branches(step, branches, place):
                 return _Constants.GONE
             touched = [b for b in branches if set(b.columns) & set(place.attributes)]
             parts = [(branch.name, branch.transformer) for branch in touched]
@@ -243,10 +243,9 @@ class Branch(NamedTuple):
     by_position: bool = False
 
 
-def _positions(spec: Any, X: Any) -> tuple[list[int], bool]:
-    """Resolve a selection, and tell whether it was written in positions."""
-    everything, names = np.arange(X.shape[1]), column_names(X) or []
-    spec = spec(X) if callable(spec) else spec
+def _positions(spec: Any, names: list[Any], width: int) -> tuple[list[int], bool]:
+    """Resolve a branch's selection, and tell whether it was written in positions."""
+    everything = np.arange(width)
     if isinstance(spec, slice):
         if not isinstance(spec.start, str) and not isinstance(spec.stop, str):
             return everything[spec].tolist(), True
@@ -267,11 +266,12 @@ def _read_branches(
     A search may replace the `searched` ones, so they count even if they now drop.
     Return None if a selection does not fit `X`; scikit-learn will say why.
     """
+    names, branches = column_names(X) or [], []
     try:
-        branches = [
-            Branch(name, part, *_positions(spec, X))
-            for name, part, spec in transformer.transformers
-        ]
+        for name, part, spec in transformer.transformers:
+            selection = spec(X) if callable(spec) else spec
+            found = _positions(selection, names, X.shape[1])
+            branches.append(Branch(name, part, *found))
     except (ValueError, IndexError, TypeError):
         return None
     taken = {column for branch in branches for column in branch.columns}
@@ -285,10 +285,24 @@ def _read_branches(
     ]
 
 
-def _narrow_branches(
-    transformer: Any, branches: list[Branch], attributes: Collection[int]
-) -> bool:
+def fitted_branches(transformer: Any) -> list[Branch]:
+    """List all the branches of a fitted ColumnTransformer, with any remainder last."""
+    names = list(getattr(transformer, "feature_names_in_", []))
+    width, branches = transformer.n_features_in_, []
+    for name, part, spec in transformer.transformers_:
+        if name != "remainder":
+            branches.append(Branch(name, part, *_positions(spec, names, width)))
+            continue
+        rest = set(range(width)).difference(*(branch.columns for branch in branches))
+        reading = (b for b in branches if b.columns and is_estimator(b.transformer))
+        by_position = not names or any(branch.by_position for branch in reading)
+        branches.append(Branch(name, part, sorted(rest), by_position))
+    return branches
+
+
+def _narrow_branches(transformer: Any, branches: list[Branch], place: _Place) -> bool:
     """Take the attributes out of every branch, in place, if that shifts no setting."""
+    attributes, names = place.attributes, column_names(place.X) or []
     narrowed = {
         branch.name: [i for i in branch.columns if i not in attributes]
         for branch in branches
@@ -298,10 +312,15 @@ def _narrow_branches(
         return False
     if any(narrowed[b.name] and not is_plain(b.transformer) for b in changed):
         return False
-    names = {branch.name for branch in changed}
+    # Names stay names, by which an exported model finds its inputs in ONNX.
+    specs = {
+        b.name: [i if b.by_position else names[i] for i in narrowed[b.name]]
+        for b in changed
+        if b.name != "remainder"
+    }
     transformer.transformers = [
         *(
-            (name, part, narrowed[name] if name in names else spec)
+            (name, part, specs.get(name, spec))
             for name, part, spec in transformer.transformers
         ),
         # Naming them keeps them out of the remainder.

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import factorize, to_numbers
+from sklearn_bop._data.columns import column_names
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._pickles import Stored
@@ -19,6 +20,7 @@ from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import reads_categories
 from sklearn_bop._twins.tables import (
     Layout,
+    as_numbers,
     check_table,
     container,
     is_frame,
@@ -37,6 +39,7 @@ class AllColumns(Stored, BaseEstimator):
     """Check the columns of `X`, and pass it on."""
 
     _container = ""
+    _column_names: list[Any] | None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Record the columns."""
@@ -71,6 +74,9 @@ class SelectColumns(AllColumns):
 class HoldConstant(AllColumns):
     """Hold each column at `positions` at its commonest value in training."""
 
+    # Another column, of finite numbers, from which an export can make the constants.
+    _spare: int | None = None
+
     def __init__(self, positions: Sequence[int]) -> None:
         self.positions = positions
 
@@ -84,6 +90,8 @@ class HoldConstant(AllColumns):
             # A cell of the column itself, so that its type and categories carry over.
             row = np.array([np.argmax(codes == chosen)])
             self.cells_[position] = take_rows(native_column(X, position), row)
+        others = (i for i in range(X.shape[1]) if i not in self.positions)
+        self._spare = next((i for i in others if _holds_numbers(X, i)), None)
 
     def _show(self, X: Any) -> Any:
         first = np.zeros(X.shape[0], dtype=np.intp)
@@ -100,6 +108,15 @@ class HoldConstant(AllColumns):
         super().__setstate__(state)
         if "cells_" in state:
             self.cells_ = {i: unpack_cell(cell) for i, cell in self.cells_.items()}
+
+
+def _holds_numbers(X: Any, position: int) -> bool:
+    column = read_column(X, position)
+    if isinstance(column, nw.Series):
+        numeric = column.dtype.is_numeric()
+    else:
+        numeric = column.dtype.kind in "iuf"
+    return numeric and not np.isinf(as_numbers(X, [position])).any()
 
 
 class EncodeAttributes(AllColumns):
@@ -144,13 +161,23 @@ class EncodeAttributes(AllColumns):
             if np.isnan(numbers).any():
                 self.flagged_.append(name)
 
+    def added_names(self) -> list[str]:
+        """Name the appended columns: the flags of gaps, and then the indicators."""
+        # The names come from positions, since boosters refuse many characters.
+        position = dict(zip(self.layout.attributes, self.layout.positions, strict=True))
+        added = [f"x{position[name]}_missing" for name in self.flagged_]
+        for names, levels in zip(self.one_hot, self.levels_, strict=True):
+            stem = "_".join(f"x{position[name]}" for name in names)
+            added += [f"{stem}_{i}" for i in range(len(levels))]
+        while set(added).intersection(self._column_names or ()):
+            added = [f"{name}_" for name in added]
+        return added
+
     def _show(self, X: Any) -> Any:
         columns = self.layout.columns(X)
         position = dict(zip(self.layout.attributes, self.layout.positions, strict=True))
         filled = {}
         added: list[NDArray[Any]] = []
-        # Names come from positions: boosting libraries refuse many characters.
-        labels = []
         for name in self.fill:
             numbers = to_numbers(columns[name], f"The attribute {name!r}")
             missing = np.isnan(numbers)
@@ -158,18 +185,15 @@ class EncodeAttributes(AllColumns):
                 filled[position[name]] = np.where(missing, self.medians_[name], numbers)
             if name in self.flagged_:
                 added.append(missing[:, None].astype(np.uint8))
-                labels.append(f"x{position[name]}_missing")
         for names, levels in zip(self.one_hot, self.levels_, strict=True):
             groups = group_rows({n: columns[n] for n in names}, self.layout.bins)
             index = {key: i for i, key in enumerate(levels)}
             level = np.array([index.get(key, -1) for key in groups.keys])[groups.codes]
             added.append((np.arange(len(levels))[:, None] == level).T.view(np.uint8))
-            stem = "_".join(f"x{position[name]}" for name in names)
-            labels += [f"{stem}_{i}" for i in range(len(levels))]
         if filled:
             X = replace_columns(X, filled)
         removed = [position[name] for names in self.one_hot for name in names]
-        if labels:
+        if labels := self.added_names():
             return swap_columns(X, removed, labels, np.hstack(added))
         if removed:
             return take_columns(X, [i for i in range(X.shape[1]) if i not in removed])
@@ -202,6 +226,10 @@ class DropConstantColumns(Stored, BaseEstimator):
     With `keep_bias`, one that is not zero stays, for a model without an intercept.
     """
 
+    # What an export needs to know about the input. Old pickles lack both.
+    _container = ""
+    _column_names: list[Any] | None = None
+
     def __init__(self, keep_bias: bool = False) -> None:
         self.keep_bias = keep_bias
 
@@ -221,9 +249,15 @@ class DropConstantColumns(Stored, BaseEstimator):
         if self.keep_bias:
             keep[np.flatnonzero(constant & nonzero)[:1]] = True
         self.n_features_in_ = X.shape[1]
+        self._container, self._column_names = container(X), column_names(X)
         # A model needs some column, even to learn only the mean.
         self.kept_ = np.flatnonzero(keep).tolist() or [0]
         return self
+
+    @property
+    def drops_any(self) -> bool:
+        """Whether it is fitted, and has found a column to remove."""
+        return hasattr(self, "kept_") and len(self.kept_) < self.n_features_in_
 
     def transform(self, X: Any) -> Any:
         """Remove them."""
