@@ -531,8 +531,9 @@ class PersonalizationAuditor(TwinEstimator):
         Returns
         -------
         estimator
-            A fitted copy that predicts as the twin does, at any `threshold`. Where the
-            twin only drops the attributes, it is of the class of your own estimator.
+            A fitted copy that predicts as the twin does, at any `threshold`. It is
+            usually your own estimator with the attributes taken out, and then works
+            with pickle, skops and ONNX as your own does.
         """
         check_is_fitted(self)
         model = export_blind(self.blind_estimator_, self._record.hidden)

@@ -287,7 +287,8 @@ def test_catboost_gets_its_categories_as_text_and_whole_numbers(convert):
 )
 def test_a_booster_gets_its_categories_back(model):
     model.set_params(monotone_constraints=(0, 1, 0, 0, 0))
-    retyping = "functools.partial", "operator.methodcaller", "pandas.Categorical"
+    category = f"{pd.Categorical.__module__}.Categorical"
+    retyping = "functools.partial", "operator.methodcaller", category
     check_ships(model, as_categories, onnx=False, more_types=retyping)
 
 
