@@ -147,9 +147,7 @@ def nhanes(folder, repeats=10):
             found["out of fold", "ignored"][audit.recommendation.action] += 1
             auditor.set_params(cv=GroupKFold(shuffle=True, random_state=seed))
             units = clusters.groupby(list(clusters)).ngroup()
-            audit = auditor.fit(X, y, groups=units).audit(
-                sample_weight=weights, clusters=units
-            )
+            audit = auditor.fit(X, y, clusters=units, audit_weight=weights).audit()
             found["out of fold", "used"][audit.recommendation.action] += 1
         for key, actions in found.items():
             row(kind, *key, ", ".join(f"{a} {n}" for a, n in actions.most_common()))
