@@ -222,8 +222,8 @@ def reason(results: Results) -> str:
             why = f"Every group{whom} is shown to gain."
         case "on_average":
             why = (
-                "No group is shown to be harmed, and any harm is too small to matter "
-                "when averaged over everyone."
+                "By that measure no group is shown to be harmed, and any harm is too "
+                "small to matter when averaged over everyone."
             )
             if seen.little_benefit or not seen.better:
                 groups = extent(results, seen.needing)
@@ -268,7 +268,7 @@ def next_step(results: Results) -> Step:
     }[choice.action](results)
     if not first or first == step.what:
         return step
-    if choice.action == "undecided":
+    if choice.action == "undecided" and other_metric:
         return Step(first, " ".join(filter(None, [other_metric, *step])))
     how = f"{other_metric} {step.how}".strip()
     return Step(f"{first} After that, {continued(step.what)}", how)

@@ -11,7 +11,7 @@ from sklearn_bop._report.group_table import Table
 Form = Literal["text", "markdown", "notebook", "page"]
 
 CAVEATS = "Caveats and conditions"
-DETAILS = "The figures behind this"
+DETAILS = "The figures behind the advice"
 METHOD = "How this was computed"
 SIGNATURE = "Made with sklearn-bop"
 

@@ -64,7 +64,10 @@ def attributes_read(results: Results) -> str:
 
 def people(results: Results) -> str:
     """Name what a row stands for. With clusters, one person may have several."""
-    return "rows" if results.tally.design.clustered else "people"
+    design = results.tally.design
+    if not design.clustered:
+        return "people"
+    return "weighted rows" if design.weighted else "rows"
 
 
 def share_of(results: Results, flags: Flags) -> str:

@@ -201,8 +201,8 @@ def _rare_class_loss(results: Results, twin: str, side: int, flags: Flags) -> Ca
         code,
         "warning",
         f"In {groups}, the {twin} model misses more cases of {name}, which the "
-        f"verdict by {metric.title} does not show. With that model, the "
-        f"{errors.metric.title} rises for "
+        f"verdict by {metric.title} does not show. With that model, the share missed "
+        "rises for "
         f"{'; '.join(first_few(changes, _MOST_RATES, len(positions)))}.",
         f"the {twin} model misses more of a rare class in {groups}",
         remedy,

@@ -70,13 +70,10 @@ def test_copies_are_negligible_alone_but_may_not_both_go(four):
     assert table["predictability"].tolist()[:4] == pytest.approx(
         [0.5, 0.5, 1, 1], abs=0.04
     )
+    assert table["action"].tolist() == ["personalized", *["blind"] * 3, "personalized"]
+    assert not four._report.all_can_go
     text = words(four)
-    assert "Useful Overall, useful adds at least" in text
-    assert "stand in for each other" in text
-    assert "drop one at most of useless, copy and twin" in text
-    assert "can do without" not in text
-    assert "it reads 'twin'" in text
-    assert "Remove" not in text
+    assert "blind_to" not in text
     assert "n_placebos=79" in text
 
 
@@ -84,7 +81,7 @@ def test_copies_are_negligible_alone_but_may_not_both_go(four):
 def test_placebos_must_be_beaten_at_the_tables_level(n_placebos, beaten):
     audits = run(n=600, blind_to=FOUR[:2], n_placebos=n_placebos, audit={"alpha": 0.2})
     assert audits.by_attribute["gain_low"][0] > 0
-    assert ("useful adds at least" in words(audits)) == beaten
+    assert (audits.by_attribute["action"][0] != "undecided") == beaten
     assert ("placebos" in audits.by_attribute["warnings"][0]) != beaten
 
 
@@ -107,14 +104,14 @@ def test_a_finding_that_needs_the_uncorrected_level_is_not_in_the_table():
     audits = run(blind_to=FOUR[:2], audit={"margin": benefit})
     assert audits["useless"].impact.finding == "negligible"
     assert audits.by_attribute["finding"][1] == "undecided"
-    assert "useless: inconclusive, negligible" in words(audits)
-    assert "No attribute is shown to be negligible" in words(audits)
+    assert audits["useless"].recommendation.action == "blind"
+    assert audits.by_attribute["action"][1] == "undecided"
 
 
 def test_attributes_that_are_negligible_together_may_go_together():
     audits = run(n=8000, data={"effects": (3, 0, 0)})
     assert audits.together.impact.finding == "negligible"
-    assert "can do without useless and copy, if the others stay" in words(audits)
+    assert audits.by_attribute["action"].tolist() == ["personalized", *["blind"] * 3]
     assert "blind_to=['useless', 'copy']" in words(audits)
 
 
@@ -203,8 +200,7 @@ def test_a_rare_class_qualifies_negligible_in_every_format():
     table = audits.to_frame()
     assert set(table["finding"]) == {"negligible"}
     assert table["warnings"].str.contains("accuracy can see little").all()
-    assert words(audits).count("negligible, see warning") == 3
-    assert "Next Before you decide, audit with metric='net_benefit'" in words(audits)
+    assert words(audits).count(", see warning") == 3
     title = AttributesDisplay.from_audits(audits).ax_.get_title("left")
     for text in (
         str(audits),
@@ -217,10 +213,9 @@ def test_a_rare_class_qualifies_negligible_in_every_format():
 
 
 @pytest.mark.parametrize(
-    ("effect", "warning"),
-    [(-9, "reading it harms 1 group"), (9, "it adds more than the margin for 1 group")],
+    ("effect", "code", "action"), [(-9, "harm", "blind"), (9, "need", "personalized")]
 )
-def test_a_small_group_that_it_matters_to_qualifies_negligible(effect, warning):
+def test_a_small_group_that_it_matters_to_qualifies_negligible(effect, code, action):
     def rows(seed, effect):
         rng = np.random.default_rng(seed)
         X = pd.DataFrame({"rare": rng.random(8000) < 0.01, "x": rng.normal(size=8000)})
@@ -229,8 +224,10 @@ def test_a_small_group_that_it_matters_to_qualifies_negligible(effect, warning):
     auditor = PersonalizationAuditor(LogisticRegression(), group_features=["rare"])
     audits = audit_attributes(auditor, *rows(0, 9), *rows(1, effect), margin=0.02)
     assert audits.by_attribute["finding"].tolist() == ["negligible"]
-    assert f"WARNING: {warning.capitalize()}: rare=True." in words(audits)
-    assert "Weigh the warnings first" in words(audits)
+    assert audits.by_attribute["action"].tolist() == [action]
+    warning = audits._report.rows[0].warnings[-1]
+    assert warning.code == code
+    assert "rare=True" in warning.text in words(audits)
 
 
 @pytest.mark.parametrize("metric", ["roc_auc", "balanced_accuracy"])
@@ -243,7 +240,7 @@ def test_a_metric_without_an_impact_calls_nothing_negligible(metric):
     assert table["finding"].isna().all()
     assert table["gain"][0] > 0.02
     assert table["bop"].tolist() == [audit.bop for audit in audits.values()]
-    assert "drop none on this table" in words(audits)
+    assert "either" not in table["action"].tolist()
     assert json.loads(audits.to_json())["by_attribute"][0]["max_harm"] is None
     AttributesDisplay.from_audits(audits).figure_.canvas.draw()
 
@@ -261,8 +258,8 @@ def test_it_pickles_and_goes_into_json_a_card_and_a_plot(four):
     assert card.text.strip() == four.to_markdown().strip()
     results = [r.metric_value.partition("; ") for r in card.data.eval_results]
     findings, _, briefs = map(list, zip(*results, strict=True))
-    assert findings == four.by_attribute["finding"].tolist()
-    assert briefs == four.by_attribute["warnings"].tolist()
+    assert findings == [*four.by_attribute["finding"], *four.by_attribute["action"]]
+    assert briefs == 2 * four.by_attribute["warnings"].tolist()
 
     ax, table = AttributesDisplay.from_audits(four).ax_, four.by_attribute
     lines = {line.get_label(): line.get_xdata() for line in ax.lines}
@@ -305,5 +302,4 @@ def test_a_gain_that_is_not_the_attributes_is_not_credited_to_it():
     auditor = PersonalizationAuditor(model, group_features=["coin"])
     audits = audit_attributes(auditor, X[::2], y[::2], X[1::2], y[1::2])
     assert audits["coin"].impact.finding == "helps_on_average"
-    assert "coin is in doubt" in words(audits)
-    assert "Do not judge coin by this table" in words(audits)
+    assert audits.by_attribute["action"].tolist() == ["undecided"]
