@@ -8,7 +8,15 @@ import numpy as np
 from sklearn_bop._arguments import check_type
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._report.attributes import AttributeReport
-from sklearn_bop.plot._frame import BLUE, LITERAL, RED, axes, draw_heading, wrap
+from sklearn_bop.plot._frame import (
+    BLUE,
+    LITERAL,
+    RED,
+    axes,
+    draw_heading,
+    stamp_void,
+    wrap,
+)
 
 
 class AttributesDisplay:
@@ -76,6 +84,8 @@ class AttributesDisplay:
             wrap([label, "(the bounds allow for picking among the rows)"]), **LITERAL
         )
         ax.set_ylim(len(rows) - 0.5, -0.5)
+        if first.blockers:
+            stamp_void(ax)
         draw_heading(ax, title, handletextpad=0.3)
         self.ax_, self.figure_ = ax, ax.figure
         return self

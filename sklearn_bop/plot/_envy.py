@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_bop._arguments import check_type
 from sklearn_bop._audit.envy import EnvyAudit
 from sklearn_bop._report.envy import EnvyReport
-from sklearn_bop.plot._frame import LITERAL, axes, draw_heading, wrap
+from sklearn_bop.plot._frame import LITERAL, axes, draw_heading, stamp_void, wrap
 from sklearn_bop.plot._heatmap import draw_heatmap
 
 # Each kind of pair has a shape, so that none is told by colour alone.
@@ -102,6 +102,8 @@ class EnvyDisplay:
         _mark_statuses(ax, report, beside_numbers=bool(ax.texts))
         ax.set(xlabel="Reported group", ylabel="True group", facecolor="0.8")
         ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(names) - 0.5, -0.5))
+        if results.blockers:
+            stamp_void(ax)
         draw_heading(ax, title, columnspacing=0.8, handletextpad=0)
         self.ax_, self.figure_ = ax, ax.figure
         return self

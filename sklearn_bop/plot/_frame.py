@@ -66,13 +66,18 @@ def row_inches(names: list[str]) -> float:
 
 
 def finish(ax: Any, *, void: bool, grid: str = "x") -> None:
-    """Add a light grid. Stamp a void audit's axes, in case the title is replaced."""
+    """Add a light grid, and the stamp of an audit that is void."""
     ax.grid(axis=grid, color="0.92")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
     if void:
-        place = {"transform": ax.transAxes, "ha": "center", "va": "center", "zorder": 5}
-        ax.text(0.5, 0.5, "VOID", size=32, weight="bold", color=RED, alpha=0.4, **place)
+        stamp_void(ax)
+
+
+def stamp_void(ax: Any) -> None:
+    """Write across the axes, so that they say so even if the title is replaced."""
+    place = {"transform": ax.transAxes, "ha": "center", "va": "center", "zorder": 5}
+    ax.text(0.5, 0.5, "VOID", size=32, weight="bold", color=RED, alpha=0.4, **place)
 
 
 def draw_heading(ax: Any, title: str, **legend: Any) -> None:

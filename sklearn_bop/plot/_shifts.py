@@ -104,6 +104,8 @@ class ShiftDisplay:
             heading = f"{action_stamp(results)}: {reason(results)}"
         title = titled([heading], warnings_of(results))
         notes = [f"Each group's {chart.what}, beside its observed outcome"]
+        if results.tally.by_class is not None:
+            notes.append("A good model need not say yes as often as the outcome occurs")
         notes.append("In a small group, all three marks are uncertain")
         if left_out := len(results.n) - len(names):
             notes.append(f"Not drawn: {count(left_out, 'more group')}")
