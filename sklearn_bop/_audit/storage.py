@@ -221,14 +221,15 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
 def read_state(state: dict[str, Any]) -> tuple[Tally, Provenance]:
     """Rebuild a tally and its provenance from what `write_state` gave in any format."""
     state = _migrated(state)
-    tally = read_tally(state)
+    caveats = _read_caveats(state)
+    tally = read_tally(state, any(one.code == "repeated_folds" for one in caveats))
     require(state["source"] in SOURCES, f"source is {state['source']!r}")
     require(1 <= state["widening"] < 100, "widening is no factor of 1 or more")
     flags = [typed(record, "fallback", bool) for record in state["groups"]]
     pairs = zip(tally.groups, flags, strict=True)
     return tally, Provenance(
         source=state["source"],
-        caveats=_read_caveats(state),
+        caveats=caveats,
         fallback=frozenset(key for key, flag in pairs if flag),
         version=typed(state, "sklearn_bop_version", str),
         compared=texts(state, "compared"),

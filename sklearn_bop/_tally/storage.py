@@ -87,8 +87,12 @@ def finite(result: Any) -> Any:
     return None if isinstance(result, float) and not math.isfinite(result) else result
 
 
-def read_tally(document: dict[str, Any]) -> Tally:
-    """Rebuild a tally, and refuse sums that no rows could give."""
+def read_tally(document: dict[str, Any], averaged: bool = False) -> Tally:
+    """Rebuild a tally, and refuse sums that no rows could give.
+
+    If it is `averaged` over repeated folds, it need not be the tally of any rows, and
+    only its counts are checked.
+    """
     name = typed(document, "metric", str)
     custom = typed(document, "custom_metric", bool)
     require(custom or name in METRICS, f"metric {name!r} is unknown to this release")
@@ -115,7 +119,10 @@ def read_tally(document: dict[str, Any]) -> Tally:
         **_read_further_sums(document, kind),
         **_read_description(document, kind),
     )
-    require(not (contradiction := _find_contradiction(tally)), contradiction)
+    if averaged:
+        require(_classes_add_up(tally), "the counts by class contradict the sums")
+    else:
+        require(not (contradiction := _find_contradiction(tally)), contradiction)
     return tally
 
 

@@ -6,6 +6,7 @@ g of P(g | x) f(x, g), where f is the trained model. Only P(g | x) is learnt.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ from sklearn_bop._data.values import key_order
 from sklearn_bop._pickles import Stored
 from sklearn_bop._text import quote
 from sklearn_bop._twins.diagnostics import columns_read
-from sklearn_bop._twins.group_model import GroupModel
+from sklearn_bop._twins.group_model import GroupModel, straight_columns
 from sklearn_bop._twins.parameters import Params, take_row_params
 from sklearn_bop._twins.responses import probabilities
 from sklearn_bop._twins.tables import (
@@ -259,6 +260,11 @@ class Averager:
     clusters: Codes | None
     validation: tuple[tuple[Any, Any], ...] = ()
 
+    @cached_property
+    def _straight(self) -> frozenset[int]:
+        columns = columns_read(self.personalized, self.X, Layout((), (), {}))
+        return frozenset(straight_columns(self.personalized, self.X, columns))
+
     def train(self, hidden: Layout, rows: Positions | None = None) -> Any:
         """Return a twin that cannot see `hidden`, taught by `rows` or else by all."""
         X, params = self.X, self.params
@@ -266,7 +272,10 @@ class Averager:
         reads = columns_read(self.personalized, X, hidden)
         if rows is not None:
             X, params = take_rows(X, rows), take_row_params(params, len(self.y), rows)
-        learner = GroupModel() if self.group_estimator is None else self.group_estimator
+        if (learner := self.group_estimator) is None:
+            learner = GroupModel(
+                [j for j, i in enumerate(reads) if i in self._straight]
+            )
         model = AveragedModel(self.personalized, hidden, reads, learner)
         return twin(HoldConstant(hidden.positions).fit(X), model.fit(X, **params))
 

@@ -1,5 +1,6 @@
 """The default `group_estimator`: a light classifier that takes any raw table."""
 
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -17,14 +18,21 @@ from sklearn_bop._arrays import Floats
 from sklearn_bop._data.codes import Codes, factorize, to_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._pickles import Stored
-from sklearn_bop._twins.responses import probabilities
-from sklearn_bop._twins.tables import read_column, spread_rows, take_rows
+from sklearn_bop._twins.responses import finest_response, probabilities
+from sklearn_bop._twins.tables import (
+    native_column,
+    read_column,
+    replace_columns,
+    spread_rows,
+    take_rows,
+)
 
 # It learns from at most this many rows, times the number of classes.
 _CELLS = 1_000_000
 # Numbers with few values may be codes, so each value gets a knot of its own.
 _KNOTS, _FEW_VALUES = 6, 24
 _MOST_LEVELS = 2000
+_COLUMNS_PROBED = 50
 _PENALTIES = 30.0, 3.0, 0.3, 0.03
 _FOREST_SHARES = 0.0, 0.25, 0.5, 0.75, 0.95
 # The log loss that the forest must save, to be worth its time.
@@ -35,13 +43,21 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
     """An additive logistic model, mixed with a small forest if columns interact.
 
     Each number enters as a broken line, and each text as its levels. Part of the rows
-    choose the penalty and the forest's share. It uses no randomness of the caller's.
+    choose the penalty and the forest's share. The same rows always give the same model.
+
+    Parameters
+    ----------
+    straight : collection of int
+        Columns of numbers that enter as straight lines. With any, there is no forest.
 
     Attributes
     ----------
     unread_ : list of int
         The columns that it cannot learn from, such as free text.
     """
+
+    def __init__(self, straight: Collection[int] = ()) -> None:
+        self.straight = straight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the chance of each class."""
@@ -55,7 +71,10 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
         if sparse.issparse(X):
             self.scaler_ = MaxAbsScaler().fit(X)
         else:
-            found = [_find_scale(read_column(X, i)) for i in range(X.shape[1])]
+            found = [
+                _find_scale(read_column(X, i), i in self.straight)
+                for i in range(X.shape[1])
+            ]
             self.scales_ = {i: one for i, one in enumerate(found) if one is not None}
             self.unread_ = [i for i, one in enumerate(found) if one is None]
         places, basis = self._encode(X)
@@ -81,6 +100,13 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
         places = np.zeros((n, max(len(self.scales_), 1)), dtype=np.float32)
         slots, values, width = [np.zeros(n)], [np.ones(n)], 1
         for at, (i, scale) in enumerate(self.scales_.items()):
+            if isinstance(scale, tuple):
+                scores = (_numbers(read_column(X, i)) - scale[0]) / scale[1]
+                # A gap has a slot of its own.
+                slots.append(width + np.isnan(scores))
+                values.append(np.nan_to_num(scores, nan=1))
+                width += 2
+                continue
             places[:, at] = place = _place(read_column(X, i), scale)
             below, size = np.floor(place), len(scale)
             slots.append(width + below)
@@ -120,6 +146,8 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
                 break
             tried.append((penalty, chances))
         penalty, additive = tried[-1]
+        if self.straight:
+            return penalty, 0.0
         forest = _fit_forest(places[train], *training)
         change = probabilities(forest, places[test], np.arange(n_classes)) - additive
         losses = [
@@ -129,8 +157,53 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
         return penalty, _FOREST_SHARES[int(np.argmin(losses))]
 
 
-# The knots of a column of numbers, or the number of each level of a column of text.
-Scale = Floats | dict[Any, int]
+# The knots of a broken line, the mean and the spread of a straight one, or the number
+# of each level of a column of text.
+Scale = Floats | tuple[float, float] | dict[Any, int]
+
+
+def straight_columns(model: Any, X: Any, positions: Sequence[int]) -> list[int]:
+    """List those of these columns in which a trained model is linear.
+
+    Retrained without the attributes, a linear model could infer them only along
+    straight lines. Better chances would lend its averaged twin a curve that the model
+    itself lacks, and so hide part of the gain.
+    """
+    probed = (positions[i] for i in spread_rows(len(positions), _COLUMNS_PROBED))
+    found = {i: _is_straight(model, X, i) for i in probed}
+    linear = any(found.values())
+    return [i for i in positions if linear and found.get(i) is not False]
+
+
+def _is_straight(model: Any, X: Any, position: int) -> bool | None:
+    """Tell whether the model has one slope along a column. None if nothing shows."""
+    X = take_rows(X, spread_rows(X.shape[0], 1024))
+    try:
+        numbers = to_numbers(read_column(X, position), "X")
+    except (TypeError, ValueError):
+        return None
+    known = np.flatnonzero(np.isfinite(numbers))
+    donors = known[np.unique(numbers[known], return_index=True)[1]]
+    if len(donors) < 3:
+        return None
+    donors = np.unique(donors[np.linspace(0, len(donors) - 1, 8).astype(int)])
+    donors, rows = donors[np.argsort(numbers[donors])], spread_rows(X.shape[0], 16)
+    values = take_rows(native_column(X, position), np.tile(donors, len(rows)))
+    table = replace_columns(take_rows(X, rows.repeat(len(donors))), {position: values})
+    answers = finest_response(model, table).astype(np.float64)
+    with np.errstate(all="ignore"):
+        links = [answers, np.log(answers)]
+        if answers.shape[1:] > (1,):
+            # Near certainty, rounding bends the log odds.
+            logs = np.log(np.where(answers > 1e-4, answers, np.nan))
+            links = [logs[:, 0] - logs[:, -1]]
+        for link in links:
+            slopes = np.diff(link.reshape(len(rows), -1)) / np.diff(numbers[donors])
+            if not (slopes := slopes[np.isfinite(slopes)]).any():
+                return None
+            if np.ptp(slopes) < 0.02 * np.abs(slopes).max():
+                return True
+    return False
 
 
 def _numbers(column: Column) -> Floats:
@@ -140,7 +213,7 @@ def _numbers(column: Column) -> Floats:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def _find_scale(column: Column) -> Scale | None:
+def _find_scale(column: Column, straight: bool) -> Scale | None:
     """Describe a column, or return None if its values hardly ever recur."""
     categories = isinstance(column, nw.Series) and column.dtype in (
         nw.Categorical,
@@ -148,6 +221,8 @@ def _find_scale(column: Column) -> Scale | None:
     )
     with suppress(TypeError, ValueError):
         if not categories and len(known := _known(_numbers(column))):
+            if straight:
+                return float(known.mean()), float(known.std()) or 1.0
             if len(knots := np.unique(known)) > _FEW_VALUES:
                 # A number that is mostly 0 still needs knots among its other values.
                 steps = np.linspace(0, 1, _KNOTS)
@@ -172,7 +247,7 @@ def _known(numbers: Floats) -> Floats:
     return numbers[~np.isnan(numbers)]
 
 
-def _place(column: Column, scale: Scale) -> Floats:
+def _place(column: Column, scale: Floats | dict[Any, int]) -> Floats:
     """Place each cell on its scale. A gap or a new level comes after all the rest."""
     if isinstance(scale, dict):
         codes, values = factorize(column, "A column of X")

@@ -26,6 +26,9 @@ from sklearn_bop._twins.pipelines import drop_held_categories
 from sklearn_bop._twins.tables import native_column, spread_rows, take_rows
 from sklearn_bop._twins.views import AllColumns, HoldConstant, twin
 
+# How scikit-learn, LightGBM and XGBoost refuse text.
+_REFUSES_TEXT = re.compile("could not convert string|dtypes (for data )?must be int")
+
 
 @dataclass(frozen=True)
 class Untrained:
@@ -63,8 +66,10 @@ class Untrained:
         try:
             model.fit(table, y, **params)
         except Exception as error:
-            if note := self.context or _text_hint(table):
-                error.add_note(note)
+            if self.context:
+                error.add_note(self.context)
+            elif names := _text_columns(table):
+                _explain_text(error, names)
             raise
         return twin(view, model)
 
@@ -129,22 +134,29 @@ class RenumberedClasses(Stored, ClassifierMixin, BaseEstimator):
         return self.estimator_.predict_proba(X)
 
 
-def _text_hint(table: Any) -> str:
-    """Return advice for a failed fit if the table holds text, a likely cause."""
+def _explain_text(error: Exception, names: list[str]) -> None:
+    """Name the columns of text that a failed fit was given, and show the remedy."""
+    found = (
+        f"The estimator got text in {quote(names, 10)}. The auditor encodes only "
+        "attributes, and only for an estimator whose settings and fit parameters point "
+        "at no column."
+    )
+    remedy = (
+        "encode it in a Pipeline inside the auditor. For a raw table, skrub makes one: "
+        "pass skrub.tabular_pipeline(model) as the estimator."
+    )
+    if isinstance(error, ValueError) and _REFUSES_TEXT.search(str(error)):
+        raise ValueError(f"{found} It cannot read text, so {remedy}") from error
+    error.add_note(f"{found} If the text is the cause, {remedy}")
+
+
+def _text_columns(table: Any) -> list[str]:
     if sparse.issparse(table):
-        return ""
+        return []
     names = column_names(table)
     sample = take_rows(table, spread_rows(table.shape[0], 64))
-    text = [
+    return [
         attribute_name(names and names[i], i)
         for i in range(table.shape[1])
         if any(isinstance(cell, str) for cell in np.asarray(native_column(sample, i)))
     ]
-    if not text:
-        return ""
-    return (
-        f"The estimator got text in {quote(text)}. The auditor encodes only "
-        "attributes, and only for an estimator whose settings and fit parameters point "
-        "at no column. If the text is the cause, encode it in a Pipeline inside the "
-        "auditor."
-    )

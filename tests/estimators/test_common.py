@@ -33,8 +33,8 @@ class LastClassIsPositive(PersonalizationAuditor):
         with mock.patch.object(self, "pos_label", self._last):
             return super().fit(X, y, **params)
 
-    def _rule(self):
-        return replace(super()._rule(), pos_label=self._last)
+    def _decider(self):
+        return replace(super()._decider(), pos_label=self._last)
 
 
 @parametrize_with_checks(

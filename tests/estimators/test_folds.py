@@ -16,6 +16,7 @@ from sklearn.model_selection import (
     StratifiedShuffleSplit,
     TimeSeriesSplit,
 )
+from sklearn.tree import ExtraTreeClassifier
 
 from sklearn_bop import Audit, AuditWarning, PersonalizationAuditor, audit_predictions
 from sklearn_bop._results.methods import out_of_fold_widening
@@ -175,3 +176,14 @@ def test_the_level_holds_for_a_weak_effect():
     before, after = np.mean(refuted, axis=0)
     assert before > 0.1
     assert after < 0.065
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
+def test_tiny_groups_whose_answers_swing_can_be_stored():
+    rng = np.random.default_rng(0)
+    X, y = np.c_[np.arange(120) // 3, rng.normal(size=120)], rng.integers(3, size=120)
+    cv = ShuffleSplit(8, test_size=0.5, random_state=0)
+    auditor = fitted(X, y, cv, ExtraTreeClassifier())
+    for metric in "accuracy", "log_loss":
+        audit = auditor.audit(metric=metric)
+        assert Audit.from_json(audit.to_json()) == audit

@@ -11,8 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GroupKFold, KFold
@@ -101,15 +103,22 @@ def test_the_default_comes_close_to_the_true_chances(model, fitted):
     assert fitted.audit(X_new, y_new).impact.gain == pytest.approx(gain, rel=0.05)
 
 
-def test_the_default_finds_a_proxy_that_takes_two_columns():
+@pytest.mark.parametrize(
+    "learner", [LinearRegression(), HistGradientBoostingRegressor(max_iter=40)]
+)
+def test_the_default_finds_the_proxies_that_retraining_would(learner):
     rng = np.random.default_rng(0)
     table = rng.normal(size=(3000, 3))
-    table[:, 0] = table[:, 1] * table[:, 2] > 0
-    target = 2 * table[:, 0] + rng.normal(size=3000)
-    model = LinearRegression().fit(table, target)
-    auditor = averaging(model, 0, metric=None).fit(table[:2000], target[:2000])
-    # Chances that ignored the two columns would leave a gain of 1.
-    assert auditor.audit(table[2000:], target[2000:]).impact.gain < 0.2
+    table[:, 0] = np.abs(table[:, 1] + table[:, 2]) > 1
+    target = 2 * table[:, 0] + table[:, 1] + table[:, 2] + rng.normal(size=3000)
+    old, new = (table[:2000], target[:2000]), (table[2000:], target[2000:])
+    model, blind = clone(learner).fit(*old), clone(learner).fit(old[0][:, 1:], old[1])
+    errors = blind.predict(new[0][:, 1:]) - new[1], model.predict(new[0]) - new[1]
+    # The gain is 1 for straight lines, which cannot see this proxy, and 0.15 for trees.
+    retrained = np.mean(errors[0] ** 2 - errors[1] ** 2)
+    with warnings.catch_warnings(action="ignore", category=AuditWarning):
+        audit = averaging(model, 0, metric=None).fit(*old).audit(*new)
+    assert audit.impact.gain == pytest.approx(retrained, abs=0.1)
 
 
 def test_its_answers_do_not_move_with_the_attributes(fitted):
@@ -238,11 +247,11 @@ def test_bands_are_averaged_over_the_values_within_them():
     rng = np.random.default_rng(0)
     age = rng.integers(20, 80, size=4000)
     table = pd.DataFrame({"age": age, "tenure": age + 5 * rng.normal(size=4000)})
-    model = LinearRegression().fit(table, age)
+    model = LinearRegression().fit(table, age + table.tenure)
     auditor = averaging(model, "age", group_bins={"age": [50]}, metric=None)
     twin = auditor.fit(table[:3000], age[:3000]).blind_estimator_
     # Tenure tells age to within 4.6 years. One value for each band would leave 8.
-    assert np.std(twin.predict(table[3000:]) - age[3000:]) < 5.2
+    assert np.std(twin.predict(table[3000:]) - model.predict(table[3000:])) < 5.2
     assert set(twin[-1].cells_[0]) <= set(age)
 
 
