@@ -1,6 +1,6 @@
 """Measure how often the approximate methods give a wrong verdict.
 
-    python benchmarks/error_rates.py [losses] [auc] [folds]
+    python benchmarks/error_rates.py [losses] [auc] [weak] [learners]
 
 The threshold is put at the true gain, the hardest place for it, so a verdict is wrong
 exactly when a bound is on the wrong side of the truth. docs/error-rates.md quotes the
@@ -8,16 +8,21 @@ worst figures.
 """
 
 import argparse
-import warnings
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
 from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from sklearn_bop import AuditWarning, PersonalizationAuditor, audit_predictions
+from sklearn_bop import audit_predictions
+from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._data.groups import group_rows
+from sklearn_bop._estimators.judging import Decider, Judge, Sample
+from sklearn_bop._estimators.out_of_fold import mean_tallies
+from sklearn_bop._results.methods import choose_method, out_of_fold_widening
 
 LEVELS = 0.05, 0.05 / 20
 ROWS_PER_BATCH = 500_000
@@ -132,49 +137,120 @@ def auc(runs):
                 yield delayed(measure)(label, draw, "roc_auc", n, runs, truth)
 
 
-def measure_folds(name, model, prevalence, n, runs):
-    """Two groups with opposite effects; report the worse group and side."""
-    rng, counts = np.random.default_rng(0), []
+SPLITTERS = {
+    "2 folds": KFold(2),
+    "5 folds": KFold(5),
+    "10 folds": KFold(10),
+    "5 folds, twice": RepeatedKFold(n_splits=5, n_repeats=2, random_state=0),
+    "5 in time order": TimeSeriesSplit(5),
+    "5 shuffled splits": ShuffleSplit(5, test_size=0.2, random_state=0),
+}
+
+
+def group_means(difference, rng, group):
+    """What LinearRegression makes of one attribute, and of no column at all."""
+    y = difference * group + rng.normal(size=len(group))
+
+    def predict(train, test):
+        means = np.bincount(group[train], y[train]) / np.bincount(group[train])
+        return np.full(len(test), y[train].mean()), means[group[test]]
+
+    return y, predict
+
+
+def learnt(model, rng, group):
+    """A classifier with and without the attribute, which moves the log odds by 0.6."""
+    X = np.c_[group, rng.normal(size=(len(group), 3))]
+    y = 1 * (rng.random(len(X)) < special.expit(X[:, 1] + 0.6 * (group - 0.5)))
+
+    def predict(train, test):
+        return [model.fit(Z[train], y[train]).predict(Z[test]) for Z in (X[:, 1:], X)]
+
+    return y, predict
+
+
+def averaged(rng, group):
+    """A frozen regressor, and its average by the chances that a tree has learnt."""
+    proxy = (group + rng.normal(size=len(group)))[:, None]
+
+    def predict(train, test):
+        tree = DecisionTreeRegressor().fit(proxy[train], group[train])
+        return 0.3 * tree.predict(proxy[test]), 0.3 * group[test]
+
+    return 0.3 * group + rng.normal(size=len(group)), predict
+
+
+def tally_folds(draw, folds, n, metric, runs):
+    """Yield what the auditor tallies out of fold, without its checks of the models."""
+    rng, group = np.random.default_rng(0), np.arange(n) % 2
+    classes = np.arange(2) if metric == "accuracy" else None
+    judge = Judge.of(metric, Decider(classes, None, DecisionRule()))
+    rows = np.concatenate([test for _, test in folds])
+    order, tested = np.argsort(rows, kind="stable"), np.unique(rows)
+    groups = group_rows({"group": group[tested]}, {})
     for _ in range(runs):
-        X = np.c_[rng.permutation(np.arange(2 * n) % 2), rng.normal(size=(2 * n, 3))]
-        log_odds = special.logit(prevalence) + X[:, 1] + 0.6 * (X[:, 0] - 0.5)
-        y = rng.random(2 * n) < special.expit(log_odds)
-        auditor = PersonalizationAuditor(
-            model, group_features=[0], cv=5, random_state=0
+        y, predict = draw(rng, group)
+        blind, own = np.hstack([predict(*fold) for fold in folds])[:, order]
+        yield from mean_tallies(
+            judge, Sample(y[tested], groups), rows[order], blind, own
         )
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", AuditWarning
-            )  # a tree may skip the attribute
-            counts.append(auditor.fit(X, y).audit())
-    # The mean out-of-fold gain is unbiased for the training procedure's own.
-    tallies = [audit._results.tally.sorted() for audit in counts]
-    truth = np.mean([tally.scores[2] for tally in tallies], axis=0)
-    rates = []
-    for alpha in LEVELS:
-        evidence = [
-            replace(a._results, tally=t).method
-            for a, t in zip(counts, tallies, strict=True)
-        ]
-        above = np.mean([e.bounds(alpha, lower=True) > truth for e in evidence], axis=0)
-        below = np.mean(
-            [e.bounds(alpha, lower=False) < truth for e in evidence], axis=0
+
+
+def measure_folds(label, draw, splitter, n, metric, runs):
+    """Return the rates of both errors and of certificates at 0, plain and widened."""
+    folds = list(SPLITTERS[splitter].split(np.arange(n)))
+    tallies = list(tally_folds(draw, folds, n, metric, runs))
+    # The mean out-of-fold gain is unbiased for the training procedure's own. The two
+    # groups mirror each other, and so share it.
+    truth = np.mean([tally.scores[2] for tally in tallies])
+    tests = (truth, True), (truth, False), (0.0, True)
+    plain = [[choose_method(t, False).pvalues(*one) for one in tests] for t in tallies]
+    factors = [1 if draw is averaged else out_of_fold_widening(t) for t in tallies]
+    ours = special.ndtr(special.ndtri(plain) / np.array(factors)[:, None, None])
+
+    def rates(pvalues):
+        above, below, gaining = np.moveaxis(np.array(pvalues), 1, 0)
+        # A single group's upper bound, or the verdict on both.
+        refuted = max(np.mean(below <= 0.05), np.mean(below.min(axis=1) <= 0.025))
+        return np.mean(above <= 0.05), refuted, np.mean(gaining.max(axis=1) <= 0.05)
+
+    pairs = zip(rates(plain), rates(ours), strict=True)
+    rare = (ours[:, :2] <= LEVELS[1]).mean(axis=(0, 2)).max()
+    cells = [f"{before:.1%} → {after:.1%}" for before, after in pairs]
+    return label, splitter, f"{truth:.4f}", *cells, f"{rare:.2%}"
+
+
+def weak(runs):
+    designs = [(d, splitter) for splitter in SPLITTERS for d in (0, 0.1, 0.15)]
+    for difference, splitter in [*designs, (0.5, "5 folds"), (0.7, "5 folds")]:
+        label, draw = f"Means {difference} sd apart", partial(group_means, difference)
+        yield delayed(measure_folds)(
+            label, draw, splitter, 1000, "squared_error", runs // 5
         )
-        rates.append(max(*above, *below))
-    return name, f"{prevalence:.0%}", f"{n:,}", f"{rates[0]:.1%}", f"{rates[1]:.2%}"
 
 
-def folds(runs):
-    models = {
-        "Logistic regression": LogisticRegression(),
-        "Unpruned tree": DecisionTreeClassifier(),
-    }
-    for name, model in models.items():
-        for prevalence in (0.1, 0.5):
-            for n in (100, 1000):
-                yield delayed(measure_folds)(name, model, prevalence, n, runs // 10)
+def learners(runs):
+    tree = partial(learnt, DecisionTreeClassifier(random_state=0))
+    for label, draw, splitter in [
+        ("Unpruned tree", tree, "5 folds"),
+        ("Unpruned tree", tree, "5 in time order"),
+        ("Unpruned tree", tree, "5 folds, twice"),
+        ("Logistic regression", partial(learnt, LogisticRegression()), "5 folds"),
+        ("Averaged twin", averaged, "5 folds"),
+    ]:
+        metric = "squared_error" if draw is averaged else "accuracy"
+        yield delayed(measure_folds)(label, draw, splitter, 2000, metric, runs // 10)
 
 
+OUT_OF_FOLD = (
+    "Design",
+    "Folds",
+    "True gain",
+    "Wrongly certified",
+    "Wrongly refuted",
+    "Certified at 0",
+    "Ours at 0.25%",
+)
 COMPARED = (
     "Rows",
     "Judged",
@@ -186,7 +262,8 @@ COMPARED = (
 TABLES = {
     "losses": (losses, ("Loss", *COMPARED)),
     "auc": (auc, ("Models", *COMPARED)),
-    "folds": (folds, ("Learner", "Base rate", "Rows per group", "At 5%", "At 0.25%")),
+    "weak": (weak, OUT_OF_FOLD),
+    "learners": (learners, OUT_OF_FOLD),
 }
 
 

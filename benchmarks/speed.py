@@ -36,6 +36,8 @@ ROWS = {
     "jobs": audits.with_two_jobs,
     "fit": estimators.against_fitting_by_hand,
     "placebos": estimators.against_placebos_by_hand,
+    "averaged": estimators.against_each_value,
+    "each-attribute": estimators.against_each_attributes_fits,
     "scorer": estimators.against_predicting,
     "rows": scale.with_more_rows,
     "groups": scale.with_more_groups,

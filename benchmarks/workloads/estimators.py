@@ -1,16 +1,27 @@
 """What the auditor adds to the cost of its two models."""
 
+import warnings
+from functools import partial
+
 import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from sklearn_bop import PersonalizationAuditor, bop_score, bop_scorer
+from sklearn_bop import (
+    AuditWarning,
+    PersonalizationAuditor,
+    audit_attributes,
+    bop_score,
+    bop_scorer,
+)
 from sklearn_bop.datasets import make_personalization
-from workloads.measuring import Row, at_most, duration, side_by_side
+from workloads.measuring import Row, allocated, at_most, duration, side_by_side, size
 
 ATTRIBUTES = ["sex", "age_group"]
 
@@ -94,3 +105,95 @@ def against_predicting(settings):
         "at most 5 ms more",
         ours - theirs <= 0.005,
     )
+
+
+def _with_sites(n_rows, n_sites, seed):
+    X, y = make_personalization(n_rows, random_state=seed)
+    site = np.random.default_rng(seed).integers(n_sites, size=n_rows)
+    return X.drop(columns=ATTRIBUTES).assign(site=site), y
+
+
+def against_each_value(settings):
+    peaks, boosted = (
+        [],
+        HistGradientBoostingClassifier(max_iter=50, early_stopping=False),
+    )
+    for name, model, n_sites in [
+        ("a boosted model", boosted, 5),
+        ("a boosted model", boosted, 50),
+        ("a logistic Pipeline", None, 5),
+    ]:
+        (X, y), (X_new, _) = (
+            _with_sites(5000, n_sites, 0),
+            _with_sites(50_000, n_sites, 1),
+        )
+        if model is None:
+            columns = make_column_transformer(
+                (OneHotEncoder(), ["site"]), remainder="passthrough"
+            )
+            model = make_pipeline(columns, LogisticRegression())
+        auditor = PersonalizationAuditor(
+            FrozenEstimator(model.fit(X, y)),
+            group_features="site",
+            blinding="marginalize",
+        )
+        average = partial(auditor.fit(X, y).blind_estimator_.predict_proba, X_new)
+
+        def each(model=model, n_sites=n_sites, X=X_new):
+            return sum(model.predict_proba(X) for _ in range(n_sites)) / n_sites
+
+        def check(ours, theirs):
+            assert_allclose(ours.mean(axis=0), theirs.mean(axis=0), atol=0.01)
+
+        times = side_by_side(average, each, check=check, repeats=3)
+        work = f"The averaged twin of {name}, {n_sites} values, 50,000 rows"
+        yield at_most(work, f"{n_sites} `predict_proba` calls", times, 1.3)
+        peaks.append(allocated(average))
+    yield at_most("Its memory with 50 values", "5 values", peaks[1::-1], 1.2, size)
+
+
+def against_each_attributes_fits(settings):
+    def rows(n_attributes, seed):
+        # People come in 1,000 kinds, whichever of their attributes are known.
+        X, y = make_personalization(50_000, random_state=seed)
+        kinds = np.random.default_rng(0).integers(2, size=(1000, 20))
+        kind = np.random.default_rng(seed).integers(1000, size=len(y))
+        added = {f"a{i}": kinds[kind, i] for i in range(n_attributes)}
+        return X.drop(columns=ATTRIBUTES).assign(**added), y
+
+    def ours(model, n_attributes):
+        names = [f"a{i}" for i in range(n_attributes)]
+        auditor = PersonalizationAuditor(model, group_features=names)
+        data = *rows(n_attributes, 1), *rows(n_attributes, 2)
+        return partial(audit_attributes, auditor, *data)
+
+    (X, y), (X_new, _) = rows(20, 1), rows(20, 2)
+    names = [name for name in X if name.startswith("a")]
+
+    def by_hand(model):
+        return [
+            clone(model).fit(X.drop(columns=out), y).predict(X_new.drop(columns=out))
+            for out in [[], *names, names]
+        ]
+
+    def check(audits, predictions):
+        assert len(audits) == len(predictions) - 2
+
+    boosted = HistGradientBoostingClassifier(max_iter=50, early_stopping=False)
+    with warnings.catch_warnings(action="ignore", category=AuditWarning):
+        for name, model in ("boosted", boosted), ("logistic", LogisticRegression()):
+            sides = ours(model, 20), partial(by_hand, model)
+            times = side_by_side(*sides, check=check, repeats=1)
+            work = f"`audit_attributes`, 20 attributes, 50,000 rows, {name}"
+            yield at_most(work, "its 22 fits and predictions", times, 1.3)
+        # The table itself is five times as wide with 20 attributes.
+        peaks = [allocated(ours(_Hoarder(), n)) for n in (20, 2)]
+    yield at_most(
+        "Its memory, if a model keeps its rows", "2 attributes", peaks, 5, size
+    )
+
+
+class _Hoarder(LogisticRegression):
+    def fit(self, X, y):
+        self.rows_ = np.array(X, dtype=float)
+        return super().fit(X, y)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -29,6 +30,12 @@ class Groups:
     bins: Bins
     keys: list[Key]
     codes: Codes
+
+    @cached_property
+    def values(self) -> dict[str, set[Value]]:
+        """The values, or the bands, that each attribute takes."""
+        columns = map(set, zip(*self.keys, strict=True))
+        return dict(zip(self.attributes, columns, strict=True))
 
 
 def attribute_name(name: Any, position: int) -> str:

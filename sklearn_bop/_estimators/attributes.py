@@ -12,6 +12,7 @@ from sklearn_bop._arguments import argument, check_type
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._estimators.base import Request
 from sklearn_bop._results.question import Question
 from sklearn_bop._twins.trainer import Twins
 
@@ -67,7 +68,8 @@ def audit_attributes(
     >>> audits["coin"].impact.finding
     'negligible'
     """
-    _check(auditor, X_test, y_test, audit_arguments)
+    _check(auditor, X_test, y_test)
+    request = _request(auditor, audit_arguments)
     auditor = copy(auditor)
     auditor.random_state = deepcopy(auditor.random_state)
     auditor.cv = auditor.cv if X_test is None else None
@@ -76,21 +78,24 @@ def audit_attributes(
     training = replace(training, only_out_of_fold=X_test is None)
     trainer, names = training.trainer, record.hidden.attributes
 
-    def audit_twins(twins: Twins) -> Audit:
-        fitted = copy(auditor)._adopt(twins, trainer.X, record, training)
-        return fitted.audit(X_test, y_test, **audit_arguments)
+    def adopt(twins: Twins) -> PersonalizationAuditor:
+        return copy(auditor)._adopt(twins, trainer.X, record, training)
 
-    first = training.twins(record.layout.only(names[:1]))
-    audits = {names[0]: audit_twins(first)}
+    fitted = adopt(first := training.twins(record.layout.only(names[:1])))
+    if X_test is not None:
+        # The audits then share their groups' names, which are most of their size.
+        request = replace(request, rows=fitted._read(X_test, y_test, request))
+    audits = {names[0]: fitted._evaluate(X_test, y_test, request).audit()}
 
     def audit(sets: Sequence[Sequence[str]]) -> list[Audit]:
         # Workers only train, so that every warning is raised here.
         hidden = [record.layout.only(one) for one in sets]
-        models = Parallel(n_jobs=auditor.n_jobs)(map(delayed(trainer.train), hidden))
-        return [
-            audit_twins(trainer.pair(one, blind, first.personalized))
-            for one, blind in zip(hidden, models, strict=True)
-        ]
+        # Each twin is let go once it is audited: some models keep their training rows.
+        parallel = Parallel(n_jobs=auditor.n_jobs, return_as="generator")
+        models = parallel(map(delayed(trainer.train), hidden))
+        pairs = zip(hidden, models, strict=True)
+        twins = (trainer.pair(one, blind, first.personalized) for one, blind in pairs)
+        return [adopt(one)._evaluate(X_test, y_test, request).audit() for one in twins]
 
     audits |= zip(names[1:], audit([[name] for name in names[1:]]), strict=True)
     result = AttributeAudits(audits)
@@ -99,7 +104,7 @@ def audit_attributes(
     return result
 
 
-def _check(auditor: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> None:
+def _check(auditor: Any, X: Any, y: Any) -> None:
     """Refuse what can be refused before any training."""
     remedy = "Wrap the model, and its preprocessing, in one."
     check_type(auditor, "auditor", PersonalizationAuditor, remedy)
@@ -119,5 +124,11 @@ def _check(auditor: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> None:
             "Pass both X_test and y_test, from rows that are held out of training. To "
             "audit out of fold, set the auditor's cv and pass None for both."
         )
-    inspect.signature(auditor.audit).bind(X, y, **arguments)
-    Question(**{k: v for k, v in arguments.items() if k in Question.__annotations__})
+
+
+def _request(auditor: PersonalizationAuditor, arguments: Mapping[str, Any]) -> Request:
+    """Read the arguments that are meant for the auditor's `audit`."""
+    inspect.signature(auditor.audit).bind(None, None, **arguments)
+    asked = {k: v for k, v in arguments.items() if k in Question.__annotations__}
+    rest = {k: v for k, v in arguments.items() if k not in asked}
+    return Request(Question(**asked), placebos=True, **rest)

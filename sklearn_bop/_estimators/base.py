@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -37,13 +37,22 @@ from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import check_table
 
 
+class HeldOut(NamedTuple):
+    """The rows of an audit, and in `origin` how they relate to the rows of `fit`."""
+
+    X: Any
+    sample: Sample
+    origin: Provenance
+
+
 @dataclass(frozen=True)
 class Request:
     """The arguments of an audit, other than `X` and `y`.
 
     If `metric` or `min_group_size` is None, the auditor's own applies. `placebos` says
     whether to score the placebos too, which is wasted if the result cannot show them.
-    `rules` replace the auditor's own decision rule, and each gets an audit.
+    `rules` replace the auditor's own decision rule, and each gets an audit. `rows` are
+    `X` and `y` as they were read already, for another blind twin of the same fit.
     """
 
     question: Question
@@ -54,6 +63,7 @@ class Request:
     placebos: bool = False
     capacity: float | None = None
     rules: Sequence[DecisionRule] = ()
+    rows: HeldOut | None = None
 
     @property
     def sampled(self) -> bool:
@@ -175,15 +185,23 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
             found = [(tally, replace(origin, models=models)) for tally, origin in found]
         return [Evaluation(tally, origin, question) for tally, origin in found]
 
+    def _read(self, X: Any, y: Any, request: Request) -> HeldOut:
+        """Check and group the rows of an audit, and warn if they are not held out."""
+        X, truth, record = self._check(X), as_column(y, "y"), self._record
+        check_pair(X, y, len(truth))
+        groups = record.layout.groups(X)
+        sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
+        source = record.source(X, truth)
+        caveats = *record.known_clusters(request.clusters), *record.new_groups(groups)
+        return HeldOut(X, sample, Provenance(source, caveats))
+
     def _compare(
         self, X: Any, y: Any, request: Request, judge: Judge
     ) -> list[tuple[Tally, Provenance]]:
         """Compare what is served on these rows with the blind twin's output."""
-        X, truth, record = self._check(X), as_column(y, "y"), self._record
-        check_pair(X, y, len(truth))
         request.question.check_applies(judge.metric, request.sampled)
-        auditor, groups = self._fitted_auditor(), record.layout.groups(X)
-        sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
+        X, sample, origin = request.rows or self._read(X, y, request)
+        auditor, record, groups = self._fitted_auditor(), self._record, sample.groups
         blind = judge.ask(auditor.blind_estimator_, X)
 
         def served(model: Any) -> NDArray[Any]:
@@ -196,13 +214,9 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         tallies = [t.including(record.groups) for t in with_placebos(tallies, gains)]
         # Under a capacity, a group that is served the blind twin can still lose places.
         competing = judge.decider.rule.capacity is not None
-        rows = Provenance(
-            record.source(X, truth),
-            (*record.known_clusters(request.clusters), *record.new_groups(groups)),
-            fallback=self._fallback(() if competing else tallies[0].groups),
-            selective=auditor is not self,
-        )
-        provenance = record.provenance(rows, tallies[0].design)
+        fallback = self._fallback(() if competing else tallies[0].groups)
+        origin = replace(origin, fallback=fallback, selective=auditor is not self)
+        provenance = record.provenance(origin, tallies[0].design)
         return [(tally, provenance) for tally in tallies]
 
     def __sklearn_is_fitted__(self) -> bool:

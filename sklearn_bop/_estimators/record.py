@@ -166,7 +166,7 @@ class FitRecord(Stored):
         for i, name in enumerate(groups.attributes):
             known = {key[i] for key in self.groups}
             spellings = {folded(value): value for value in known}
-            for value in sorted({key[i] for key in new} - known, key=value_order):
+            for value in sorted(groups.values[name] - known, key=value_order):
                 if folded(value) in spellings:
                     warn(
                         f"The attribute {name!r} holds {value!r}, but fit saw "

@@ -13,7 +13,7 @@ from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
-from sklearn_bop._data.values import Key, Value, key_order
+from sklearn_bop._data.values import Key, Value, value_order
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair, Scoring
@@ -338,8 +338,12 @@ class Tally:
         return self._reordered(order[ranks])
 
     def _by_value(self) -> Codes:
-        keys = list(map(key_order, self.groups))
-        return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
+        # The order of `key_order`, which is slow for thousands of long keys.
+        ranks = [np.arange(len(self.groups))]
+        for values in reversed(list(zip(*self.groups, strict=True))):
+            rank = {v: i for i, v in enumerate(sorted(set(values), key=value_order))}
+            ranks.append(np.fromiter(map(rank.__getitem__, values), np.intp))
+        return np.lexsort(ranks)
 
     def _reordered(self, order: Codes) -> "Tally":
         keys = [self.groups[i] for i in order.tolist()]

@@ -112,12 +112,11 @@ def measurements(groups: Groups) -> list[str]:
 
     A gap in one is the estimator's affair, like a gap in any other feature.
     """
-    found = []
-    for position, name in enumerate(groups.attributes):
-        values = {key[position] for key in groups.keys}
-        if float in map(type, values) and 2 * len(values) > len(groups.codes):
-            found.append(name)
-    return found
+    return [
+        name
+        for name, values in groups.values.items()
+        if float in map(type, values) and 2 * len(values) > len(groups.codes)
+    ]
 
 
 def _is_negative(wanted: Any) -> bool:

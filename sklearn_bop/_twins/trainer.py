@@ -114,6 +114,7 @@ class Trainer:
     X: Any
     y: NDArray[Any]
     layout: Layout
+    groups: Groups
     given: Untrained
     given_blind: Untrained
     personalized: Untrained
@@ -174,16 +175,7 @@ class Trainer:
         """
         if hidden.attributes not in self._blinded:
             X, given = self.X, self.given_blind
-            model, safe = _blind_twin(
-                given,
-                self.given,
-                self.blinding,
-                self.asked_encoding,
-                self.layout,
-                hidden,
-                X,
-                self.y,
-            )
+            model, safe = self._blind_twin(hidden)
             caveats = [] if safe else [_HELD_CONSTANT]
             branches = leading_branches(given.model, X) if self.separate else None
             picked = {i for b in branches or [] if b.by_position for i in b.columns}
@@ -191,6 +183,30 @@ class Trainer:
                 caveats.append(_POSITIONS.warn())
             self._blinded[hidden.attributes] = model, tuple(caveats)
         return self._blinded[hidden.attributes]
+
+    def _blind_twin(self, hidden: Layout) -> tuple[Untrained, bool]:
+        """Hide some attributes as `_hide` does, and encode the others."""
+        X, layout, given = self.X, self.layout, self.given_blind
+        decoupled = self.asked_encoding == "decoupled"
+        shown = layout.only(set(layout.attributes) - set(hidden.attributes))
+        blind, safe = _hide(given, self.blinding, layout if decoupled else hidden, X)
+        blind = _validating(blind, self.given, X, self.y)
+        if not shown.attributes:
+            return blind, safe
+        view = blind.view
+        if decoupled:
+            # Each model sees no attribute, so the hidden ones may as well be constant.
+            model = DecoupledModel(blind.model, view, shown)
+            held = HoldConstant(hidden.positions)
+            return replace(blind, view=held, model=model), safe
+        if self.blinding == "drop":
+            positions = tuple(map(view.positions.index, shown.positions))
+            shown = replace(shown, positions=positions)
+        columns = layout.columns(X).values()
+        _, encoder = _encoder(self.asked_encoding, given, shown, self.groups, columns)
+        if isinstance(encoder, EncodeAttributes) and (encoder.one_hot or encoder.fill):
+            view = Pipeline([("hide", view), ("encode", encoder)])
+        return replace(blind, view=view), safe
 
 
 def make_trainer(
@@ -240,6 +256,7 @@ def make_trainer(
         X,
         y,
         layout,
+        groups,
         given=own,
         given_blind=other,
         personalized=personalized,
@@ -267,39 +284,6 @@ def _check_movable(cause: str, setting: str, remedy: str) -> None:
             f"{setting} moves the attributes' columns, but {cause} is column-aware: it "
             f"may pick columns by name or position. {remedy}, or use 'auto'."
         )
-
-
-def _blind_twin(
-    given: Untrained,
-    own: Untrained,
-    blinding: str,
-    encoding: str,
-    layout: Layout,
-    hidden: Layout,
-    X: Any,
-    y: Any,
-) -> tuple[Untrained, bool]:
-    """Hide some attributes as `_hide` does, and encode the others."""
-    shown = layout.only(set(layout.attributes) - set(hidden.attributes))
-    blind, safe = _hide(
-        given, blinding, layout if encoding == "decoupled" else hidden, X
-    )
-    blind = _validating(blind, own, X, y)
-    if not shown.attributes:
-        return blind, safe
-    groups, view = shown.groups(X), blind.view
-    if encoding == "decoupled":
-        # Each model sees no attribute, so the hidden ones may as well be constant.
-        model = DecoupledModel(blind.model, view, shown)
-        return replace(blind, view=HoldConstant(hidden.positions), model=model), safe
-    if blinding == "drop":
-        shown = replace(
-            shown, positions=tuple(map(view.positions.index, shown.positions))
-        )
-    _, encoder = _encoder(encoding, given, shown, groups, layout.columns(X).values())
-    if isinstance(encoder, EncodeAttributes) and (encoder.one_hot or encoder.fill):
-        view = Pipeline([("hide", view), ("encode", encoder)])
-    return replace(blind, view=view), safe
 
 
 def _hide(
@@ -346,7 +330,8 @@ def _encoder(
 ) -> tuple[str, AllColumns]:
     """Resolve `group_encoding`, and return it with the view that does it.
 
-    `columns` are all the attributes'. No plain model reads text in them as it is.
+    `groups` and `columns` are of all the attributes. No plain model reads text in them
+    as it is.
     """
     model, cause = one.model, _column_aware(one)
     validation = with_role(model, one.params, "validation")
@@ -367,8 +352,8 @@ def _encoder(
         one_hot = [(name,) for name in names]
     else:
         one_hot, copes, raw = [], accepts_nan(model), measurements(groups)
-        for name, values in zip(names, zip(*groups.keys, strict=True), strict=True):
-            distinct = set(values)
+        for name in names:
+            distinct = groups.values[name]
             kinds = set(map(type, distinct))
             if name not in layout.bins and (str in kinds or distinct == {None}):
                 one_hot.append((name,))

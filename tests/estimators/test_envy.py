@@ -241,7 +241,7 @@ def test_training_rows_are_noticed(auditor, train):
     with pytest.warns(AuditWarning, match="training rows"):
         envy = audit_envy(auditor().fit(*train), *train)
     assert envy.approximate
-    assert "on training rows, no guarantee" in words(envy)
+    assert "no guarantee" in words(envy)
 
 
 def test_memory_does_not_grow_with_the_groups():

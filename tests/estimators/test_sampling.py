@@ -135,7 +135,7 @@ def test_an_audit_that_ignores_known_clusters_says_so(auditor, train, test):
         with pytest.warns(AuditWarning, match="assumes independent rows"):
             audit = fitted.audit(*rows)
         assert says(audit, "assumes independent rows")
-        assert "Do not decide on this audit" in str(audit)
+        assert audit._results.blockers == ("clusters_left_out",)
     assert not says(fitted.audit(metric="brier"), "assumes independent rows")
     clustered = fitted.audit(*test, metric="brier", clusters=CLUSTERS)
     assert not says(clustered, "assumes independent rows")

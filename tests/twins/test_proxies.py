@@ -98,9 +98,8 @@ def test_only_columns_that_the_blind_twin_reads_count(auditor, train):
     scores = []
     for blind in (None, picks):
         fitted = auditor(blind_estimator=blind).fit(X, train[1])
-        twins = Twins(fitted.blind_estimator_, fitted.personalized_estimator_, "", "")
-        scores.append(
-            diagnose(twins, X, Layout.find(X, [0], None), False).predictability["sex"]
-        )
+        models = fitted.blind_estimator_, fitted.personalized_estimator_
+        twins = Twins(*models, Layout.find(X, [0], None), "", "")
+        scores.append(diagnose(twins, X, False)[1]["sex"])
     assert scores[0] > 0.9
     assert scores[1] < 0.55
