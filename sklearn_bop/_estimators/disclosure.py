@@ -84,7 +84,7 @@ def _cost(results: Results, shares: Floats, kept: float) -> str:
     if kept >= 0:
         text += (
             f", and gains {percent(kept)} as much as the personalized twin on the rows "
-            "that chose them"
+            "that chose its groups"
         )
     text += "."
     if unproven := int(((shares == 1) & ~results.having("certified")).sum()):

@@ -49,6 +49,7 @@ from sklearn_bop._results.selection import (
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
+from sklearn_bop._twins.averaging import predicts_likeliest
 from sklearn_bop._twins.blend import Blend
 from sklearn_bop._twins.inspection import accepts_nan
 from sklearn_bop._twins.responses import assemble, probabilities
@@ -80,7 +81,8 @@ class SelectivePersonalizer(TwinEstimator):
     auditor : PersonalizationAuditor, or a fitted one in a FrozenEstimator
         Around a frozen auditor, `fit` uses its rows only to decide. Around an
         unfitted one it decides out of fold and trains on all rows, and the guarantee
-        is approximate.
+        is approximate. That holds with ``blinding="marginalize"`` too, where only
+        `group_estimator` is trained.
     rule : {"certified", "blend", "estimated", "not_refuted"}, default="certified"
         - "certified" personalizes the groups shown to gain more than `epsilon`. The
           chance that it personalizes any other group is at most `alpha`, exactly or
@@ -236,6 +238,8 @@ class SelectivePersonalizer(TwinEstimator):
             request = replace(request, sample_weight=audit_weight, clusters=clusters)
             deciding = _Deciding(auditor, X, y, request)
         audit = deciding.evaluate().audit().overrule(*as_list(self.overrule or ()))
+        if self.rule == "blend":
+            _check_decisions(auditor, X)
         check_table(self, X, reset=True)
 
         results, record = audit._results, auditor._record
@@ -530,6 +534,20 @@ def _check_blend(auditor: PersonalizationAuditor) -> None:
         f"auditor {f'metric={default!r}' if regressor else remedy}, or use "
         "rule='certified'."
     )
+
+
+def _check_decisions(auditor: PersonalizationAuditor, X: Any) -> None:
+    """Refuse twins that would decide by one rule, while their blend uses another."""
+    if auditor.threshold is not None or is_regressor(auditor):
+        return
+    twins = auditor.personalized_estimator_, auditor.blind_estimator_
+    if not all(predicts_likeliest(twin, X) for twin in twins):
+        raise ValueError(
+            "A blend predicts its likeliest class, but the estimator does not always, "
+            "so rule='blend' would decide for different groups by different rules. "
+            "Give the auditor the threshold at which you act, or wrap the estimator in "
+            "CalibratedClassifierCV."
+        )
 
 
 def _by_share(

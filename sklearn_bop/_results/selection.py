@@ -17,7 +17,7 @@ BLEND_METRICS = ("brier", "log_loss", "squared_error", "absolute_error")
 
 
 def can_blend(metric: Metric) -> bool:
-    """Tell whether the rule "blend" accepts this metric. It refuses nothing else."""
+    """Tell whether the rule "blend" accepts this metric."""
     return any(metric == METRICS[name] for name in BLEND_METRICS)
 
 

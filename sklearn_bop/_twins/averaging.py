@@ -108,7 +108,7 @@ class AveragedModel(Stored, BaseEstimator):
             raise
         if is_classifier(self):
             self.classes_ = np.asarray(self.model.classes_)
-            self.predicts_likeliest_ = _predicts_likeliest(self.model, X)
+            self.predicts_likeliest_ = predicts_likeliest(self.model, X)
         return self
 
     def _others(self, X: Any) -> Any:
@@ -230,7 +230,7 @@ def _typical_rows(numbers: Floats, codes: Codes) -> Positions:
     return order[np.searchsorted(codes[order], np.arange(len(means)))]
 
 
-def _predicts_likeliest(model: Any, X: Any) -> bool:
+def predicts_likeliest(model: Any, X: Any) -> bool:
     """Tell whether a classifier's decisions follow from its probabilities alone."""
     rows = take_rows(X, spread_rows(X.shape[0], 4096))
     chances, decisions = model.predict_proba(rows), np.ravel(model.predict(rows))

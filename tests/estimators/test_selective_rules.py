@@ -10,20 +10,29 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.dummy import DummyRegressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    KFold,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from skops.card import Card
 
 from sklearn_bop import (
     Audit,
     AuditWarning,
     PersonalizationAuditor,
     SelectivePersonalizer,
+    add_to_model_card,
     audit_envy,
     audit_estimator,
     audit_predictions,
@@ -119,6 +128,11 @@ class TestBlend:
         expected = np.mean((second - 1) ** 2 - (second - 0.25) ** 2)
         assert envy.gain[(1,), (0,)] == pytest.approx(expected)
 
+    def test_the_card_names_the_blend(self, blend):
+        audit = audit_estimator(blend, *people(2))
+        card = add_to_model_card(audit, Card(DummyRegressor(), model_diagram=False))
+        assert "blend" in card.render()
+
     def test_other_shares_make_another_model_in_a_sequence(self):
         def labelled(seed, rate):
             rng = np.random.default_rng(seed)
@@ -185,7 +199,7 @@ class TestBlend:
         rng = np.random.default_rng(0)
         group, x = rng.integers(3, size=6000), rng.normal(size=6000)
         X = np.c_[group > 0, group == 2, x]
-        y = x + np.array([-1.5, 0.3, 1.5])[group] + rng.logistic(size=6000)
+        y = x + np.array([-3, 0.9, 3])[group] + rng.logistic(size=6000)
         numbers = metric.endswith("error")
         model, y = (Ridge(), y) if numbers else (LogisticRegression(), 1 * (y > 0))
         model = make_pipeline(make_column_transformer(("passthrough", [0, 2])), model)
@@ -217,6 +231,59 @@ class TestBlend:
         assert shares(fitted) == list(best)
         assert 0 < best[1] < 1
 
+    @pytest.mark.parametrize(
+        "cv",
+        [
+            TimeSeriesSplit(3),
+            RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
+            ShuffleSplit(3, test_size=0.4, random_state=0),
+        ],
+    )
+    def test_with_folds_that_skip_or_repeat_rows_a_row_counts_once(self, cv):
+        rng = np.random.default_rng(0)
+        group, x = rng.integers(3, size=6000), rng.normal(size=6000)
+        X = np.c_[group > 0, group == 2, x]
+        y = x + np.array([-3, 0.9, 3])[group] + rng.normal(size=6000)
+        model = make_pipeline(make_column_transformer(("passthrough", [0, 2])), Ridge())
+        auditor = PersonalizationAuditor(
+            model, group_features=[0, 1], blinding="constant"
+        )
+        fitted = SelectivePersonalizer(auditor, rule="blend", cv=cv).fit(X, y)
+
+        parts = []
+        for train, test in cv.split(X):
+            blind, own = (
+                model.fit(table[train], y[train]).predict(table[test]) - y[test]
+                for table in (X * [0, 0, 1], X)
+            )
+            gains = {s: blind**2 - (blind + s * (own - blind)) ** 2 for s in SHARES}
+            parts.append(pd.DataFrame(gains, index=test))
+        rows = pd.concat(parts).groupby(level=0).mean()
+        sums = rows.groupby(group[rows.index]).sum()
+        assert shares(fitted) == list(sums.idxmax(axis=1))
+        assert 0 < shares(fitted)[1] < 1
+        kept = sums.max(axis=1).sum() / sums[1.0].sum()
+        assert fitted.gain_kept_ == pytest.approx(kept)
+
+    @pytest.mark.parametrize("frozen", [True, False])
+    def test_one_trained_model_is_blended_with_its_average(self, frozen):
+        # The model says 2 and -2 where 1 and -2 are right, and its average is 0.
+        model = DecisionTreeRegressor().fit([[0, 0], [1, 0]], [2, -2])
+        auditor = PersonalizationAuditor(
+            FrozenEstimator(model),
+            group_features=[0],
+            blinding="marginalize",
+            group_estimator=DummyClassifier(strategy="uniform"),
+        )
+        if frozen:
+            auditor = FrozenEstimator(auditor.fit(*people(0, means=[1, -2])))
+        fitted = select(auditor, "blend", people(1, means=[1, -2]))
+        assert shares(fitted) == [0.5, 1]
+        assert_allclose(fitted.predict([[0, 0], [1, 0]]), [1, -2])
+        audit = audit_estimator(fitted, *people(2, means=[1, -2]))
+        assert audit.verdict == "certified"
+        assert {"averaged_twin", "blended"} <= codes(audit)
+
     def test_a_threshold_decides_on_the_blended_probability(self, auditor, train):
         # On so few rows, a model for each group overfits.
         fitted = auditor(metric="brier", threshold=0.3, group_encoding="decoupled")
@@ -235,6 +302,34 @@ class TestBlend:
         table = audit_estimator(model, X, y, metric="accuracy").by_group
         found = np.average(table["personalized"], weights=table["n"])
         assert found == pytest.approx(accuracy_score(y, model.predict(X)))
+
+    def test_a_model_with_its_own_threshold_must_share_it(self, auditor, train):
+        cautious = FixedThresholdClassifier(LogisticRegression(), threshold=0.2)
+        given = auditor(cautious, metric="brier", group_encoding="onehot")
+        model = SelectivePersonalizer(given, rule="blend", cv=2)
+        with pytest.raises(ValueError, match="Give the auditor the threshold"):
+            model.fit(*train)
+        model.set_params(auditor__threshold=0.2).fit(*train)
+        risk = model.predict_proba(train[0])[:, 1]
+        assert_array_equal(model.predict(train[0]), risk >= 0.2)
+
+    def test_three_named_classes(self):
+        def rows(seed, lean):
+            rng = np.random.default_rng(seed)
+            group = np.arange(6000) % 3
+            label = np.where(rng.random(6000) < lean, group, rng.integers(3, size=6000))
+            X = pd.DataFrame({"g": group.astype(str), "x": rng.normal(size=6000)})
+            return X, np.array(["high", "low", "mid"])[label]
+
+        auditor = PersonalizationAuditor(
+            LogisticRegression(), group_features=["g"], metric="log_loss"
+        )
+        X, y = rows(1, 0.4)
+        model = select(FrozenEstimator(auditor.fit(*rows(0, 0.8))), "blend", (X, y))
+        assert shares(model) == [0.5, 0.5, 0.5]
+        blind = auditor.blind_estimator_.predict_proba(X)
+        assert_allclose(model.predict_proba(X), (blind + auditor.predict_proba(X)) / 2)
+        assert list(model.predict(X[:3])) == ["high", "low", "mid"]
 
     @pytest.mark.parametrize("frozen", [True, False])
     def test_placebos_withhold_a_gain_that_any_second_model_gives(self, frozen):
@@ -333,6 +428,15 @@ def test_a_blocker_personalizes_nobody_until_it_is_overruled(auditor, rule):
         assert model.fit(*fresh).people_served_ > 0.5
     with pytest.warns(AuditWarning):
         assert model.fit(X, y).people_served_ == 0
+
+
+def test_a_model_stored_before_there_were_blends_has_shares(frozen):
+    model = select(frozen, "certified", people(1, means=[3, HARMFUL]))
+    kept = model.gain_kept_
+    del model._blends
+    loaded = pickle.loads(pickle.dumps(model))
+    assert (shares(loaded), loaded.people_served_) == ([1, 0], 0.5)
+    assert loaded.gain_kept_ == kept > 1
 
 
 class TestSideEffects:
