@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import numpy as np
 import pytest
 
 
@@ -92,3 +93,13 @@ def test_a_missing_code_is_no_id(code, clustered):
 
 def test_an_id_in_two_encodings_is_refused(clustered):
     assert "'ZÃ¼rich 1'" in clustered("Zürich {}".format, "ZÃ¼rich {}".format).error
+
+
+@pytest.mark.parametrize("command", ["audit", "train"])
+def test_crossed_columns_are_told_from_nested_ones(command, people, save, request):
+    doctor, hospital = np.divmod(np.arange(400), 20)
+    rows = people.assign(old=0, new=1, doctor=doctor, crossed=hospital, own=doctor // 2)
+    run, path = request.getfixturevalue(command), save(rows)
+    for other, warned in ("crossed", True), ("own", False):
+        codes = run(path, "--clusters", f"doctor,{other}").json["caveat_codes"]
+        assert ("crossed_clusters" in codes) == warned
