@@ -7,6 +7,7 @@ import pytest
 
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import gate
+from sklearn_bop._results.caveats import list_caveats
 
 
 def rows(**groups):
@@ -122,8 +123,9 @@ def test_a_warning_that_only_describes_fails_nothing(counts, requirements, save,
 def test_a_warning_is_printed_whole(save, audit):
     path = save(rows(a=MISSES_MORE | {"010": 300}))
     result = audit(path, "--require", "not-refuted")
-    assert f"warning: {result.audit.caveats[0]}" in result.err
-    assert "--metric net_benefit" in result.err
+    (caveat, *_) = list_caveats(result.audit._results)
+    assert caveat.remedy
+    assert f"warning: {caveat.text} {caveat.remedy}" in result.err
 
 
 def test_auc_has_a_recommendation_though_no_finding(save, audit):

@@ -46,7 +46,7 @@ def test_a_failed_check_costs_the_audit_only_if_asked_for(path, train, monkeypat
         raise ValueError("No convergence.")
 
     monkeypatch.setattr(Training, "_placebo", fail)
-    assert "could not be run. No convergence." in train(path, placebos=None).out
+    assert "placebos_not_run" in train(path, placebos=None).json["caveat_codes"]
     assert "No convergence." in train(path, placebos=19).error
 
 

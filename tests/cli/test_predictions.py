@@ -93,7 +93,7 @@ def test_approximate_verdicts_are_labelled_in_every_format(probabilities, save, 
     path, flags = save(probabilities), ("--metric", "brier", "--require", "certified")
     for form in ("text", "markdown", "html"):
         result = audit(path, *flags, form=form)
-        assert re.search(r"(?i)certified.{0,40}approximate", result.out), form
+        assert "(approximate)" in result.out, form
     assert "the verdict is certified (approximate)" in result.err
     assert audit(path, *flags).json["approximate"] is True
     assert {row["approximate"] for row in audit(path, *flags, form="csv").rows} == {
