@@ -1,6 +1,8 @@
 """Whether any group would be served better under another group's attributes."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -143,6 +145,14 @@ class EnvyAudit(Reported):
 
     def _document(self, form: Form) -> Document:
         return self._report.document()
+
+    def overrule(self, *codes: str) -> "EnvyAudit":
+        """Return this audit without some blockers, as `Audit.overrule` does."""
+        changed, found = copy(self), self._results
+        changed._results = replace(
+            found, provenance=found.provenance.overruling(*codes)
+        )
+        return changed
 
     def to_frame(self) -> Any:
         """Return `by_pair` as a pandas DataFrame."""

@@ -73,8 +73,8 @@ def _check_frozen(auditor: Any, params: Mapping[str, Any], averaged: bool) -> No
         )
     if auditor.n_placebos:
         raise ValueError(
-            "Placebos are trained on shuffled attributes, but a frozen model cannot be "
-            "trained. Leave n_placebos=0, or pass the estimator unfitted and fit the "
+            "Placebos are trained on shuffled attributes, but these models are "
+            "frozen. Leave n_placebos=0, or pass the estimator unfitted and fit the "
             "auditor on its training rows."
         )
     if auditor.group_encoding not in ("auto", "passthrough"):

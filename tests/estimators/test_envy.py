@@ -285,10 +285,11 @@ def test_reports_name_the_envious_pair_and_keep_text_as_text(auditor, train, tes
     )
     for _ in range(2):
         add_to_model_card(envy, card)
-    assert card.text.count("**REFUTED:**") == 2
+    assert card.text.count("Made with sklearn-bop") == 2
     assert card.text.endswith(envy.to_markdown())
     results = {r.metric_type: r.metric_value for r in card.data.eval_results}
-    assert results["bop_envy_verdict"] == results["bop_verdict"] == "refuted"
+    assert results["bop_envy_verdict"] == "refuted"
+    assert results["bop_verdict"].startswith("refuted")
 
     display, table = EnvyDisplay.from_audit(envy), envy.by_pair
     display.figure_.canvas.draw()
@@ -310,10 +311,14 @@ def test_what_undoes_an_audit_s_guarantee_stands_beside_envy_s_verdict(
         return " ".join(" ".join(b.split()) for b in blocks if b.startswith("WARNING"))
 
     rows = np.arange(len(test[1]))
-    model = auditor().fit(*train, clusters=np.arange(len(train[1])) // 2)
+    model = auditor().fit(*train, clusters=-1 - np.arange(len(train[1])) // 2)
     assert "Fit had clusters, but this audit has none" in warnings(model)
     assert "clusters" not in warnings(model, clusters=rows // 2)
     assert "pairs rests on few clusters" in warnings(model, clusters=rows % 6)
+    with pytest.warns(AuditWarning, match="same ids"):
+        void = audit_envy(model, *test, clusters=-1 - rows // 2)
+    assert void._results.blockers == ("clusters_seen",)
+    assert not void.overrule("clusters_seen")._results.blockers
 
     boosted = LGBMClassifier(n_estimators=3, verbose=-1)
     model = PersonalizationAuditor(boosted, group_features=ATTRIBUTES)

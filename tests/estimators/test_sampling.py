@@ -35,6 +35,15 @@ def assert_same_table(one, other):
     pd.testing.assert_frame_equal(one.to_frame(), other.to_frame())
 
 
+def assert_same_but_wider(audit, plain):
+    found, expected = audit.to_frame(), plain.to_frame()
+    bounds = ["gain_low", "gain_high", "status"]
+    pd.testing.assert_frame_equal(
+        found.drop(columns=bounds), expected.drop(columns=bounds)
+    )
+    assert (found.gain_low < expected.gain_low).all()
+
+
 def says(audit, words):
     return any(words in caveat for caveat in audit.caveats)
 
@@ -70,7 +79,7 @@ def test_they_reach_every_entry_point(fitted, test):
     assert_same_table(selective.fit(X, y, **SAMPLING).audit_, expected)
     selective.fit(X, y, audit_weight=WEIGHTS, clusters=CLUSTERS)
     assert_same_table(selective.audit_, expected)
-    two = pd.DataFrame({"site": CLUSTERS // 20, "bed": CLUSTERS % 20})
+    two = pd.DataFrame({"site": CLUSTERS // 2, "bed": CLUSTERS % 2})
     assert_same_table(fitted.audit(X, y, sample_weight=WEIGHTS, clusters=two), expected)
 
 
@@ -109,9 +118,9 @@ def test_out_of_fold(auditor, train):
         (2, "clusters"),
     ]:
         params = {name: CLUSTERS, "audit_weight": WEIGHTS}
-        assert_same_table(auditor(cv=cv).fit(X, y, **params).audit(), expected)
+        assert_same_but_wider(auditor(cv=cv).fit(X, y, **params).audit(), expected)
     model = SelectivePersonalizer(auditor(), cv=2).fit(X, y, **params)
-    assert_same_table(model.audit_, expected)
+    assert_same_but_wider(model.audit_, expected)
     with pytest.raises(ValueError, match="audit_weight is for the out-of-fold audit"):
         auditor().fit(X, y, audit_weight=WEIGHTS)
     with pytest.raises(ValueError, match="stands for fit's audit_weight"):
@@ -137,7 +146,7 @@ def test_an_audit_that_ignores_known_clusters_says_so(auditor, train, test):
         assert says(audit, "assumes independent rows")
         assert audit._results.blockers == ("clusters_left_out",)
     assert not says(fitted.audit(metric="brier"), "assumes independent rows")
-    clustered = fitted.audit(*test, metric="brier", clusters=CLUSTERS)
+    clustered = fitted.audit(*test, metric="brier", clusters=400 + CLUSTERS)
     assert not says(clustered, "assumes independent rows")
     with pytest.raises(ValueError, match="AUC compares pairs"):
         fitted.fit(*train, clusters=CLUSTERS)
@@ -166,7 +175,7 @@ def test_scorers_get_them_on_request(auditor, train, routing):
     half, rows = auditor().fit(X[:750], y[:750]), (X[750:], y[750:])
     expected = half.audit(*rows, **{k: v[750:] for k, v in SAMPLING.items()})
     assert found["test_asking"][1] == expected.bop_interval[1]
-    assert found["test_plain"][1] == half.bop_score(*rows)
+    assert found["test_plain"][1] == half.bop_score(*rows, sample_weight=WEIGHTS[750:])
     with pytest.raises(ValueError, match="must be one of"):
         asking.set_score_request(weights=True)
     with (

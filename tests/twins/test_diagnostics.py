@@ -23,7 +23,7 @@ def test_warns_of_a_column_that_gives_an_attribute_away(auditor, train, test, co
     with pytest.warns(AuditWarning, match="reads 'copy', which duplicates"):
         fitted = auditor().fit(train[0].assign(copy=copy), train[1])
     audit = fitted.audit(test[0].assign(copy=copy), test[1])
-    assert "not fully blind" in audit.caveats[0]
+    assert [one.code for one in audit._results.provenance.caveats] == ["near_copy"]
 
 
 def test_warns_of_a_selector_that_never_picks_the_attribute(auditor, train):
@@ -53,7 +53,7 @@ def test_is_silent_on_proxies_constants_and_copies_left_out(auditor, train, test
         return X.assign(proxy=male ^ (np.arange(len(X)) < 100), one=1, rare=X.x0 > 3)
 
     fitted = auditor().fit(widened(train[0]), train[1])
-    assert fitted.audit(widened(test[0]), test[1]).caveats == ()
+    assert fitted.audit(widened(test[0]), test[1])._results.provenance.caveats == ()
     blind = make_pipeline(
         make_column_transformer(("passthrough", ["x0"])), LogisticRegression()
     )

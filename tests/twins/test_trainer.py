@@ -229,7 +229,7 @@ def test_both_invariants_and_the_blind_twin_built_by_hand(case):
         assert_array_equal(finest_response(auditor.blind_estimator_, changed), blind)
     by_hand = clone(by_hand).fit(X.iloc[:, 1:], y)
     assert_allclose(blind, finest_response(by_hand, X_new.iloc[:, 1:]), atol=1e-9)
-    assert auditor.audit(X_new, y_new).caveats == ()
+    assert auditor.audit(X_new, y_new)._results.provenance.caveats == ()
 
 
 @pytest.mark.parametrize(
@@ -284,7 +284,8 @@ def test_an_unknown_estimator_is_column_aware_and_says_so():
 
     auditor = PersonalizationAuditor(Custom(), group_features=["g"]).fit(X, y)
     assert (auditor.blinding_, auditor.group_encoding_) == ("constant", "passthrough")
-    assert "held constant" in auditor.audit(X_new, y_new).caveats[0]
+    caveats = auditor.audit(X_new, y_new)._results.provenance.caveats
+    assert "held_constant" in [one.code for one in caveats]
 
 
 @pytest.mark.parametrize(
