@@ -21,7 +21,7 @@ from sklearn_bop import (
     bop_scorer,
 )
 from sklearn_bop.datasets import make_personalization
-from workloads.measuring import Row, allocated, at_most, duration, side_by_side, size
+from workloads.measuring import allocated, at_most, side_by_side, size
 
 ATTRIBUTES = ["sex", "age_group"]
 
@@ -90,21 +90,13 @@ def against_predicting(settings):
     def check(score, predictions):
         assert_allclose(score, bop_score(y, *predictions, group_features=X[ATTRIBUTES]))
 
-    ours, theirs = side_by_side(
+    times = side_by_side(
         lambda: bop_scorer(auditor, X, y),
         lambda: [twin.predict(X) for twin in twins],
         check=check,
-        repeats=25,
+        repeats=51,
     )
-    yield Row(
-        "`bop_scorer`, 10,000 rows",
-        duration(ours),
-        "the two `predict` calls",
-        duration(theirs),
-        f"{1000 * (ours - theirs):+.1f} ms",
-        "at most 5 ms more",
-        ours - theirs <= 0.005,
-    )
+    yield at_most("`bop_scorer`, 10,000 rows", "the two `predict` calls", times, 1.2)
 
 
 def _with_sites(n_rows, n_sites, seed):

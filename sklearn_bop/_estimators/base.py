@@ -35,6 +35,7 @@ from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import check_table
+from sklearn_bop._twins.views import unpack
 
 
 class HeldOut(NamedTuple):
@@ -134,7 +135,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         self, judge: Judge, model: Any, X: Any, groups: Groups, blind: NDArray[Any]
     ) -> NDArray[Any]:
         """Return what the rows are served if `model` is the personalized twin."""
-        return judge.ask(model, X)
+        return judge.ask(*unpack(model, X, groups))
 
     def _forget_fit(self) -> None:
         # A fit that fails must not leave old twins beside new columns.
@@ -202,7 +203,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         request.question.check_applies(judge.metric, request.sampled)
         X, sample, origin = request.rows or self._read(X, y, request)
         auditor, record, groups = self._fitted_auditor(), self._record, sample.groups
-        blind = judge.ask(auditor.blind_estimator_, X)
+        blind = judge.ask(*unpack(auditor.blind_estimator_, X, groups))
 
         def served(model: Any) -> NDArray[Any]:
             return self._served_answers(judge, model, X, groups, blind)

@@ -1,4 +1,9 @@
-"""What each twin sees of `X`. A twin is a Pipeline of a view and the user's model."""
+"""Views: the transformers that decide what each twin sees of `X`.
+
+A twin is a Pipeline of two steps, a view and a clone of the user's model. Both twins
+take the same `X`. The blind twin's view removes the attributes or holds them constant,
+and the personalized twin's view may encode them.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -13,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import column_names
-from sklearn_bop._data.groups import group_rows
+from sklearn_bop._data.groups import Groups, group_rows
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._pickles import Stored
 from sklearn_bop._text import quote
@@ -36,7 +41,7 @@ from sklearn_bop._twins.tables import (
 
 
 class AllColumns(Stored, BaseEstimator):
-    """Check the columns of `X`, and pass it on."""
+    """The view that only checks the columns of `X`, and the base of the other views."""
 
     _container = ""
     _column_names: list[Any] | None
@@ -57,6 +62,9 @@ class AllColumns(Stored, BaseEstimator):
 
     def _show(self, X: Any) -> Any:
         return X
+
+    def _show_grouped(self, X: Any, groups: Groups) -> Any:
+        return self._show(X)
 
 
 class SelectColumns(AllColumns):
@@ -87,7 +95,7 @@ class HoldConstant(AllColumns):
             counts = np.bincount(codes) * [value is not None for value in values]
             tied = np.flatnonzero(counts == counts.max())
             chosen = min(tied, key=lambda i: key_order((values[i],)))
-            # A cell of the column itself, so that its type and categories carry over.
+            # Taking a cell of the column itself keeps its type and its categories.
             row = np.array([np.argmax(codes == chosen)])
             self.cells_[position] = take_rows(native_column(X, position), row)
         others = (i for i in range(X.shape[1]) if i not in self.positions)
@@ -111,6 +119,7 @@ class HoldConstant(AllColumns):
 
 
 def _holds_numbers(X: Any, position: int) -> bool:
+    """Tell whether a column is numeric and holds no infinity."""
     column = read_column(X, position)
     if isinstance(column, nw.Series):
         numeric = column.dtype.is_numeric()
@@ -127,7 +136,7 @@ class EncodeAttributes(AllColumns):
     layout : Layout
         Where the attributes are.
     one_hot : list of tuple of str
-        Each tuple of attributes gets a column per combination of values.
+        For each tuple of attributes, every combination of their values gets a column.
     fill : list of str
         Numeric attributes whose missing values become the median, with an indicator
         if training had any.
@@ -174,21 +183,26 @@ class EncodeAttributes(AllColumns):
         return added
 
     def _show(self, X: Any) -> Any:
-        columns = self.layout.columns(X)
+        return self._show_grouped(X, None)
+
+    def _show_grouped(self, X: Any, groups: Groups | None) -> Any:
         position = dict(zip(self.layout.attributes, self.layout.positions, strict=True))
         filled = {}
         added: list[NDArray[Any]] = []
         for name in self.fill:
-            numbers = to_numbers(columns[name], f"The attribute {name!r}")
+            column = read_column(X, position[name])
+            numbers = to_numbers(column, f"The attribute {name!r}")
             missing = np.isnan(numbers)
             if missing.any():
                 filled[position[name]] = np.where(missing, self.medians_[name], numbers)
             if name in self.flagged_:
                 added.append(missing[:, None].astype(np.uint8))
         for names, levels in zip(self.one_hot, self.levels_, strict=True):
-            groups = group_rows({n: columns[n] for n in names}, self.layout.bins)
+            found = self.layout.only(names).groups(X) if groups is None else groups
+            at = [found.attributes.index(name) for name in names]
             index = {key: i for i, key in enumerate(levels)}
-            level = np.array([index.get(key, -1) for key in groups.keys])[groups.codes]
+            own = [index.get(tuple(key[i] for i in at), -1) for key in found.keys]
+            level = np.array(own)[found.codes]
             added.append((np.arange(len(levels))[:, None] == level).T.view(np.uint8))
         if filled:
             X = replace_columns(X, filled)
@@ -223,7 +237,8 @@ def category_caveats(view: AllColumns, model: Any, X: Any) -> tuple[Caveat, ...]
 class DropConstantColumns(Stored, BaseEstimator):
     """Remove the columns that have one value in training.
 
-    With `keep_bias`, one that is not zero stays, for a model without an intercept.
+    A model without an intercept may rely on a constant column in place of one. For such
+    a model, `keep_bias` keeps the first constant column that is not zero.
     """
 
     # What an export needs to know about the input. Old pickles lack both.
@@ -260,7 +275,7 @@ class DropConstantColumns(Stored, BaseEstimator):
         return hasattr(self, "kept_") and len(self.kept_) < self.n_features_in_
 
     def transform(self, X: Any) -> Any:
-        """Remove them."""
+        """Remove the constant columns."""
         if len(self.kept_) == X.shape[1]:
             return X
         return take_columns(X.tocsr() if sparse.issparse(X) else X, self.kept_)
@@ -275,3 +290,15 @@ class DropConstantColumns(Stored, BaseEstimator):
 def twin(view: Any, model: Any) -> Any:
     """Join a fitted view and a fitted model."""
     return Pipeline([("view", view), ("model", model)])
+
+
+def unpack(pipeline: Any, X: Any, groups: Groups) -> tuple[Any, Any]:
+    """Return a twin's model and the table that it reads.
+
+    The caller has checked the columns of `X` and found its `groups`. Doing both again
+    in each twin would take longer than a linear model takes to predict.
+    """
+    (_, view), (_, model) = pipeline.steps
+    if isinstance(view, AllColumns):
+        return model, view._show_grouped(X, groups)
+    return pipeline, X

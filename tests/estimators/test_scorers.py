@@ -15,7 +15,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_bop import audit_estimator, bop_scorer, make_bop_scorer
+from sklearn_bop import audit_estimator, bop_score, bop_scorer, make_bop_scorer
 
 GRID = {"estimator__fit_intercept": [True, False]}
 
@@ -133,3 +133,21 @@ def test_errors(auditor, test):
     ):
         with pytest.raises(ValueError, match=next(iter(setting))):
             make_bop_scorer(**setting)
+
+
+@pytest.mark.parametrize("encoding", ["auto", "onehot", "intersectional"])
+def test_the_score_is_that_of_the_twins_own_predictions(auditor, train, test, encoding):
+    X, y = test
+    X = X.assign(sex=X.sex.mask(X.x1 > 1, "unseen").mask(X.x1 < -1))
+    attributes, bins = ["x2", "sex", "age_group"], {"x2": [0]}
+    fitted = auditor(None, attributes, group_bins=bins, group_encoding=encoding)
+    fitted.fit(*train)
+    twins = fitted.blind_estimator_, fitted.personalized_estimator_
+    expected = bop_score(
+        y,
+        *(twin.predict_proba(X) for twin in twins),
+        group_features=X[attributes],
+        group_bins=bins,
+        metric="brier",
+    )
+    assert make_bop_scorer(metric="brier")(fitted, X, y) == pytest.approx(expected)
