@@ -60,7 +60,7 @@ def _evaluate(estimator: Any, X: Any, y: Any, request: Request) -> Evaluation:
 
 
 def _leaks(estimator: Any, X: Any) -> list[Caveat]:
-    """Warn of the attributes that reach the blind twin through an earlier step."""
+    """Return a blocker for each attribute that an earlier step lets the twin see."""
     steps, auditor = _unwrap(estimator)
     names = column_names(X) if steps else None
     if names is None:
@@ -223,7 +223,8 @@ class BopScorer(Stored):
         return routing
 
     def _accept_sample_weight(self) -> bool:
-        # Searches ask this of each scorer in a dict when they are given weights.
+        # Without metadata routing a search asks this, and on False it warns that its
+        # weights train the models but do not weight this score.
         return False
 
     @property

@@ -1,4 +1,4 @@
-"""One model per group."""
+"""The personalized twin of ``group_encoding="decoupled"``: one model for each group."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -20,13 +20,15 @@ from sklearn_bop._twins.untrained import Untrained
 
 
 def _all_have(method: str) -> Callable[[Any], bool]:
+    """Return a check, for `available_if`, that every group's model has `method`."""
+
     def check(self: Any) -> bool:
         if not hasattr(self, "models_"):
             return hasattr(self.estimator, method)
         models = [self.fallback_, *self.models_]
         if not all(hasattr(model, method) for model in models):
             return False
-        # Scores for different sets of classes do not fit in one table.
+        # A missing class has the probability 0, but it has no decision score.
         return method == "predict_proba" or all(
             np.array_equal(model.classes_, self.classes_) for model in models
         )
@@ -37,8 +39,9 @@ def _all_have(method: str) -> Callable[[Any], bool]:
 class DecoupledModel(Stored, BaseEstimator):
     """Fit a clone of `estimator` to each group's rows, as `view` shows them.
 
-    `fallback` serves a group that is new or has one class. Freeze it if it is fitted;
-    by default it is a clone that is fitted to all the rows.
+    The model `fallback` serves any group that training did not see, or saw with only
+    one class. By default it is a clone of `estimator` that is fitted to all the rows.
+    To pass one that is fitted already, wrap it in FrozenEstimator.
     """
 
     def __init__(
@@ -51,7 +54,7 @@ class DecoupledModel(Stored, BaseEstimator):
 
     @staticmethod
     def _upgrade(state: State) -> None:
-        if "models" in state:
+        if "models" in state:  # the first release kept a dict of whole twins
             models, fallback = state.pop("models"), state["fallback"]
             state.update(view=fallback[0], estimator=fallback[-1], fallback_=fallback)
             state.update(groups_=list(models), models_=list(models.values()))
@@ -94,6 +97,7 @@ class DecoupledModel(Stored, BaseEstimator):
         return zip(groups.keys, rows, strict=True)
 
     def _ask(self, X: Any, ask: Callable[[Any, Any], Any]) -> NDArray[Any]:
+        """Call ``ask(model, rows)`` for each group, and keep the order of the rows."""
         models = dict(zip(self.groups_, self.models_, strict=True))
         parts, unserved = [], []
         for key, rows in self._rows_by_group(X):

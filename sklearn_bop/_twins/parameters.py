@@ -1,4 +1,9 @@
-"""Tell what each parameter of `fit` does, and give each twin its own validation set."""
+"""Hand the parameters of `fit` to twins that see other columns than the user's model.
+
+Each parameter has a role, such as weights or a validation set. The role decides whether
+the attributes' columns may move, and which caveat the audit carries. A validation set
+must also be converted, so that it has the columns which its twin is trained on.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sized
@@ -82,6 +87,7 @@ def _meaning(model: Any, name: str) -> str:
 
 
 def _aliases(routing: Any) -> dict[Any, str]:
+    """Map each alias in metadata routing to the parameter that it stands for."""
     if isinstance(routing, MetadataRouter):
         return {k: v for _, to in routing for k, v in _aliases(to.router).items()}
     methods = routing.fit, routing.transform, routing.score, routing.split
@@ -243,7 +249,7 @@ def _steps_before(model: Any, name: str) -> list[Any]:
 
 
 def raw_validation(model: Any, params: Params) -> dict[str, list[tuple[Any, Any]]]:
-    """Return, by parameter, the validation sets that have the columns of `X`."""
+    """Return the validation sets that no step has transformed, by their parameter."""
     names = with_role(model, params, "validation")
     found = {n: _sets(params, n) for n in names if not _steps_before(model, n)}
     return {name: sets for name, sets in found.items() if sets}
@@ -292,12 +298,15 @@ def _transformed(steps: list[Any], X: Any, y: NDArray[Any]) -> Any:
 
 
 def _find_columns(table: Any, source: Any) -> dict[int, int] | None:
-    """Map each varying column of `table` to its equal in `source`, if all have one."""
+    """Find each varying column of `table` in `source`, or return None if one is not.
+
+    Columns are compared by a few random weighted sums, which is quick for wide tables.
+    """
     probes = np.random.default_rng(0).normal(size=(table.shape[0], 4))
     probes -= probes.mean(axis=0)
 
     def project(X: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Return a few sums that tell columns apart, and each column's rounding."""
+        """Return each column's sums, and the size of their rounding error."""
         X = X.astype(float) if sparse.issparse(X) else as_numbers(X, range(X.shape[1]))
         cells = X.data if sparse.issparse(X) else X
         np.nan_to_num(cells, copy=False, nan=-math.pi, posinf=math.e, neginf=-math.e)
@@ -318,7 +327,11 @@ def _find_columns(table: Any, source: Any) -> dict[int, int] | None:
 def _convert(
     name: str, width: int, like: Any, origins: dict[int, int], X: Any, y: Any
 ) -> tuple[Any, Any]:
-    """Rearrange `X` as the table `like`, which also supplies the constant columns."""
+    """Give a validation set the columns of the table `like`.
+
+    `origins` says which column of `X` each comes from. The others are constant, and
+    are copied from `like`.
+    """
     if X.shape[1] != width:
         raise ValueError(
             f"{name!r} has {count(X.shape[1], 'column')}, but the Pipeline hands that "

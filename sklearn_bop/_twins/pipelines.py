@@ -78,7 +78,7 @@ def refuse_frozen_steps(
 def drop_held_categories(model: Any, X: Any, held: Mapping[int, Any]) -> None:
     """Have each ``OneHotEncoder(drop=[...])`` drop the `held` value of an attribute.
 
-    The category that it names may not occur, now that the column has only one.
+    The encoder would fail on any other category, since a constant column has no other.
     """
     whole = Branch("", model, list(range(X.shape[1])))
     for _, part, columns, _ in leading_branches(model, X) or [whole]:
@@ -91,19 +91,27 @@ def drop_held_categories(model: Any, X: Any, held: Mapping[int, Any]) -> None:
 
 
 class _Constants(IntEnum):
-    """What some steps have made of the constant attributes, from best to worst."""
+    """What has become of the constant attributes after some steps, best first."""
 
-    GONE = 0
-    APART = 1
-    MIXED_IN = 2
+    GONE = 0  # no column comes from them
+    APART = 1  # they are constant columns of their own, which can be dropped
+    MIXED_IN = 2  # they may have changed other columns
 
 
 @dataclass(frozen=True)
 class _Place:
-    """What is known about one estimator within the whole.
+    """What is known about the surroundings of one estimator within the user's model.
 
-    `options` holds the values that a search may give its parameters, `params` the fit
-    parameters that may point at its columns, and `X` is set while it gets `X` itself.
+    Attributes
+    ----------
+    attributes : sequence of int
+        The positions in `X` of the attributes that are held constant.
+    X : table or None
+        The auditor's `X` if the estimator gets it unchanged, and otherwise None.
+    options : mapping
+        The values that a search may give the estimator's parameters.
+    params : sequence of str
+        The fit parameters that may point at the estimator's columns.
     """
 
     attributes: Sequence[int]
@@ -112,6 +120,7 @@ class _Place:
     params: Sequence[str]
 
     def inside(self, name: str, same_input: bool = True) -> "_Place":
+        """Return the place of the step or the inner estimator called `name`."""
         prefix = f"{name}__"
         options = {
             key.removeprefix(prefix): values
@@ -128,7 +137,7 @@ class _Place:
 
     @property
     def settled(self) -> bool:
-        """Whether nothing from outside points at columns here."""
+        """Whether no fit parameter and no search candidate points at a column here."""
         return not self.params and all(
             is_plain_setting(key.rpartition("__")[2], value)
             for key, values in self.options.items()
@@ -136,15 +145,18 @@ class _Place:
         )
 
     def candidates(self, name: str, step: Any) -> list[Any]:
+        """List a step together with those that a search may put in its place."""
         return [step, *self.options.get(name, [])]
 
     def plain(self, name: str, step: Any) -> bool:
+        """Tell whether a step treats all columns alike, whatever a search chooses."""
         return self.inside(name).settled and all(
             map(is_plain, self.candidates(name, step))
         )
 
 
 def _rewrite(model: Any, place: _Place) -> bool:
+    """Do the work of `remove_constants` for a model and all that it wraps."""
     if not is_composite(model):
         return ignores_constants(model, place.options)
     if isinstance(model, Pipeline):
@@ -176,6 +188,7 @@ def _rewrite(model: Any, place: _Place) -> bool:
 
 
 def _rewrite_pipeline(pipeline: Any, place: _Place) -> bool:
+    """Get rid of the constants before the plain steps that end a Pipeline."""
     steps = list(pipeline.steps)
     if "steps" in place.options or _STEP in dict(steps):
         return False
@@ -199,7 +212,10 @@ def _rewrite_pipeline(pipeline: Any, place: _Place) -> bool:
 def _follow_steps(
     steps: list[tuple[str, Any]], place: _Place, movable: bool
 ) -> _Constants:
-    """Follow the constants. `movable` says that what comes after is plain."""
+    """Find out what these steps make of the constants, and remove them where possible.
+
+    `movable` says that all later steps are plain, so that columns may change places.
+    """
     for i, (name, step) in enumerate(steps):
         free = movable and all(place.plain(*later) for later in steps[i + 1 :])
         inner = place.inside(name, same_input=i == 0)
@@ -261,9 +277,9 @@ def _positions(spec: Any, names: list[Any], width: int) -> tuple[list[int], bool
 def _read_branches(
     transformer: Any, X: Any, searched: Collection[str] = ()
 ) -> list[Branch] | None:
-    """List the branches that pass something on, with the remainder last.
+    """List an unfitted ColumnTransformer's branches, with the remainder last.
 
-    A search may replace the `searched` ones, so they count even if they now drop.
+    Those set to "drop" are left out, unless a search may replace them (`searched`).
     Return None if a selection does not fit `X`; scikit-learn will say why.
     """
     names, branches = column_names(X) or [], []
@@ -301,7 +317,10 @@ def fitted_branches(transformer: Any) -> list[Branch]:
 
 
 def _narrow_branches(transformer: Any, branches: list[Branch], place: _Place) -> bool:
-    """Take the attributes out of every branch, in place, if that shifts no setting."""
+    """Take the attributes out of every branch, in place, and return True.
+
+    Change nothing if a branch has a setting that counts its columns.
+    """
     attributes, names = place.attributes, column_names(place.X) or []
     narrowed = {
         branch.name: [i for i in branch.columns if i not in attributes]

@@ -1,4 +1,8 @@
-"""Fit one model to what a view shows of `X`."""
+"""Fit one twin: a view of `X`, and a clone of the user's model behind it.
+
+The twin may be fitted to only some rows, those of a fold or of a group. If they lack a
+class, XGBoost and LightGBM need the remaining classes to be renumbered.
+"""
 
 import re
 from dataclasses import dataclass
@@ -34,7 +38,8 @@ _REFUSES_TEXT = re.compile("could not convert string|dtypes (for data )?must be 
 class Untrained:
     """A view, a model, and the parameters of the model's `fit`.
 
-    `context` is added to any error in training, since the user never wrote that call.
+    `context` says which twin this is. It is added to any error in training, which
+    would otherwise describe a table that the user has never seen.
     """
 
     view: Any
