@@ -10,7 +10,7 @@ from sklearn_bop._audit import Audit
 from sklearn_bop._pickles import Stored
 from sklearn_bop._report.advice import action_stamp, reason
 from sklearn_bop._report.phrases import be, people
-from sklearn_bop._results.costs import people_served
+from sklearn_bop._results.costs import ANY_SECOND_MODEL, people_served
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import percent
 from sklearn_bop._text import align, bullets, count, fill, quote
@@ -92,6 +92,7 @@ def _cost(results: Results, shares: Floats, kept: float) -> str:
         text += f" It does so for {groups} that {be(unproven)} not shown to gain."
     if "blend" in name_models(shares):
         text += " A blend goes the given part of the way from blind to personalized."
+        text += f" {ANY_SECOND_MODEL}" if results.placebo is None else ""
     return text
 
 

@@ -15,6 +15,11 @@ from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import Units, percent, rate
 from sklearn_bop._text import count, first_few
 
+# Averaging two noisy models helps, whatever either reads. Only placebos can tell.
+ANY_SECOND_MODEL = (
+    "Mixing in any second model can help, so a blend's gain need not come from the "
+    "attributes, and no placebos have checked that it does."
+)
 _MOST_NAMED = 10
 
 
@@ -39,15 +44,15 @@ def blend_note(results: Results, shares: Floats) -> Iterator[Caveat]:
         return
     named = (f"{results.labels[i]} ({percent(shares[i])})" for i in positions)
     groups = count(len(positions), "group")
-    yield Caveat(
-        "blended",
-        "note",
-        f"This model serves a blend of the two twins to {groups}, and their figures "
-        "for the personalized model are those of the blend. The personalized twin's "
-        f"share, chosen by {results.metric.title}, is: "
-        f"{'; '.join(first_few(named, _MOST_NAMED))}.",
-        f"a blend of the two twins serves {groups}",
+    text = (
+        f"This model serves a blend of the two twins to {groups}, whose figures for "
+        "the personalized model are those of the blend. The personalized twin's share, "
+        f"chosen by {results.metric.title}, is: "
+        f"{'; '.join(first_few(named, _MOST_NAMED))}."
     )
+    if results.placebo is None:
+        text += f" {ANY_SECOND_MODEL}"
+    yield Caveat("blended", "note", text, f"a blend of the two twins serves {groups}")
 
 
 def other_error_rises(results: Results, served: Flags) -> Iterator[Caveat]:

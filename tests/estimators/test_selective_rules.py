@@ -37,6 +37,7 @@ from sklearn_bop import (
     audit_estimator,
     audit_predictions,
 )
+from sklearn_bop._results.costs import ANY_SECOND_MODEL
 from sklearn_bop.datasets import make_personalization
 
 RULES = "certified", "blend", "estimated", "not_refuted"
@@ -349,7 +350,10 @@ class TestBlend:
             model = SelectivePersonalizer(
                 auditor, rule="blend", cv=None if frozen else 2
             )
-            return model.fit(*rows(1, effect)).people_served_
+            table = model.fit(*rows(1, effect)).disclosure_table()
+            assert list(table["answer"] == "Yes") == list(table["share"] > 0)
+            assert (ANY_SECOND_MODEL in " ".join(table.summary)) == (not n_placebos)
+            return model.people_served_
 
         assert [served(0, 0), served(0, 19), served(4, 19)] == [1, 0, 1]
 
