@@ -7,7 +7,7 @@ import pytest
 import skops.io
 from sklearn.base import clone
 
-from sklearn_bop import Audit
+from sklearn_bop import Audit, SelectivePersonalizer
 
 from . import calls, commands, models
 from .corrections import Fresh, assert_kept
@@ -136,6 +136,12 @@ def test_model(released, release, name):
     old, case = released[release]["models"][name], models.MODELS[name]
     model = pickle.loads(old["pickle"])
     assert_kept(old["seen"], case.use(model), release, name, Fresh.AUDIT)
+
+    if isinstance(model, SelectivePersonalizer):
+        served = model.personalized_groups_
+        groups = model.audit_.by_group["group"]
+        assert model.shares_ == {group: float(group in served) for group in groups}
+        assert (model.people_served_ > 0) == bool(served)
 
     stored_again = pickle.loads(pickle.dumps(model))
     assert_kept(old["seen"]["predictions"], case.predict(stored_again))
