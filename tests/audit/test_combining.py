@@ -40,8 +40,9 @@ def test_small_batches_that_agree_by_chance_are_not():
 
 def with_placebos(audit, gains):
     found = audit._results
-    tally = replace(found.tally, placebo_gains=np.array(gains, dtype=float))
-    return Audit(replace(found, tally=tally))
+    # The gains are listed by the groups' values, and results hold the worst first.
+    tally = replace(found.tally.sorted(), placebo_gains=np.array(gains, dtype=float))
+    return Audit(replace(found, tally=tally.worst_first()))
 
 
 def test_placebos_are_compared_by_their_extremes(from_counts):
@@ -55,6 +56,9 @@ def test_placebos_are_compared_by_their_extremes(from_counts):
     assert json.loads(audit.to_json())["placebo"]["pvalue"] == 0.25
     for derived in (audit.by("a"), audit + real):
         assert derived.placebo is None
+        assert "placebos_dropped" in json.loads(derived.to_json())["caveat_codes"]
+    failed = with_placebos(real, [[0.1, 0, 0], [0.05, 0, 0]])
+    for derived in (failed.by("a"), failed + real):
         assert "failed_placebos" in json.loads(derived.to_json())["caveat_codes"]
 
 
