@@ -32,7 +32,7 @@ def score_arrays(n):
     return score(), median(seconds(score) for _ in range(5))
 
 
-def audit_parquet(engine, path, clusters=None, memory_limit=None):
+def audit_parquet(engine, path, clusters=None):
     from sklearn_bop import audit_predictions
 
     if engine == "Polars":
@@ -42,10 +42,7 @@ def audit_parquet(engine, path, clusters=None, memory_limit=None):
     else:
         import duckdb
 
-        # Whatever does not fit within the limit is written beside the file.
-        config = {"temp_directory": str(Path(path).with_suffix(".spill"))}
-        config |= {"memory_limit": memory_limit} if memory_limit else {}
-        data = duckdb.connect(config=config).read_parquet(path)
+        data = duckdb.read_parquet(path)
     start = perf_counter()
     audit = audit_predictions(
         *OUTCOMES, group_features=ATTRIBUTES, data=data, clusters=clusters

@@ -89,18 +89,14 @@ def with_clusters(settings):
 
 
 def clusters_from_parquet(settings):
-    # DuckDB holds the sums of every cluster in memory, unless it is given a limit.
-    for millions, limit in ((1, ()), (10, ("1GB",))):
+    for millions in (1, 10):
         with TemporaryDirectory() as folder:
             path = Path(folder) / "predictions.parquet"
             with pq.ParquetWriter(path, people(1, 1).schema) as writer:
                 for seed in range(100):
                     writer.write_table(people(10**6, millions * 10**6, seed))
-            _, n, time, peak = in_fresh_process(
-                audit_parquet, "DuckDB", path, "person", *limit
-            )
+            _, n, time, peak = in_fresh_process(audit_parquet, "DuckDB", path, "person")
         assert n == 100_000_000
         work = f"Peak memory, 100M rows of Parquet in {millions}M clusters, in DuckDB"
-        work += "".join(f" with memory_limit={each}" for each in limit)
         done = f"done in {duration(time)}"
         yield Row(work, size(peak), "", "", done, "under 2 GB", peak < 2e9)

@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 from sklearn_bop import audit_predictions
+from sklearn_bop._tally.lazy import engines
 
 
 @pytest.fixture
@@ -145,7 +146,7 @@ def test_parquet_files_on_a_dask_cluster(cluster, rows, tally, assert_same, tmp_
 
 @pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_NS"])
 def test_duckdb_infinite_dates_are_groups_of_their_own(tally, kind):
-    table = duckdb.connect().sql(
+    table = duckdb.sql(
         f"SELECT 1 AS y, 0 AS b, 1 AS p, g::{kind} AS g FROM (VALUES ('infinity'), "
         "('infinity'), ('-infinity'), (NULL), ('2020-01-01')) AS t(g)"
     )
@@ -162,3 +163,28 @@ def test_dates_beyond_the_year_9999(tally, kind, near):
     frame = pl.DataFrame({"y": 1, "b": 0, "p": 1, "g": days})
     for data in frame, frame.lazy(), frame.to_arrow():
         assert tally(data).groups == [("10000-01-01",), *[("1970-01-01",)] * len(near)]
+
+
+@pytest.mark.parametrize("scoring", [{"threshold": 0.4}, {"metric": "brier"}])
+@pytest.mark.parametrize("clusters", ["person", ["person", "h"]])
+def test_duckdb_sums_many_clusters_in_slices(
+    monkeypatch, tally, assert_same, scoring, clusters
+):
+    monkeypatch.setattr(engines, "_KEYS_PER_SLICE", 100)
+    rng, n = np.random.default_rng(0), 1000
+    frame = pd.DataFrame(rng.random((n, 3)), columns=["b", "p", "w"])
+    frame[["y", "h"]] = rng.integers(2, size=(n, 2))
+    frame["g"] = ["rare", *rng.choice(["a", "b", None], n - 1)]
+    frame["person"] = [f"id{i}" for i in rng.integers(200, size=n)]
+    # A collation that ignores case must not split a person between slices.
+    mixed = frame.assign(
+        person=frame.person.where(frame.w < 0.5, frame.person.str.upper())
+    )
+    table = duckdb.from_arrow(pl.from_pandas(mixed).to_arrow())
+    table = table.project("* REPLACE (person COLLATE NOCASE AS person)")
+    whole = engines.PlannedFrame.pick(
+        table, {"person": frame.columns.get_loc("person")}
+    )
+    assert len(whole.slices(["person"], n)) > 1
+    settings = {"clusters": clusters, "sample_weight": "w", **scoring}
+    assert_same(tally(table, **settings), tally(frame, **settings))

@@ -1,5 +1,6 @@
 """What a tally asks of an engine, and how narwhals asks it of most of them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,8 @@ from narwhals.dependencies import is_duckdb_relation
 from sklearn_bop._data.columns import Column
 
 _CATEGORIES = (nw.Categorical, nw.Enum)
+# DuckDB needs about 350 MB for the sums of a million clusters.
+_KEYS_PER_SLICE = 3_000_000
 
 
 class Frame(Protocol):
@@ -34,6 +37,12 @@ class Frame(Protocol):
 
     def smallest(self, by: str, count: int) -> "Frame":
         """Keep the first aggregated rows in order of a column, nulls first."""
+
+    def slices(self, keys: Sequence[str], n_rows: int) -> list["Frame"]:
+        """Split the rows, if the engine cannot hold a sum for every key at once.
+
+        Rows with equal keys stay together.
+        """
 
     def fetch(self) -> dict[str, Column]:
         """Run the query. This is the only way in which rows leave the engine."""
@@ -119,6 +128,25 @@ class PlannedFrame:
     def smallest(self, by: str, count: int) -> Frame:
         """Keep the first aggregated rows in order of a column, nulls first."""
         return PlannedFrame(self.rows.sort(by).head(count))
+
+    def slices(self, keys: Sequence[str], n_rows: int) -> list[Frame]:
+        """Split the rows by a hash of their keys, if DuckDB has too many of those."""
+        # Under a memory limit, DuckDB fails on one large aggregation of another.
+        if not self.rows.implementation.is_duckdb() or n_rows <= _KEYS_PER_SLICE:
+            return [self]
+        # A collation may ignore case or accents, and not every release's hash obeys it.
+        values = (
+            f"lower(strip_accents({key}::TEXT))"
+            if self.schema[key] == nw.String
+            else key
+            for key in keys
+        )
+        rows, hashed = self.rows.to_native(), f"hash({', '.join(values)})"
+        ((n_keys,),) = rows.aggregate(f"approx_count_distinct({hashed})").fetchall()
+        if (count := math.ceil(n_keys / _KEYS_PER_SLICE)) <= 1:
+            return [self]
+        each = (rows.filter(f"{hashed} % {count} = {i}") for i in range(count))
+        return [PlannedFrame(nw.from_native(part)) for part in each]
 
     def fetch(self) -> dict[str, Column]:
         """Run the query."""

@@ -67,6 +67,10 @@ class PartitionedFrame:
         """Keep the first aggregated rows in order of a column, nulls first."""
         return self._map(partial(_smallest, by, count))
 
+    def slices(self, keys: Sequence[str], n_rows: int) -> list[Frame]:
+        """Keep the rows together."""
+        return [self]
+
     def fetch(self) -> dict[str, Column]:
         """Run the query."""
         table = nw.from_native(self.rows.compute(), eager_only=True)

@@ -35,6 +35,18 @@ class Answer:
 
     columns: Mapping[str, Column]
 
+    @classmethod
+    def joined(cls, answers: Sequence["Answer"]) -> "Answer":
+        """Put the rows of several answers to one query after each other."""
+        columns: dict[str, Column] = {}
+        for name, first in answers[0].columns.items():
+            parts: list[Any] = [answer.columns[name] for answer in answers]
+            if isinstance(first, nw.Series):
+                columns[name] = nw.concat([part.to_frame() for part in parts])[name]
+            else:
+                columns[name] = np.concatenate(parts)
+        return cls(columns)
+
     def floats(self, name: str) -> Floats:
         """Return a column of sums or extremes."""
         return to_numbers(self.columns[name], name)

@@ -1,7 +1,8 @@
 """Sum weighted or clustered rows inside an engine.
 
 The main query sums the weights. Clusters take two further readings, in which the engine
-first sums each cluster within each group, and then the groups or all the rows.
+first sums each cluster within each group, and then the groups or all the rows. Their
+sums add up over clusters, so an engine may take the clusters a slice at a time.
 """
 
 from collections.abc import Sequence
@@ -198,28 +199,36 @@ class Weighing:
         if not self.clusters:
             return found | {"sampling": gather(None), "design": Design(True)}
         entries = [f"entry{i}" for i in range(2 * len(costs))]
-        parts = self._parts(query.frame, [*entries, *(_RESIDUALS if found else ())])
-        by_part = _over_clusters(Query(parts, self.keys.names), entries)
-        if found:
-            by_part = _with_unit_products(by_part, nw.col("entry0"))
-        within, size = by_part.run(), len(groups.keys)
+        answers = []
+        for frame in query.frame.slices(
+            self.clusters, int(answer.counts("rows").sum())
+        ):
+            parts = self._parts(frame, [*entries, *(_RESIDUALS if found else ())])
+            by_part = _over_clusters(Query(parts, self.keys.names), entries)
+            if found:
+                by_part = _with_unit_products(by_part, nw.col("entry0"))
+            by_cluster = _across_groups(parts, self.clusters, entries, costs)
+            answers.append((by_part.run(), by_cluster))
+        within, across = map(Answer.joined, zip(*answers, strict=True))
+        size = len(groups.keys)
         codes = self._positions(within, groups)
         if found:
             products = add_up(codes, within.table("unit", 5), size)
             found["means"] = replace(found["means"], products=products)
         sampling = gather(_cluster_sums(within, codes, size, len(costs)))
-        across = _across_groups(parts, self.clusters, entries, costs)
         for reading in (within, across):
             if not np.isclose(
                 reading.floats("total").sum(), sampling.weight.sum(), 1e-9, 0
             ):
                 raise source_changed()
-        whole = _cluster_sums(across, np.zeros(1, dtype=np.intp), 1, len(costs))
-        envelope = float(across.floats("envelope")[0])
+        whole = _cluster_sums(
+            across, np.zeros(len(answers), dtype=np.intp), 1, len(costs)
+        )
+        envelope = float(across.floats("envelope").sum())
         design = Design.of(self.weighted, sampling, whole, envelope)
         if len(self.clusters) > 1:
             n_values = [_count_values(query.frame, name) for name in self.clusters]
-            n_clusters = int(across.counts("rows")[0])
+            n_clusters = int(across.counts("rows").sum())
             found["caveats"] = describe_combinations(n_values, n_clusters)
         return found | {"sampling": sampling, "design": design}
 
