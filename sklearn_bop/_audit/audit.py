@@ -381,7 +381,7 @@ class Audit(Reported):
 
     def _identity(self) -> dict[str, Any]:
         """Return the question and the sums that answer it, however they were made."""
-        tally, origin = self._results.tally, self._results.provenance
+        tally, origin = self._results.tally.undescribed(), self._results.provenance
         if tally.metric.right_or_wrong and tally.sampling is None:
             # An audit of counts, or one stored in format 1, has none by class.
             tally = replace(tally, class_pair=None, by_class=None, multiclass=False)

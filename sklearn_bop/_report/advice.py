@@ -367,6 +367,11 @@ def _select(results: Results) -> Step:
     how, what = _selective_model(results, rule), _RULES[rule]
     if results.provenance.selective:
         what = "Do not ship it as it is. Choose its groups again on these or newer rows"
+    if results.tally.rule.capacity is not None:
+        what = (
+            "Mixing the two models' decisions would miss the capacity. Instead, "
+            "personalize the risks only where that helps, fill the places from those"
+        )
     what += ", and audit the result on fresh rows."
     unmeasured = results.choice.ground == "some_groups" and seen.margin is None
     if unmeasured and (settling := _settling_margin(results)):

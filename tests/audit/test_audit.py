@@ -24,6 +24,7 @@ def test_table_and_headline_figures(from_counts):
     assert list(table) == [
         *("group", "n", "blind", "personalized", "wins", "losses"),
         *("gain", "gain_low", "gain_high", "status"),
+        *("observed", "blind_mean", "personalized_mean", "changed"),
     ]
     assert table["group"] == list(COUNTS)[::-1]
     assert_allclose(table["gain"], [-2 / 3, -0.15, 0, 0.25])
@@ -68,13 +69,13 @@ def test_is_immutable_and_pickles(from_counts):
     assert len({audit, from_counts(COUNTS)}) == 1
 
 
-def test_small_groups_can_be_excluded(from_counts):
+def test_small_groups_can_be_excluded(from_counts, codes):
     counts = {"big": (100, 30, 5), "small": (9, 0, 1), "edge": (10, 10, 0)}
     assert from_counts(counts).verdict == "inconclusive"
     audit = from_counts(counts, min_group_size=10)
     assert (audit.verdict, audit.bop) == ("certified", 0.25)
     assert audit.by_group["status"][0] == "excluded"
-    assert "says nothing about 1 group (9 rows)" in audit.caveats[0]
+    assert "1 group (9 rows)" in audit.caveats[codes(audit).index("small_groups")]
     assert audit.minimax_bounds() == minimax_bounds(group_sizes=[10, 100])
 
 

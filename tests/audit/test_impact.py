@@ -20,7 +20,8 @@ def test_bounds_equal_values_computed_apart(from_counts):
     )
     assert impact.gain == pytest.approx(23 / 809)
     assert (impact.certified_share, impact.refuted_share) == (500 / 809, 300 / 809)
-    assert impact.margin == pytest.approx(70 / 809 / 20)
+    # Every row is of one class, so no model has any skill.
+    assert impact.margin == 0
     stored = json.loads(audit.to_json())["impact"]
     assert stored == vars(impact) | {"gain_interval": list(impact.gain_interval)}
     # Excluded groups still count.
@@ -87,7 +88,7 @@ def test_a_few_rows_that_differ_bound_nothing_among_ties():
 def test_identical_probabilities_are_negligible_given_enough_rows():
     y, risk = np.random.default_rng(0).random((2, 1000))
     audit = audit_predictions(
-        y > 0.5, risk, risk, group_features=[0] * 1000, metric="brier"
+        y < risk, risk, risk, group_features=[0] * 1000, metric="brier"
     )
     # So large a share of the rows could differ without showing in the sample.
     assert stats.beta.ppf(0.95, 1, 1000) <= audit.impact.max_benefit < 0.01
