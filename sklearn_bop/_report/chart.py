@@ -211,6 +211,7 @@ class ShiftChart(Across):
 
     def __init__(self, results: Results, rows: list[Move]) -> None:
         self.rows, self.what = rows, predicted_name(results)
+        self.decisions = results.tally.by_class is not None
         self.shares = results.metric.prediction != "number"
         values = [
             x for row in rows for x in (row.observed, row.blind, row.personalized)
