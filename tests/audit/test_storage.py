@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sklearn_bop import Audit, AuditWarning, audit_predictions
+from sklearn_bop import Audit, AuditCurve, AuditWarning, audit_predictions
 from sklearn_bop._tally.metrics import METRICS
 
 FORMATS = Path(__file__).parent / "formats"
@@ -18,7 +18,12 @@ def refuse(constant):
 def assert_holds(stored, fresh):
     """Every stored field is still there, to rounding; new ones may have appeared."""
     if isinstance(stored, dict):
-        for name in stored.keys() - {"format_version", "caveats"}:
+        for name in stored.keys() - {
+            "format_version",
+            "caveats",
+            "reason",
+            "next_step",
+        }:
             assert_holds(stored[name], fresh[name])
     elif isinstance(stored, list):
         for one, other in zip(stored, fresh, strict=True):
@@ -30,11 +35,13 @@ def assert_holds(stored, fresh):
 @pytest.mark.parametrize(
     "sample",
     [f"v1-{kind}" for kind in ("counts", "moments", "ranks", "custom")]
-    + [f"v2-{kind}" for kind in ("clustered", "weighted", "sequential", "placebos")],
+    + [f"v2-{kind}" for kind in ("clustered", "weighted", "sequential", "placebos")]
+    + [f"v3-{kind}" for kind in ("capacity", "means", "classes", "curve")],
 )
 def test_every_format_opens_whole(sample):
     text = (FORMATS / f"{sample}.json").read_text(encoding="utf-8")
-    assert_holds(json.loads(text), json.loads(Audit.from_json(text).to_json()))
+    kind = AuditCurve if sample.endswith("curve") else Audit
+    assert_holds(json.loads(text), json.loads(kind.from_json(text).to_json()))
 
 
 @pytest.mark.parametrize(
