@@ -37,7 +37,14 @@ from sklearn_bop._twins.inspection import (
     walk,
 )
 from sklearn_bop._twins.pipelines import Branch, fitted_branches
-from sklearn_bop._twins.steps import Table, arrange, pick, renamed, restore, select
+from sklearn_bop._twins.steps import (
+    TableSchema,
+    arrange,
+    pick,
+    renamed,
+    restore,
+    select,
+)
 from sklearn_bop._twins.tables import Layout, container
 from sklearn_bop._twins.views import (
     DropConstantColumns,
@@ -57,9 +64,9 @@ _SEPARABLE = (
     StandardScaler,
 )
 
-# A step that no longer reads the constant columns, and the table that it used to write.
+# A step without the constant columns, and the table that it wrote while it had them.
 # The step is "drop" if it read nothing else.
-Narrowed = tuple[Any, Table]
+Narrowed = tuple[Any, TableSchema]
 
 
 def export_blind(blind: Any, hidden: Layout) -> Any:
@@ -91,12 +98,12 @@ def export_blind(blind: Any, hidden: Layout) -> Any:
     return Pipeline([*named, ("model", model)]) if steps else model
 
 
-def _table_before(view: Any) -> Table:
+def _table_before(view: Any) -> TableSchema:
     """Describe the table that a view was fitted on, and the columns that it holds."""
     held, names = getattr(view, "cells_", {}), view._column_names
     # The first release did not record the container.
     guess = next(map(container, held.values()), "pandas" if names else "numpy")
-    return Table(view._container or guess, names, view.n_features_in_, held)
+    return TableSchema(view._container or guess, names, view.n_features_in_, held)
 
 
 def _encode(view: EncodeAttributes) -> Any:
@@ -140,7 +147,7 @@ def _encode(view: EncodeAttributes) -> Any:
     return arrange(table, parts, row)
 
 
-def _narrow_model(model: Any, table: Table, spare: int | None) -> bool:
+def _narrow_model(model: Any, table: TableSchema, spare: int | None) -> bool:
     """Make a fitted model do without the constant columns, in place, if it can."""
     if not _holds_pipelines(model):
         return False
@@ -188,7 +195,7 @@ def _holds_pipelines(model: Any) -> bool:
     return bool(parts) and all(map(_holds_pipelines, parts))
 
 
-def _narrow_pipeline(pipeline: Any, table: Table, spare: int | None) -> None:
+def _narrow_pipeline(pipeline: Any, table: TableSchema, spare: int | None) -> None:
     """Take the constants out of each step, until they end or a step needs them."""
     done, rest = [], list(pipeline.steps)
     while table.held and len(rest) > 1:
@@ -204,7 +211,7 @@ def _narrow_pipeline(pipeline: Any, table: Table, spare: int | None) -> None:
     pipeline.steps = done + rest
 
 
-def _narrow(step: Any, table: Table, later: Sequence[Any]) -> Narrowed | None:
+def _narrow(step: Any, table: TableSchema, later: Sequence[Any]) -> Narrowed | None:
     """Copy a fitted transformer without the constant columns, or return None.
 
     `later` lists the steps that read its output.
@@ -234,7 +241,7 @@ def _narrow(step: Any, table: Table, later: Sequence[Any]) -> Narrowed | None:
     return new if table.present else "drop", table
 
 
-def _narrow_separable(step: Any, table: Table) -> Narrowed | None:
+def _narrow_separable(step: Any, table: TableSchema) -> Narrowed | None:
     """Narrow a scaler, an imputer or an encoder, which treats each column alone."""
     if type(step) not in _SEPARABLE or getattr(step, "func", None) is not None:
         return None
@@ -262,7 +269,9 @@ def _narrow_separable(step: Any, table: Table) -> Narrowed | None:
         kind = "sparse" if getattr(step, "sparse_output", False) else "numpy"
     if table.kind == "sparse":
         kind = "sparse"
-    out = Table(kind, None if kind in ("numpy", "sparse") else names, len(names), held)
+    out = TableSchema(
+        kind, None if kind in ("numpy", "sparse") else names, len(names), held
+    )
     return _for_columns(step, table.present) if table.present else "drop", out
 
 
@@ -282,7 +291,9 @@ def _for_columns(step: Any, columns: Sequence[int]) -> Any:
     return new
 
 
-def _narrow_branches(step: Any, table: Table, later: Sequence[Any]) -> Narrowed | None:
+def _narrow_branches(
+    step: Any, table: TableSchema, later: Sequence[Any]
+) -> Narrowed | None:
     """Narrow each branch of a ColumnTransformer."""
     names = list(getattr(step, "feature_names_in_", []))
     branches, held, lost_sparse = [], {}, False
@@ -316,9 +327,9 @@ def _narrow_branches(step: Any, table: Table, later: Sequence[Any]) -> Narrowed 
             return None
     if kind != "numpy":
         written = list(step.get_feature_names_out()) if held else None
-        return new, Table(kind, written, width, held)
+        return new, TableSchema(kind, written, width, held)
     held = {i: np.asarray(cell) for i, cell in held.items()}
-    return new, Table("sparse" if new.sparse_output_ else kind, None, width, held)
+    return new, TableSchema("sparse" if new.sparse_output_ else kind, None, width, held)
 
 
 def _rebuild(
@@ -361,7 +372,9 @@ def _reads_dense_alike(step: Any) -> bool:
     return type(step) is DropConstantColumns or (is_plain(step) and not xgboost)
 
 
-def _narrow_union(step: Any, table: Table, later: Sequence[Any]) -> Narrowed | None:
+def _narrow_union(
+    step: Any, table: TableSchema, later: Sequence[Any]
+) -> Narrowed | None:
     """Narrow each part of a FeatureUnion, if each has other columns to read too."""
     new, parts, kinds, width = copy(step), [], [], 0
     held: dict[int, Any] = {}
@@ -377,7 +390,9 @@ def _narrow_union(step: Any, table: Table, later: Sequence[Any]) -> Narrowed | N
         width += narrowed[1].width
     new.transformer_list = parts
     if {"sparse", "numpy"}.issuperset(kinds):
-        return new, Table("sparse" if "sparse" in kinds else "numpy", None, width, held)
+        return new, TableSchema(
+            "sparse" if "sparse" in kinds else "numpy", None, width, held
+        )
     return None
 
 
@@ -396,7 +411,7 @@ def _writes_sparse(part: Any) -> bool:
     )
 
 
-def _forget_columns(wrapper: Any, table: Table) -> None:
+def _forget_columns(wrapper: Any, table: TableSchema) -> None:
     """Take the constant columns out of the inputs that a wrapper expects."""
     own = vars(wrapper)
     if "n_features_in_" in own:
@@ -436,5 +451,5 @@ def _selector(step: DropConstantColumns) -> Any:
     """Return scikit-learn's own equivalent of the step."""
     if not step._container:  # an old pickle, which does not know its input
         return step
-    table = Table(step._container, step._column_names, step.n_features_in_, {})
+    table = TableSchema(step._container, step._column_names, step.n_features_in_, {})
     return pick(table, step.kept_)

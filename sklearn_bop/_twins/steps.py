@@ -27,7 +27,7 @@ _OTHER_SIMPLE_TYPES = (nw.String, nw.Object, nw.Boolean)
 
 
 @dataclass(frozen=True)
-class Table:
+class TableSchema:
     """The table that a fitted step was trained on, of which some columns are constant.
 
     Attributes
@@ -76,7 +76,7 @@ class Table:
         text = any(isinstance(cell, str) for cell in rows[0])
         return np.array(rows, dtype=object if text else float)
 
-    def take(self, columns: Sequence[int]) -> "Table":
+    def take(self, columns: Sequence[int]) -> "TableSchema":
         """Keep these columns, in this order."""
         names = self.names and [self.names[i] for i in columns]
         held = {new: self.held[i] for new, i in enumerate(columns) if i in self.held}
@@ -84,7 +84,9 @@ class Table:
 
 
 def arrange(
-    table: Table, parts: Sequence[tuple[Any, int]], row: Sequence[Any] | None = None
+    table: TableSchema,
+    parts: Sequence[tuple[Any, int]],
+    row: Sequence[Any] | None = None,
 ) -> Any:
     """Return a fitted ColumnTransformer that applies each transformer to its column.
 
@@ -99,7 +101,7 @@ def arrange(
     return step.set_output(transform=table.output).fit(example)
 
 
-def _arrange_later(table: Table, parts: Sequence[tuple[Any, int]]) -> Any:
+def _arrange_later(table: TableSchema, parts: Sequence[tuple[Any, int]]) -> Any:
     """Do as `arrange` does, for an array that other steps have written.
 
     There skl2onnx lets a ColumnTransformer pick only the first column, which is the one
@@ -126,7 +128,7 @@ def _branches(parts: Sequence[tuple[Any, int]]) -> list[tuple[Any, list[int]]]:
     return branches
 
 
-def pick(table: Table, columns: Sequence[int]) -> Any:
+def pick(table: TableSchema, columns: Sequence[int]) -> Any:
     """Return a fitted step that keeps some of the columns that other steps wrote."""
     # skl2onnx converts a feature selector anywhere, unless it keeps only column 0.
     if list(columns) == [0] or (table.names and table.output != "pandas"):
@@ -144,7 +146,7 @@ def renamed(part: Any, name: Any) -> Any:
     )
 
 
-def select(table: Table, columns: Sequence[int]) -> Any:
+def select(table: TableSchema, columns: Sequence[int]) -> Any:
     """Return a fitted step that keeps these columns, in this order."""
     if table.names is not None and not table.named:
         return FunctionTransformer(itemgetter([table.names[i] for i in columns]))
@@ -152,7 +154,7 @@ def select(table: Table, columns: Sequence[int]) -> Any:
 
 
 def restore(
-    table: Table, model: Any, spare: int | None, leading: bool = True
+    table: TableSchema, model: Any, spare: int | None, leading: bool = True
 ) -> list[Any]:
     """Return fitted steps that put the constant columns back, for `model` to read.
 
@@ -209,7 +211,7 @@ class _Constant:
     sparse: bool
 
     @classmethod
-    def of(cls, cell: Any, table: Table, model: Any) -> "_Constant | None":
+    def of(cls, cell: Any, table: TableSchema, model: Any) -> "_Constant | None":
         """Describe the column that `model` needs, or return None if none will do."""
         parts = [part for part in walk(model) if is_estimator(part)]
         # Users' own code may depend on a column's exact type, or on a numeric label.
@@ -260,7 +262,7 @@ def _is_library_code(part: Any) -> bool:
     return known and getattr(part, "func", None) is None
 
 
-def _frame_methods(table: Table) -> list[Any]:
+def _frame_methods(table: TableSchema) -> list[Any]:
     """Return calls of a frame's own methods that put the constant columns back."""
     names, library = table.names or [], import_module(table.kind)
     cells = {names[i]: cell for i, cell in table.held.items()}
