@@ -12,7 +12,7 @@ from sklearn_bop._arrays import Flags
 from sklearn_bop._report.advice import next_step
 from sklearn_bop._report.document import Fact
 from sklearn_bop._report.group_table import mean_writer
-from sklearn_bop._report.phrases import about_the_models, be, extent, people
+from sklearn_bop._report.phrases import about_the_models, be, extent, people, stamp
 from sklearn_bop._results.caveats import blind_spots
 from sklearn_bop._results.results import TWINS, Results
 from sklearn_bop._results.shifts import off_on_average
@@ -40,7 +40,7 @@ def first_screen(results: Results) -> list[Fact]:
         *_unknown(results),
         *_changes(results),
         *_scope(results),
-        Fact("Verdict", f"{results.verdict.upper()}: {verdict_claim(results)}"),
+        Fact("Verdict", f"{stamp(results, [])}: {verdict_claim(results)}"),
         step,
     ]
 
