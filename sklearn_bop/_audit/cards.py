@@ -15,9 +15,9 @@ from sklearn_bop._report.audit import TITLE
 from sklearn_bop._report.document import SIGNATURE
 from sklearn_bop._report.formats import escape, render_body
 from sklearn_bop._report.phrases import (
-    SOURCES,
     about_the_models,
     level,
+    source,
     stamp,
     warnings_of,
 )
@@ -179,7 +179,7 @@ def _add_to_hub_card(
         EvalResult(
             task_type=task,
             dataset_type=_DATASET,
-            dataset_name=f"Audited rows, {SOURCES[results.provenance.source]}",
+            dataset_name=f"Audited rows, {source(results)}",
             dataset_config=section,
             metric_type=kind,
             metric_name=printable(name),

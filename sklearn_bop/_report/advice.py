@@ -127,7 +127,7 @@ def _subject(results: Results) -> str:
     """Name what is being judged. Of supplied predictions, we know no inputs."""
     if results.provenance.selective:
         return "personalizing as this model does"
-    if results.provenance.source == "predictions":
+    if results.provenance.source == "predictions" and not results.averaged:
         return "personalization"
     return f"reading {attributes_read(results)}"
 
@@ -203,6 +203,8 @@ def reason(results: Results) -> str:
             return _little_benefit(results)
         case "regrouped":
             why = "But these coarse groups can hide both a harm and a gain."
+        case "ties":
+            why = "But ties leave one model more empty places than the other."
         case "rare_class":
             why = (
                 "But the model that this metric would choose misses nearly all cases "
@@ -249,6 +251,8 @@ def next_step(results: Results) -> Step:
     remedies = {caveat.code: caveat.remedy for caveat in warnings if caveat.remedy}
     if choice.ground == "regrouped":
         return Step(remedies["regrouped"])
+    if choice.ground == "ties":
+        return Step(remedies["unfilled_capacity"])
     code, first = next(iter(remedies.items()), ("", ""))
     if choice.ground == "unsettled" and choice.evidence.unvouched:
         more = "Repeat the audit with enough placebos, or on more rows."
@@ -306,7 +310,7 @@ def _with_placebos(results: Results) -> str:
 def _confirm(results: Results) -> Step:
     if results.placebo is not None or results.provenance.selective:
         return Step("Ship it, and audit each group again as new rows come in.")
-    if any(caveat.code == "averaged_twin" for caveat in results.provenance.caveats):
+    if results.averaged:
         return Step("If you can, confirm the gain against a retrained blind model.")
     return Step(
         "Check with placebos that the gain is due to the attributes, and not to luck "
@@ -326,10 +330,14 @@ def _weigh_the_cost(results: Results) -> Step:
 def _challenge(results: Results) -> Step:
     decoupled = "group_encoding='decoupled'"
     how = advice(python=decoupled, command=f"the library's {decoupled}")
+    train = "Audit again"
+    if results.provenance.source == "predictions":
+        # Supplied and frozen models cannot be changed.
+        train = "Have an auditor train an unfitted estimator"
     return Step(
         "Try a challenger that can make more use of the attributes, such as one model "
         "for each group, before you drop them for good.",
-        f"Audit again with {how}, or with a more flexible learner.",
+        f"{train} with {how}, or with a more flexible learner.",
     )
 
 

@@ -14,7 +14,6 @@ from sklearn_bop._report.advice import next_step, reason
 from sklearn_bop._report.document import Document, Fact
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
-    SOURCES,
     attributes_read,
     continued,
     finding_name,
@@ -24,6 +23,7 @@ from sklearn_bop._report.phrases import (
     qualifier,
     row_noun,
     settings,
+    source,
     version,
     warnings_of,
 )
@@ -381,7 +381,9 @@ class AttributeReport:
         text = (
             "The results are about these fitted models, not every use of an attribute. "
         )
-        if first.placebo is None:
+        if first.averaged:
+            yield text.strip()
+        elif first.placebo is None:
             needed = placebos_needed(self.singles[0].shown.alpha)
             yield text + (
                 "Even a useless one can show a gain or a loss: to check, pass "
@@ -441,7 +443,7 @@ class AttributeReport:
         audited = (
             f"{count(first.n.sum(), row_noun(first))} in "
             f"{count(len(first.n), 'group')} by {by}, "
-            f"{SOURCES[first.provenance.source]}."
+            f"{source(first)}."
         )
         shown = [] if first.blockers else [*self._useful(), *self._jointly()]
         return Document(

@@ -12,7 +12,6 @@ from sklearn_bop._report.first_screen import first_screen, need_decides, needing
 from sklearn_bop._report.formats import lay_out
 from sklearn_bop._report.group_table import tables
 from sklearn_bop._report.phrases import (
-    SOURCES,
     attributes_read,
     be,
     continued,
@@ -24,6 +23,7 @@ from sklearn_bop._report.phrases import (
     notes_of,
     row_noun,
     settings,
+    source,
     version,
     warnings_of,
 )
@@ -101,7 +101,7 @@ def _worst_case(results: Results) -> list[Fact]:
 
 def _compared(results: Results) -> Fact:
     tally, origin, read = results.tally, results.provenance, attributes_read(results)
-    supplied = origin.source == "predictions"
+    supplied = origin.source == "predictions" and not results.averaged
     models = f"A model that reads {read}, against a blind one that does not"
     if origin.selective:
         models = f"A model that reads {read} for some groups, against a blind one"
@@ -111,7 +111,7 @@ def _compared(results: Results) -> Fact:
     text = (
         f"{models}, on {count(results.n.sum(), row_noun(results))} in "
         f"{count(len(results.n), 'group')} by {listed(results.labels.attributes)}, "
-        f"{SOURCES[origin.source]}."
+        f"{source(results)}."
     )
     if tally.positive is not None:
         noun = "A risk is that of" if tally.by_class is None else "A case, or a yes, is"
@@ -156,7 +156,8 @@ def _overall(results: Results) -> Fact:
 def _cause(results: Results) -> list[Fact]:
     """Say whether a gain or a loss is known to be due to the attributes."""
     if results.placebo is None or results.beyond_placebo is None:
-        if not results.shows_a_change:
+        # One model and its own average differ by no luck in training.
+        if not results.shows_a_change or results.averaged:
             return []
         trainer = advice(python="the auditor", command="the command")
         text = (

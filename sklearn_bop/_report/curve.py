@@ -16,7 +16,6 @@ from sklearn_bop._report.chart import Across
 from sklearn_bop._report.document import Document, Fact, Form
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
-    SOURCES,
     guarantee,
     level,
     listed,
@@ -24,6 +23,7 @@ from sklearn_bop._report.phrases import (
     row_noun,
     settings,
     share_of,
+    source,
     version,
     warnings_of,
 )
@@ -286,7 +286,7 @@ def document(curve: CurveResults, form: Form) -> Document:
     notes = [caveat.text for caveat in found if caveat.severity == "note"]
     audited = (
         f"{count(first.n.sum(), row_noun(first))} in {count(len(first.n), 'group')} by "
-        f"{listed(first.labels.attributes)}, {SOURCES[first.provenance.source]}."
+        f"{listed(first.labels.attributes)}, {source(first)}."
     )
     reading = (
         f"What holds at every {curve.axis} of a range that was chosen beforehand needs "

@@ -21,6 +21,14 @@ SOURCES = {
 _MOST_LISTED = 10
 
 
+def source(results: Results) -> str:
+    """Say how the audited rows relate to the models."""
+    origin = results.provenance.source
+    if results.averaged and origin in ("predictions", "out_of_fold"):
+        return "which the trained model is taken not to have seen"
+    return SOURCES[origin]
+
+
 def listed(names: list[str]) -> str:
     """Write "a, b and c", or the first few of many."""
     *most, last = first_few(names, _MOST_LISTED)

@@ -22,8 +22,6 @@ _IGNORED = 0.25
 _REVEALED = 0.9
 # The fewest clusters at which the error rates were measured to hold.
 _FEW_CLUSTERS = 8
-# A model that fills less of its capacity than this is not compared like with like.
-_FILLED = 0.95
 # The skew beyond which the bounds on the impact were measured to fail too often.
 _HEAVY_TAILS = 0.07
 _MOST_NAMED = 10
@@ -105,12 +103,7 @@ def _capacity(results: Results) -> Iterator[Caveat]:
         "the bounds do not allow for their noise, so the verdict is approximate.",
         f"each model takes its top {places}, so groups compete for places",
     )
-    # The row at the cut-off is always left out, tie or no tie.
-    least = _FILLED * rule.capacity - 1 / tally.by_class.n.sum()
-    if any(
-        share < least and cut_off >= (rule.threshold or 0)
-        for share, cut_off in zip(tally.yes_shares, tally.cut_offs, strict=True)
-    ):
+    if results.unfilled.any():
         yield Caveat(
             "unfilled_capacity",
             "warning",

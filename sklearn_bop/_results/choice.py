@@ -17,6 +17,7 @@ Action = Literal["blind", "personalized", "either", "selective", "undecided"]
 Ground = Literal[
     "void",
     "regrouped",
+    "ties",
     "little_benefit",
     "harm",
     "every_group",
@@ -101,6 +102,8 @@ def choose(results: "Results") -> Choice:
     if results.regrouped:
         # A coarse group can hide both a harm and a need.
         return Choice("undecided", "regrouped", evidence)
+    if results.unevenly_filled:
+        return Choice("undecided", "ties", evidence)
     action, ground = _first_rule(evidence, results.compared)
     if results.drops_a_rare_class(action):
         return Choice("undecided", "rare_class", evidence)
@@ -161,10 +164,19 @@ def _weigh(results: "Results") -> Evidence:
         little_harm = impact.max_harm <= margin
         if results.question.sequential:
             # An average settles before a small group does, and whoever stopped at that
-            # look would never learn of it. So wait while a single look would see one.
-            once = results.asking(sequential=False).choice.evidence
-            little_benefit &= not (once.needing & ~needing).any()
-            little_harm &= not once.harmed.any()
+            # look would never learn of it. So wait while any group seems to differ.
+            once = results.asking(sequential=False)
+
+            def seems(value: float, above: bool) -> Flags:
+                return results.compared & (
+                    once.method.signs(value, above) <= results.alpha
+                )
+
+            least = max(margin, results.epsilon)
+            little_benefit &= not (seems(least, above=True) & ~needing).any()
+            little_harm &= not seems(
+                min(results.epsilon, 0) - margin, above=False
+            ).any()
     return Evidence(
         margin=margin,
         gaining=gaining,

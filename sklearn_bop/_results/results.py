@@ -38,6 +38,8 @@ TWINS = "blind", "personalized"
 RARE = 1 / 3
 # A model that misses this share of a class's cases has all but dropped the class.
 NEARLY_ALL = 0.9
+# A model that fills less of its capacity than this is not compared like with like.
+_FILLED = 0.95
 # Undecided groups under this size are told apart for the reader. No test depends on it.
 _SMALL = 100
 
@@ -396,6 +398,29 @@ class Results:
     def regrouped(self) -> bool:
         """Whether the groups leave out an attribute that is audited."""
         return not set(self.hidden) <= set(self.tally.attributes)
+
+    @property
+    def averaged(self) -> bool:
+        """Whether the blind twin is one trained model, averaged over the attributes."""
+        return any(one.code == "averaged_twin" for one in self.provenance.caveats)
+
+    @property
+    def unfilled(self) -> Floats:
+        """For each twin, the share of a capacity that ties leave empty, if notable."""
+        tally, rule = self.tally, self.tally.rule
+        if tally.cut_offs is None or tally.by_class is None or rule.capacity is None:
+            return np.zeros(2)
+        # The row at the cut-off is always left out, tie or no tie.
+        filled = (
+            np.array(tally.yes_shares) + 1 / tally.by_class.n.sum()
+        ) / rule.capacity
+        binding = np.array(tally.cut_offs) >= (rule.threshold or 0)
+        return np.where(binding & (filled < _FILLED), 1 - filled, 0.0)
+
+    @property
+    def unevenly_filled(self) -> bool:
+        """Whether ties give one twin notably more places than the other."""
+        return bool(np.ptp(self.unfilled) > 1 - _FILLED)
 
     def seen(self, value: float, above: bool) -> Flags:
         """Flag the groups, however small, that are seen to gain more or less."""

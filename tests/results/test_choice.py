@@ -82,6 +82,17 @@ def test_repeated_looks_wait_for_a_small_group(counted, large, small, without, a
     assert advice.action == action
 
 
+@pytest.mark.parametrize(("noise", "action"), [(0, "undecided"), (1e-6, "blind")])
+def test_ties_at_a_capacity_do_not_choose_the_model(noise, action):
+    rng = np.random.default_rng(0)
+    risk = rng.choice([0.2, 0.8], 20_000)
+    y, luck = 1 * (rng.random(20_000) < risk), rng.random(20_000)
+    audit = audit_predictions(
+        y, risk + noise * luck, risk + 1e-6 * luck, group_features=y * 0, capacity=0.3
+    )
+    assert audit.recommendation.action == action
+
+
 def people(rng, true, used, n=8000):
     """Return a small group, outcomes, and risks that ignore or use an offset for it."""
     small, score = np.arange(n) < 80, 1.5 * rng.normal(size=n)
