@@ -158,10 +158,11 @@ def group_means(difference, rng, group):
     return y, predict
 
 
-def learnt(model, rng, group):
+def learnt(model, prevalence, rng, group):
     """A classifier with and without the attribute, which moves the log odds by 0.6."""
     X = np.c_[group, rng.normal(size=(len(group), 3))]
-    y = 1 * (rng.random(len(X)) < special.expit(X[:, 1] + 0.6 * (group - 0.5)))
+    log_odds = special.logit(prevalence) + X[:, 1] + 0.6 * (group - 0.5)
+    y = 1 * (rng.random(len(X)) < special.expit(log_odds))
 
     def predict(train, test):
         return [model.fit(Z[train], y[train]).predict(Z[test]) for Z in (X[:, 1:], X)]
@@ -200,11 +201,19 @@ def measure_folds(label, draw, splitter, n, metric, runs):
     """Return the rates of both errors and of certificates at 0, plain and widened."""
     folds = list(SPLITTERS[splitter].split(np.arange(n)))
     tallies = list(tally_folds(draw, folds, n, metric, runs))
-    # The mean out-of-fold gain is unbiased for the training procedure's own. The two
-    # groups mirror each other, and so share it.
-    truth = np.mean([tally.scores[2] for tally in tallies])
-    tests = (truth, True), (truth, False), (0.0, True)
-    plain = [[choose_method(t, False).pvalues(*one) for one in tests] for t in tallies]
+    # The mean out-of-fold gain is unbiased for the training procedure's own. In the
+    # regressions the two groups mirror each other, and so share it.
+    truth = np.mean([tally.scores[2] for tally in tallies], axis=0)
+    truth = truth if metric == "accuracy" else np.full(2, truth.mean())
+
+    def test(method):
+        at_truth = (
+            [method.pvalues(gain, above)[i] for i, gain in enumerate(truth)]
+            for above in (True, False)
+        )
+        return *at_truth, method.pvalues(0.0, above=True)
+
+    plain = [test(choose_method(tally, sequential=False)) for tally in tallies]
     factors = [1 if draw is averaged else out_of_fold_widening(t) for t in tallies]
     ours = special.ndtr(special.ndtri(plain) / np.array(factors)[:, None, None])
 
@@ -217,7 +226,7 @@ def measure_folds(label, draw, splitter, n, metric, runs):
     pairs = zip(rates(plain), rates(ours), strict=True)
     rare = (ours[:, :2] <= LEVELS[1]).mean(axis=(0, 2)).max()
     cells = [f"{before:.1%} → {after:.1%}" for before, after in pairs]
-    return label, splitter, f"{truth:.4f}", *cells, f"{rare:.2%}"
+    return label, splitter, f"{truth.mean():.4f}", *cells, f"{rare:.2%}"
 
 
 def weak(runs):
@@ -230,16 +239,18 @@ def weak(runs):
 
 
 def learners(runs):
-    tree = partial(learnt, DecisionTreeClassifier(random_state=0))
+    tree = DecisionTreeClassifier(random_state=0)
+    rare, even = (partial(learnt, tree, prevalence) for prevalence in (0.1, 0.5))
     for label, draw, splitter in [
-        ("Unpruned tree", tree, "5 folds"),
-        ("Unpruned tree", tree, "5 in time order"),
-        ("Unpruned tree", tree, "5 folds, twice"),
-        ("Logistic regression", partial(learnt, LogisticRegression()), "5 folds"),
         ("Averaged twin", averaged, "5 folds"),
+        ("Logistic regression", partial(learnt, LogisticRegression(), 0.5), "5 folds"),
+        ("Unpruned tree, base rate 50%", even, "5 folds"),
+        ("Unpruned tree, base rate 10%", rare, "5 folds"),
+        ("Unpruned tree, base rate 10%", rare, "5 in time order"),
+        ("Unpruned tree, base rate 10%", rare, "5 folds, twice"),
     ]:
         metric = "squared_error" if draw is averaged else "accuracy"
-        yield delayed(measure_folds)(label, draw, splitter, 2000, metric, runs // 10)
+        yield delayed(measure_folds)(label, draw, splitter, 2000, metric, runs // 20)
 
 
 OUT_OF_FOLD = (

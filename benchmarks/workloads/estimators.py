@@ -129,7 +129,9 @@ def against_each_value(settings):
             group_features="site",
             blinding="marginalize",
         )
-        average = partial(auditor.fit(X, y).blind_estimator_.predict_proba, X_new)
+        with warnings.catch_warnings(action="ignore", category=AuditWarning):
+            auditor.fit(X, y)  # so many codes look like a measurement
+        average = partial(auditor.blind_estimator_.predict_proba, X_new)
 
         def each(model=model, n_sites=n_sites, X=X_new):
             return sum(model.predict_proba(X) for _ in range(n_sites)) / n_sites

@@ -393,13 +393,15 @@ def _notes(results: Results) -> Iterator[Caveat]:
             widened = (
                 f" To allow for that, its intervals are {factor:.1f} times as wide."
             )
+        subject = "the training procedure, not one fitted model"
+        if any(one.code == "averaged_twin" for one in results.provenance.caveats):
+            subject = "a blind model that is averaged anew in each fold"
         yield Caveat(
             "out_of_fold",
             "note",
             "The predictions are out of fold, so the verdict is approximate: it is "
-            "about the training procedure, not one fitted model, and its chance of "
-            f"being wrong can exceed alpha.{widened} Held-out rows give the full "
-            "guarantee.",
+            f"about {subject}, and its chance of being wrong can exceed "
+            f"alpha.{widened} Held-out rows give the full guarantee.",
         )
     least = count(results.question.min_group_size, "row")
     text = f"Groups with fewer than {least} are excluded from the verdict."

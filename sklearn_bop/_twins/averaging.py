@@ -332,7 +332,8 @@ def _describe(hidden: Layout, scores: Mapping[str, float]) -> Caveat:
         f"mean answer over the values of {quote(hidden.attributes)}, each weighted by "
         f"its chance given the other columns. {skill} Whatever the chances miss "
         "weakens the blind model, and so flatters the attributes. A model that is "
-        "trained without them may do better or worse.",
+        "trained without them may do better or worse. Nothing here can check that the "
+        "personalized model was trained on none of the audited rows.",
         "the blind model is the same model averaged over the attributes, not one that "
         "was trained without them",
     )
