@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn_bop import audit_predictions
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import group_rows
+from sklearn_bop._estimators.folds import leverage
 from sklearn_bop._estimators.judging import Decider, Judge, Sample
 from sklearn_bop._estimators.out_of_fold import mean_tallies
 from sklearn_bop._results.methods import choose_method, out_of_fold_widening
@@ -144,6 +145,7 @@ SPLITTERS = {
     "5 folds, twice": RepeatedKFold(n_splits=5, n_repeats=2, random_state=0),
     "5 in time order": TimeSeriesSplit(5),
     "5 shuffled splits": ShuffleSplit(5, test_size=0.2, random_state=0),
+    "1 split that tests 80%": ShuffleSplit(1, test_size=0.8, random_state=0),
 }
 
 
@@ -214,7 +216,8 @@ def measure_folds(label, draw, splitter, n, metric, runs):
         return *at_truth, method.pvalues(0.0, above=True)
 
     plain = [test(choose_method(tally, sequential=False)) for tally in tallies]
-    factors = [1 if draw is averaged else out_of_fold_widening(t) for t in tallies]
+    widen = partial(out_of_fold_widening, leverage=leverage(folds))
+    factors = [1 if draw is averaged else widen(tally) for tally in tallies]
     ours = special.ndtr(special.ndtri(plain) / np.array(factors)[:, None, None])
 
     def rates(pvalues):

@@ -591,13 +591,13 @@ class PersonalizationAuditor(TwinEstimator):
                 f"{argument('sequential', True)} is for new rows, scored by one fitted "
                 f"model, so it cannot go with {argument('cv')}. Audit held-out rows."
             )
-        record, found = self._record, []
+        record, leverage, found = self._record, self._out_of_fold.leverage, []
         tallies, stored = self._out_of_fold.tallies(
             judge, self, request.metric, request.placebos
         )
         for tally in tallies:
             # No fold of a frozen model learns from the outcomes, so none shares luck.
-            widening = 1.0 if record.frozen else out_of_fold_widening(tally)
+            widening = 1.0 if record.frozen else out_of_fold_widening(tally, leverage)
             origin = record.provenance(replace(stored, widening=widening), tally.design)
             found.append((tally.including(record.groups), origin))
         return found

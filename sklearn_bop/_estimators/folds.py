@@ -1,6 +1,6 @@
 """Split the rows into folds, and check that they suit an audit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -70,6 +70,12 @@ def _whole_clusters(n_folds: int, clusters: Codes) -> Any:
             "smaller units."
         )
     return GroupKFold(n_folds)
+
+
+def leverage(folds: Sequence[Fold]) -> float:
+    """Count the rows that are ever tested for each that ever trains, from 1 up."""
+    trained, tested = (np.unique(np.concatenate(r)) for r in zip(*folds, strict=True))
+    return max(len(tested) / len(trained), 1.0)
 
 
 def fold_caveats(

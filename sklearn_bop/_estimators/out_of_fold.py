@@ -91,6 +91,8 @@ class OutOfFold(Stored):
         The auditor's `metric`, `pos_label` and `threshold` at the time.
     blends : dict
         For a selective model, a stored tally of the blend at each share.
+    leverage : float
+        The tested rows for each training row, which widen the bounds.
     """
 
     own: State
@@ -98,6 +100,7 @@ class OutOfFold(Stored):
     settings: tuple[Any, Any, float | None]
     blends: dict[float, State] = field(default_factory=dict)
     risks: Risks | None = None
+    leverage: float = 1.0
 
     def tallies(
         self, judge: Judge, auditor: Any, metric: Any, placebos: bool

@@ -13,7 +13,7 @@ from sklearn_bop._audit.storage import write_state
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.decisions import DecisionRule
-from sklearn_bop._estimators.folds import Fold
+from sklearn_bop._estimators.folds import Fold, leverage
 from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
 from sklearn_bop._estimators.out_of_fold import (
     Answers,
@@ -129,7 +129,7 @@ class Training:
         provenance = Provenance("out_of_fold", caveats)
         own, *rest = (write_state(tally, provenance) for tally in tallies)
         blends = {share: rest.pop(0) for share in shares}
-        return OutOfFold(own, rest, settings, blends, risks)
+        return OutOfFold(own, rest, settings, blends, risks, leverage(self.folds))
 
     def _other_judges(self, judge: Judge, twins: Twins) -> Iterator[Judge]:
         """Yield a judge for each other metric, and one that asks for the risks."""

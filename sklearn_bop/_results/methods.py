@@ -498,7 +498,7 @@ def choose_method(tally: Tally, sequential: bool, widening: float = 1.0) -> Meth
     return kind(tally, widening)
 
 
-def out_of_fold_widening(tally: Tally) -> float:
+def out_of_fold_widening(tally: Tally, leverage: float = 1.0) -> float:
     """Return the factor by which to widen the standard errors of out-of-fold gains.
 
     Each row is tested by models that other rows trained, and trains theirs in turn. The
@@ -508,10 +508,13 @@ def out_of_fold_widening(tally: Tally) -> float:
     almost none of it, the rows' gains hardly vary, and the mean looks certain. Yet the
     luck of a single fitted coefficient moves it by about the loss over the number of
     rows, so the square of that is added to its variance first.
+
+    Both grow with `leverage`, the number of tested rows for each training row, if fewer
+    rows train than are tested.
     """
     luck = 0.0
     if tally.metric.kind == "moments" and isinstance(sums := tally.whole.sums, Moments):
         size = choose_method(tally.whole, sequential=False).effective_size[0]
         if (spread := float(np.sqrt(size * sums.squares[0] / sums.n[0]))) > 0:
             luck = min(map(abs, tally.overall())) / spread
-    return min(float(np.sqrt(2) * np.hypot(1, luck)), _WIDEST)
+    return min(float(np.sqrt(1 + leverage) * np.hypot(1, leverage * luck)), _WIDEST)

@@ -187,3 +187,8 @@ def test_tiny_groups_whose_answers_swing_can_be_stored():
     for metric in "accuracy", "log_loss":
         audit = auditor.audit(metric=metric)
         assert Audit.from_json(audit.to_json()) == audit
+
+
+def test_few_training_rows_widen_the_bounds_further(rows):
+    audit = fitted(*rows, ShuffleSplit(1, test_size=0.8, random_state=0)).audit()
+    assert audit._results.provenance.widening == pytest.approx(np.sqrt(1 + 4))
