@@ -75,6 +75,7 @@ class ExpectedGain(Reported):
     attributes: tuple[str, ...]
     _binned: tuple[str, ...] = field(repr=False)
     _columns: dict[str, list[Any]] = field(repr=False, hash=False)
+    _unfilled: bool = field(repr=False)
 
     @property
     def by_group(self) -> dict[str, Any]:
@@ -97,7 +98,7 @@ class ExpectedGain(Reported):
     def _document(self, form: Form) -> Document:
         labels = Labels(self.attributes, self._columns["group"], self._binned)
         rule = DecisionRule(self.threshold, self.capacity)
-        return document(self.by_group, labels, rule, form)
+        return document(self.by_group, labels, rule, self._unfilled, form)
 
 
 def expected_gain(
@@ -183,7 +184,15 @@ def expected_gain(
     groups = group_rows(attributes, bins)
     warn_of_odd_attributes(groups.attributes, bins, groups.keys)
 
-    per_row = _compare(list(models.values()), rule, weights)
+    cut_offs = [rule.cut_off(column, weights) for column in models.values()]
+    per_row = _compare(list(models.values()), rule, cut_offs)
+    unfilled = False
+    if capacity is not None:
+        yeses = [per_row["blind_mean"], per_row["personalized_mean"]]
+        shares = np.average(yeses, axis=1, weights=weights)
+        unfilled = bool(
+            rule.unfilled(shares, np.array(cut_offs), len(groups.codes)).any()
+        )
     return ExpectedGain(
         gain=float(np.average(per_row["gain"], weights=weights)),
         changed=float(np.average(per_row["changed"], weights=weights)),
@@ -192,17 +201,18 @@ def expected_gain(
         attributes=groups.attributes,
         _binned=tuple(bins),
         _columns=_by_group(per_row, groups, weights),
+        _unfilled=unfilled,
     )
 
 
 def _compare(
-    models: list[Column], rule: DecisionRule, weights: Floats | None
+    models: list[Column], rule: DecisionRule, cut_offs: list[float | None]
 ) -> dict[str, Floats]:
     """Return each row's gain, its two decisions, and whether they differ."""
     assert rule.threshold is not None
     blind, personalized = (
-        rule.says_yes(column, rule.cut_off(column, weights)).astype(np.float64)
-        for column in models
+        rule.says_yes(column, cut_off).astype(np.float64)
+        for column, cut_off in zip(models, cut_offs, strict=True)
     )
     # In the column's own precision, a risk that reaches the threshold is not below it.
     edge = DecisionRule(rule.threshold).lowest_yes(models[1])

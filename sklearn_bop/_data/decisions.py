@@ -17,6 +17,9 @@ from sklearn_bop._data.values import Value
 # Above the relative rounding error in a sum of many weights.
 _ROUNDING = 1e-10
 
+# A model that leaves more of its capacity empty is not compared like with like.
+UNFILLED = 0.05
+
 
 @dataclass(frozen=True)
 class DecisionRule:
@@ -60,6 +63,16 @@ class DecisionRule:
             return None
         scores = to_numbers(probabilities, "A probability")
         return float(find_cut_offs(scores, [self.capacity], weights)[0])
+
+    def unfilled(
+        self, yes_shares: ArrayLike, cut_offs: ArrayLike, n_rows: int
+    ) -> Floats:
+        """Return the share of each model's places that ties leave empty, if notable."""
+        assert self.capacity is not None
+        # The row at the cut-off is always left out, tie or no tie.
+        empty = 1 - (np.asarray(yes_shares) + 1 / n_rows) / self.capacity
+        binding = np.asarray(cut_offs) >= (self.threshold or 0)
+        return np.where(binding & (empty > UNFILLED), empty, 0.0)
 
     def says_yes(self, probabilities: Column, cut_off: float | None = None) -> Flags:
         """Flag the positive rows. A rule with a capacity needs the model's cut-off."""

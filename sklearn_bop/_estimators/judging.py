@@ -197,6 +197,8 @@ class Judge:
         metric, decider = self.metric, self.decider
         if metric.prediction == "label" or self.rules:
             return Scoring(metric, labels, decider.pos_label, decider.rule)
+        if metric.prediction == "probability":
+            return Scoring(metric, labels, decider.pos_label)
         # The answers score the last class, and AUC is the same for either one.
         last = decider.classes[-1] if metric.prediction == "score" else None
         return Scoring(metric, labels, last)

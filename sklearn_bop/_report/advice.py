@@ -188,6 +188,8 @@ def _little_benefit(results: Results) -> str:
             f"this model: {size}."
         )
     text = f"In this model, {_subject(results)} adds too little to matter: {size}."
+    if results.choice.evidence.unvouched:
+        text += " What gain is shown cannot be credited to the attributes."
     return f"{text} With it, {harm}." if (harm := _harm(results)) else text
 
 
@@ -232,6 +234,8 @@ def reason(results: Results) -> str:
                 why = f"For {groups}, the gain is large enough to matter. {why}"
         case "some_groups":
             why = "Some groups gain, but harm to others is not ruled out."
+        case _ if seen.unchecked:
+            why = "A gain is seen, but the placebos were too few to tell its cause."
         case _ if seen.unvouched:
             why = "But the gain cannot be credited to the attributes."
         case _ if results.impact is None:
@@ -254,13 +258,14 @@ def next_step(results: Results) -> Step:
     if choice.ground == "ties":
         return Step(remedies["unfilled_capacity"])
     code, first = next(iter(remedies.items()), ("", ""))
+    if choice.ground == "unsettled" and choice.evidence.unchecked:
+        return Step("Repeat the audit with enough placebos.", _with_placebos(results))
     if choice.ground == "unsettled" and choice.evidence.unvouched:
-        more = "Repeat the audit with enough placebos, or on more rows."
-        return Step(first or more, "" if first else _with_placebos(results))
+        return Step(first or "Repeat the audit, and its placebos, on more rows.")
     other_metric = _by_each_error(results) if code in _BY_CLASS else ""
     if choice.ground == "rare_class":
         return Step(first, other_metric)
-    if code in ("other_error_rises", "worse_than_both"):
+    if code in ("other_error_rises", "worse_than_both", "unchecked_blend"):
         # Their remedy makes another model, to which this audit's advice does not apply.
         return Step(f"{first} Then audit the new model on fresh rows.")
     step = {
@@ -354,12 +359,11 @@ def _selective_model(results: Results, rule: str) -> str:
     if (threshold := results.tally.rule.threshold) is not None:
         judged += f" and threshold={threshold!r}"
     tool = advice(python="", command="the library's ") + "SelectivePersonalizer"
-    if results.tally.rule.capacity is not None:
+    if (capacity := results.tally.rule.capacity) is not None:
         # Groups compete for places, so no rule can choose for one group at a time.
         return (
-            f"Fit {tool} with rule='blend', around an auditor with "
-            f"metric='brier'. Then "
-            "audit it at this capacity."
+            f"Fit {tool} with rule='blend', around an auditor with metric='brier'. "
+            f"Then pass it to audit_estimator with {judged}, and capacity={capacity!r}."
         )
     how = f"Fit {tool} with {', '.join(own)}, around an auditor with {judged}."
     return f"{how} That rule has no guarantee." if rule == "estimated" else how
@@ -375,12 +379,16 @@ def _select(results: Results) -> Step:
     how, what = _selective_model(results, rule), _RULES[rule]
     if results.provenance.selective:
         what = "Do not ship it as it is. Choose its groups again on these or newer rows"
+    what += ", and audit the result on fresh rows."
     if results.tally.rule.capacity is not None:
         what = (
-            "Mixing the two models' decisions would miss the capacity. Instead, "
-            "personalize the risks only where that helps, fill the places from those"
+            "Groups compete for places, so a place gained by one is lost by another, "
+            "and no choice of groups may spare them all. Decide whether that trade is "
+            "acceptable. If not, change the capacity or keep the blind model."
         )
-    what += ", and audit the result on fresh rows."
+        if results.provenance.selective:
+            return Step(what)
+        return Step(what, f"To try personalizing fewer risks: {continued(how)}")
     unmeasured = results.choice.ground == "some_groups" and seen.margin is None
     if unmeasured and (settling := _settling_margin(results)):
         ask = "Say how large a harm is too small to matter, which may settle this."

@@ -10,6 +10,7 @@ from sklearn_bop._report.curve import as_percent
 from sklearn_bop._report.document import Document, Fact, Form
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import listed
+from sklearn_bop._results.caveats import unfilled_capacity
 from sklearn_bop._results.labels import Labels
 from sklearn_bop._results.units import Units, percent, rate
 from sklearn_bop._text import count
@@ -50,7 +51,11 @@ def _table(groups: dict[str, Any], labels: Labels, limit: int) -> Table:
 
 
 def document(
-    groups: dict[str, Any], labels: Labels, rule: DecisionRule, form: Form
+    groups: dict[str, Any],
+    labels: Labels,
+    rule: DecisionRule,
+    unfilled: bool,
+    form: Form,
 ) -> Document:
     """Say what is expected, and on what assumption."""
     assert rule.threshold is not None
@@ -73,7 +78,6 @@ def document(
             "That is the best case for that model. Groups compete for places, so one "
             "can lose even then; harm from wrong risks is not counted."
         )
-        yeses += " All who tie at a model's cut-off are left out."
     decisions = (
         f"{_PER * changed:,.0f}" if _PER * changed >= 1 else f"{_PER * changed:.1g}"
     )
@@ -83,6 +87,7 @@ def document(
         f"{_GAINS.score(_PER * abs(gain))} {'fewer' if gain < 0 else 'more'} cases "
         f"per {_PER:,} with the same number of false alarms."
     )
+    found = [unfilled_capacity(rule, (blind, personalized))] if unfilled else []
     rows = f"{count(groups['n'].sum(), 'row')} in {count(len(groups['n']), 'group')}"
     brief = form in ("text", "notebook")
     return Document(
@@ -90,7 +95,7 @@ def document(
         stamp="NO VERDICT (no outcomes)",
         headline=headline,
         tone="inconclusive",
-        warnings=[],
+        warnings=[f"{ties.text} {ties.remedy}" for ties in found],
         opening=[
             Fact("Assumes", f"The personalized risks are the truth. {limit}"),
             Fact("Changes", yeses),

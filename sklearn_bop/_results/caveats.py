@@ -3,13 +3,14 @@
 Those that do not, such as a fault in training, come with the audit's provenance.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat, gravest_first
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.results import RARE, Results
 from sklearn_bop._results.shifts import Level
@@ -104,17 +105,24 @@ def _capacity(results: Results) -> Iterator[Caveat]:
         f"each model takes its top {places}, so groups compete for places",
     )
     if results.unfilled.any():
-        yield Caveat(
-            "unfilled_capacity",
-            "warning",
-            f"Of a capacity of {places}, the blind model fills {blind} and the "
-            f"personalized one {personalized}, because all who tie at a cut-off are "
-            "left out. A gain or a loss may come from the number of places filled, and "
-            "not from who gets them.",
-            "ties at a cut-off leave places empty",
-            "Before you decide, break the ties as you would in practice, for instance "
-            "by adding a tiny random number to each probability, and audit again.",
-        )
+        yield unfilled_capacity(rule, tally.yes_shares)
+
+
+def unfilled_capacity(rule: DecisionRule, yes_shares: Iterable[float]) -> Caveat:
+    """Warn of the places that ties leave empty."""
+    assert rule.capacity is not None
+    blind, personalized = (percent(round(share, 12)) for share in yes_shares)
+    return Caveat(
+        "unfilled_capacity",
+        "warning",
+        f"Of a capacity of {100 * rule.capacity:.12g}%, the blind model fills {blind} "
+        f"and the personalized one {personalized}, because all who tie at a cut-off "
+        "are left out. A gain or a loss may come from the number of places filled, "
+        "and not from who gets them.",
+        "ties at a cut-off leave places empty",
+        "Before you decide, break the ties as you would in practice, for instance by "
+        "adding a tiny random number to each probability, and compare again.",
+    )
 
 
 def hidden_harm(results: Results) -> Iterator[Caveat]:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from sklearn_bop._arrays import Flags
+from sklearn_bop._data.decisions import UNFILLED
 from sklearn_bop._results.impact import default_margin
+from sklearn_bop._results.placebo import placebos_needed
 
 if TYPE_CHECKING:
     from sklearn_bop._results.results import Results
@@ -62,6 +64,9 @@ class Evidence:
         Whether the average benefit, or the average harm, is within the margin.
     unvouched : bool
         Whether some gain would have been shown, but for the placebos.
+    unchecked : bool
+        Whether such a gain may matter, and the placebos were too few to vouch for any.
+        Their silence then says nothing against the attributes.
     unearned : bool
         Whether any gain is known not to be the attributes' doing.
     """
@@ -77,6 +82,7 @@ class Evidence:
     little_benefit: bool
     little_harm: bool
     unvouched: bool
+    unchecked: bool
     unearned: bool
 
     @property
@@ -102,9 +108,11 @@ def choose(results: "Results") -> Choice:
     if results.regrouped:
         # A coarse group can hide both a harm and a need.
         return Choice("undecided", "regrouped", evidence)
-    if results.unevenly_filled:
+    if np.ptp(results.unfilled) > UNFILLED:
         return Choice("undecided", "ties", evidence)
     action, ground = _first_rule(evidence, results.compared)
+    if action == "blind" and evidence.unchecked:
+        return Choice("undecided", "unsettled", evidence)
     if results.drops_a_rare_class(action):
         return Choice("undecided", "rare_class", evidence)
     return Choice(action, ground, evidence)
@@ -177,6 +185,10 @@ def _weigh(results: "Results") -> Evidence:
             little_harm &= not seems(
                 min(results.epsilon, 0) - margin, above=False
             ).any()
+    too_few = results.placebo and results.placebo.n_placebos < placebos_needed(
+        results.alpha
+    )
+    may_matter = claims[1] or (any(claims) and not little_benefit)
     return Evidence(
         margin=margin,
         gaining=gaining,
@@ -188,6 +200,7 @@ def _weigh(results: "Results") -> Evidence:
         untested_gain=impact is None and results.overall_gain > 0,
         little_benefit=little_benefit,
         little_harm=little_harm,
+        unchecked=bool(too_few and may_matter and not unearned),
         unvouched=claims != (gaining.any(), needing.any(), better),
         unearned=unearned,
     )

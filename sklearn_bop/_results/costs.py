@@ -50,9 +50,16 @@ def blend_note(results: Results, shares: Floats) -> Iterator[Caveat]:
         f"chosen by {results.metric.title}, is: "
         f"{'; '.join(first_few(named, _MOST_NAMED))}."
     )
-    if results.placebo is None:
-        text += f" {ANY_SECOND_MODEL}"
     yield Caveat("blended", "note", text, f"a blend of the two twins serves {groups}")
+    if results.placebo is None and not results.averaged:
+        yield Caveat(
+            "unchecked_blend",
+            "warning",
+            ANY_SECOND_MODEL,
+            "no placebos have checked the blend",
+            "Before you ask people for the attributes, fit the blend again "
+            "with placebos.",
+        )
 
 
 def other_error_rises(results: Results, served: Flags) -> Iterator[Caveat]:

@@ -38,8 +38,6 @@ TWINS = "blind", "personalized"
 RARE = 1 / 3
 # A model that misses this share of a class's cases has all but dropped the class.
 NEARLY_ALL = 0.9
-# A model that fills less of its capacity than this is not compared like with like.
-_FILLED = 0.95
 # Undecided groups under this size are told apart for the reader. No test depends on it.
 _SMALL = 100
 
@@ -407,20 +405,12 @@ class Results:
     @property
     def unfilled(self) -> Floats:
         """For each twin, the share of a capacity that ties leave empty, if notable."""
-        tally, rule = self.tally, self.tally.rule
-        if tally.cut_offs is None or tally.by_class is None or rule.capacity is None:
+        tally = self.tally
+        if tally.cut_offs is None or tally.by_class is None:
             return np.zeros(2)
-        # The row at the cut-off is always left out, tie or no tie.
-        filled = (
-            np.array(tally.yes_shares) + 1 / tally.by_class.n.sum()
-        ) / rule.capacity
-        binding = np.array(tally.cut_offs) >= (rule.threshold or 0)
-        return np.where(binding & (filled < _FILLED), 1 - filled, 0.0)
-
-    @property
-    def unevenly_filled(self) -> bool:
-        """Whether ties give one twin notably more places than the other."""
-        return bool(np.ptp(self.unfilled) > 1 - _FILLED)
+        return tally.rule.unfilled(
+            tally.yes_shares, tally.cut_offs, tally.by_class.n.sum()
+        )
 
     def seen(self, value: float, above: bool) -> Flags:
         """Flag the groups, however small, that are seen to gain more or less."""

@@ -131,3 +131,16 @@ def test_what_cannot_be_read_is_refused_with_the_remedy(people):
         expect(None, people[["b", "p"]], people.p, group_features=people.age)
     with pytest.raises(ValueError, match="different orders"):
         expect(None, people.b[::-1], people.p, group_features=people.age)
+
+
+@pytest.mark.parametrize(("noise", "warned"), [(0, True), (1e-6, False)])
+def test_places_that_ties_leave_empty_are_warned_of(noise, warned):
+    risk, luck = np.tile([0.3, 0.6], 500), np.random.default_rng(0).random(1000)
+    found = expected_gain(
+        risk + noise * luck,
+        risk + 1e-6 * luck,
+        group_features=["a"] * 1000,
+        threshold=0.2,
+        capacity=0.3,
+    )
+    assert ("WARNING" in str(found)) is warned

@@ -207,3 +207,16 @@ def test_frozen_models_are_known_whatever_rows_fit_saw(auditor, model):
     known = fingerprint(pair, rows[1])
     assert fingerprint(pickle.loads(pickle.dumps(pair)), rows[2]) == known
     assert fingerprint(trained(*rows[2]), rows[1]) != known
+
+
+@pytest.mark.parametrize("cv", [None, 2])
+@pytest.mark.parametrize("metric", ["accuracy", "brier", "log_loss"])
+def test_pos_label_names_the_class_that_is_described(auditor, train, test, metric, cv):
+    model = auditor(metric=metric, pos_label=0, cv=cv).fit(*train)
+    table, y = (
+        (model.audit() if cv else model.audit(*test)).by_group,
+        (train if cv else test)[1],
+    )
+    assert np.average(table["observed"], weights=table["n"]) == pytest.approx(
+        np.mean(y == 0)
+    )

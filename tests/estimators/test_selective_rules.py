@@ -124,6 +124,7 @@ class TestBlend:
         assert audit.verdict == "certified"
         assert audit.recommendation.action == "personalized"
         assert "blended" in codes(Audit.from_json(audit.to_json()))
+        assert "unchecked_blend" in codes(audit)
         assert "blended" not in codes(blend.audit_)
         envy = audit_envy(blend, X, y).to_frame().set_index(["group", "reported"])
         expected = np.mean((second - 1) ** 2 - (second - 0.25) ** 2)

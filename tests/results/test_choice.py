@@ -93,6 +93,15 @@ def test_ties_at_a_capacity_do_not_choose_the_model(noise, action):
     assert audit.recommendation.action == action
 
 
+@pytest.mark.parametrize("others", [[SAME], [SAME, LOSES]], ids=["level", "harmed"])
+def test_too_few_placebos_never_speak_for_the_blind_model(counted, amended, others):
+    audit = counted(dict(enumerate([(20, 15, 0), *others])), margin=0.01)
+    few, enough = (amended(audit, np.zeros((len(others) + 1, n))) for n in (5, 19))
+    assert enough.recommendation.action == audit.recommendation.action != "blind"
+    assert few.recommendation.action == "undecided"
+    assert "n_placebos=19" in few.recommendation.next_step
+
+
 def people(rng, true, used, n=8000):
     """Return a small group, outcomes, and risks that ignore or use an offset for it."""
     small, score = np.arange(n) < 80, 1.5 * rng.normal(size=n)
