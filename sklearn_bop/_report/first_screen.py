@@ -104,7 +104,9 @@ def _gaining(results: Results) -> Iterator[Fact]:
 def need_decides(results: Results) -> bool:
     """Tell whether the groups in need explain an action that the rest would not."""
     seen = results.choice.evidence
-    return seen.little_benefit or bool((seen.needing & ~results.gaining).any())
+    signs = bool((seen.needing & ~results.gaining).any())
+    explained = seen.better and results.choice.action == "personalized"
+    return seen.little_benefit or (signs and not explained)
 
 
 def needing(results: Results) -> Iterator[Fact]:
@@ -122,7 +124,9 @@ def needing(results: Results) -> Iterator[Fact]:
 def _unknown(results: Results) -> Iterator[Fact]:
     """Give each group of which nothing is shown its first cause."""
     seen = results.choice.evidence
-    left = ~(results.passing | results.failing | seen.harmed | seen.needing)
+    left = ~(results.passing | results.failing | seen.harmed)
+    if need_decides(results):
+        left &= ~seen.needing
     if (served := results.fallback).any():
         text = f"{extent(results, served)} {be(served.sum())} served the blind model"
         yield Fact("Blind", f"{text}{_named(results, served)}.")
@@ -208,24 +212,21 @@ def _means(results: Results) -> Iterator[str]:
         return
     write, predicted = mean_writer(results), (means.blind, means.personalized)
     what = "mean" if results.metric.prediction == "number" else "risk"
-    named = set()
-    for side, flags in enumerate(off_on_average(results.tally, results.alpha)):
+    off = off_on_average(results.tally, results.alpha)
+    for side, flags in enumerate(off):
         if not flags.any():
             continue
         i = int(np.argmax(np.abs(predicted[side] - means.observed) * flags))
-        if i not in named:
-            yield (
-                f"The {TWINS[side]} model puts the {what} for {results.labels[i]} at "
-                f"{write(predicted[side][i])}, but {write(means.observed[i])} is "
-                f"observed; the {TWINS[1 - side]} one says "
-                f"{write(predicted[1 - side][i])}."
-            )
-        if flags.sum() > 1 or i in named:
-            yield (
-                f"The {TWINS[side]} model is clearly off for "
-                f"{count(flags.sum(), 'group')}."
-            )
-        named.add(i)
+        text = (
+            f"The {TWINS[side]} model is clearly off for "
+            f"{count(flags.sum(), 'group')}. "
+            f"It puts the {what} for {results.labels[i]} at "
+            f"{write(predicted[side][i])}, "
+            f"but {write(means.observed[i])} is observed"
+        )
+        if not off[1 - side].any():
+            text += f"; the {TWINS[1 - side]} one says {write(predicted[1 - side][i])}"
+        yield f"{text}."
 
 
 def _scope(results: Results) -> Iterator[Fact]:
