@@ -215,7 +215,7 @@ def _check_size(
 
 
 def _check_target(y: pl.Series, args: Namespace) -> None:
-    name, counts = quoted(args.target), sorted(y.unique_counts())
+    name, counts = quoted(args.target), sorted(y.alias("y").value_counts()["count"])
     if len(counts) < 2:
         raise InputError(
             f"Column {name} holds {quoted(y[0])} in every row, so there is nothing to "

@@ -170,7 +170,6 @@ def test_dates_beyond_the_year_9999(tally, kind, near):
 def test_duckdb_sums_many_clusters_in_slices(
     monkeypatch, tally, assert_same, scoring, clusters
 ):
-    monkeypatch.setattr(engines, "_KEYS_PER_SLICE", 100)
     rng, n = np.random.default_rng(0), 1000
     frame = pd.DataFrame(rng.random((n, 3)), columns=["b", "p", "w"])
     frame[["y", "h"]] = rng.integers(2, size=(n, 2))
@@ -182,9 +181,14 @@ def test_duckdb_sums_many_clusters_in_slices(
     )
     table = duckdb.from_arrow(pl.from_pandas(mixed).to_arrow())
     table = table.project("* REPLACE (person COLLATE NOCASE AS person)")
+    settings = {"clusters": clusters, "sample_weight": "w", **scoring}
+    # Whether DuckDB groups by the collation depends on its release.
+    unsliced = tally(table, **settings)
+    monkeypatch.setattr(engines, "_KEYS_PER_SLICE", 100)
     whole = engines.PlannedFrame.pick(
         table, {"person": frame.columns.get_loc("person")}
     )
     assert len(whole.slices(["person"], n)) > 1
-    settings = {"clusters": clusters, "sample_weight": "w", **scoring}
-    assert_same(tally(table, **settings), tally(frame, **settings))
+    assert_same(tally(table, **settings), unsliced)
+    plain = duckdb.from_arrow(pl.from_pandas(frame).to_arrow())
+    assert_same(tally(plain, **settings), tally(frame, **settings))
