@@ -171,9 +171,9 @@ def _far_dates(ticks: NDArray[np.int64], dtype: Any) -> dict[int, Value]:
     if dtype == nw.Duration:
         return {}
     unit, zoned = getattr(dtype, "time_unit", "D"), getattr(dtype, "time_zone", None)
-    times = ticks.astype(f"M8[{unit}]")
     # SQL engines store an infinite date as the largest integer.
     infinite = np.abs(ticks) == np.iinfo(np.int32 if unit == "D" else np.int64).max
+    times = np.where(infinite, 0, ticks).astype(f"M8[{unit}]")
     days, spare = times.astype("M8[D]"), int(zoned is not None)
     far = (days - spare < np.datetime64("0001")) | (days + spare > _LAST_DAY)
     names: dict[int, Value] = {}

@@ -92,7 +92,9 @@ def through_skops(model):
 
 def through_onnx(model, X):
     """Return the chances of class 1, with an input per column if `X` holds text."""
-    skl2onnx, runtime = map(pytest.importorskip, ("skl2onnx", "onnxruntime"))
+    # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10, for any model.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     if isinstance(X, pd.DataFrame) and "ward" in X and X.ward.dtype.kind == "O":
         X = X.astype({name: object for name in TEXT if name in X})
         inputs = {name: X[[name]].to_numpy() for name in X}
