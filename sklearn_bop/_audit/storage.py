@@ -22,7 +22,7 @@ from sklearn_bop._tally.storage import (
 )
 from sklearn_bop._tally.tally import Tally
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The fields that each format added, with the values that earlier ones stand for.
 _SINCE_2: dict[str, Any] = {
     "margin": None,
@@ -43,6 +43,7 @@ _SINCE_3: dict[str, Any] = {
     "capacity": None,
     "cut_offs": None,
 }
+_SINCE_4: dict[str, Any] = {}
 
 # Formats 1 and 2 stored a caveat as its sentence. These are the openings of those
 # sentences, each with the code, severity and brief that it stands for.
@@ -140,9 +141,6 @@ def write_state(tally: Tally, provenance: Provenance) -> dict[str, Any]:
         "sklearn_bop_version": provenance.version,
         "source": provenance.source,
         "recorded_caveats": list(map(asdict, caveats)),
-        # Programs that were written for format 2 read these two.
-        "notes": [caveat.text for caveat in caveats],
-        "warnings": {c.text: c.brief for c in caveats if c.severity != "note"},
         "compared": list(provenance.compared),
         "predictability": dict(provenance.predictability),
         "models": list(provenance.models),
@@ -212,10 +210,11 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
         notes = list(dict.fromkeys(notes))
         groups = typed(document, "groups", list)
         document = _SINCE_3 | document
-        document["format_version"], document["notes"] = 3, notes
         document["recorded_caveats"] = [asdict(caveat_from_sentence(n)) for n in notes]
         document["selective"] = any(record["fallback"] for record in groups)
-    return document
+    if version < 4:
+        document = _SINCE_4 | document
+    return document | {"format_version": FORMAT_VERSION}
 
 
 def read_state(state: dict[str, Any]) -> tuple[Tally, Provenance]:
@@ -248,8 +247,6 @@ def _read_caveats(state: dict[str, Any]) -> tuple[Caveat, ...]:
         for record in typed(state, "recorded_caveats", list)
     )
     require(all(c.severity in SEVERITIES for c in caveats), "a severity is unknown")
-    whole = len(caveats) == len(texts(state, "notes"))
-    require(whole, "recorded_caveats and notes do not list the same caveats")
     return caveats
 
 

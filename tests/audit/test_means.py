@@ -217,7 +217,8 @@ def test_an_audit_that_was_stored_without_the_means_still_adds_up():
     for record in document["groups"]:
         for name in ["means", *COLUMNS]:
             del record[name]
-    old = Audit.from_json(json.dumps(document | {"format_version": 2}))
+    format_2 = {"format_version": 2, "notes": [], "warnings": {}}
+    old = Audit.from_json(json.dumps(document | format_2))
     added, whole = old + audit(ROWS[400:], metric="brier"), audit(metric="brier")
     assert np.isnan(described(added)).all()
     assert_allclose(added.by_group["gain"], whole.by_group["gain"])

@@ -9,6 +9,8 @@ from sklearn_bop import Audit, AuditCurve, AuditWarning, audit_predictions
 from sklearn_bop._tally.metrics import METRICS
 
 FORMATS = Path(__file__).parent / "formats"
+WORDING = {"caveats", "reason", "next_step"}
+VERSIONS = {"format_version", "sklearn_bop_version"}
 
 
 def refuse(constant):
@@ -18,12 +20,10 @@ def refuse(constant):
 def assert_holds(stored, fresh):
     """Every stored field is still there, to rounding; new ones may have appeared."""
     if isinstance(stored, dict):
-        for name in stored.keys() - {
-            "format_version",
-            "caveats",
-            "reason",
-            "next_step",
-        }:
+        if "notes" in stored:
+            kept = {caveat["text"] for caveat in fresh["recorded_caveats"]}
+            assert kept >= {*stored["notes"], *stored.get("warnings", ())}
+        for name in stored.keys() - WORDING - VERSIONS - {"notes", "warnings"}:
             assert_holds(stored[name], fresh[name])
     elif isinstance(stored, list):
         for one, other in zip(stored, fresh, strict=True):
@@ -62,7 +62,7 @@ def test_round_trip(metric):
         group_bins={"age": [40]},
     )
     text = audit.to_json()
-    assert json.loads(text, parse_constant=refuse)["format_version"] == 3
+    assert json.loads(text, parse_constant=refuse)["format_version"] == 4
     for saved in (text, "\ufeff" + text, text.encode("utf-16")):
         loaded = Audit.from_json(saved)
         assert loaded == audit
@@ -79,7 +79,7 @@ def test_an_edited_verdict_is_recomputed(from_counts):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 3', '"format_version": 99', "Upgrade"),
+        ('"format_version": 4', '"format_version": 99', "Upgrade"),
         ('"format_version"', '"version"', "not an audit"),
         ("}", "", "not valid JSON"),
         ('"wins": 0', '"wins": 40', "contradict"),
