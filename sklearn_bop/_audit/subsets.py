@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop import _limits
 from sklearn_bop._arguments import check_count
 from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop._results.combining import coarsen
@@ -15,7 +16,6 @@ from sklearn_bop._text import align, bullets, printable, quote
 from sklearn_bop._warnings import warn
 
 _DEFAULT_SUBSETS = 255
-_MOST_SUBSETS = 10_000
 _EXPLORATORY = (
     "This table is exploratory: choosing a subset after seeing it spends alpha, so "
     "confirm your choice on fresh rows. A coarse group can gain while a part of it is "
@@ -54,11 +54,11 @@ def tabulate_subsets(results: Results, max_size: int | None) -> SubsetTable:
             size += 1
     else:
         size = min(check_count(max_size, "max_size", 1), k)
-        if _n_subsets(k, size) > _MOST_SUBSETS:
+        if _n_subsets(k, size) > _limits.SUBSETS:
             raise ValueError(
                 f"max_size={max_size} gives {_n_subsets(k, size):,} subsets of {k} "
-                f"attributes, over the limit of {_MOST_SUBSETS:,}. Lower max_size, or "
-                "narrow the attributes first with by()."
+                f"attributes, over the limit of {_limits.SUBSETS:,}. Lower max_size, "
+                "or narrow the attributes first with by()."
             )
     notes = [
         "Every line is about the same personalized model, which reads "

@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 from sklearn_bop._cli import flags
 from sklearn_bop._cli.console import usage_error
-from sklearn_bop._cli.flags import FINDINGS
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._version import __version__
 
@@ -354,12 +353,6 @@ def _metric_faults(args: Namespace) -> Iterator[str]:
         yield (
             f"--model {args.model} does not suit --metric {args.metric}; use "
             f"--model {'linear' if regression else 'logistic'}, or another metric"
-        )
-    if args.require in FINDINGS and not metric.mean_over_rows:
-        yield (
-            f"--require {args.require} needs a finding, which {args.metric} lacks "
-            "because it is not a mean over rows. Use another --metric, or --require "
-            "personalized or certified"
         )
     decided = metric.prediction == "label" and deciding_flag(args) is None
     if width > 1 and (regression or decided):

@@ -14,6 +14,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
+from sklearn_bop import _limits
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted, warn
@@ -207,7 +208,7 @@ def _check_size(
     n_rows: int, width: int, features: list[FileColumn], codes: list[str]
 ) -> None:
     """Refuse too many cells from the first rows alone, before converting the rest."""
-    if n_rows * (width + MAX_CATEGORIES * len(features)) <= limits.CELLS:
+    if n_rows * (width + MAX_CATEGORIES * len(features)) <= _limits.CELLS:
         return
     for column in features:
         width += min(_least_width(column, is_among(column.name, codes)), MAX_CATEGORIES)

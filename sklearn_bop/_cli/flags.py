@@ -10,16 +10,14 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
+from sklearn_bop import _limits
 from sklearn_bop._caveats import SUSPICIONS
-from sklearn_bop._cli import limits
 from sklearn_bop._tally.metrics import METRICS
 
 AUDIT_FORMATS = ("text", "markdown", "html", "json", "csv")
 PLAN_FORMATS = ("text", "json", "csv")
 MODELS = ("personalized", "blind")
 """The values of --require that ask for a model to be recommended."""
-FINDINGS = {"negligible": "negligible", "helps-on-average": "helps_on_average"}
-"""The values of --require that ask for a finding, and the finding that each means."""
 
 
 def _names(text: str) -> list[str]:
@@ -75,15 +73,15 @@ def _shares(text: str) -> list[float]:
                 f"steps of {step} do not lead from {start} to {stop}. Write a range as "
                 "FROM:TO:STEP, like 0.05:0.3:0.05."
             )
-        steps = range(min(int(n_steps), limits.CURVE_VALUES) + 1)
+        steps = range(min(int(n_steps), _limits.CURVE_VALUES) + 1)
         values = [float(start + i * step) for i in steps]
     else:
         raise ArgumentTypeError(
             f"expected a list like 0.1,0.2 or a range like 0.05:0.3:0.05, got {text!r}."
         )
-    if len(values) > limits.CURVE_VALUES:
+    if len(values) > _limits.CURVE_VALUES:
         raise ArgumentTypeError(
-            f"a curve has at most {limits.CURVE_VALUES:,} values. Take larger steps."
+            f"a curve has at most {_limits.CURVE_VALUES:,} values. Take larger steps."
         )
     return values
 
@@ -247,10 +245,9 @@ def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
         add(
             "--require",
             metavar="RESULT",
-            choices=(*MODELS, "certified", "not-refuted", *FINDINGS),
+            choices=(*MODELS, "certified", "not-refuted"),
             help="exit with status 1 unless the recommendation allows this model "
-            "(personalized, blind), or this is the verdict (certified, not-refuted) "
-            "or the finding (negligible, helps-on-average)",
+            "(personalized, blind), or this is the verdict (certified, not-refuted)",
         )
 
 
@@ -354,7 +351,7 @@ def add_plan(parser: ArgumentParser) -> None:
     add(
         "--n-groups",
         metavar="N",
-        type=_whole(1, limits.GROUPS),
+        type=_whole(1, _limits.GROUPS),
         help="the number of groups, if there is no audit yet",
     )
     add(

@@ -1,35 +1,18 @@
 """Decide whether an audit meets --require.
 
-A requirement asks for a recommendation, a finding or a verdict. The audit has all
-three already, so the gate only compares. A blocker fails every requirement.
+A requirement asks for an action or a verdict. The audit has both already, so the gate
+only compares. A blocker fails every requirement.
 """
 
 import numpy as np
 
 from sklearn_bop import Audit, AuditCurve
-from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
-from sklearn_bop._cli.flags import FINDINGS, MODELS
+from sklearn_bop._cli.flags import MODELS
 from sklearn_bop._report import curve as curve_report
 from sklearn_bop._report.phrases import warnings_of
 from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.results import Results
-
-# The model that each finding speaks for.
-_FAVOURED = {"negligible": "blind", "helps_on_average": "personalized"}
-# The warnings under which a finding cannot be taken at its word. These lists are
-# closed, so that a new kind of warning never fails a release that used to pass.
-_DOUBTS = {
-    "negligible": {"blind_spot", "failed_placebos"},
-    "helps_on_average": {"placebo_gain", "placebo_harm", "failed_placebos"}
-    | {"ignored_attributes"},
-}
-# Net benefit is spared these: it weighs the two errors at the user's own threshold.
-_UNWEIGHED_DOUBTS = {
-    "negligible": {"blind_rare_class_loss"},
-    "helps_on_average": {"rare_class_loss", "blind_spot", "few_clusters"}
-    | {"hidden_harm", "tolerated_harm"},
-}
 
 
 def meets(audit: Audit | AuditCurve, requirement: str) -> bool:
@@ -70,8 +53,6 @@ def _judge(results: Results, requirement: str) -> tuple[bool, str]:
         return False, f"the audit is void: {_joined(blockers)}"
     if requirement in MODELS:
         return _by_recommendation(results, requirement)
-    if requirement in FINDINGS:
-        return _by_finding(results, FINDINGS[requirement], raised)
     return _by_verdict(results, requirement)
 
 
@@ -92,25 +73,6 @@ def _by_recommendation(results: Results, model: str) -> tuple[bool, str]:
         fate = "falls short of --epsilon for" if results.epsilon > 0 else "harms"
         reason += f". The personalized model {fate} {results.name_groups(seen.harmed)}"
     return action in (model, "either"), reason
-
-
-def _by_finding(
-    results: Results, wanted: str, raised: list[Caveat]
-) -> tuple[bool, str]:
-    if (impact := results.impact) is None:
-        return False, "there is no finding, since no row counts for this metric"
-    reason = _stated(results, f"the finding is {impact.finding!r}")
-    agrees, advice = _by_recommendation(results, _FAVOURED[wanted])
-    if impact.finding != wanted:
-        return False, f"{reason}, not {wanted!r}, and {advice}"
-    if not agrees:
-        return False, f"{reason}, but {advice}"
-    codes = _DOUBTS[wanted]
-    if not results.metric.needs_threshold:
-        codes = codes | _UNWEIGHED_DOUBTS[wanted]
-    if doubts := [caveat.brief for caveat in raised if caveat.code in codes]:
-        return False, f"{reason}, but {_joined(doubts)}"
-    return True, f"{reason}, and {advice}"
 
 
 def _by_verdict(results: Results, requirement: str) -> tuple[bool, str]:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop import Audit
+from sklearn_bop import Audit, _limits
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._cli import console, limits
+from sklearn_bop._cli import console
 from sklearn_bop._cli.console import InputError
 from sklearn_bop._cli.reports import is_same_file
 from sklearn_bop._results.combining import batches, share_a_batch
@@ -71,7 +71,7 @@ def load_audit(name: str) -> Audit:
     """Read an audit that was saved as JSON."""
     remedy = "Save one with 'sklearn-bop audit ... --output audit.json'."
     try:
-        if Path(name).stat().st_size > limits.TEXT_BYTES:
+        if Path(name).stat().st_size > _limits.TEXT_BYTES:
             raise InputError(f"{name!r} is too large to be a saved audit. {remedy}")
         data = Path(name).read_bytes()
         # PowerShell's ">" writes UTF-16, and some editors add a byte-order mark.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop import _limits
 from sklearn_bop._audit.envy import EnvyAudit
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import to_numbers
@@ -28,7 +29,6 @@ from sklearn_bop._twins.tables import (
     take_rows,
 )
 
-MOST_GROUPS = 50
 _UNTRIED = Caveat(
     "untried_groups",
     "note",
@@ -134,11 +134,12 @@ def audit_envy(
 
 
 def _check_number(n_groups: int) -> None:
-    if n_groups > MOST_GROUPS:
+    if n_groups > _limits.ENVY_GROUPS:
         raise ValueError(
             f"These {n_groups:,} groups make {n_groups * (n_groups - 1):,} pairs, and "
-            f"an audit of envy takes at most {MOST_GROUPS} groups. Fit an auditor with "
-            "fewer group_features, wider group_bins, or rare values merged."
+            f"an audit of envy takes at most {_limits.ENVY_GROUPS} groups. Fit an "
+            "auditor with fewer group_features, wider group_bins, or rare values "
+            "merged."
         )
     if n_groups < 2:
         raise ValueError(

@@ -17,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from sklearn_bop import _limits
 from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Floats, Positions
 from sklearn_bop._caveats import Caveat
@@ -45,9 +46,8 @@ from sklearn_bop._twins.tables import (
 from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import HoldConstant, twin
 
-MOST_VALUES = 256
 # Each band is cut into as many parts as keep the values under the number beside it.
-_PARTS = (8, 100), (4, 100), (2, MOST_VALUES), (1, MOST_VALUES)
+_PARTS = (8, 100), (4, 100), (2, _limits.AVERAGED_VALUES), (1, _limits.AVERAGED_VALUES)
 # The model is asked about so many cells at once, within these numbers of rows.
 _BATCH_CELLS, _BATCH_ROWS = 2**21, (2**11, 2**16)
 _NO_WEIGHT = 1e-9
@@ -180,13 +180,13 @@ def _value_codes(X: Any, hidden: Layout, groups: Groups) -> Codes:
     """Give each row the code of its group and of its part of any band, together."""
     order = sorted(range(len(groups.keys)), key=lambda i: key_order(groups.keys[i]))
     in_order = np.argsort(order)[groups.codes]
-    if len(order) > MOST_VALUES:
+    if len(order) > _limits.AVERAGED_VALUES:
         raise ValueError(
             f"The attributes {quote(hidden.attributes)} take {len(order):,} different "
             "values together, and blinding='marginalize' averages over at most "
-            f"{MOST_VALUES}, since it predicts every row once for each. Cut numbers "
-            f"into bands with {argument('group_bins')}, or hide fewer attributes with "
-            f"{argument('blind_to')}."
+            f"{_limits.AVERAGED_VALUES}, since it predicts every row once for each. "
+            f"Cut numbers into bands with {argument('group_bins')}, or hide fewer "
+            f"attributes with {argument('blind_to')}."
         )
     binned = [
         (to_numbers(column, name), _levels(groups, name)[groups.codes])

@@ -26,35 +26,34 @@ def rows(**groups):
 LEVEL = {"111": 400, "000": 400, "100": 100, "011": 100}
 HELPED = LEVEL | {"101": 50, "010": 50}
 RARE = {"111": 60, "100": 40, "000": 700, "011": 200}
-# Trading false alarms for missed cases, and the reverse, at the same accuracy.
+# Trading false alarms for missed cases, at the same accuracy.
 MISSES_MORE = RARE | {"110": 30, "010": 30}
-FINDS_MORE = RARE | {"101": 30, "001": 30}
 
 LARGE = {kind: 5 * n for kind, n in LEVEL.items()}
-REQUIREMENTS = "personalized blind certified not-refuted negligible helps-on-average"
+REQUIREMENTS = "personalized blind certified not-refuted"
 
 
 @pytest.mark.parametrize(
     ("groups", "flags", "action", "met"),
     [
-        ({"a": LEVEL}, "", "blind", "blind not-refuted negligible"),
+        ({"a": LEVEL}, "", "blind", "blind not-refuted"),
         (
             {"a": HELPED},
             "",
             "personalized",
-            "personalized certified not-refuted helps-on-average",
+            "personalized certified not-refuted",
         ),
         (
             {"a": LARGE | {"101": 10, "010": 10}},
             "--margin 0.02",
             "either",
-            "personalized blind certified not-refuted negligible",
+            "personalized blind certified not-refuted",
         ),
         ({"a": HELPED, "b": {"110": 9}}, "", "selective", ""),
         ({"a": HELPED, "b": {"110": 9}}, "--min-group-size 20", "selective", ""),
         ({"a": LEVEL}, "--margin 0", "undecided", "not-refuted"),
         # The blind model spares the group that the other one harms.
-        ({"a": LEVEL, "b": {"110": 9}}, "", "blind", "blind negligible"),
+        ({"a": LEVEL, "b": {"110": 9}}, "", "blind", "blind"),
     ],
 )
 def test_what_each_recommendation_meets(groups, flags, action, met, save, audit):
@@ -66,53 +65,17 @@ def test_what_each_recommendation_meets(groups, flags, action, met, save, audit)
         assert f"--require {requirement} " in result.err.splitlines()[-1]
 
 
-def test_a_small_group_in_need_is_not_negligible(save, audit):
+def test_a_small_group_in_need_fails_the_blind_model(save, audit):
     path = save(rows(a=LEVEL, few={"101": 9}))
     flags = "--margin", 0.05, "--min-group-size", 20
-    result = audit(path, *flags, "--require", "negligible")
-    assert json.loads(result.out)["impact"]["finding"] == "negligible"
+    result = audit(path, *flags, "--require", "blind")
     assert result.status == 1
     assert "few" in result.err.splitlines()[-1]
 
 
-def test_harm_under_the_floors_is_no_help_on_average(save, audit):
-    """Forty rows are too few for a verdict by the Brier score, but not for a sign."""
-    y, wobble = [0, 1] * 1020, [0.01, 0.02, 0.03, 0.04] * 510
-    table = pd.DataFrame({"y": y, "old": 0.5, "group": ["a"] * 2000 + ["few"] * 40})
-    lean = (table["y"] - 0.5) * table["group"].map({"a": 0.6, "few": -0.1})
-    table["new"] = 0.5 + lean * (1 + pd.Series(wobble))
-    result = audit(save(table), "--metric", "brier", "--require", "helps-on-average")
-    report = json.loads(result.out)
-    assert report["impact"]["finding"] == "helps_on_average"
-    assert (report["recommendation"]["harmed"], result.status) == ([["few"]], 1)
-
-
-@pytest.mark.parametrize(
-    ("counts", "flags", "status", "code"),
-    [
-        ({"000": 900, "100": 100}, "negligible --margin 0.03", 1, "blind_spot"),
-        (FINDS_MORE, "negligible --margin 0.03", 1, "blind_rare_class_loss"),
-        (MISSES_MORE, "negligible --margin 0.03", 0, "rare_class_loss"),
-        (MISSES_MORE | {"010": 300}, "helps-on-average", 1, "rare_class_loss"),
-        (
-            MISSES_MORE | {"010": 300},
-            "helps-on-average --metric net_benefit --threshold 0.3 --margin 0.01",
-            0,
-            "rare_class_loss",
-        ),
-        (MISSES_MORE | {"010": 300}, "certified", 0, "rare_class_loss"),
-        ({"000": 9}, "negligible --metric false_negative_rate", 1, "no_data"),
-    ],
-)
-def test_warnings_about_a_rare_class(counts, flags, status, code, save, audit):
-    result = audit(save(rows(a=counts)), "--require", *flags.split())
-    assert result.status == status, result.err
-    assert code in json.loads(result.out)["caveat_codes"]
-
-
 @pytest.mark.parametrize(
     ("counts", "requirements"),
-    [(HELPED, "personalized certified helps-on-average"), (LEVEL, "blind negligible")],
+    [(HELPED, "personalized certified"), (LEVEL, "blind")],
 )
 def test_a_warning_that_only_describes_fails_nothing(counts, requirements, save, audit):
     caveat = Caveat("widened_gap", "warning", "A gap widens.", "a gap widens")
@@ -128,7 +91,7 @@ def test_a_warning_is_printed_whole(save, audit):
     assert f"warning: {caveat.text} {caveat.remedy}" in result.err
 
 
-def test_auc_has_a_recommendation_though_no_finding(save, audit):
+def test_auc_has_a_recommendation(save, audit):
     path = save(rows(a=HELPED))
     assert audit(path, "--metric", "roc_auc", "--require", "personalized").status == 0
     assert audit(path, "--metric", "roc_auc", "--require", "blind").status == 1
@@ -136,7 +99,7 @@ def test_auc_has_a_recommendation_though_no_finding(save, audit):
 
 @pytest.mark.parametrize("requirement", REQUIREMENTS.split())
 def test_a_blocker_fails_every_requirement_until_overruled(requirement, save, audit):
-    table = rows(a=LEVEL if requirement in ("blind", "negligible") else HELPED)
+    table = rows(a=LEVEL if requirement == "blind" else HELPED)
     flags = save(table.assign(patient_id=table.index // 2)), "--require", requirement
     void = audit(*flags)
     assert void.status == 1
@@ -157,9 +120,9 @@ def test_overruling_what_did_not_arise_is_noted(save, audit):
     assert "overruled" not in result.out
 
 
-def test_a_batch_added_twice_is_not_negligible(save, audit, tmp_path):
+def test_a_batch_added_twice_fails_the_gate(save, audit, tmp_path):
     path, stored = save(rows(a=LEVEL | {"101": 9, "110": 9})), tmp_path / "first.json"
-    flags = "--sequential", "--margin", "0.05", "--require", "negligible"
+    flags = "--sequential", "--margin", "0.05", "--require", "blind"
     assert audit(path, *flags, "--output", stored).status == 0
     result = audit(path, *flags, "--previous", stored)
     assert result.status == 1

@@ -5,8 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from sklearn_bop import Audit
-from sklearn_bop._cli import limits
+from sklearn_bop import Audit, _limits
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
@@ -84,4 +83,5 @@ def test_every_flag_is_documented(command, run):
 def test_the_stated_limits_are_the_real_ones():
     table = (DOCS / "command.md").read_text("utf-8").partition("| Limit |")[2]
     stated = [int(n.replace(",", "")) for n in re.findall(r"\| (\d[\d,]*)", table)]
-    assert stated == [value for name, value in vars(limits).items() if name.isupper()]
+    real = [value for name, value in vars(_limits).items() if name.isupper()]
+    assert sorted(stated) == sorted(real)

@@ -31,9 +31,9 @@ def test_without_a_claim_they_are_trained_only_on_request(people, save, train):
     assert train(path, placebos=2).audit.placebo.n_placebos == 2
 
 
-def test_they_decide_only_a_requirement_on_the_finding(path, train):
+def test_they_bear_on_the_action_and_not_on_the_verdict(path, train):
     assert train(path, "--require", "certified", placebos=1).status == 0
-    flags = path, "--require", "helps-on-average", "--margin", 0.1
+    flags = path, "--require", "personalized", "--margin", 0.1
     flags += "--metric", "net_benefit", "--threshold", 0.5
     assert train(*flags).status == 0
     result = train(*flags, placebos=1)

@@ -146,7 +146,7 @@ def test_several_rows_per_person_void_the_audit(name, kind, scored, save, audit)
 def test_the_ids_of_a_large_file_are_sampled(
     rows_each, scored, save, audit, monkeypatch
 ):
-    monkeypatch.setattr("sklearn_bop._cli.limits.IDS", 40)
+    monkeypatch.setattr("sklearn_bop._limits.IDS", 40)
     path = save(scored.assign(patient_id=np.arange(120) // rows_each), "a.parquet")
     result = audit(path)
     assert len(result.audit.recommendation.blockers) == rows_each - 1

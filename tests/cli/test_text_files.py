@@ -245,12 +245,12 @@ def test_a_path_that_is_no_file(name, audit):
     ],
 )
 def test_limits(limit, value, message, scored, save, audit, monkeypatch):
-    monkeypatch.setattr(f"sklearn_bop._cli.limits.{limit}", value)
+    monkeypatch.setattr(f"sklearn_bop._limits.{limit}", value)
     assert message in audit(save(scored), *FLAGS, groups="group,age").error
 
 
 def test_the_size_limit_applies_after_unpacking(save, audit, monkeypatch):
-    monkeypatch.setattr("sklearn_bop._cli.limits.TEXT_BYTES", 1000)
+    monkeypatch.setattr("sklearn_bop._limits.TEXT_BYTES", 1000)
     path = save(gzip.compress((HEADER + "a,1,1,1\n" * 1000).encode()))
     assert "limit of 1,000 bytes" in audit(path).error
 
@@ -268,7 +268,7 @@ def test_columns_that_features_leaves_out_are_not_parsed(
 ):
     expected = train(save(people[["group", "x", "y"]])).json
     path = save(people.assign(**{f"unused{i}": 1.5 for i in range(50)}))
-    monkeypatch.setattr("sklearn_bop._cli.limits.CELLS", 400 * 5)
+    monkeypatch.setattr("sklearn_bop._limits.CELLS", 400 * 5)
     assert train(path, "--features", "x").json == expected
     assert "'town'" in train(path, "--features", "towns").error
 

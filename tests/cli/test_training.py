@@ -208,7 +208,7 @@ def test_a_feature_is_not_an_index_for_its_name_alone(people, save, train):
 
 
 def test_too_many_cells_are_refused_before_conversion(people, save, train, monkeypatch):
-    monkeypatch.setattr("sklearn_bop._cli.limits.CELLS", 400 * 7)
+    monkeypatch.setattr("sklearn_bop._limits.CELLS", 400 * 7)
     assert train(save(people)).status == 0
     monkeypatch.setattr("sklearn_bop._cli.features.read_feature", None)
     people["town"] = [f"town {i % 50}" for i in range(400)]

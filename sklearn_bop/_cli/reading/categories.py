@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from sklearn_bop._cli import limits
+from sklearn_bop import _limits
 from sklearn_bop._cli.console import InputError, listed, note, quoted, warn
 from sklearn_bop._cli.reading.numbers import (
     MISSING_CODES,
@@ -338,7 +338,7 @@ def _read(
     column: FileColumn, accepted: Collection[str], other_metric: str
 ) -> Categories:
     """Find a column's classes. Odd ones pass only if they are already `accepted`."""
-    found = find_categories(column, limits.CLASSES, other_metric)
+    found = find_categories(column, _limits.CLASSES, other_metric)
     found.refuse([None], NEEDS_VALUE)
     unlisted = found.present - set(accepted)
     markers = {text for text in unlisted if text.lower() in NO_VALUE}

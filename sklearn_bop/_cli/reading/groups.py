@@ -8,8 +8,8 @@ from typing import Self
 
 import polars as pl
 
+from sklearn_bop import _limits
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._cli import limits
 from sklearn_bop._cli.console import InputError, listed, quoted, warn
 from sklearn_bop._cli.reading import categories
 from sklearn_bop._cli.reading.categories import (
@@ -60,7 +60,7 @@ def read_attributes(
             empty = not table.compute(value.count())[0]
         else:
             found = without_missing_codes(
-                find_categories(column, limits.GROUPS, _FEWER)
+                find_categories(column, _limits.GROUPS, _FEWER)
             )
             kind = column.dtype
             if kind.is_temporal() or kind.is_decimal() or kind.is_integer():
@@ -78,14 +78,14 @@ def read_attributes(
             )
         values[column.name] = value
 
-    if min(n_possible, table.n_rows) > limits.GROUPS:
+    if min(n_possible, table.n_rows) > _limits.GROUPS:
         key = pl.struct(band.alias(str(i)) for i, band in enumerate(bands)).hash()
         if (
-            table.compute(key.approx_n_unique())[0] > 2 * limits.GROUPS
-            or table.compute(key.n_unique())[0] > limits.GROUPS
+            table.compute(key.approx_n_unique())[0] > 2 * _limits.GROUPS
+            or table.compute(key.n_unique())[0] > _limits.GROUPS
         ):
             raise InputError(
-                f"{listed(values)} make more than the limit of {limits.GROUPS:,} "
+                f"{listed(values)} make more than the limit of {_limits.GROUPS:,} "
                 f"groups. {_FEWER}"
             )
     return Attributes(values, bins)
@@ -250,7 +250,7 @@ def _count_ids(column: FileColumn) -> tuple[int, int, bool]:
     ids = ids.drop_nulls()
     # A file on disk may have more ids than fit in memory. A sample by hash keeps all
     # the rows of each id that it takes, so every repeat that it finds is real.
-    one_in = math.ceil(table.n_rows / limits.IDS) if table.on_disk else 1
+    one_in = math.ceil(table.n_rows / _limits.IDS) if table.on_disk else 1
     if one_in > 1:
         ids = ids.filter(pl.col("id").hash() % one_in == 0)
     found = ids.collect(engine="streaming").to_series()

@@ -20,6 +20,7 @@ from charset_normalizer import from_bytes
 from charset_normalizer.utils import identify_sig_or_bom
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
+from sklearn_bop import _limits
 from sklearn_bop._cli import limits
 from sklearn_bop._cli.console import InputError, note, quoted
 from sklearn_bop._cli.reading.table import (
@@ -146,7 +147,7 @@ def _read(text: _Text, header: Header) -> FileTable:
         header = replace(header, cells=header.cells[:width])
 
     def read(keys: list[int]) -> pl.DataFrame:
-        if len(text.data) > limits.CELLS:  # Each cell takes a byte.
+        if len(text.data) > _limits.CELLS:  # Each cell takes a byte.
             n_rows = text.data.count(b"\n") - text.data.count(b"\n\n") - 1
             limits.check_cells(n_rows, len(keys))
         plain = b'"' not in text.data or text.has_plain_quotes()

@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
+from sklearn_bop import _limits
 from sklearn_bop._cli import limits
 from sklearn_bop._cli.console import InputError, is_panic, listed, note, quoted
 from sklearn_bop._cli.reading.table import (
@@ -63,10 +64,10 @@ def _check_size(archive: ZipFile) -> None:
             continue
         column = max(columns, key=_column_number)
         row = max(int(match[1]) for match in _ROW.finditer(xml))
-        if _column_number(column) * row > limits.SHEET_CELLS:
+        if _column_number(column) * row > _limits.SHEET_CELLS:
             raise InputError(
                 f"A sheet extends to cell {column}{row}, past the limit of "
-                f"{limits.SHEET_CELLS:,} cells. Delete stray cells, or save the table "
+                f"{_limits.SHEET_CELLS:,} cells. Delete stray cells, or save the table "
                 "as CSV."
             )
 

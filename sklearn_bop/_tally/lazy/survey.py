@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop import _limits
 from sklearn_bop._data.classes import find_classes
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import Column, check_has_rows
@@ -15,7 +16,6 @@ from sklearn_bop._tally.lazy.engines import Frame
 from sklearn_bop._tally.lazy.query import is_missing, recode
 from sklearn_bop._text import QUOTED
 
-_MAX_CLASSES = 1000
 # Every combination of four classes in three columns.
 _MAX_COMBINATIONS = 64
 
@@ -68,16 +68,16 @@ def _distinct_by_column(
 ) -> tuple[dict[str, Column], int]:
     # Beyond the classes, fetch as many values as an error message would show.
     spare = QUOTED + 2
-    limit = (_MAX_CLASSES if labels is None else len(labels)) + spare
+    limit = (_limits.CLASSES if labels is None else len(labels)) + spare
     first = _distinct(frame, ["y_true"], labels, limit)
     check_has_rows(len(first["n"]))
     truth = factorize(first["y_true"], "y_true")[1]
     classes = find_classes(truth, {}, labels)
-    if labels is None and len(classes) > _MAX_CLASSES:
+    if labels is None and len(classes) > _limits.CLASSES:
         raise ValueError(
-            f"y_true has more than {_MAX_CLASSES:,} distinct values, too many to take "
-            "from a lazy frame as classes. If they are classes, list them in labels; "
-            "for quantities, use metric='squared_error' or 'absolute_error'."
+            f"y_true has more than {_limits.CLASSES:,} distinct values, too many to "
+            "take from a lazy frame as classes. If they are classes, list them in "
+            "labels; for quantities, use metric='squared_error' or 'absolute_error'."
         )
     found = {"y_true": first["y_true"]}
     for name in arguments[1:]:
