@@ -17,11 +17,9 @@ from sklearn_bop._arrays import Positions
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._twins.parameters import change_validation, raw_validation, with_role
+from sklearn_bop._twins.probes import borrow_cells
 from sklearn_bop._twins.tables import (
     Layout,
-    native_column,
-    replace_columns,
-    take_rows,
 )
 from sklearn_bop._twins.trainer import Trainer
 
@@ -48,8 +46,7 @@ def shuffle_attributes(
     else:
         values = group_rows(hidden.columns(X), {}).codes
         donors = _donors_by_cluster(values, clusters, rng)
-    columns = {i: take_rows(native_column(X, i), donors) for i in hidden.positions}
-    return replace_columns(X, columns)
+    return borrow_cells(X, hidden.positions, donors)
 
 
 def _donors_by_cluster(

@@ -19,8 +19,8 @@ from sklearn_bop._estimators.base import Evaluation, Request, TwinEstimator
 from sklearn_bop._pickles import Stored
 from sklearn_bop._results.question import Question, check_alpha
 from sklearn_bop._tally.metrics import get_metric
-from sklearn_bop._twins.diagnostics import responds_to
 from sklearn_bop._twins.inspection import is_search
+from sklearn_bop._twins.probes import responds_to
 
 
 def _unwrap(estimator: Any) -> tuple[list[Any], Any]:

@@ -30,6 +30,7 @@ from sklearn_bop._text import quote
 from sklearn_bop._twins.diagnostics import columns_read
 from sklearn_bop._twins.group_model import GroupModel, straight_columns
 from sklearn_bop._twins.parameters import Params, take_row_params
+from sklearn_bop._twins.probes import ask_changed
 from sklearn_bop._twins.responses import probabilities
 from sklearn_bop._twins.tables import (
     Layout,
@@ -37,7 +38,6 @@ from sklearn_bop._twins.tables import (
     native_column,
     pack_cell,
     read_column,
-    replace_columns,
     spread_rows,
     take_columns,
     take_rows,
@@ -150,8 +150,9 @@ class AveragedModel(Stored, BaseEstimator):
         chances = self.chances(X)
         rows, values = np.nonzero(chances > _NO_WEIGHT)
         columns = {i: take_rows(cells, values) for i, cells in self.cells_.items()}
-        table = replace_columns(take_rows(X, rows), columns)
-        answers = np.asarray(getattr(self.model, method)(table))
+        answers = ask_changed(
+            self.model, lambda m, table: getattr(m, method)(table), X, rows, columns
+        )
         starts = np.searchsorted(rows, np.arange(len(chances)))
         # Measured from each row's first answer, so that a model that ignores the
         # attributes has a twin that equals it to the last digit.

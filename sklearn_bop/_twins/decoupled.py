@@ -113,7 +113,7 @@ class DecoupledModel(Stored, BaseEstimator):
             else:
                 unserved.append(rows)
         if unserved:
-            rows = np.concatenate(unserved)
+            rows = np.sort(np.concatenate(unserved))
             parts.append((rows, ask(self.fallback_, take_rows(X, rows))))
         return assemble(parts)
 

@@ -7,30 +7,22 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from sklearn_bop._arguments import advice
-from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import column_names
 from sklearn_bop._data.groups import attribute_name
 from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import is_search, walk
 from sklearn_bop._twins.pipelines import leading_branches
+from sklearn_bop._twins.probes import ignores
 from sklearn_bop._twins.proxies import Proxies
 from sklearn_bop._twins.responses import finest_response, same_response
 from sklearn_bop._twins.tables import (
     Layout,
-    native_column,
-    read_column,
-    replace_columns,
-    spread_rows,
     take_rows,
 )
 from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns
 
-# Most models respond on the first few rows; only the others pay for a long search.
-_FEW, _SOME, _MANY = 128, 2048, 20_000
-_VALUES_TRIED = 20
 # A shortfall in AUC that noise seldom explains.
 _CLEARLY_WORSE = 0.1
 _SEPARATE = Caveat(
@@ -69,7 +61,7 @@ def diagnose(
     reader = twins.personalized if twins.blinding == "marginalize" else twins.blind
     proxies = Proxies(X, hidden, columns_read(reader, X, hidden))
     copies = proxies.near_copies()
-    unread = [i for i in copies if _ignores(twins.blind, X, i)]
+    unread = [i for i in copies if ignores(twins.blind, X, i)]
     read = {i: names for i, names in copies.items() if i not in unread}
     if text := _describe_copies(read, X, attributes):
         caveats.append(Caveat("near_copy", "note", text).warn())
@@ -99,47 +91,10 @@ def _weak_average(
             ).warn()
 
 
-def responds_to(model: Any, X: Any, position: int) -> bool:
-    """Tell whether the column at `position` is shown to change the model's output.
-
-    Nothing can be shown of a model that answers at random.
-    """
-    if _ignores(model, X, position):
-        return False
-    sample = take_rows(X, spread_rows(X.shape[0], _SOME))
-    first, *again = (finest_response(model, sample) for _ in range(3))
-    return all(same_response(first, output) for output in again)
-
-
-def _ignores(model: Any, X: Any, position: int) -> bool:
-    """Tell whether rows get the same output with other rows' values at `position`."""
-    column = native_column(X, position)
-    for rows, donors in _trials(X, position):
-        values = take_rows(column, np.r_[rows, donors])
-        both = replace_columns(take_rows(X, np.r_[rows, rows]), {position: values})
-        if not same_response(*np.split(finest_response(model, both), 2)):
-            return False
-    return True
-
-
-def _trials(X: Any, position: int) -> Iterator[tuple[Positions, Positions]]:
-    """Yield rows to predict, each with a row whose value to try in it."""
-    for size in (_FEW, _MANY):
-        rows = spread_rows(X.shape[0], size)
-        yield rows, np.random.default_rng(0).permutation(rows)
-    # A shuffle reaches every common value; the rest reach rare ones.
-    codes, _ = factorize(read_column(X, position), "X")
-    examples = np.unique(codes, return_index=True)[1]
-    rows = spread_rows(len(codes), _SOME)
-    yield rows, np.resize(examples, len(rows))
-    for donor in examples[spread_rows(len(examples), _VALUES_TRIED)]:
-        yield rows, np.full(len(rows), donor)
-
-
 def _ignored_attributes(twins: Twins, X: Any, hidden: Layout) -> str | None:
     """Describe a personalized model that ignores the attributes, if this is one."""
     models, names = (twins.blind, twins.personalized), quote(hidden.attributes)
-    if not all(_ignores(twins.personalized, X, i) for i in hidden.positions):
+    if not all(ignores(twins.personalized, X, i) for i in hidden.positions):
         return None
     if same_response(*(finest_response(model, X) for model in models)):
         return (

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._data.columns import column_names, find_column
 from sklearn_bop._text import quote
-from sklearn_bop._twins.diagnostics import responds_to
 from sklearn_bop._twins.inspection import is_estimator
 from sklearn_bop._twins.pipelines import refuse_frozen_steps
+from sklearn_bop._twins.probes import responds_to
 from sklearn_bop._twins.tables import Layout
 from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns, twin

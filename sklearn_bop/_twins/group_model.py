@@ -18,11 +18,11 @@ from sklearn_bop._arrays import Floats
 from sklearn_bop._data.codes import Codes, factorize, to_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._pickles import Stored
+from sklearn_bop._twins.probes import ask_changed
 from sklearn_bop._twins.responses import finest_response, probabilities
 from sklearn_bop._twins.tables import (
     native_column,
     read_column,
-    replace_columns,
     spread_rows,
     take_rows,
 )
@@ -189,8 +189,8 @@ def _is_straight(model: Any, X: Any, position: int) -> bool | None:
     donors = np.unique(donors[np.linspace(0, len(donors) - 1, 8).astype(int)])
     donors, rows = donors[np.argsort(numbers[donors])], spread_rows(X.shape[0], 16)
     values = take_rows(native_column(X, position), np.tile(donors, len(rows)))
-    table = replace_columns(take_rows(X, rows.repeat(len(donors))), {position: values})
-    answers = finest_response(model, table).astype(np.float64)
+    rows_asked, cells = rows.repeat(len(donors)), {position: values}
+    answers = ask_changed(model, finest_response, X, rows_asked, cells).astype(float)
     with np.errstate(all="ignore"):
         links = [answers, np.log(answers)]
         if answers.shape[1:] > (1,):

@@ -211,6 +211,19 @@ def is_from(estimator: Any, *libraries: str) -> bool:
     return any(home in libraries for home in homes)
 
 
+def is_library_code(model: Any) -> bool:
+    """Tell whether a model is known to run no code of the user's on its table."""
+    for part in filter(is_estimator, walk(model)):
+        if isinstance(part, FrozenEstimator):
+            known = is_library_code(part.estimator)
+        else:
+            home = type(part).__module__.partition(".")[0]
+            known = home in (*_LIBRARIES, "sklearn_bop")
+        if not known or getattr(part, "func", None) is not None:
+            return False
+    return True
+
+
 def _is_known(estimator: Any, names: Any = _KNOWN) -> bool:
     kind = type(estimator)
     return kind.__name__ in names and kind.__module__.partition(".")[0] in _LIBRARIES

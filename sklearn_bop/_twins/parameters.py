@@ -26,6 +26,7 @@ from sklearn_bop._twins.tables import (
     as_numbers,
     as_table,
     native_column,
+    renumbered,
     replace_columns,
     take_columns,
     take_rows,
@@ -337,7 +338,7 @@ def _convert(
             f"{name!r} has {count(X.shape[1], 'column')}, but the Pipeline hands that "
             f"step {width:,}. Transform it with the Pipeline's earlier steps first."
         )
-    filler = take_rows(like, np.zeros(X.shape[0], dtype=np.intp))
+    filler = renumbered(take_rows(like, np.zeros(X.shape[0], dtype=np.intp)))
     if not sparse.issparse(like):
         columns = {i: native_column(X, origin) for i, origin in origins.items()}
         return replace_columns(filler, columns) if columns else filler, y

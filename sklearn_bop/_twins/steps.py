@@ -20,7 +20,7 @@ from sklearn.feature_selection import VarianceThreshold
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
-from sklearn_bop._twins.inspection import is_estimator, is_from, walk
+from sklearn_bop._twins.inspection import is_estimator, is_from, is_library_code, walk
 
 _FRAMES = ("pandas", "polars")
 _OTHER_SIMPLE_TYPES = (nw.String, nw.Object, nw.Boolean)
@@ -215,7 +215,7 @@ class _Constant:
         """Describe the column that `model` needs, or return None if none will do."""
         parts = [part for part in walk(model) if is_estimator(part)]
         # Users' own code may depend on a column's exact type, or on a numeric label.
-        own_code = not all(map(_is_library_code, parts))
+        own_code = not is_library_code(model)
         unnamed = table.names is not None and not table.named
         if unnamed and (own_code or table.kind != "pandas"):
             return None
@@ -254,12 +254,6 @@ class _Constant:
         if self.retype:
             steps += [("retype", FunctionTransformer(feature_names_out="one-to-one"))]
         return Pipeline(steps)
-
-
-def _is_library_code(part: Any) -> bool:
-    library = type(part).__module__.partition(".")[0]
-    known = library in ("sklearn", "lightgbm", "xgboost", "catboost")
-    return known and getattr(part, "func", None) is None
 
 
 def _frame_methods(table: TableSchema) -> list[Any]:

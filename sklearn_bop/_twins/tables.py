@@ -169,6 +169,16 @@ def is_frame(X: Any) -> bool:
     return not (isinstance(X, np.ndarray) or sparse.issparse(X))
 
 
+def has_index(X: Any) -> bool:
+    """Tell whether the rows of a table have labels, as those of a pandas frame do."""
+    return bool(nw.dependencies.is_pandas_like_dataframe(X))
+
+
+def renumbered(X: Any) -> Any:
+    """Label the rows of a table from 0, if they have labels at all."""
+    return X.reset_index(drop=True) if has_index(X) else X
+
+
 def container(X: Any) -> str:
     """Name the kind of table: "numpy", "sparse", or the frame's library."""
     if is_frame(X):
@@ -205,7 +215,10 @@ def spread_rows(n_rows: int, count: int) -> Positions:
 
 
 def take_rows(X: Any, rows: Positions) -> Any:
-    """Select rows of a table or a vector by position."""
+    """Select rows of a table or a vector by position.
+
+    To show a model some row more than once, use `probes.ask_changed`.
+    """
     if isinstance(X, list | tuple):
         return [X[i] for i in rows]
     if not is_frame(X):
