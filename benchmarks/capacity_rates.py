@@ -91,7 +91,9 @@ def measure(design, metric, samples, rng):
         # A group's own tests are several times quicker than its bounds.
         for i, (g,) in enumerate(results.tally.groups):
             for side, level in enumerate(LEVELS):
-                wrong[side, g] += results.method.pvalues(truth[g], not side)[i] <= level
+                wrong[side, g] += (
+                    results.groups.method.pvalues(truth[g], not side)[i] <= level
+                )
     return wrong.max(axis=1) / samples
 
 

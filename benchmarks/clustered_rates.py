@@ -129,7 +129,7 @@ class Design:
 
 def textbook_errors(results):
     """Return each sample's usual standard error, and its degrees of freedom."""
-    spread, tally = results.method.spread, results.tally
+    spread, tally = results.groups.method.spread, results.tally
     clusters = tally.n_clusters if tally.design.clustered else spread.n
     df = np.maximum(clusters - 1, 1)
     return np.sqrt(np.maximum(spread.r2, 1e-30) * clusters / df), df
@@ -147,14 +147,16 @@ def measure(design, runs):
     truth, pvalues = np.mean(truths), []
     for results in batches:
         error, df = textbook_errors(results)
-        t = (results.gain - truth) / error
-        ours = [results.method.pvalues(truth, above) for above in (True, False)]
+        t = (results.groups.gain - truth) / error
+        ours = [results.groups.method.pvalues(truth, above) for above in (True, False)]
         pvalues.append([[stats.t.sf(t, df), stats.t.cdf(t, df)], ours])
     pvalues = np.concatenate(pvalues, axis=2)
     (plain, ours), (plain_far, ours_far) = (
         (pvalues <= level).mean(axis=2).max(axis=1) for level in LEVELS
     )
-    judged = np.concatenate([results.method.obstacles == "" for results in batches])
+    judged = np.concatenate(
+        [results.groups.method.obstacles == "" for results in batches]
+    )
     rates = f"{plain:.1%}", f"{ours:.1%}", f"{plain_far:.2%}", f"{ours_far:.2%}"
     return *design.cells(), f"{judged.mean():.0%}", *rates, width(design, rng)
 
@@ -163,7 +165,7 @@ def width(design, rng):
     columns, weights, clusters = design.draw(rng, SAMPLES_FOR_WIDTH)
     sample = clusters // design.clusters
     results = design.audit(columns, sample, weights, clusters)._results
-    method, (error, df) = results.method, textbook_errors(results)
+    method, (error, df) = results.groups.method, textbook_errors(results)
     ours = method.bounds(LEVELS[0], lower=False) - method.bounds(LEVELS[0], lower=True)
     ratios = (ours / (2 * stats.t.isf(LEVELS[0], df) * error))[method.obstacles == ""]
     if not len(ratios):

@@ -78,7 +78,7 @@ def textbook_bound(audit, alpha):
         error, df = np.sqrt(sums.variance), np.inf
     else:
         error, df = np.sqrt(sums.squares / (sums.n * (sums.n - 1))), sums.n - 1
-    return audit._results.gain - stats.t.isf(alpha, df) * error
+    return audit._results.groups.gain - stats.t.isf(alpha, df) * error
 
 
 def measure(label, draw, metric, n, runs, truth=None):
@@ -94,9 +94,9 @@ def measure(label, draw, metric, n, runs, truth=None):
         for side, (sign, pair) in enumerate([(1, (blind, own)), (-1, (own, blind))]):
             for level, alpha in enumerate(LEVELS):
                 audit = audit_runs(y, *pair, size, metric, alpha)
-                bounds = textbook_bound(audit, alpha), audit._results.low
+                bounds = textbook_bound(audit, alpha), audit._results.groups.low
                 wrong[:, level, side] += [np.sum(b > sign * truth) for b in bounds]
-        judged += np.sum(audit._results.method.obstacles == "")
+        judged += np.sum(audit._results.groups.method.obstacles == "")
         done += size
     (plain, plain_corrected), (ours, ours_corrected) = wrong.max(axis=2) / runs
     rates = (

@@ -92,9 +92,10 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
         return changed
 
     def _negligible(self) -> list[str]:
-        """List those that are negligible alone, allowing for their number."""
-        impacts = zip(self, (audit.impact for audit in self._shown), strict=True)
-        return [name for name, i in impacts if i and i.finding == "negligible"]
+        """List those that add too little to matter, allowing for their number."""
+        choices = (audit._results.choice for audit in self._shown)
+        pairs = zip(self, choices, strict=True)
+        return [name for name, choice in pairs if choice.little_benefit]
 
     @property
     def _report(self) -> AttributeReport:
@@ -133,13 +134,18 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
             low, high = impact.gain_interval if impact else (np.nan, np.nan)
             sizes = "max_harm", "max_benefit", "margin"
             records.append(
-                {"attribute": " + ".join(shown.hidden)}
+                {"attribute": " + ".join(shown.groups.hidden)}
                 | {"together": row is report.together, "alpha": shown.alpha}
                 | {"gain": shown.overall_gain, "gain_low": low, "gain_high": high}
                 | {name: getattr(impact, name, np.nan) for name in sizes}
-                | {"finding": row.finding, "bop": shown.bop}
-                | dict(zip(("bop_low", "bop_high"), shown.bop_interval, strict=True))
-                | {"verdict": shown.verdict, "approximate": shown.approximate}
+                | {"finding": impact and impact.finding, "bop": shown.groups.bop}
+                | dict(
+                    zip(("bop_low", "bop_high"), shown.groups.bop_interval, strict=True)
+                )
+                | {
+                    "verdict": shown.groups.verdict,
+                    "approximate": shown.groups.approximate,
+                }
                 | {"predictability": row.predictability}
                 | {"warnings": "; ".join(row.briefs), "action": row.action}
             )

@@ -15,11 +15,12 @@ from sklearn_bop._report.audit import document
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.formats import Reported
 from sklearn_bop._results import combining
-from sklearn_bop._results.caveats import hidden_harm, list_caveats
+from sklearn_bop._results.caveats import hidden_harm
+from sklearn_bop._results.groups import Verdict
 from sklearn_bop._results.impact import Impact
 from sklearn_bop._results.placebo import PlaceboResult
 from sklearn_bop._results.provenance import Source
-from sklearn_bop._results.results import Results, ThresholdTestResult, Verdict
+from sklearn_bop._results.results import Results, ThresholdTestResult
 from sklearn_bop._tally.storage import write_tally
 from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
@@ -68,28 +69,28 @@ class Audit(Reported):
     @property
     def verdict(self) -> Verdict:
         """The answer: "certified", "refuted" or "inconclusive"."""
-        return self._results.verdict
+        return self._results.groups.verdict
 
     @property
     def approximate(self) -> bool:
         """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
-        return self._results.approximate
+        return self._results.groups.approximate
 
     @property
     def bop(self) -> float:
         """The smallest observed gain. It is biased downward, and can be a fluke."""
-        return self._results.bop
+        return self._results.groups.bop
 
     @property
     def worst_group(self) -> Key | None:
         """The group whose gain is `bop`, in the order of `attributes`."""
-        worst = self._results.worst
+        worst = self._results.groups.worst
         return None if worst is None else self._results.tally.groups[worst]
 
     @property
     def bop_interval(self) -> tuple[float, float]:
         """Bounds on the true BoP; each holds with probability ``1 - alpha``."""
-        return self._results.bop_interval
+        return self._results.groups.bop_interval
 
     @property
     def impact(self) -> Impact | None:
@@ -160,12 +161,12 @@ class Audit(Reported):
     @property
     def caveats(self) -> tuple[str, ...]:
         """Sentences on what limits or voids this audit, the gravest first."""
-        return tuple(dict.fromkeys(c.text for c in list_caveats(self._results)))
+        return tuple(dict.fromkeys(c.text for c in self._results.caveats))
 
     @property
     def harmed_excluded_groups(self) -> tuple[Key, ...]:
         """The groups that would be refuted, were it not for `min_group_size`."""
-        return self._results.keys(self._results.harmed_excluded)
+        return self._results.groups.keys(self._results.groups.harmed_excluded)
 
     @property
     def by_group(self) -> dict[str, Any]:
@@ -191,7 +192,9 @@ class Audit(Reported):
         The names are distinct and printable. They are for display, and their wording
         may change between releases; ``by_group["group"]`` holds the values.
         """
-        return tuple(self._results.labels[i] for i in range(len(self._results.n)))
+        return tuple(
+            self._results.groups.labels[i] for i in range(len(self._results.groups.n))
+        )
 
     def to_frame(self) -> Any:
         """Return `by_group` as a pandas DataFrame."""
@@ -226,9 +229,9 @@ class Audit(Reported):
         return ThresholdTestResult(
             statistic=self.bop,
             exceeds_threshold=self.bop >= question.epsilon,
-            verdict=found.verdict,
-            pvalue=found.pvalue,
-            refutation_pvalue=found.refutation_pvalue,
+            verdict=found.groups.verdict,
+            pvalue=found.groups.pvalue,
+            refutation_pvalue=found.groups.refutation_pvalue,
             epsilon=question.epsilon,
             alpha=question.alpha,
             approximate=self.approximate,
@@ -253,7 +256,7 @@ class Audit(Reported):
                 "The minimax bounds hold for right-or-wrong metrics, not for "
                 f"metric={self.metric!r}. Read bop_interval, or audit by accuracy."
             )
-        sizes = found.tally.sums.n[found.included]
+        sizes = found.tally.sums.n[found.groups.included]
         return minimax_bounds(group_sizes=sizes, separation=separation)
 
     def by(self, *attributes: str | Sequence[str]) -> "Audit":
@@ -367,10 +370,10 @@ class Audit(Reported):
             An audit equal to the one that was stored.
         """
         results, verdict = storage.read_document(text)
-        if verdict != results.verdict:
+        if verdict != results.groups.verdict:
             warn(
                 f"The JSON records the verdict {verdict!r}, but its sums and settings "
-                f"give {results.verdict!r}, which stands. Was it edited?"
+                f"give {results.groups.verdict!r}, which stands. Was it edited?"
             )
         return cls(results)
 
@@ -415,6 +418,6 @@ class Audit(Reported):
 
 def announce(results: Results) -> Audit:
     """Make an audit for a user, and warn of a refutation that an exclusion hides."""
-    for caveat in hidden_harm(results):
+    for caveat in hidden_harm(results.groups):
         caveat.warn()
     return Audit(results)

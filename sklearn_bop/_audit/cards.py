@@ -21,7 +21,8 @@ from sklearn_bop._report.phrases import (
     stamp,
     warnings_of,
 )
-from sklearn_bop._results.results import Results, Verdict
+from sklearn_bop._results.groups import Verdict
+from sklearn_bop._results.results import Results
 from sklearn_bop._text import printable
 
 Card = TypeVar("Card")
@@ -188,7 +189,7 @@ def _add_to_hub_card(
             metric_args={
                 "epsilon": results.epsilon,
                 "alpha": results.alpha,
-                "approximate": results.approximate,
+                "approximate": results.groups.approximate,
             }
             | {name: value for name, value in rule.items() if value is not None},
         )
@@ -204,21 +205,25 @@ def _task(results: Results) -> str:
 
 def _results(results: Results) -> list[Result]:
     """List each result's type, name and value. The Hub's YAML takes no NumPy floats."""
+    groups = results.groups
     caveats = warnings_of(results)
     value, scope = stamp(results, caveats).lower(), ""
-    if not results.included.all():
+    if not groups.included.all():
         scope = " among included groups"
-        value += f"; covers {results.included.sum():,} of {len(results.n):,} groups"
+        value += f"; covers {groups.included.sum():,} of {len(groups.n):,} groups"
     warnings = "".join(f"; {caveat.brief}" for caveat in caveats)
     question = (
         f"Every group's gain in {results.metric.title} exceeds {results.epsilon:.15g}?"
     )
     bop = f"Smallest gain in {results.metric.title} (BoP){scope}"
     sure = level(results, results.alpha)
-    (low, high), (blind, personalized) = results.bop_interval, results.tally.overall()
+    (low, high), (blind, personalized) = (
+        groups.bop_interval,
+        results.tally.overall(),
+    )
     entries: list[Result] = [
         ("bop_verdict", question, value + warnings),
-        ("bop", bop, float(results.bop)),
+        ("bop", bop, float(groups.bop)),
         ("bop_low", f"{bop}, {sure} lower bound", float(low)),
         ("bop_high", f"{bop}, {sure} upper bound", float(high)),
         ("bop_blind", f"Blind {results.metric.title}", float(blind)),

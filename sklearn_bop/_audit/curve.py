@@ -179,7 +179,9 @@ class AuditCurve(Reported, Mapping[float, Audit]):
 def announce_curve(grid: Grid, points: Iterable[Results]) -> AuditCurve:
     """Make a curve for a user, and warn once of a harm that an exclusion hides."""
     results = CurveResults(grid.axis, tuple(points))
-    hidden = (caveat for point in results.points for caveat in hidden_harm(point))
+    hidden = (
+        caveat for point in results.points for caveat in hidden_harm(point.groups)
+    )
     if caveat := next(hidden, None):
         caveat.warn()
     return AuditCurve(results)

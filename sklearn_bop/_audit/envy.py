@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop._arrays import Flags
 from sklearn_bop._audit import storage
 from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._data.values import Key
@@ -15,21 +16,19 @@ from sklearn_bop._extras import require
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.envy import EnvyReport
 from sklearn_bop._report.formats import Reported
-from sklearn_bop._results.caveats import blind_spots, few_clusters, training_rows
+from sklearn_bop._results.caveats import blind_spots, training_rows
+from sklearn_bop._results.groups import GroupResults, Verdict
 from sklearn_bop._results.labels import Labels
 from sklearn_bop._results.methods import Method, choose_method
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
-from sklearn_bop._results.results import Results, Verdict
+from sklearn_bop._results.results import Results
 from sklearn_bop._tally.sums import Counts, Ranks, Sums
 from sklearn_bop._tally.tally import Tally
 
 
-class _PairResults(Results):
-    """Its groups are pairs. They share rows, so they are dependent, and have no sum."""
-
-    impact = None
-    by_class = ()
+class _Pairs(GroupResults):
+    """Its groups are pairs. They share rows, so their tests are dependent."""
 
     @cached_property
     def method(self) -> Method:
@@ -37,6 +36,23 @@ class _PairResults(Results):
         method = choose_method(self.tally, sequential=False)
         method.independent = False
         return method
+
+
+class _PairResults(Results):
+    """The results for pairs, which have no sum and no error rates of their own."""
+
+    impact = None
+
+    @cached_property
+    def groups(self) -> GroupResults:
+        """The results of the pairs."""
+        return _Pairs(self.tally, self.question, self.provenance)
+
+    @cached_property
+    def small(self) -> Flags:
+        """The pairs that are too small to judge, and of which nothing is shown."""
+        pairs = self.groups
+        return np.asarray(~(pairs.sizeable | pairs.passing | pairs.failing))
 
 
 class EnvyAudit(Reported):
@@ -96,12 +112,12 @@ class EnvyAudit(Reported):
         Certified means that every pair's gain exceeds `epsilon`, and refuted that one
         falls short of it.
         """
-        return self._results.verdict
+        return self._results.groups.verdict
 
     @property
     def approximate(self) -> bool:
         """Whether the chance of a wrong verdict can exceed `alpha`; see `caveats`."""
-        return self._results.approximate
+        return self._results.groups.approximate
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -126,11 +142,13 @@ class EnvyAudit(Reported):
     @property
     def _report(self) -> EnvyReport:
         found, tally = self._results, self._results.tally
-        limits = {"approximate": found.method.caveat, "metric": tally.metric.caveat}
+        limits = {
+            "approximate": found.groups.method.caveat,
+            "metric": tally.metric.caveat,
+        }
         caveats = [
-            *training_rows(found),
-            *few_clusters(found, "pair"),
-            *blind_spots(Results(tally, found.question)),
+            *training_rows(found.groups),
+            *blind_spots(found.errors),
             *(Caveat(code, "note", text) for code, text in limits.items() if text),
             *found.provenance.caveats,
         ]
@@ -138,7 +156,7 @@ class EnvyAudit(Reported):
             results=found,
             labels=Labels(self._attributes, self._groups, tuple(self._stand_ins)),
             pairs=np.array(tally.groups),
-            tied=(_spread(tally.sums) == 0) & (found.gain == 0),
+            tied=(_spread(tally.sums) == 0) & (found.groups.gain == 0),
             stand_ins=self._stand_ins,
             caveats=list(gravest_first(caveats)),
         )

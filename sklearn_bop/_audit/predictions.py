@@ -23,7 +23,7 @@ def judge_tally(tally: Tally, question: Question, provenance: Provenance) -> Res
     """Answer the question for a tally of fresh rows, and warn if none of them count."""
     provenance = provenance.adding(*tally.caveats)
     results = Results.of(tally, question, provenance)
-    if results.worst is None:
+    if results.groups.worst is None:
         warn(
             f"No group has the rows that its {tally.metric.title} needs, so the BoP is "
             "NaN. Check that the labels hold both classes, and check "
@@ -208,4 +208,4 @@ def bop_score(
     rule = DecisionRule(threshold, capacity)
     scoring = Scoring(get_metric(metric), labels, pos_label, rule)
     tally = tally_predictions(inputs, data, group_bins, scoring)
-    return judge_tally(tally, question, Provenance()).bop
+    return judge_tally(tally, question, Provenance()).groups.bop

@@ -7,7 +7,6 @@ from typing import Any
 
 from sklearn_bop._caveats import SEVERITIES, Caveat, Severity
 from sklearn_bop._report.advice import recommend
-from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop._results.provenance import SOURCES, Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
@@ -101,24 +100,25 @@ def caveat_from_sentence(text: str) -> Caveat:
 
 def write_document(results: Results) -> str:
     """Write the state, and the results for programs that read the JSON directly."""
+    groups = results.groups
     state = vars(results.question) | write_state(results.tally, results.provenance)
     for name, column in results.columns().items():
         if name not in ("group", "n", "wins", "losses"):
             for record, value in zip(state["groups"], column.tolist(), strict=True):
                 record[name] = finite(value)
-    caveats = list_caveats(results)
+    caveats = results.caveats
     shown = {
         "recommendation": _write_recommendation(results),
-        "verdict": results.verdict,
-        "approximate": results.approximate,
-        "bop": results.bop,
-        "bop_interval": results.bop_interval,
+        "verdict": groups.verdict,
+        "approximate": groups.approximate,
+        "bop": groups.bop,
+        "bop_interval": groups.bop_interval,
         "impact": results.impact and asdict(results.impact),
         "placebo": results.placebo and asdict(results.placebo),
         "caveats": [caveat.text for caveat in caveats],
         "caveat_codes": [caveat.code for caveat in caveats],
     }
-    worst = None if results.worst is None else results.tally.groups[results.worst]
+    worst = None if groups.worst is None else results.tally.groups[groups.worst]
     shown = finite(shown) | {"worst_group": worst and list(map(write_value, worst))}
     versions = {k: state[k] for k in ("format_version", "sklearn_bop_version")}
     return json.dumps(versions | shown | state, indent=2, allow_nan=False)

@@ -9,7 +9,6 @@ import numpy as np
 
 from sklearn_bop import _limits
 from sklearn_bop._arguments import check_count
-from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop._results.combining import coarsen
 from sklearn_bop._results.results import Results
 from sklearn_bop._text import align, bullets, printable, quote
@@ -62,13 +61,13 @@ def tabulate_subsets(results: Results, max_size: int | None) -> SubsetTable:
             )
     notes = [
         "Every line is about the same personalized model, which reads "
-        f"{quote(results.hidden, 20)}; only the grouping differs. "
+        f"{quote(results.groups.hidden, 20)}; only the grouping differs. "
         "To learn which attributes it needs, use audit_attributes.",
         _EXPLORATORY,
     ]
-    if results.approximate:
+    if results.groups.approximate:
         notes.append("The verdicts are approximate.")
-    for caveat in list_caveats(results):
+    for caveat in results.caveats:
         if caveat.severity == "blocker":
             notes.insert(0, f"This audit is void. {caveat.text}")
     if size < k - 1:
@@ -83,12 +82,20 @@ def tabulate_subsets(results: Results, max_size: int | None) -> SubsetTable:
     rows, excluding, hiding = [], False, []
     for subset in subsets:
         found = coarsen(results, subset)
-        keep = found.included
+        keep = found.groups.included
         excluding |= not keep.all()
-        if found.harmed_excluded.any():
+        if found.groups.harmed_excluded.any():
             hiding.append(tuple(attributes[i] for i in subset))
-        smallest, bounds = found.tally.sums.n[keep].min(), found.bop_interval
-        rows.append((found.n_groups, smallest, found.bop, *bounds, found.verdict))
+        smallest, bounds = found.tally.sums.n[keep].min(), found.groups.bop_interval
+        rows.append(
+            (
+                found.groups.n_groups,
+                smallest,
+                found.groups.bop,
+                *bounds,
+                found.groups.verdict,
+            )
+        )
     if excluding:
         notes.append("Excluded groups are left out of these counts and verdicts.")
     if hiding:

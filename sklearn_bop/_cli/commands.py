@@ -58,7 +58,11 @@ def run(args: Namespace) -> int:
 
 def _overrule(result: Result, codes: list[str]) -> Result:
     """Set aside the suspicions that --overrule names, and say if one did not arise."""
-    raised = {code for audit in audits_in(result) for code in audit._results.blockers}
+    raised = {
+        code
+        for audit in audits_in(result)
+        for code in audit._results.provenance.blockers
+    }
     for code in sorted(set(codes) - raised):
         console.note(f"--overrule {code} changes nothing: there is no such blocker.")
     return result.overrule(*codes)

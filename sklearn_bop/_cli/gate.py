@@ -61,30 +61,35 @@ def _joined(briefs: list[str]) -> str:
 
 
 def _stated(results: Results, result: str) -> str:
-    return f"{result} (approximate)" if results.approximate else result
+    return f"{result} (approximate)" if results.groups.approximate else result
 
 
 def _by_recommendation(results: Results, model: str) -> tuple[bool, str]:
-    action, seen = results.choice.action, results.choice.evidence
+    action, seen = results.choice.action, results.choice
     reason = _stated(results, f"the recommendation is {action!r}")
     if seen.needing.any() and model == "blind":
-        reason += f". The attributes matter for {results.name_groups(seen.needing)}"
+        reason += (
+            f". The attributes matter for {results.groups.name_groups(seen.needing)}"
+        )
     if seen.harmed.any():
         fate = "falls short of --epsilon for" if results.epsilon > 0 else "harms"
-        reason += f". The personalized model {fate} {results.name_groups(seen.harmed)}"
+        reason += (
+            f". The personalized model {fate} {results.groups.name_groups(seen.harmed)}"
+        )
     return action in (model, "either"), reason
 
 
 def _by_verdict(results: Results, requirement: str) -> tuple[bool, str]:
-    verdict = results.verdict
+    groups = results.groups
+    verdict = groups.verdict
     reason = _stated(results, f"the verdict is {verdict}")
     if verdict == "refuted":
-        reason += f", by {results.name_groups(results.having('refuted'))}"
+        reason += f", by {groups.name_groups(groups.having('refuted'))}"
     met = verdict == "certified" if requirement == "certified" else verdict != "refuted"
-    if results.harmed_excluded.any():
+    if groups.harmed_excluded.any():
         reason += (
             f", {'but' if met else 'and'} --min-group-size excludes "
-            f"{results.name_groups(results.harmed_excluded)}, which would be refuted"
+            f"{groups.name_groups(groups.harmed_excluded)}, which would be refuted"
         )
         met = False
     elif met and verdict == "inconclusive":

@@ -240,8 +240,8 @@ def _audit_csv(audit: Audit) -> str:
     names = "verdict", "approximate", "metric", "epsilon", "alpha"
     columns |= _repeated({name: getattr(audit, name) for name in names}, len(groups))
     conditions = (
-        f"The verdict holds only if {audit._results.method.conditions}. It is about "
-        "the average gain of each listed group."
+        f"The verdict holds only if {audit._results.groups.method.conditions}. "
+        "It is about the average gain of each listed group."
     )
     columns["notes"] = _once(" ".join([*audit.caveats, conditions]), len(groups))
     people = {name: table.pop(name) for name in _PEOPLE_COLUMNS}

@@ -173,7 +173,9 @@ def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
     known = set(before.tally.groups)
     unseen = np.array([key not in known for key in after.tally.groups])
     if unseen.any():
-        console.note(f"Groups first seen in this batch: {after.name_groups(unseen)}.")
+        console.note(
+            f"Groups first seen in this batch: {after.groups.name_groups(unseen)}."
+        )
     if previous.sequential:
         return total
     return total._adding(_SECOND_LOOK.warn())

@@ -205,7 +205,7 @@ def _fit_and_audit(
     with console.progress("Auditing"):
         audit = ask()
     audits = audits_in(audit)
-    changed = any(each._results.shows_a_change for each in audits)
+    changed = any(each._results.choice.shows_a_change for each in audits)
     if number == 0 or (number is None and not changed):
         return audit
     n_placebos = number or placebos_needed(audits[0].alpha)

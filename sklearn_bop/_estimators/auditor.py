@@ -498,7 +498,7 @@ class PersonalizationAuditor(TwinEstimator):
         request = Request(
             Question(), metric, sample_weight, clusters, capacity=capacity
         )
-        return self._evaluate(X, y, request).results().bop
+        return self._evaluate(X, y, request).results().groups.bop
 
     def threshold_test(
         self,

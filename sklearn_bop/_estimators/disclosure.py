@@ -87,7 +87,7 @@ def _cost(results: Results, shares: Floats, kept: float) -> str:
             "that chose its groups"
         )
     text += "."
-    if unproven := int(((shares == 1) & ~results.having("certified")).sum()):
+    if unproven := int(((shares == 1) & ~results.groups.having("certified")).sum()):
         groups = count(unproven, "group")
         text += f" It does so for {groups} that {be(unproven)} not shown to gain."
     if "blend" in name_models(shares):
@@ -97,7 +97,7 @@ def _cost(results: Results, shares: Floats, kept: float) -> str:
 
 
 def _basis(audit: Audit) -> str:
-    asked = quote(audit._results.hidden)
+    asked = quote(audit._results.groups.hidden)
     at = "" if audit.threshold is None else f" at a threshold of {audit.threshold:g}"
     basis = f"Telling us {asked} is judged by {audit.metric_title}{at}"
     if audit.placebo is not None:
@@ -113,9 +113,9 @@ def _answer(results: Results, i: int, share: float) -> str:
     choice, beyond, epsilon = results.choice, results.beyond_placebo, results.epsilon
     # A blend is served only if it passed its own test, and its own placebos.
     blended = 0 < share < 1
-    status = "certified" if blended else results.status[i]
+    status = "certified" if blended else results.groups.status[i]
     lucky = not (blended or beyond is None or beyond[i])
-    doubted = choice.ground == "void" or choice.evidence.unearned
+    doubted = choice.ground == "void" or choice.unearned
     if status not in ("certified", "refuted"):
         answer = _UNKNOWN.get(status, "We cannot tell")
         return answer if doubted or lucky else answer + _sign(results, i)
@@ -129,17 +129,17 @@ def _answer(results: Results, i: int, share: float) -> str:
         return f"Not by as much as {size}" if epsilon > 0 else "No, it would harm you"
     if epsilon < 0:
         answer = f"It may not, but it costs less than {size}"
-    elif blended or (share and choice.evidence.gaining[i]):
+    elif blended or (share and choice.gaining[i]):
         answer = f"Yes, by more than {size}" if epsilon else "Yes"
     else:
         return "We cannot tell" if beyond is None else _LUCK
     rare = ", but more cases of a rare class are missed"
-    return answer + rare if results.rare_loss[i] else answer
+    return answer + rare if results.errors.rare_loss[i] else answer
 
 
 def _sign(results: Results, i: int) -> str:
     """Add what the recommendation sees in a group that has no verdict."""
-    seen = results.choice.evidence
+    seen = results.choice
     if seen.harmed[i]:
         fate = "help too little" if results.epsilon > 0 else "harm you"
         return f", but there are signs that it would {fate}"

@@ -192,8 +192,8 @@ class BopScorer(Stored):
             return 0.0  # a selective model that personalizes nobody is the blind one
         results = evaluation.results()
         if self.statistic == "estimate":
-            return results.bop
-        return results.bop_interval[self.statistic == "high"]
+            return results.groups.bop
+        return results.groups.bop_interval[self.statistic == "high"]
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Give `sample_weight` or `clusters` an alias in routing, or decline it.

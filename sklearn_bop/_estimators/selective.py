@@ -35,7 +35,7 @@ from sklearn_bop._estimators.disclosure import disclose, name_models
 from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
 from sklearn_bop._estimators.placebos import explaining_placebos
 from sklearn_bop._results import costs
-from sklearn_bop._results.caveats import list_caveats, too_few_placebos
+from sklearn_bop._results.caveats import too_few_placebos
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.selection import (
@@ -249,7 +249,9 @@ class SelectivePersonalizer(TwinEstimator):
         served = (shares > 0) & (self.rule != "blend")
         effects = [caveat.warn() for caveat in deciding.side_effects(results, served)]
         self.auditor_, self.audit_ = auditor, audit._adding(*effects)
-        self.personalized_groups_ = sorted(results.keys(shares > 0), key=key_order)
+        self.personalized_groups_ = sorted(
+            results.groups.keys(shares > 0), key=key_order
+        )
         chosen = zip(results.tally.groups, shares.tolist(), gains.tolist(), strict=True)
         self._blends = [blend for blend in chosen if 0 < blend[1] < 1]
         if record.classes is not None:
@@ -264,18 +266,18 @@ class SelectivePersonalizer(TwinEstimator):
 
     def _choose(self, results: Results, deciding: "_Deciding") -> tuple[Floats, Floats]:
         """Return each group's share, and its estimated gain at that share."""
-        if results.blockers:
-            gravest = list_caveats(results)[0]
+        if results.provenance.blockers:
+            gravest = results.caveats[0]
             warn(
                 f"The audit is void ({gravest.brief}), so every group is served the "
                 f"blind model. {gravest.remedy}".strip()
             )
-            passes = np.zeros(len(results.n), dtype=bool)
+            passes = np.zeros(len(results.groups.n), dtype=bool)
         elif self.rule == "blend":
             return best_shares(results, deciding.blends(results))
         else:
             passes = passing_groups(results, self.rule)
-        return passes.astype(np.float64), np.where(passes, results.gain, 0.0)
+        return passes.astype(np.float64), np.where(passes, results.groups.gain, 0.0)
 
     def _train(
         self,
@@ -339,7 +341,7 @@ class SelectivePersonalizer(TwinEstimator):
         """The gain on the audited rows, as a share of the personalized twin's."""
         check_is_fitted(self)
         results = self.audit_._results
-        gains = dict(zip(results.tally.groups, results.gain, strict=True))
+        gains = dict(zip(results.tally.groups, results.groups.gain, strict=True))
         gains |= {key: gain for key, _, gain in self._blends}
         served = self._shares_of(results.tally.groups) > 0
         return costs.gain_kept(results, np.where(served, list(gains.values()), 0.0))
@@ -515,7 +517,7 @@ class _Deciding:
         # Out of fold, fit skips the metrics that nobody asked for if one of them fails.
         with suppress(ValueError):
             decisions = self.evaluate(metric=metric, placebos=False).tally
-            chosen = set(results.keys(served))
+            chosen = set(results.groups.keys(served))
             flags = np.array([key in chosen for key in decisions.groups])
             yield from costs.worse_than_both(Results(decisions, Question()), flags)
 

@@ -23,7 +23,7 @@ def results_of(audit: Audit) -> Results:
 def scope(results: Results) -> list[str]:
     """Say which groups and rows the audit leaves out."""
     caveats = []
-    if excluded := int((~results.included).sum()):
+    if excluded := int((~results.groups.included).sum()):
         caveats.append(f"Left out, as in the audit: {count(excluded, 'small group')}.")
     if (rows := results.tally.metric.rows) != "all":
         caveats.append(f"Rows are {rows} rows only, as in the audit.")

@@ -105,9 +105,9 @@ class Pilot:
         return caveats
 
     def _name(self, among_kept: Flags, having: str) -> str:
-        flags = np.zeros(len(self.results.included), dtype=bool)
+        flags = np.zeros(len(self.results.groups.included), dtype=bool)
         flags[self.kept] = among_kept
-        names = self.results.name_groups(flags)
+        names = self.results.groups.name_groups(flags)
         return f"{count(flags.sum(), 'group')} with {having} ({names})"
 
     def _check(self, tally: Tally, disagreement: float | None) -> None:
@@ -145,7 +145,7 @@ class Pilot:
 
     @property
     def _spread(self) -> Any:
-        return self.results.method.spread[self.kept]  # type: ignore[attr-defined]
+        return self.results.groups.method.spread[self.kept]  # type: ignore[attr-defined]
 
     def _decisions(self, tally: Tally, disagreement: float | None = None) -> Decisions:
         totals, values = tally.strata.outcomes()

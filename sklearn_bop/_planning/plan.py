@@ -111,16 +111,16 @@ def plan_sample_size(
         tally = results.tally
         question.check_applies(tally.metric, tally.sampling is not None)
         question.check_rule(tally.rule)
-        kept = np.flatnonzero(results.included)
+        kept = np.flatnonzero(results.groups.included)
         pilot = Pilot(results, kept, design, question.sequential)
         population, notes = pilot.population(disagreement)
         caveats = [*_contradiction(results, design.gain), *scope(results), *notes]
         caveats += pilot.on_sampling()
         pooled = pilot.counts_held_rows
         groups = {
-            "group": results.keys(results.included),
+            "group": results.groups.keys(results.groups.included),
             "n": np.broadcast_to(tally.sums.n[kept], d),
-            "_labels": tuple(results.labels[i] for i in kept),
+            "_labels": tuple(results.groups.labels[i] for i in kept),
         }
 
     distinct = 1 if results is None else d
@@ -159,7 +159,7 @@ def _count_groups(results: Results | None, n_groups: int | None) -> int:
             f"{argument('n_groups', n_groups)} was passed with an audit, which already "
             "lists its groups. Pass only one of the two."
         )
-    return results.n_groups
+    return results.groups.n_groups
 
 
 def _design(
@@ -225,13 +225,14 @@ def _in_tenths(task: str, total: int) -> Iterator[Rows]:
 
 
 def _contradiction(results: Results, gain: float) -> list[str]:
-    short = results.included & (results.high < gain)
+    groups = results.groups
+    short = groups.included & (groups.high < gain)
     if not short.any():
         return []
     amount = describe_gain(gain, in_points=results.tally.metric.kind == "counts")
     return [
         f"Do not count on this plan: the audit already shows a gain below {amount} for "
-        f"{count(short.sum(), 'group')} ({results.name_groups(short)})."
+        f"{count(short.sum(), 'group')} ({groups.name_groups(short)})."
     ]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
-from sklearn_bop._results.choice import OUT_OF_REACH
 from sklearn_bop._results.labels import spell_apart
+from sklearn_bop._results.outlook import OUT_OF_REACH
 from sklearn_bop._text import WIDTH, align, bullets, count, fill
 
 _LINES = 20

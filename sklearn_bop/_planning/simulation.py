@@ -179,7 +179,7 @@ def simulate(
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a nonzero integer, got {n_jobs!r}.")
 
-    has_rows = results.included & (sums.n > 0)
+    has_rows = results.groups.included & (sums.n > 0)
     seen = np.flatnonzero(has_rows)
     cuts = np.array([check_epsilon(e, max_gain=1) for e in thresholds])
     experiment = Experiment(sums.n[seen], sums.wins[seen], sums.losses[seen], cuts)
@@ -193,10 +193,10 @@ def simulate(
         "the experiment inherits that.",
         *scope(results),
     ]
-    if (empty := results.included & ~has_rows).any():
+    if (empty := results.groups.included & ~has_rows).any():
         caveats.append(
             f"The simulation leaves out {count(empty.sum(), 'group')} with no rows "
-            f"to resample ({results.name_groups(empty)})."
+            f"to resample ({results.groups.name_groups(empty)})."
         )
         warn(caveats[-1])
 

@@ -14,13 +14,13 @@ from sklearn_bop._report.phrases import (
     qualifier,
     warnings_of,
 )
-from sklearn_bop._results.choice import (
+from sklearn_bop._results.choice import Action
+from sklearn_bop._results.impact import skill
+from sklearn_bop._results.outlook import (
     OUT_OF_REACH,
-    Action,
     growth_to_settle,
     plausible_gain,
 )
-from sklearn_bop._results.impact import skill
 from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
@@ -106,14 +106,14 @@ class Step(NamedTuple):
 
 def recommend(results: Results) -> Recommendation:
     """Put an audit's choice into words."""
-    seen = results.choice.evidence
+    seen = results.choice
     return Recommendation(
         action=results.choice.action,
         reason=reason(results),
         next_step=" ".join(filter(None, next_step(results))),
-        needing=results.keys(seen.needing),
-        harmed=results.keys(seen.harmed),
-        blockers=results.blockers,
+        needing=results.groups.keys(seen.needing),
+        harmed=results.groups.keys(seen.harmed),
+        blockers=results.provenance.blockers,
     )
 
 
@@ -127,7 +127,7 @@ def _subject(results: Results) -> str:
     """Name what is being judged. Of supplied predictions, we know no inputs."""
     if results.provenance.selective:
         return "personalizing as this model does"
-    if results.provenance.source == "predictions" and not results.averaged:
+    if results.provenance.source == "predictions" and not results.provenance.averaged:
         return "personalization"
     return f"reading {attributes_read(results)}"
 
@@ -135,7 +135,7 @@ def _subject(results: Results) -> str:
 def _change(results: Results) -> str:
     """Say what personalization does to the metric overall."""
     impact, metric = results.impact, results.metric
-    blind, personalized = map(results.units.score, results.tally.overall())
+    blind, personalized = map(results.groups.units.score, results.tally.overall())
     subject = _subject(results)
     subject = subject[0].upper() + subject[1:]
     if blind == UNKNOWN:
@@ -161,12 +161,12 @@ def _change(results: Results) -> str:
 
 def _harm(results: Results) -> str:
     """Say what is shown against the personalized model, or nothing."""
-    seen = results.choice.evidence
+    seen = results.choice
     if seen.harmed.any():
         fate = "worse off"
         if results.epsilon > 0:
-            fate = f"short of the required gain of {results.units.threshold}"
-        if (shown := seen.harmed & results.failing).any():
+            fate = f"short of the required gain of {results.groups.units.threshold}"
+        if (shown := seen.harmed & results.groups.failing).any():
             return f"{extent(results, shown)} {be(shown.sum())} {fate}"
         s = "s" if seen.harmed.sum() == 1 else ""
         return f"{extent(results, seen.harmed)} seem{s} to be {fate}"
@@ -174,10 +174,10 @@ def _harm(results: Results) -> str:
 
 
 def _little_benefit(results: Results) -> str:
-    impact, margin = results.impact, results.choice.evidence.margin
+    impact, margin = results.impact, results.choice.margin
     assert impact is not None
     assert margin is not None
-    limit, benefit = results.units.amounts(margin, impact.max_benefit)
+    limit, benefit = results.groups.units.amounts(margin, impact.max_benefit)
     joint = "of" if results.metric.in_points else "in"
     size = f"at most {benefit} {joint} {results.metric.title}"
     if margin:
@@ -188,14 +188,14 @@ def _little_benefit(results: Results) -> str:
             f"this model: {size}."
         )
     text = f"In this model, {_subject(results)} adds too little to matter: {size}."
-    if results.choice.evidence.unvouched:
+    if results.choice.unvouched:
         text += " What gain is shown cannot be credited to the attributes."
     return f"{text} With it, {harm}." if (harm := _harm(results)) else text
 
 
 def reason(results: Results) -> str:
     """Say why the action is what it is."""
-    choice, seen = results.choice, results.choice.evidence
+    choice = seen = results.choice
     match choice.ground:
         case "void":
             briefs = (c.brief for c in warnings_of(results) if c.severity == "blocker")
@@ -219,10 +219,11 @@ def reason(results: Results) -> str:
         case "harm" | "little_benefit":
             why = f"With it, {_harm(results)}"
             why += "." if seen.any_gain else ", and no gain is shown."
-        case "every_group" if not seen.gaining[results.included].all():
-            why = f"No group loses more than the {results.units.threshold} you allow."
+        case "every_group" if not seen.gaining[results.groups.included].all():
+            allowed = results.groups.units.threshold
+            why = f"No group loses more than the {allowed} you allow."
         case "every_group":
-            whom = " that it personalizes" if results.fallback.any() else ""
+            whom = " that it personalizes" if results.groups.fallback.any() else ""
             why = f"Every group{whom} is shown to gain."
         case "on_average":
             why = (
@@ -258,9 +259,9 @@ def next_step(results: Results) -> Step:
     if choice.ground == "ties":
         return Step(remedies["unfilled_capacity"])
     code, first = next(iter(remedies.items()), ("", ""))
-    if choice.ground == "unsettled" and choice.evidence.unchecked:
+    if choice.ground == "unsettled" and choice.unchecked:
         return Step("Repeat the audit with enough placebos.", _with_placebos(results))
-    if choice.ground == "unsettled" and choice.evidence.unvouched:
+    if choice.ground == "unsettled" and choice.unvouched:
         return Step(first or "Repeat the audit, and its placebos, on more rows.")
     other_metric = _by_each_error(results) if code in _BY_CLASS else ""
     if choice.ground == "rare_class":
@@ -284,7 +285,7 @@ def next_step(results: Results) -> Step:
 
 
 def _by_each_error(results: Results) -> str:
-    if results.by_class:
+    if results.errors.by_class:
         metric, needs = "net_benefit", "threshold"
     else:
         metric, needs = "false_negative_rate", "pos_label"
@@ -300,8 +301,8 @@ def _mend(results: Results) -> Step:
     if not all(one.is_suspicion for one in blockers):
         return Step(what)
     how = advice(
-        python=f"audit.overrule({', '.join(map(repr, results.blockers))})",
-        command=" ".join(f"--overrule {code}" for code in results.blockers),
+        python=f"audit.overrule({', '.join(map(repr, results.provenance.blockers))})",
+        command=" ".join(f"--overrule {code}" for code in results.provenance.blockers),
     )
     return Step(what, f"If you know this to be a false alarm, use {how}.")
 
@@ -315,7 +316,7 @@ def _with_placebos(results: Results) -> str:
 def _confirm(results: Results) -> Step:
     if results.placebo is not None or results.provenance.selective:
         return Step("Ship it, and audit each group again as new rows come in.")
-    if results.averaged:
+    if results.provenance.averaged:
         return Step("If you can, confirm the gain against a retrained blind model.")
     return Step(
         "Check with placebos that the gain is due to the attributes, and not to luck "
@@ -370,7 +371,7 @@ def _selective_model(results: Results, rule: str) -> str:
 
 
 def _select(results: Results) -> Step:
-    seen, rule = results.choice.evidence, recommended_rule(results)
+    seen, rule = results.choice, recommended_rule(results)
     if rule is None:
         return Step(
             "No rule can yet pick the groups that gain, so serve the blind model until "
@@ -398,7 +399,7 @@ def _select(results: Results) -> Step:
 
 def _settling_margin(results: Results) -> str:
     """Say which margin would settle the choice, since the bounds hold at any."""
-    impact, seen = results.impact, results.choice.evidence
+    impact, seen = results.impact, results.choice
     if impact is None:
         return ""
     model, bound = "blind", impact.max_benefit
@@ -422,7 +423,7 @@ def _other_metric(results: Results) -> str:
 
 
 def _learn_more(results: Results) -> Step:
-    impact, seen = results.impact, results.choice.evidence
+    impact, seen = results.impact, results.choice
     settling = _settling_margin(results)
     if impact is None:
         return Step(
@@ -468,7 +469,7 @@ def _more_rows(results: Results, settling: str) -> Step:
 def _plan(results: Results) -> str:
     if (gain := plausible_gain(results)) is None:
         return ""
-    size = results.units.named(results.units.exact(gain))
+    size = results.groups.units.named(results.groups.units.exact(gain))
     how = advice(
         python=f"call plan_sample_size(audit, gain={gain:.12g})",
         command=f"save with --output audit.json and run sklearn-bop plan audit.json "

@@ -16,7 +16,6 @@ from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
     attributes_read,
     continued,
-    finding_name,
     level,
     listed,
     notes_of,
@@ -47,7 +46,7 @@ _PLACEBO_DOUBTS = "placebo_gain", "placebo_harm"
 
 @dataclass(frozen=True, eq=False)
 class AttributeRow:
-    """The audit of hiding one attribute, or the negligible ones together.
+    """The audit of hiding one attribute, or the dispensable ones together.
 
     `shown` allows for the other rows, and `alone` is at the level that was asked for.
     """
@@ -59,7 +58,7 @@ class AttributeRow:
     def name(self) -> str:
         """The attribute, or the several that are hidden together."""
         spelling = spell_apart(self.alone.tally.attributes)
-        return " + ".join(spelling[name] for name in self.alone.hidden)
+        return " + ".join(spelling[name] for name in self.alone.groups.hidden)
 
     @property
     def action(self) -> Action:
@@ -72,45 +71,40 @@ class AttributeRow:
         return self.action in ("blind", "either")
 
     @property
-    def finding(self) -> str | None:
-        """The finding in the table."""
-        return self.shown.impact.finding if self.shown.impact else None
-
-    @property
     def interval(self) -> tuple[float, float]:
         """The bounds on the overall gain, or on the BoP for a metric without them."""
         impact = self.shown.impact
-        return impact.gain_interval if impact else self.shown.bop_interval
+        return impact.gain_interval if impact else self.shown.groups.bop_interval
 
     @property
     def predictability(self) -> float:
         """The AUC with which the other columns predict a single attribute."""
-        hidden, scores = self.shown.hidden, self.shown.provenance.predictability
+        hidden, scores = self.shown.groups.hidden, self.shown.provenance.predictability
         return scores.get(hidden[0], np.nan) if len(hidden) == 1 else np.nan
 
     @cached_property
     def warnings(self) -> list[Caveat]:
         """All that qualifies the row. Correcting must not silence a warning."""
-        alone, seen = self.alone, self.alone.choice.evidence
+        alone, seen = self.alone, self.alone.choice
         found = warnings_of(alone)
         doubted = any(caveat.code in _PLACEBO_DOUBTS for caveat in found)
-        if len(alone.hidden) == 1 and not doubted:
+        if len(alone.groups.hidden) == 1 and not doubted:
             found += [c for c in warnings_of(self.shown) if c.code in _PLACEBO_DOUBTS]
 
         def about(code: str, groups: Flags, brief: str) -> Caveat:
             brief = brief.format(count(groups.sum(), "group"))
-            text = f"{brief.capitalize()}: {alone.name_groups(groups)}."
+            text = f"{brief.capitalize()}: {alone.groups.name_groups(groups)}."
             return Caveat(code, "warning", text, brief)
 
-        if self.shown.harmed.any():
-            found.append(about("harm", self.shown.harmed, "reading it harms {}"))
-        elif alone.harmed.any():
+        if self.shown.groups.losing.any():
+            found.append(about("harm", self.shown.groups.losing, "reading it harms {}"))
+        elif alone.groups.losing.any():
             brief = "reading it harms {}, by its own audit only"
-            found.append(about("harm", alone.harmed, brief))
+            found.append(about("harm", alone.groups.losing, brief))
         elif seen.harmed.any() and alone.epsilon <= 0:
             brief = "there is a sign that reading it harms {}"
             found.append(about("harm", seen.harmed, brief))
-        if self.finding == "negligible" and seen.needing.any():
+        if self.shown.choice.little_benefit and seen.needing.any():
             brief = "it adds more than the margin for {}"
             found.append(about("need", seen.needing, brief))
         return found
@@ -127,8 +121,12 @@ class AttributeRow:
 
 
 def _outcomes(results: Results) -> str:
-    finding = f", {finding_name(results)}" if results.impact else ""
-    return f"{results.choice.action} ({results.verdict}{finding})"
+    return f"{results.choice.action} ({results.groups.verdict})"
+
+
+def _card_label(results: Results) -> str:
+    """Give the value of the field `bop_attribute`, which programs read."""
+    return results.impact.finding if results.impact else results.groups.verdict
 
 
 def _by_step(rows: Sequence[AttributeRow]) -> dict[str, list[AttributeRow]]:
@@ -145,7 +143,7 @@ def _names(rows: Sequence[AttributeRow]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class AttributeReport:
-    """A row for each attribute, and perhaps one for the negligible ones together."""
+    """A row for each attribute, and perhaps one for the dispensable ones together."""
 
     singles: Sequence[AttributeRow]
     together: AttributeRow | None
@@ -168,17 +166,21 @@ class AttributeReport:
     @property
     def all_can_go(self) -> bool:
         """Whether those attributes are also shown to be dispensable all at once."""
-        names = {row.shown.hidden[0] for row in self.dispensable}
+        names = {row.shown.groups.hidden[0] for row in self.dispensable}
         if len(names) < 2:
             return True
         row = self.together
-        return row is not None and row.dispensable and set(row.shown.hidden) == names
+        return (
+            row is not None
+            and row.dispensable
+            and set(row.shown.groups.hidden) == names
+        )
 
     @cached_property
     def units(self) -> Units:
         """One scale for all the rows."""
         if self.results.metric.in_points or self.results.impact is None:
-            return self.results.units
+            return self.results.groups.units
         sizes = np.abs([row.interval for row in self.rows]).max(axis=1)
         return Units.of_values(self.results.epsilon, sizes)
 
@@ -190,7 +192,7 @@ class AttributeReport:
     @property
     def headline(self) -> str:
         """Sort the attributes by what to do about them."""
-        if self.results.blockers:
+        if self.results.provenance.blockers:
             return reason(self.results)
         sentences = []
         for action, text in _ADVICE.items():
@@ -249,7 +251,7 @@ class AttributeReport:
             [
                 row.name,
                 units.gain(row.shown.overall_gain),
-                *(units.gain(row.shown.bop) for _ in bop),
+                *(units.gain(row.shown.groups.bop) for _ in bop),
                 units.low(row.interval[0]),
                 units.high(row.interval[1]),
                 row.outcome,
@@ -257,7 +259,9 @@ class AttributeReport:
             for row in self.rows
         ]
         header = ["Attribute", "Gain", *bop, "Low", "High", "Action"]
-        tones = ["refuted" if row.shown.harmed.any() else "" for row in self.rows]
+        tones = [
+            "refuted" if row.shown.groups.losing.any() else "" for row in self.rows
+        ]
         return Table(header, cells, f"<{'>' * (len(header) - 2)}<", tones, notes)
 
     def _grounds(self) -> Table:
@@ -265,14 +269,16 @@ class AttributeReport:
         first, cells = self.results, []
         for row in self.rows:
             shown, auc = row.shown, row.predictability
-            line = [UNKNOWN if np.isnan(auc) else f"{auc:.2f}", shown.verdict]
+            line = [UNKNOWN if np.isnan(auc) else f"{auc:.2f}", shown.groups.verdict]
             if impact := shown.impact:
-                bounds = impact.margin, impact.max_harm, impact.max_benefit
+                bounds = shown.choice.margin or 0.0, impact.max_harm, impact.max_benefit
                 margin, harm, benefit = (
                     size.partition(" ")[0] or "inf"
                     for size in self.units.amounts(*bounds)
                 )
-                line = [harm, benefit, margin, *line, finding_name(shown)]
+                if shown.choice.margin is None:
+                    margin = UNKNOWN
+                line = [harm, benefit, margin, *line]
             cells.append([row.name, *line])
         more = (
             f" more than {argument('epsilon', first.epsilon)}" if first.epsilon else ""
@@ -284,11 +290,11 @@ class AttributeReport:
             f"gains{more}."
         ]
         if first.impact:
-            header, sides = ["Harm", "Benefit", "Margin", *header, "Finding"], ">>>><<"
+            header, sides = ["Harm", "Benefit", "Margin", *header], ">>>><"
             notes.append(
                 "Harm and benefit are upper bounds on the groups' losses and on their "
-                "gains, averaged over everyone. The finding is negligible if the "
-                "benefit is within the margin, the largest change taken not to matter."
+                "gains, averaged over everyone. The margin is the largest change "
+                "taken not to matter."
             )
         return Table(
             ["Attribute", *header], cells, f"<{sides}", [""] * len(cells), notes
@@ -301,7 +307,7 @@ class AttributeReport:
         gains = [
             f"{row.name} adds {self._at_least(row)}"
             for row in self.singles
-            if row.shown.choice.evidence.better and not row.dispensable
+            if row.shown.choice.better and not row.dispensable
         ]
         if gains:
             yield Fact("Useful", f"Overall, {listed(gains)}.")
@@ -321,7 +327,7 @@ class AttributeReport:
         )
         if row.dispensable:
             text += "The model can do without them that way too."
-        elif row.shown.choice.evidence.better:
+        elif row.shown.choice.better:
             text += f"Together they add {self._at_least(row)}."
         else:
             text += "Together, a benefit that matters is not ruled out."
@@ -341,7 +347,7 @@ class AttributeReport:
             yield Fact("Alone", text, changes)
 
     def _next(self) -> Fact:
-        if self.results.blockers:
+        if self.results.provenance.blockers:
             return Fact("Next", next_step(self.results).what)
         rows, steps = self.dispensable, []
         leaving = filter(None, [*rows, self.together])
@@ -364,7 +370,7 @@ class AttributeReport:
 
     def _export(self) -> Iterator[Fact]:
         """Say how to get the model that lacks the dispensable attributes."""
-        hidden = [row.shown.hidden[0] for row in self.dispensable]
+        hidden = [row.shown.groups.hidden[0] for row in self.dispensable]
         code = advice(python=argument("blind_to", hidden), command="")
         if hidden and code and self.all_can_go:
             text = "For the model without them, call export_blind() on an auditor with"
@@ -381,7 +387,7 @@ class AttributeReport:
         text = (
             "The results are about these fitted models, not every use of an attribute. "
         )
-        if first.averaged:
+        if first.provenance.averaged:
             yield text.strip()
         elif first.placebo is None:
             needed = placebos_needed(self.singles[0].shown.alpha)
@@ -398,31 +404,31 @@ class AttributeReport:
         risk = chance(first.alpha)
         risk = (
             f"nominally {risk}, and can be more"
-            if first.approximate
+            if first.groups.approximate
             else f"at most {risk}"
         )
         text = (
             "The table allows for picking among "
-            f"{count(len(self.singles), 'attribute')}. For each kind of bound, verdict "
-            f"or finding, the chance that it is wrong for any attribute is {risk}; "
+            f"{count(len(self.singles), 'attribute')}. For each kind of bound or "
+            f"verdict, the chance that it is wrong for any attribute is {risk}; "
             "different kinds each have that chance."
         )
         if self.together is not None:
             text += (
                 " The last row's set was chosen on these rows, so its bounds are at "
                 f"{confidence(self.together.shown.alpha)}, which allows for every set "
-                'that could have been. That one chance covers its "negligible" too.'
+                "that could have been. That one chance covers its action too."
             )
-        yield f"{text} This assumes that {first.method.conditions}."
+        yield f"{text} This assumes that {first.groups.method.conditions}."
 
     def card_results(self) -> list[tuple[str, str, str | float]]:
         """List the type, name and value of each result for a card's metadata."""
         title = self.results.metric.title
-        findings = [
+        labels = [
             (
                 "bop_attribute",
                 f"What {row.name} adds in {title}, given the others",
-                "; ".join([row.finding or row.shown.verdict, *row.briefs]),
+                "; ".join([_card_label(row.shown), *row.briefs]),
             )
             for row in self.rows
         ]
@@ -434,18 +440,18 @@ class AttributeReport:
             )
             for row in self.rows
         ]
-        return [*findings, *actions]
+        return [*labels, *actions]
 
     def document(self) -> Document:
         """Put it all in order."""
         first = self.results
-        by = listed(first.labels.attributes)
+        by = listed(first.groups.labels.attributes)
         audited = (
-            f"{count(first.n.sum(), row_noun(first))} in "
-            f"{count(len(first.n), 'group')} by {by}, "
+            f"{count(first.groups.n.sum(), row_noun(first))} in "
+            f"{count(len(first.groups.n), 'group')} by {by}, "
             f"{source(first)}."
         )
-        shown = [] if first.blockers else [*self._useful(), *self._jointly()]
+        shown = [] if first.provenance.blockers else [*self._useful(), *self._jointly()]
         return Document(
             title=TITLE,
             stamp=self.stamp,

@@ -13,10 +13,7 @@ from sklearn_bop._report.formats import lay_out
 from sklearn_bop._report.group_table import tables
 from sklearn_bop._report.phrases import (
     attributes_read,
-    be,
     continued,
-    extent,
-    finding_name,
     guarantee,
     level,
     listed,
@@ -40,68 +37,42 @@ _NAMED, _STACKED = 12, 5
 _ROWS = {"text": _NAMED, "markdown": 25, "notebook": 200, "page": 1000}
 
 
-def _finding_reason(results: Results) -> str:
-    impact, units = results.impact, results.units
-    assert impact is not None
-    low, high = impact.gain_interval
-    if impact.finding == "negligible":
-        text = f"by {results.metric.title}, the benefit is within the margin"
-        if high < 0:
-            text += f", and the overall loss is at least {units.size(units.high(high))}"
-        return text
-    if impact.finding == "harms_some":
-        return f"{extent(results, results.harmed)} {be(results.harmed.sum())} harmed"
-    if high < 0:
-        return f"the overall loss is at least {units.size(units.high(high))}"
-    if low <= 0:
-        return "no overall gain is shown, but a benefit that matters is not ruled out"
-    gain = f"the overall gain is at least {units.size(units.low(low))}"
-    if impact.finding == "helps_on_average":
-        return f"{gain}, and the harm is within the margin"
-    if results.passing.all() and results.epsilon >= 0:
-        return f"{gain}; the bound on harm is too wide to add to the verdict"
-    return f"{gain}, but the harm may exceed the margin"
-
-
-def finding(results: Results) -> list[Fact]:
-    """Say what the data show of the average, which the verdict is silent on."""
-    if (impact := results.impact) is None:
+def _average(results: Results) -> list[Fact]:
+    """Bound the average harm and benefit, on which the verdict is silent."""
+    impact, margin = results.impact, results.choice.margin
+    if impact is None:
         return []
-    margin, *bounds = results.units.amounts(
-        impact.margin, impact.max_harm, impact.max_benefit
+    limit, *bounds = results.groups.units.amounts(
+        margin or 0.0, impact.max_harm, impact.max_benefit
     )
     harm, benefit = (f"at most {size}" if size else "unbounded" for size in bounds)
+    if margin is None:
+        limit = "unknown"
     text = (
-        f"{finding_name(results).capitalize()}: {_finding_reason(results)}. Averaged "
-        f"over everyone, the harm to groups that lose is {harm}, and the benefit to "
-        f"groups that gain is {benefit}. The margin, the largest change taken not to "
-        f"matter, is {margin or 'unknown'}."
+        f"Averaged over everyone, the harm to groups that lose is {harm}, and the "
+        f"benefit to groups that gain is {benefit}. The margin, the largest change "
+        f"taken not to matter, is {limit}."
     )
-    if (used := results.choice.evidence.margin) is None:
-        text += " It ignores how much the model achieves, so no advice rests on it."
-    elif used != impact.margin:
-        text += (
-            " The audit was stored with that margin; the advice above uses today's "
-            f"default, {results.units.amounts(used)[0]}."
-        )
-    return [Fact("Finding", text)]
+    return [Fact("Average", text)]
 
 
 def _worst_case(results: Results) -> list[Fact]:
     """Bound the loss of the larger groups. Picking them by size costs no alpha."""
-    large = results.large
-    if results.verdict != "inconclusive" or not large.any():
+    groups = results.groups
+    large = groups.large
+    if groups.verdict != "inconclusive" or not large.any():
         return []
-    low = float(results.low[large].min())
-    size = results.units.size(results.units.low(low))
+    low = float(groups.low[large].min())
+    size = groups.units.size(groups.units.low(low))
     claim = f"each gains at least {size}" if low > 0 else f"none loses more than {size}"
     text = f"Among all groups large enough to judge ({large.sum():,}), {claim}."
     return [Fact("At worst", text)]
 
 
 def _compared(results: Results) -> Fact:
+    groups = results.groups
     tally, origin, read = results.tally, results.provenance, attributes_read(results)
-    supplied = origin.source == "predictions" and not results.averaged
+    supplied = origin.source == "predictions" and not results.provenance.averaged
     models = f"A model that reads {read}, against a blind one that does not"
     if origin.selective:
         models = f"A model that reads {read} for some groups, against a blind one"
@@ -109,8 +80,8 @@ def _compared(results: Results) -> Fact:
         # The groups of an audit need not be what a supplied model was given.
         models = "A personalized model against a blind one"
     text = (
-        f"{models}, on {count(results.n.sum(), row_noun(results))} in "
-        f"{count(len(results.n), 'group')} by {listed(results.labels.attributes)}, "
+        f"{models}, on {count(groups.n.sum(), row_noun(results))} in "
+        f"{count(len(groups.n), 'group')} by {listed(groups.labels.attributes)}, "
         f"{source(results)}."
     )
     if tally.positive is not None:
@@ -123,7 +94,7 @@ def _compared(results: Results) -> Fact:
 
 
 def _interval(results: Results, low: float, high: float) -> str:
-    units, name = results.units, f"{level(results, 2 * results.alpha)} interval"
+    units, name = results.groups.units, f"{level(results, 2 * results.alpha)} interval"
     if low == -np.inf:
         if high == np.inf:
             return "no interval"
@@ -133,7 +104,7 @@ def _interval(results: Results, low: float, high: float) -> str:
 
 def _overall(results: Results) -> Fact:
     units, metric = (
-        results.units,
+        results.groups.units,
         results.metric.title[0].upper() + results.metric.title[1:],
     )
     blind, personalized = map(units.score, results.tally.overall())
@@ -144,7 +115,7 @@ def _overall(results: Results) -> Fact:
         gain = units.named(units.gain(impact.gain))
         text += f": a gain of {gain} ({_interval(results, *impact.gain_interval)})"
     changes = []
-    for errors in reversed(results.by_class):
+    for errors in reversed(results.errors.by_class):
         before, after = errors.tally.overall()
         if errors.tally.metric != results.metric and not np.isnan(before):
             changes.append(f"{errors.metric.title} {rate(before)} to {rate(after)}")
@@ -155,9 +126,9 @@ def _overall(results: Results) -> Fact:
 
 def _cause(results: Results) -> list[Fact]:
     """Say whether a gain or a loss is known to be due to the attributes."""
-    if results.placebo is None or results.beyond_placebo is None:
+    if (placebos := results.placebos) is None:
         # One model and its own average differ by no luck in training.
-        if not results.shows_a_change or results.averaged:
+        if not results.choice.shows_a_change or results.provenance.averaged:
             return []
         trainer = advice(python="the auditor", command="the command")
         text = (
@@ -166,37 +137,38 @@ def _cause(results: Results) -> list[Fact]:
             f"{argument('n_placebos', placebos_needed(results.alpha))}."
         )
         return [Fact("Cause", text)]
-    number = count(results.placebo.n_placebos, "model")
-    claims = {"gaining": results.gaining, "harmed": results.harmed}
+    number = count(placebos.result.n_placebos, "model")
+    claims = {"gaining": results.groups.gaining, "harmed": results.groups.losing}
     parts = [
-        f"{(flags & results.beyond_placebo).sum():,} of the "
+        f"{(flags & placebos.beyond).sum():,} of the "
         f"{count(flags.sum(), f'{kind} group')}"
         for kind, flags in claims.items()
         if flags.any()
     ]
     text = f"As placebos, {number} were trained on shuffled attributes."
     if results.impact and results.impact.gain > 0:
-        text += f" Overall, {results.placebos_as_good or 'none'} of them did as well."
+        text += f" Overall, {placebos.n_as_good or 'none'} of them did as well."
     if parts:
         text += f" The change is beyond theirs for {' and '.join(parts)}."
     return [Fact("Cause", text)]
 
 
 def _smallest_gain(results: Results) -> Fact:
-    if np.isnan(results.bop):
+    groups = results.groups
+    if np.isnan(groups.bop):
         return Fact("BoP", "Unknown: no included group can be measured.")
-    units = results.units
-    worst = np.flatnonzero(results.included & ~np.isnan(results.gain))[0]
-    interval = _interval(results, *results.bop_interval)
-    if not results.judged[results.included].any():
+    units = groups.units
+    worst = np.flatnonzero(groups.included & ~np.isnan(groups.gain))[0]
+    interval = _interval(results, *groups.bop_interval)
+    if not groups.judged[groups.included].any():
         interval = "no interval"
-    group = "group" if results.included.all() else "included group"
-    where = f"on {count(results.n[worst], 'row')}"
+    group = "group" if groups.included.all() else "included group"
+    where = f"on {count(groups.n[worst], 'row')}"
     if results.small[worst]:
         where += ", too few to judge"
     text = (
         f"The benefit of personalization, the smallest gain of any {group}, is "
-        f"{units.named(units.gain(results.bop))} {where} "
+        f"{units.named(units.gain(groups.bop))} {where} "
         f"({interval})."
     )
     return Fact("BoP", text)
@@ -206,7 +178,7 @@ def _details(results: Results) -> list[Fact]:
     """Return the figures that follow the tables."""
     how = next_step(results).how
     found = [Fact("How", f"For the next step: {continued(how)}")] if how else []
-    found += [_compared(results), _overall(results), *finding(results)]
+    found += [_compared(results), _overall(results), *_average(results)]
     if not need_decides(results):
         found += needing(results)
     found += [*_worst_case(results), _smallest_gain(results), *_cause(results)]
@@ -227,14 +199,18 @@ def _details(results: Results) -> list[Fact]:
 
 def _limit(results: Results) -> list[Fact]:
     """Say what the minimax bound implies for groups of these sizes."""
+    groups = results.groups
     tally = results.tally
-    if results.verdict != "inconclusive" or not (
+    if groups.verdict != "inconclusive" or not (
         tally.metric.right_or_wrong and tally.plain
     ):
         return []
-    separation, sizes = 0.01, Counter(results.n[results.included].tolist())
+    separation, sizes = (
+        0.01,
+        Counter(groups.n[groups.included].tolist()),
+    )
     error = minimax.error_lower_sharp(sizes, separation, 1.0)
-    size = results.units.size(results.units.exact(separation))
+    size = groups.units.size(groups.units.exact(separation))
     task = f"telling a BoP of 0 or less from one of {size} or more"
     if error < 0.01:
         text = f"At these group sizes, the minimax bound does not rule out {task}."
@@ -250,9 +226,10 @@ def _limit(results: Results) -> list[Fact]:
 def _method(results: Results) -> list[Fact]:
     """Return what a reviewer needs to repeat the audit."""
     text = (
-        f"Each group is tested by {results.method.description}. Certifying needs every "
-        "included group to pass. Refuting, and each group's status, allow for their "
-        "number. The estimated BoP tends to be too low, most of all with small groups."
+        f"Each group is tested by {results.groups.method.description}. Certifying "
+        "needs every included group to pass. Refuting, and each group's status, allow "
+        "for their number. The estimated BoP tends to be too low, most of all with "
+        "small groups."
     )
     return [
         Fact("Method", text),
@@ -264,7 +241,11 @@ def _method(results: Results) -> list[Fact]:
 def _tone(results: Results, *, warned: bool) -> str:
     """Pick the colour of the action. None reassures beside a warning."""
     choice = results.choice
-    if results.blockers or results.harmed.any() or choice.ground == "harm":
+    if (
+        results.provenance.blockers
+        or results.groups.losing.any()
+        or choice.ground == "harm"
+    ):
         return "refuted"
     settled = choice.action in ("personalized", "blind", "either")
     return "certified" if settled and not warned else "inconclusive"
@@ -276,7 +257,7 @@ def document(results: Results, form: Form) -> Document:
     shown = tables(results, _ROWS[form], counts=form != "text")
     first = tables(results, _NAMED) if html else shown
     # In a terminal, long names get lines of their own, so a long table is cut further.
-    if form == "text" and len(results.n) > _NAMED and not lay_out(shown[0])[1]:
+    if form == "text" and len(results.groups.n) > _NAMED and not lay_out(shown[0])[1]:
         first = tables(results, _STACKED, counts=False)
     warnings = warnings_of(results)
     return Document(

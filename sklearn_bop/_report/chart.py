@@ -76,12 +76,13 @@ class Chart(Across):
     """
 
     def __init__(self, results: Results, limit: int) -> None:
+        groups = results.groups
         self.results, self.shown = results, choose(results, limit)
-        self.scale = results.units.scale
+        self.scale = groups.units.scale
         self.threshold = self.scale * results.epsilon
-        self.gain = self.scale * results.gain
-        self.low = np.where(results.judged, self.scale * results.low, -np.inf)
-        self.high = np.where(results.judged, self.scale * results.high, np.inf)
+        self.gain = self.scale * groups.gain
+        self.low = np.where(groups.judged, self.scale * groups.low, -np.inf)
+        self.high = np.where(groups.judged, self.scale * groups.high, np.inf)
         self.left, self.right = self._limits()
 
     def _placebos(self, which: int | Positions) -> Floats:
@@ -99,9 +100,9 @@ class Chart(Across):
         points = [*self.gain[telling], *self._placebos(telling), 0, self.threshold]
         points += [block.gain for block in self.profile if block.height >= 0.01]
         left, right = np.nanmin(points), np.nanmax(points)
-        if len(judged := telling[results.judged[telling]]):
+        if len(judged := telling[results.groups.judged[telling]]):
             low, high = self.low[judged], self.high[judged]
-            widest = np.argmax(results.share[judged])
+            widest = np.argmax(results.groups.share[judged])
             reach = max((right - left) / 2, 2 * (high - low)[widest])
             left = np.clip(low.min(), left - reach, left)
             right = np.clip(high.max(), right, right + reach)
@@ -113,25 +114,29 @@ class Chart(Across):
         """Round values on the axis, and how to write them."""
         ticks = {}
         for value in self.round_values():
-            text = self.results.units.exact(float(f"{value / self.scale:.12g}"))
+            text = self.results.groups.units.exact(float(f"{value / self.scale:.12g}"))
             ticks[value] = f"+{text}" if value > 0 else text
         return ticks
 
     @cached_property
     def rows(self) -> list[Bar]:
         """The named groups, from the top."""
-        results, units, odd = self.results, self.results.units, at_odds(self.results)
+        results, units, odd = (
+            self.results,
+            self.results.groups.units,
+            at_odds(self.results),
+        )
         rows = []
         for i in self.shown.tolist():
-            gain, placebos = results.gain[i], self._placebos(i)
+            gain, placebos = results.groups.gain[i], self._placebos(i)
             spoken = "no data" if np.isnan(gain) else f"gain {units.gain(gain)}"
-            if results.judged[i]:
+            if results.groups.judged[i]:
                 spoken += f", from {' to '.join(bounds(results, i))}"
             row = Bar(
-                name=results.labels[i],
-                n=results.n[i],
-                share=percent(results.share[i]),
-                status=results.status[i],
+                name=results.groups.labels[i],
+                n=results.groups.n[i],
+                share=percent(results.groups.share[i]),
+                status=results.groups.status[i],
                 at_odds=odd[i],
                 objection=objection(results, i),
                 gain=self.gain[i],
@@ -147,22 +152,24 @@ class Chart(Across):
     def profile(self) -> list[Block]:
         """Every group, worst gain first; the last block is those too small to judge."""
         results = self.results
-        if len(self.shown) == len(results.n):
+        if len(self.shown) == len(results.groups.n):
             return []
-        drawn = np.flatnonzero(~results.small & (results.share > 0))
-        middles = np.cumsum(results.share[drawn]) - results.share[drawn] / 2
+        drawn = np.flatnonzero(~results.small & (results.groups.share > 0))
+        middles = (
+            np.cumsum(results.groups.share[drawn]) - results.groups.share[drawn] / 2
+        )
         starts = np.unique((middles * _SLICES).astype(int), return_index=True)[1]
         blocks, top = [], 0.0
         for part in np.split(drawn, starts)[1:]:
-            shares, status = results.share[part], "inconclusive"
-            if results.failing[part].any():
+            shares, status = results.groups.share[part], "inconclusive"
+            if results.groups.failing[part].any():
                 status = "refuted"
-            elif results.passing[part].all():
+            elif results.groups.passing[part].all():
                 status = "certified"
             gain = float(np.average(self.gain[part], weights=shares))
             blocks.append(Block(top, shares.sum(), status, gain))
             top += shares.sum()
-        if height := results.share[results.small].sum():
+        if height := results.groups.share[results.small].sum():
             gain = pooled(results, self.gain, results.small)
             blocks.append(Block(top, height, "small", gain))
         return blocks
@@ -230,7 +237,7 @@ class ShiftChart(Across):
             if not np.isnan(blind):
                 move = f"{write(blind)} to {write(personalized)}"
                 spoken = f"{move}, observed {write(observed)}"
-                name = results.labels[i]
+                name = results.groups.labels[i]
                 rows.append(Move(name, observed, blind, personalized, spoken))
         return cls(results, rows) if rows else None
 

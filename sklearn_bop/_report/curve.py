@@ -27,7 +27,6 @@ from sklearn_bop._report.phrases import (
     version,
     warnings_of,
 )
-from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.units import Units, percent
 from sklearn_bop._tally.curves import AXES
@@ -77,7 +76,7 @@ def _units(curve: CurveResults) -> Units:
 
 def caveats(curve: CurveResults) -> tuple[Caveat, ...]:
     """List the audits' caveats once each. One that is not common to all says where."""
-    found = [list_caveats(point) for point in curve.points]
+    found = [point.caveats for point in curve.points]
     common = set.intersection(*map(set, found))
     others: dict[str, dict[int, Caveat]] = defaultdict(dict)
     for i, listing in enumerate(found):
@@ -104,13 +103,15 @@ def stamp(curve: CurveResults) -> str:
     name = f"THE ADVICE VARIES WITH THE {curve.axis.upper()}"
     if len(set(curve.actions)) == 1:
         name = ACTIONS[curve.actions[0]]
-    gravest = max(curve.points, key=lambda p: (bool(p.blockers), p.approximate))
+    gravest = max(
+        curve.points, key=lambda p: (bool(p.provenance.blockers), p.groups.approximate)
+    )
     return name + qualifier(gravest, warnings_of(gravest))
 
 
 def headline(curve: CurveResults) -> str:
     """Say over which values the stamp holds."""
-    if curve.first.blockers:
+    if curve.first.provenance.blockers:
         return reason(curve.first)
     if len(curve.values) == 1:
         return f"That is the advice at {_all_values(curve)}."
@@ -141,7 +142,7 @@ def _gaining(curve: CurveResults) -> Fact:
     first, flags = curve.first, curve.gaining_throughout
     if not flags.any():
         return Fact("Gaining", "No group is shown to gain across the whole range.")
-    names = first.labels.few(first.largest(flags), _MOST_NAMED)
+    names = first.groups.labels.few(first.groups.largest(flags), _MOST_NAMED)
     return Fact(
         "Gaining",
         f"A gain is shown at every {curve.axis} for {share_of(first, flags)}: {names}.",
@@ -152,8 +153,8 @@ def _losses(curve: CurveResults, harmed: Flags, worse: Flags) -> list[str]:
     """List who falls short, and at which values."""
     first = curve.first
     items = [f"People on average, at {ranges(curve, worse)}"] if worse.any() else []
-    for i in first.largest(np.asarray(harmed.any(axis=0))):
-        items.append(f"{first.labels[i]}, at {ranges(curve, harmed[:, i])}")
+    for i in first.groups.largest(np.asarray(harmed.any(axis=0))):
+        items.append(f"{first.groups.labels[i]}, at {ranges(curve, harmed[:, i])}")
     return first_few(items, _MOST_NAMED)
 
 
@@ -240,7 +241,7 @@ def _next(curve: CurveResults, form: Form) -> Fact:
 
 def _first_screen(curve: CurveResults, form: Form) -> list[Fact]:
     """List what follows the headline and the warnings."""
-    if curve.first.blockers:
+    if curve.first.provenance.blockers:
         void = Fact("Verdict", "None. The figures below have no guarantee.")
         return [void, _next(curve, form)]
     facts = [*_overall(curve), _gaining(curve), *_harm(curve), *_needless(curve)]
@@ -285,8 +286,9 @@ def document(curve: CurveResults, form: Form) -> Document:
     warnings = [caveat.text for caveat in found if caveat.severity != "note"]
     notes = [caveat.text for caveat in found if caveat.severity == "note"]
     audited = (
-        f"{count(first.n.sum(), row_noun(first))} in {count(len(first.n), 'group')} by "
-        f"{listed(first.labels.attributes)}, {source(first)}."
+        f"{count(first.groups.n.sum(), row_noun(first))} in "
+        f"{count(len(first.groups.n), 'group')} by "
+        f"{listed(first.groups.labels.attributes)}, {source(first)}."
     )
     reading = (
         f"What holds at every {curve.axis} of a range that was chosen beforehand needs "
@@ -350,7 +352,11 @@ class CurveChart:
     """
 
     def __init__(self, curve: CurveResults, limit: int) -> None:
-        self.curve, self.limit, self.factor = curve, limit, curve.first.units.scale
+        self.curve, self.limit, self.factor = (
+            curve,
+            limit,
+            curve.first.groups.units.scale,
+        )
         self.x = 100 * curve.values
         self.across = Scale(self.x)
         self.epsilon = self.factor * curve.first.epsilon
@@ -371,15 +377,19 @@ class CurveChart:
     def bands(self) -> list[Band]:
         """The groups that are seen to be harmed, and then the largest."""
         curve, first = self.curve, self.curve.first
-        judged, harmed = curve.table(lambda p: p.judged), curve.corrected.harmed
-        gain = self.factor * curve.table(lambda p: p.gain)
-        low = np.where(judged, self.factor * curve.table(lambda p: p.low), -np.inf)
-        high = np.where(judged, self.factor * curve.table(lambda p: p.high), np.inf)
-        order = np.lexsort((-first.share, ~harmed.any(axis=0)))
+        judged, harmed = curve.table(lambda p: p.groups.judged), curve.corrected.harmed
+        gain = self.factor * curve.table(lambda p: p.groups.gain)
+        low = np.where(
+            judged, self.factor * curve.table(lambda p: p.groups.low), -np.inf
+        )
+        high = np.where(
+            judged, self.factor * curve.table(lambda p: p.groups.high), np.inf
+        )
+        order = np.lexsort((-first.groups.share, ~harmed.any(axis=0)))
         return [
             Band(
-                first.labels[i],
-                percent(first.share[i]),
+                first.groups.labels[i],
+                percent(first.groups.share[i]),
                 gain[:, i],
                 low[:, i],
                 high[:, i],
@@ -424,7 +434,7 @@ class CurveChart:
         ]
         if any(band.harmed.any() for band in self.bands):
             notes.append(f"A diamond marks harm, allowing for {_number(self.curve)}.")
-        if left_out := len(self.curve.first.n) - len(self.bands):
+        if left_out := len(self.curve.first.groups.n) - len(self.bands):
             notes.append(f"Not drawn: {count(left_out, 'more group')}.")
         return notes
 

@@ -74,10 +74,10 @@ class EnvyReport:
     def headline(self) -> str:
         """What follows the stamp."""
         results = self.results
-        size, by = results.units.threshold, results.metric.title
-        group = "group" if results.included.all() else "included group"
-        if results.verdict == "refuted":
-            n = len(np.unique(self.pairs[results.having("refuted"), 0]))
+        size, by = results.groups.units.threshold, results.metric.title
+        group = "group" if results.groups.included.all() else "included group"
+        if results.groups.verdict == "refuted":
+            n = len(np.unique(self.pairs[results.groups.having("refuted"), 0]))
             claim = "would be served better"
             if results.epsilon < 0:
                 claim += f", by more than {size},"
@@ -92,7 +92,7 @@ class EnvyReport:
             claim += f", by more than {size}"
         elif results.epsilon < 0:
             claim = f"no {group} would gain {size} or more under another's attributes"
-        if results.verdict == "certified":
+        if results.groups.verdict == "certified":
             return f"{claim}, judged by {by}."
         text = f"these data do not show that {claim}, nor the opposite, judged by {by}."
         if ties := self.blocking_ties.sum():
@@ -105,8 +105,8 @@ class EnvyReport:
     def blocking_ties(self) -> Flags:
         """The tied pairs that no number of rows would certify."""
         results = self.results
-        hopeless = results.epsilon >= 0 or results.method.obstacles == "variance"
-        return np.asarray(self.tied & results.included & hopeless)
+        hopeless = results.epsilon >= 0 or results.groups.method.obstacles == "variance"
+        return np.asarray(self.tied & results.groups.included & hopeless)
 
     def warnings(self) -> Iterator[str]:
         """Yield what the verdict would mislead without."""
@@ -114,8 +114,8 @@ class EnvyReport:
         for caveat in self.caveats:
             if caveat.severity != "note":
                 yield f"{caveat.brief.capitalize()}. {caveat.remedy}".strip()
-        unrefuted = results.failing & ~results.having("refuted")
-        if (envious := unrefuted & results.harmed).any():
+        unrefuted = results.groups.failing & ~results.groups.having("refuted")
+        if (envious := unrefuted & results.groups.losing).any():
             yield (
                 f"Misreporting is shown to do better in {self._named(envious)} that "
                 "the verdict excludes or tolerates."
@@ -127,14 +127,20 @@ class EnvyReport:
             )
 
     def _table(self) -> Table:
-        results, units, odd = self.results, self.results.units, at_odds(self.results)
-        rows, shown = [], np.argsort(~results.failing, kind="stable")
+        results, units, odd = (
+            self.results,
+            self.results.groups.units,
+            at_odds(self.results),
+        )
+        rows, shown = [], np.argsort(~results.groups.failing, kind="stable")
         if len(shown) > _ROWS:
             shown = shown[np.argsort(results.small[shown], kind="stable")][:_ROWS]
         for i in shown:
-            status = f"{results.status[i]}*" if odd[i] else results.status[i]
+            status = (
+                f"{results.groups.status[i]}*" if odd[i] else results.groups.status[i]
+            )
             status += ", tied" if self.tied[i] else ""
-            figures = f"{results.n[i]:,}", units.gain(results.gain[i])
+            figures = f"{results.groups.n[i]:,}", units.gain(results.groups.gain[i])
             rows.append([self.name(i), *figures, *bounds(results, i), status])
         unit = ", in percentage points," if results.metric.in_points else ""
         notes = [
@@ -142,7 +148,7 @@ class EnvyReport:
             "its true attributes than with the reported ones: below 0, misreporting "
             f"does better. Low and high are one-sided {level(results, results.alpha)} "
             "bounds on it; high is widened for testing "
-            f"{count(results.included.sum(), 'pair')}."
+            f"{count(results.groups.included.sum(), 'pair')}."
         ]
         if odd[shown].any():
             notes.append(
@@ -151,11 +157,15 @@ class EnvyReport:
         if others := len(self.pairs) - len(shown):
             notes.append(f"Not shown: {count(others, 'pair')}; by_pair lists them all.")
         header = ["Group -> reported as", "Rows", "Gain", "Low", "High", "Status"]
-        return Table(header, rows, "<>>>><", results.status[shown].tolist(), notes)
+        return Table(
+            header, rows, "<>>>><", results.groups.status[shown].tolist(), notes
+        )
 
     def _facts(self) -> Iterator[Fact]:
-        results, units = self.results, self.results.units
-        statuses = zip(*np.unique(results.status, return_counts=True), strict=True)
+        results, units = self.results, self.results.groups.units
+        statuses = zip(
+            *np.unique(results.groups.status, return_counts=True), strict=True
+        )
         parts = ", ".join(f"{number:,} {status}" for status, number in statuses)
         yield Fact(
             "Pairs",
@@ -168,7 +178,7 @@ class EnvyReport:
                 f"To certify that misreporting gains little, pass a negative "
                 f"{argument('epsilon')}"
             )
-            if (results.method.obstacles[ties] != "").any():
+            if (results.groups.method.obstacles[ties] != "").any():
                 remedy += ", with a metric of decisions such as accuracy"
             yield Fact(
                 "Tied",
@@ -176,16 +186,16 @@ class EnvyReport:
                 "result. That is no sign of envy, but a pair that ties is never "
                 f"certified here, on any number of rows. {remedy}.",
             )
-        if results.verdict == "refuted" and results.epsilon <= 0:
+        if results.groups.verdict == "refuted" and results.epsilon <= 0:
             yield Fact(
                 "Next",
                 f"By {results.metric.title}, the model has better predictions for "
                 "these groups than it gives them. Let it tell them apart, with "
                 "interactions or a model for each group, and audit fresh rows.",
             )
-        large = results.large
-        if results.verdict == "inconclusive" and large.any():
-            low = float(results.low[large].min())
+        large = results.groups.large
+        if results.groups.verdict == "inconclusive" and large.any():
+            low = float(results.groups.low[large].min())
             claim = (
                 f"gains at most {units.size(units.low(low))}"
                 if low < 0
@@ -212,23 +222,23 @@ class EnvyReport:
                 f"among the audited rows: {bands}. Other values were not tried. A row "
                 "that stays in its band keeps its own value."
             )
-        if not results.included.all():
+        if not results.groups.included.all():
             least = count(results.question.min_group_size, "row")
             yield (
                 f"Pairs with fewer than {least} are excluded: the verdict says nothing "
-                f"about {self._of_groups(~results.included)}."
+                f"about {self._of_groups(~results.groups.included)}."
             )
-        if (empty := results.having("no data")).any():
+        if (empty := results.groups.having("no data")).any():
             yield (
                 f"The {results.metric.title} cannot be measured for "
                 f"{self._named(empty)}, which rules out certification."
             )
-        for obstacle, reason in results.method.reasons.items():
+        for obstacle, reason in results.groups.method.reasons.items():
             flags = (
-                results.included
+                results.groups.included
                 & ~empty
                 & ~self.tied
-                & (results.method.obstacles == obstacle)
+                & (results.groups.method.obstacles == obstacle)
             )
             if flags.any():
                 yield (
@@ -246,10 +256,9 @@ class EnvyReport:
             f"{results.epsilon:.15g}?"
         )
         parts = [stamp(results, self.caveats).lower(), *self.warnings()]
-        if not results.included.all():
-            parts.insert(
-                1, f"covers {results.included.sum():,} of {len(self.pairs):,} pairs"
-            )
+        if not results.groups.included.all():
+            covered = results.groups.included.sum()
+            parts.insert(1, f"covers {covered:,} of {len(self.pairs):,} pairs")
         return [("bop_envy_verdict", name, "; ".join(parts))]
 
     def document(self) -> Document:

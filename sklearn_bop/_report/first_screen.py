@@ -13,8 +13,8 @@ from sklearn_bop._report.advice import next_step
 from sklearn_bop._report.document import Fact
 from sklearn_bop._report.group_table import mean_writer
 from sklearn_bop._report.phrases import about_the_models, be, extent, people, stamp
-from sklearn_bop._results.caveats import blind_spots
-from sklearn_bop._results.results import TWINS, Results
+from sklearn_bop._results.groups import TWINS
+from sklearn_bop._results.results import Results
 from sklearn_bop._results.shifts import off_on_average
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._text import count, first_few
@@ -27,10 +27,10 @@ _PER = 10_000
 def first_screen(results: Results) -> list[Fact]:
     """List what follows the action, its reason and the warnings."""
     step = Fact("Next", next_step(results).what)
-    if results.blockers:
+    if results.provenance.blockers:
         text = (
-            f'None. The figures below would give "{results.verdict}", but they have no '
-            "guarantee."
+            f'None. The figures below would give "{results.groups.verdict}", but '
+            "they have no guarantee."
         )
         return [Fact("Verdict", text), step]
     return [
@@ -49,12 +49,13 @@ def first_screen(results: Results) -> list[Fact]:
 
 
 def _gain_of_each(results: Results, flags: Flags) -> list[str]:
-    units, positions, lines = results.units, np.flatnonzero(flags), []
+    groups = results.groups
+    units, positions, lines = groups.units, np.flatnonzero(flags), []
     for i in positions[:_MOST_NAMED]:
-        gain = results.gain[i]
+        gain = groups.gain[i]
         change = f"{'lost' if gain < 0 else 'gained'} {units.size(units.gain(gain))}"
-        line = f"{results.labels[i]}: {change} on {count(results.n[i], 'row')}"
-        lines.append(line if results.included[i] else f"{line} (excluded)")
+        line = f"{groups.labels[i]}: {change} on {count(groups.n[i], 'row')}"
+        lines.append(line if groups.included[i] else f"{line} (excluded)")
     return first_few(lines, _MOST_NAMED, len(positions))
 
 
@@ -65,23 +66,23 @@ def _shown(results: Results, flags: Flags, claim: str) -> str:
 def _named(results: Results, flags: Flags) -> str:
     """Name as many of the largest groups as make a short list, after a colon."""
     for limit in range(_MOST_NAMED, 0, -1):
-        names = results.labels.few(results.largest(flags), limit)
+        names = results.groups.labels.few(results.groups.largest(flags), limit)
         if len(names) <= _ROOM_FOR_NAMES:
             return f": {names}"
     return ""
 
 
 def _harmed(results: Results) -> Iterator[Fact]:
-    # Falling short of a positive threshold is not harm.
-    harmed = results.harmed if results.epsilon > 0 else results.failing
-    short_of = f"to gain less than {results.units.threshold}"
+    choice = results.choice
+    harmed = choice.having("losing", "tolerated")
+    short_of = f"to gain less than {results.groups.units.threshold}"
     if harmed.any():
         text = f"{_shown(results, harmed, 'to lose')}:"
         yield Fact("Harmed", text, _gain_of_each(results, harmed))
-    if (short := results.failing & ~harmed).any():
+    if (short := choice.having("short")).any():
         text = f"{_shown(results, short, short_of)}:"
         yield Fact("Short", text, _gain_of_each(results, short))
-    if (signs := results.choice.evidence.harmed & ~results.failing).any():
+    if (signs := choice.having("at_risk")).any():
         fate = "short of the required gain" if results.epsilon > 0 else "harmed"
         text = (
             f"There is a sign, not a proof, that {extent(results, signs)} "
@@ -91,9 +92,9 @@ def _harmed(results: Results) -> Iterator[Fact]:
 
 
 def _gaining(results: Results) -> Iterator[Fact]:
-    if not (flags := results.passing).any():
+    if not (flags := results.groups.passing).any():
         return
-    name, claim, size = "Gaining", "to gain", results.units.threshold
+    name, claim, size = "Gaining", "to gain", results.groups.units.threshold
     if results.epsilon > 0:
         claim = f"to gain more than {size}"
     elif results.epsilon < 0:
@@ -103,19 +104,19 @@ def _gaining(results: Results) -> Iterator[Fact]:
 
 def need_decides(results: Results) -> bool:
     """Tell whether the groups in need explain an action that the rest would not."""
-    seen = results.choice.evidence
-    signs = bool((seen.needing & ~results.gaining).any())
+    seen = results.choice
+    signs = bool((seen.needing & ~results.groups.gaining).any())
     explained = seen.better and results.choice.action == "personalized"
     return seen.little_benefit or (signs and not explained)
 
 
 def needing(results: Results) -> Iterator[Fact]:
     """Name the groups that gain more than the margin."""
-    if not (flags := results.choice.evidence.needing).any():
+    if not (flags := results.choice.needing).any():
         return
     text = f"For {extent(results, flags)}, the gain is large enough to matter"
     text += f"{_named(results, flags)}."
-    if (signs := flags & ~results.judged).any():
+    if (signs := flags & ~results.groups.judged).any():
         some = "" if signs.sum() == flags.sum() else f" for {signs.sum():,} of them"
         text += f" On so little data, that is a sign and not a proof{some}."
     yield Fact("Needing", text)
@@ -123,25 +124,25 @@ def needing(results: Results) -> Iterator[Fact]:
 
 def _unknown(results: Results) -> Iterator[Fact]:
     """Give each group of which nothing is shown its first cause."""
-    seen = results.choice.evidence
-    left = ~(results.passing | results.failing | seen.harmed)
+    seen = results.choice
+    left = ~(results.groups.passing | results.groups.failing | seen.harmed)
     if need_decides(results):
         left &= ~seen.needing
-    if (served := results.fallback).any():
+    if (served := results.groups.fallback).any():
         text = f"{extent(results, served)} {be(served.sum())} served the blind model"
         yield Fact("Blind", f"{text}{_named(results, served)}.")
-    if not (left := left & results.compared).any():
+    if not (left := left & results.groups.compared).any():
         return
     groups = extent(results, left)
     text = f"These data do not decide on {groups}"
     if results.epsilon == 0:
         text = f"{groups} may gain or lose"
-    tied = results.method.obstacles == "variance"
+    tied = results.groups.method.obstacles == "variance"
     if isinstance(sums := results.tally.sums, Counts):
         tied = sums.wins + sums.losses == 0
     causes = {
-        "excluded": ~results.included,
-        "with no data": results.having("no data"),
+        "excluded": ~results.groups.included,
+        "with no data": results.groups.having("no data"),
         "too small to judge": results.small,
         "with the same gain on every row": tied,
         "too close to call": left,
@@ -181,14 +182,14 @@ def _more(share: float, noun: str) -> str:
 
 def _decisions(results: Results) -> Iterator[str]:
     """Tell in people how many decisions change, and to what end."""
-    if results.metric.kind != "counts" or not results.share.any():
+    if results.metric.kind != "counts" or not results.groups.share.any():
         return
     whole = results.tally.whole
     changed = whole.further_columns()["changed"][0]
     lead = f"Per {_PER:,} {people(results)} in this audit, personalization"
     if changed == 0:
         yield f"The two models make the same decision for all these {people(results)}."
-    elif results.by_class:
+    elif results.errors.by_class:
         negative, positive = whole.strata.gain[0] / whole.strata.weight.sum()
         cases, alarms = (
             _more(positive, "case{} found"),
@@ -220,7 +221,7 @@ def _means(results: Results) -> Iterator[str]:
         text = (
             f"The {TWINS[side]} model is clearly off for "
             f"{count(flags.sum(), 'group')}. "
-            f"It puts the {what} for {results.labels[i]} at "
+            f"It puts the {what} for {results.groups.labels[i]} at "
             f"{write(predicted[side][i])}, "
             f"but {write(means.observed[i])} is observed"
         )
@@ -235,8 +236,8 @@ def _scope(results: Results) -> Iterator[Fact]:
     texts = [f"{brief[0].upper()}{brief[1:].rstrip('.')}." for brief in briefs]
     if results.metric.caveat:
         texts.append(results.metric.caveat)
-    unclassed = results.metric.kind == "counts" and not results.by_class
-    warned = any(blind_spots(results))
+    unclassed = results.metric.kind == "counts" and not results.errors.by_class
+    warned = any(caveat.code == "blind_spot" for caveat in results.caveats)
     if unclassed and results.metric.rows == "all" and not warned:
         texts.append("These counts would not show a loss on a rare class.")
     if texts:
@@ -248,7 +249,7 @@ def _scope(results: Results) -> Iterator[Fact]:
 
 def _threshold(results: Results) -> str:
     joint = "of" if results.metric.in_points else "in"
-    return f"{results.units.threshold} {joint} {results.metric.title}"
+    return f"{results.groups.units.threshold} {joint} {results.metric.title}"
 
 
 def _passing(results: Results) -> str:
@@ -272,24 +273,25 @@ def _failing(results: Results, number: int) -> str:
 
 def verdict_claim(results: Results) -> str:
     """Say what the verdict claims, in words that follow its name and a colon."""
-    d = int(results.included.sum())
-    excluded = len(results.n) - d
+    groups = results.groups
+    d = int(groups.included.sum())
+    excluded = len(groups.n) - d
     group = "included group" if excluded else "group"
     subject = f"the only {group}" if d == 1 else f"each of the {count(d, group)}"
-    allows_loss = results.verdict == "certified" and results.epsilon < 0
+    allows_loss = groups.verdict == "certified" and results.epsilon < 0
     if allows_loss:
         claim = (
             f"in {subject}, the personalized model does not lose more than "
             f"{_threshold(results)} to the blind one"
         )
-    elif results.verdict == "certified":
+    elif groups.verdict == "certified":
         claim = f"{subject} {_passing(results)}"
-    elif results.verdict == "inconclusive":
+    elif groups.verdict == "inconclusive":
         claim = f"these data cannot tell whether {subject} {_passing(results)}"
     else:
-        refuted = int(results.having("refuted").sum())
+        refuted = int(groups.having("refuted").sum())
         if d > 1:
-            undecided = d - refuted - results.having("certified").sum()
+            undecided = d - refuted - groups.having("certified").sum()
             subject = f"{refuted:,} of the {count(d, group)}"
             subject = f"at least {subject}" if undecided else subject
         claim = f"{subject} {_failing(results, refuted)}"

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_bop._arguments import advice
 from sklearn_bop._arrays import Flags, Floats, Positions
 from sklearn_bop._report.phrases import bounds, level
+from sklearn_bop._results.groups import GroupResults
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, Units, percent, rate
 from sklearn_bop._tally.sums import Counts
@@ -44,12 +45,18 @@ def choose(results: Results, limit: int) -> Positions:
 
     Groups that are too small to judge are left out, unless all groups fit.
     """
+    groups = results.groups
     rank = np.select(
-        [results.having("refuted"), results.failing, results.rare_loss, ~results.small],
+        [
+            groups.having("refuted"),
+            groups.failing,
+            results.errors.rare_loss,
+            ~results.small,
+        ],
         [0, 1, 2, 3],
         4,
     )
-    order = np.lexsort((np.where(results.failing, 0, -results.share), rank))
+    order = np.lexsort((np.where(groups.failing, 0, -groups.share), rank))
     if len(order) > limit:
         order = order[~results.small[order]][:limit]
     return order
@@ -57,15 +64,15 @@ def choose(results: Results, limit: int) -> Positions:
 
 def pooled(results: Results, values: Floats, flags: Flags) -> float:
     """Average a column over the rows of some groups, if that has a meaning."""
-    flags = flags & (results.share > 0)
+    flags = flags & (results.groups.share > 0)
     if not (results.metric.mean_over_rows and flags.any()):
         return np.nan
-    return float(np.average(values[flags], weights=results.share[flags]))
+    return float(np.average(values[flags], weights=results.groups.share[flags]))
 
 
 def unlisted(results: Results, shown: Positions) -> Flags:
     """Flag the groups that are not among `shown`."""
-    flags = np.ones(len(results.n), dtype=bool)
+    flags = np.ones(len(results.groups.n), dtype=bool)
     flags[shown] = False
     return flags
 
@@ -73,28 +80,32 @@ def unlisted(results: Results, shown: Positions) -> Flags:
 def left_out(results: Results, shown: Positions) -> str:
     """Count the groups that are not shown, by status."""
     hidden = unlisted(results, shown)
-    tally = Counter(results.status[hidden])
+    tally = Counter(results.groups.status[hidden])
     parts = [f"{tally[status]:,} {status}" for status in _STATUSES if tally[status]]
     text = f"{count(tally.total(), 'group')} ({', '.join(parts)}"
-    if harmed := results.harmed_excluded[hidden].sum():
+    if harmed := results.groups.harmed_excluded[hidden].sum():
         text += f", of which {harmed:,} would be refuted if included"
     return text + ")"
 
 
 def at_odds(results: Results) -> Flags:
     """Flag the groups whose status is not what their bounds alone suggest."""
-    above, below = results.low > results.epsilon, results.high < results.epsilon
-    differs = (above != results.having("certified")) | (
-        below != results.having("refuted")
+    groups = results.groups
+    above, below = (
+        groups.low > results.epsilon,
+        groups.high < results.epsilon,
     )
-    return np.asarray(differs & results.included)
+    differs = (above != groups.having("certified")) | (
+        below != groups.having("refuted")
+    )
+    return np.asarray(differs & groups.included)
 
 
 def objection(results: Results, i: int) -> str:
     """Say what is shown against a group that its status does not say."""
-    if results.harmed[i] and results.status[i] != "refuted":
+    if results.groups.losing[i] and results.groups.status[i] != "refuted":
         return "harmed"
-    return "rare-class loss" if results.rare_loss[i] else ""
+    return "rare-class loss" if results.errors.rare_loss[i] else ""
 
 
 def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
@@ -105,7 +116,7 @@ def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
         "with the personalized model. Low and high are one-sided "
         f"{level(results, results.alpha)} bounds on it"
     )
-    if (d := results.included.sum()) > 1:
+    if (d := results.groups.included.sum()) > 1:
         text += f"; high is widened for testing {d:,} groups"
     notes = [f"{text}."]
     if results.metric.needs_threshold:
@@ -123,9 +134,9 @@ def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
             "A status marked * allows for judging many groups at once, and differs "
             "from what the group's bounds alone suggest."
         )
-    if results.rare_loss[shown].any():
+    if results.errors.rare_loss[shown].any():
         notes.append("A group marked [!] is shown to lose on a rare class.")
-    if len(shown) < len(results.n):
+    if len(shown) < len(results.groups.n):
         whole = advice(python="by_group and to_json()", command="The CSV and the JSON")
         notes.append(f"Not named: {left_out(results, shown)}. {whole} list them all.")
     return notes
@@ -133,7 +144,8 @@ def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
 
 def gain_table(results: Results, shown: Positions, *, counts: bool = True) -> Table:
     """List some groups and sum up the rest; `counts` adds any wins and losses."""
-    units, odd, tallies = results.units, at_odds(results), {}
+    groups = results.groups
+    units, odd, tallies = groups.units, at_odds(results), {}
     sums = results.tally.sums
     if counts and isinstance(sums, Counts) and results.metric.right_or_wrong:
         tallies = {"Wins": sums.wins, "Losses": sums.losses}
@@ -143,8 +155,8 @@ def gain_table(results: Results, shown: Positions, *, counts: bool = True) -> Ta
     def cells(which: int | Flags, scores: list[float]) -> list[str]:
         blind, personalized, gain = scores
         return [
-            f"{results.n[which].sum():,}",
-            percent(results.share[which].sum()),
+            f"{groups.n[which].sum():,}",
+            percent(groups.share[which].sum()),
             units.score(blind),
             units.score(personalized),
             *(f"{column[which].sum():,}" for column in tallies.values()),
@@ -153,14 +165,14 @@ def gain_table(results: Results, shown: Positions, *, counts: bool = True) -> Ta
 
     rows, columns = [], results.tally.scores
     for i in shown.tolist():
-        status = f"{results.status[i]}*" if odd[i] else results.status[i]
-        if results.rare_loss[i]:
+        status = f"{groups.status[i]}*" if odd[i] else groups.status[i]
+        if results.errors.rare_loss[i]:
             status += " [!]"
         if objection(results, i) == "harmed":
             status += ", harmed"
         figures = cells(i, [column[i] for column in columns])
-        rows.append([results.labels[i], *figures, *bounds(results, i), status])
-    statuses, hidden = results.status[shown].tolist(), unlisted(results, shown)
+        rows.append([groups.labels[i], *figures, *bounds(results, i), status])
+    statuses, hidden = groups.status[shown].tolist(), unlisted(results, shown)
     for flags, noun in (~results.small, "other group"), (results.small, "small group"):
         if (flags := flags & hidden).any():
             figures = cells(flags, [pooled(results, c, flags) for c in columns])
@@ -173,32 +185,33 @@ def gain_table(results: Results, shown: Positions, *, counts: bool = True) -> Ta
 
 def detail_table(results: Results, shown: Positions) -> Table | None:
     """List the groups' error rates, effective sizes and placebos, if they have any."""
+    groups = results.groups
     columns: dict[str, Callable[[int], str]] = {}
-    notes, units = [], results.units
+    notes, units = [], groups.units
     if (clusters := results.tally.n_clusters) is not None:
         columns["Clusters"] = lambda i: f"{clusters[i]:,}"
     if results.tally.sampling is not None:
-        effective = results.method.effective_size
+        effective = groups.method.effective_size
         columns["Effective"] = lambda i: f"{np.nan_to_num(effective[i]):,.0f}"
         notes.append(
             "Effective is how many independent, unweighted rows would tell as much."
         )
-    for errors in reversed(results.by_class):
+    for errors in reversed(results.errors.by_class):
 
-        def change(i: int, errors: Results = errors) -> str:
+        def change(i: int, errors: GroupResults = errors) -> str:
             blind, personalized, _ = errors.tally.scores
             if np.isnan(blind[i]):
                 return UNKNOWN
             text = f"{rate(blind[i])} to {rate(personalized[i])}"
-            return f"! {text}" if errors.harmed[i] else text
+            return f"! {text}" if errors.losing[i] else text
 
         columns[errors.metric.title.capitalize()] = change
-    if results.by_class:
+    if results.errors.by_class:
         notes.append(
             "These are the shares of positive rows that are missed, and of negative "
             "rows that are flagged, from blind to personalized."
         )
-        if any(errors.harmed[shown].any() for errors in results.by_class):
+        if any(errors.losing[shown].any() for errors in results.errors.by_class):
             notes.append("A rise marked ! is beyond chance.")
     placebos, beyond = results.tally.placebo_gains, results.beyond_placebo
     if placebos is not None and beyond is not None:
@@ -217,7 +230,7 @@ def detail_table(results: Results, shown: Positions) -> Table | None:
     if not columns or not len(shown):
         return None
     rows = [
-        [results.labels[i], *(cell(i) for cell in columns.values())]
+        [groups.labels[i], *(cell(i) for cell in columns.values())]
         for i in shown.tolist()
     ]
     sides, statuses = "<" + ">" * len(columns), [""] * len(rows)
@@ -255,7 +268,7 @@ def shift_table(results: Results, shown: Positions) -> Table | None:
     rows = []
     for i in shown.tolist():
         move = f"{write(blind[i])} to {write(personalized[i])}"
-        cells = [results.labels[i], write(observed[i]), move, write(changed[i])]
+        cells = [results.groups.labels[i], write(observed[i]), move, write(changed[i])]
         rows.append(cells[: len(header)])
     sides = "<" + ">" * (len(header) - 1)
     return Table(header, rows, sides, [""] * len(rows), notes)

@@ -5,7 +5,6 @@ from typing import Any, SupportsIndex
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop._results.labels import spell_apart
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, chance, confidence, percent
@@ -24,7 +23,7 @@ _MOST_LISTED = 10
 def source(results: Results) -> str:
     """Say how the audited rows relate to the models."""
     origin = results.provenance.source
-    if results.averaged and origin in ("predictions", "out_of_fold"):
+    if results.provenance.averaged and origin in ("predictions", "out_of_fold"):
         return "which the trained model is taken not to have seen"
     return SOURCES[origin]
 
@@ -38,7 +37,7 @@ def listed(names: list[str]) -> str:
 def level(results: Results, alpha: float) -> str:
     """Write a confidence level, such as "approximate 95%"."""
     text = confidence(alpha)
-    return f"approximate {text}" if results.approximate else text
+    return f"approximate {text}" if results.groups.approximate else text
 
 
 def row_noun(results: Results) -> str:
@@ -50,9 +49,13 @@ def row_noun(results: Results) -> str:
 
 def bounds(results: Results, i: int) -> list[str]:
     """Write a group's lower and upper bound."""
-    if not results.judged[i]:
+    groups = results.groups
+    if not groups.judged[i]:
         return [UNKNOWN, UNKNOWN]
-    return [results.units.low(results.low[i]), results.units.high(results.high[i])]
+    return [
+        groups.units.low(groups.low[i]),
+        groups.units.high(groups.high[i]),
+    ]
 
 
 def be(number: SupportsIndex) -> str:
@@ -67,7 +70,7 @@ def continued(sentence: str) -> str:
 
 def attributes_read(results: Results) -> str:
     """Name the attributes that only the personalized model reads."""
-    return listed(list(spell_apart(results.hidden).values()))
+    return listed(list(spell_apart(results.groups.hidden).values()))
 
 
 def people(results: Results) -> str:
@@ -80,7 +83,7 @@ def people(results: Results) -> str:
 
 def share_of(results: Results, flags: Flags) -> str:
     """Write "12% of people", or of the rows that the metric counts."""
-    share = 1.0 if flags.all() else results.share[flags].sum()
+    share = 1.0 if flags.all() else results.groups.share[flags].sum()
     rows = results.metric.rows
     whole = people(results) if rows == "all" else f"the {rows} rows"
     return f"{percent(share)} of {whole}"
@@ -93,12 +96,12 @@ def extent(results: Results, flags: Flags) -> str:
 
 def warnings_of(results: Results) -> list[Caveat]:
     """List the caveats that stand at the top of a report: blockers, then warnings."""
-    return [caveat for caveat in list_caveats(results) if caveat.severity != "note"]
+    return [caveat for caveat in results.caveats if caveat.severity != "note"]
 
 
 def notes_of(results: Results) -> list[Caveat]:
     """List the caveats that stand at the end of a report."""
-    return [caveat for caveat in list_caveats(results) if caveat.severity == "note"]
+    return [caveat for caveat in results.caveats if caveat.severity == "note"]
 
 
 def about_the_models(results: Results) -> list[str]:
@@ -111,30 +114,24 @@ def qualifier(results: Results, caveats: list[Caveat]) -> str:
     """Write what must follow any result: " (void)", " (approximate)" or nothing."""
     if any(caveat.severity == "blocker" for caveat in caveats):
         return " (void, no guarantee)"
-    return " (approximate)" if results.approximate else ""
+    return " (approximate)" if results.groups.approximate else ""
 
 
 def stamp(results: Results, caveats: list[Caveat]) -> str:
     """Write the verdict as a label, such as "CERTIFIED (approximate)"."""
-    return results.verdict.upper() + qualifier(results, caveats)
+    return results.groups.verdict.upper() + qualifier(results, caveats)
 
 
 def tone(results: Results, *, warned: bool) -> str:
     """Pick a verdict's colour. None reassures beside a warning, or an allowed loss."""
-    muted = results.verdict == "certified" and (warned or results.epsilon < 0)
-    return "inconclusive" if muted else results.verdict
-
-
-def finding_name(results: Results) -> str:
-    """Write the finding in words, such as "helps on average"."""
-    assert results.impact is not None
-    return results.impact.finding.replace("_", " ")
+    muted = results.groups.verdict == "certified" and (warned or results.epsilon < 0)
+    return "inconclusive" if muted else results.groups.verdict
 
 
 def guarantee(results: Results) -> str:
     """State the chance of a wrong verdict, and when it holds."""
     risk = chance(results.alpha)
-    if results.approximate:
+    if results.groups.approximate:
         claim = f"A wrong verdict can be likelier than the nominal {risk}, even if"
     else:
         claim = (
@@ -142,8 +139,8 @@ def guarantee(results: Results) -> str:
             f"bound fails, is at most {risk} if"
         )
     return (
-        f"{claim} {results.method.conditions}. The verdict is about each included "
-        "group's average, not subgroups, individuals or absent groups."
+        f"{claim} {results.groups.method.conditions}. The verdict is about each "
+        "included group's average, not subgroups, individuals or absent groups."
     )
 
 

@@ -11,9 +11,12 @@ from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._data.decisions import DecisionRule
-from sklearn_bop._results.placebo import placebos_needed
-from sklearn_bop._results.results import RARE, Results
-from sklearn_bop._results.shifts import Level
+from sklearn_bop._results.choice import Choice, unfilled
+from sklearn_bop._results.error_rates import RARE, ErrorRates
+from sklearn_bop._results.groups import GroupResults
+from sklearn_bop._results.impact import Impact
+from sklearn_bop._results.placebo import Placebos, placebos_needed
+from sklearn_bop._results.shifts import Level, widened_gaps
 from sklearn_bop._results.units import percent, rate
 from sklearn_bop._text import count, first_few, quote
 
@@ -21,42 +24,42 @@ from sklearn_bop._text import count, first_few, quote
 _IGNORED = 0.25
 # The AUC from which other columns stand in for an attribute.
 _REVEALED = 0.9
-# The fewest clusters at which the error rates were measured to hold.
-_FEW_CLUSTERS = 8
-# The skew beyond which the bounds on the impact were measured to fail too often.
-_HEAVY_TAILS = 0.07
 _MOST_NAMED = 10
 _MOST_GAPS, _MOST_RATES = 6, 3
 _SIDES = "negative", "positive"
 
 
-def list_caveats(results: Results) -> tuple[Caveat, ...]:
+def list_caveats(
+    groups: GroupResults,
+    impact: Impact | None,
+    errors: ErrorRates,
+    placebos: Placebos | None,
+    choice: Choice,
+) -> tuple[Caveat, ...]:
     """Return every caveat of an audit, the gravest first."""
-    recorded = results.provenance.caveats
+    recorded = groups.provenance.caveats
     return gravest_first(
         [
-            *training_rows(results),
+            *training_rows(groups),
             *(caveat for caveat in recorded if caveat.severity != "note"),
-            *few_clusters(results),
-            *_capacity(results),
-            *hidden_harm(results),
-            *_tolerated_harm(results),
-            *_rare_class_losses(results),
-            *blind_spots(results),
-            *placebo_doubts(results),
-            *_proxies(results),
-            *_heavy_tails(results),
-            *_regrouped(results),
-            *_widened_gaps(results),
-            *_notes(results),
+            *_capacity(groups),
+            *hidden_harm(groups),
+            *_tolerated_harm(groups, choice),
+            *_rare_class_losses(errors, choice),
+            *blind_spots(errors, choice.little_benefit),
+            *placebo_doubts(groups, impact, placebos, choice),
+            *_proxies(groups, choice),
+            *_regrouped(groups),
+            *_widened_gaps(groups),
+            *_notes(groups),
             *recorded,
         ]
     )
 
 
-def training_rows(results: Results) -> Iterator[Caveat]:
+def training_rows(groups: GroupResults) -> Iterator[Caveat]:
     """Void an audit of rows that the models have seen."""
-    if results.provenance.source == "training_rows":
+    if groups.provenance.source == "training_rows":
         yield Caveat(
             "training_rows",
             "blocker",
@@ -67,27 +70,9 @@ def training_rows(results: Results) -> Iterator[Caveat]:
         )
 
 
-def few_clusters(results: Results, noun: str = "group") -> Iterator[Caveat]:
-    """Warn of a result that rests on fewer clusters than its level was measured at."""
-    if (n_clusters := results.tally.n_clusters) is None:
-        return
-    decided = results.passing | results.having("refuted")
-    if (flags := decided & (n_clusters < _FEW_CLUSTERS)).any():
-        brief = f"the result for {count(flags.sum(), noun)} rests on few clusters"
-        yield Caveat(
-            "few_clusters",
-            "warning",
-            f"{brief.capitalize()}: {results.name_groups(flags, _MOST_NAMED)}. Fewer "
-            f"than {_FEW_CLUSTERS} can all lean one way by chance, so it is wrong more "
-            f"often than {argument('alpha')} allows.",
-            brief,
-            "Before you decide, audit more clusters.",
-        )
-
-
-def _capacity(results: Results) -> Iterator[Caveat]:
+def _capacity(groups: GroupResults) -> Iterator[Caveat]:
     """State the cut-offs of a capacity, and warn of places that ties leave empty."""
-    tally, rule = results.tally, results.tally.rule
+    tally, rule = groups.tally, groups.tally.rule
     if tally.cut_offs is None or tally.by_class is None or rule.capacity is None:
         return
     places = f"{100 * rule.capacity:.12g}%"
@@ -104,7 +89,7 @@ def _capacity(results: Results) -> Iterator[Caveat]:
         "the bounds do not allow for their noise, so the verdict is approximate.",
         f"each model takes its top {places}, so groups compete for places",
     )
-    if results.unfilled.any():
+    if unfilled(tally).any():
         yield unfilled_capacity(rule, tally.yes_shares)
 
 
@@ -125,157 +110,164 @@ def unfilled_capacity(rule: DecisionRule, yes_shares: Iterable[float]) -> Caveat
     )
 
 
-def hidden_harm(results: Results) -> Iterator[Caveat]:
+def hidden_harm(groups: GroupResults) -> Iterator[Caveat]:
     """Warn of the groups that only `min_group_size` keeps from being refuted."""
-    if (flags := results.harmed_excluded).any():
-        groups = count(flags.sum(), "excluded group")
-        least = argument("min_group_size", results.question.min_group_size)
+    if (flags := groups.harmed_excluded).any():
+        number = count(flags.sum(), "excluded group")
+        least = argument("min_group_size", groups.question.min_group_size)
         yield Caveat(
             "hidden_harm",
             "warning",
-            f"Without {least}, {groups} would be refuted: "
-            f"{results.name_groups(flags)}.",
-            f"{groups} would be refuted if included",
+            f"Without {least}, {number} would be refuted: {groups.name_groups(flags)}.",
+            f"{number} would be refuted if included",
         )
 
 
-def _tolerated_harm(results: Results) -> Iterator[Caveat]:
+def _tolerated_harm(groups: GroupResults, choice: Choice) -> Iterator[Caveat]:
     """Warn of a loss that is shown, but that `epsilon` allows."""
-    flags = results.harmed & ~results.having("refuted") & ~results.harmed_excluded
+    flags = choice.having("tolerated")
     if flags.any():
-        groups = count(flags.sum(), "group")
+        number = count(flags.sum(), "group")
         yield Caveat(
             "tolerated_harm",
             "warning",
-            f"A loss is shown for {groups} that the verdict, at "
-            f"{argument('epsilon', results.epsilon)}, does not refute: "
-            f"{results.name_groups(flags, _MOST_NAMED)}.",
-            f"a loss is shown for {groups} not refuted",
+            f"A loss is shown for {number} that the verdict, at "
+            f"{argument('epsilon', groups.epsilon)}, does not refute: "
+            f"{groups.name_groups(flags, _MOST_NAMED)}.",
+            f"a loss is shown for {number} not refuted",
         )
 
 
-def _class_name(results: Results, side: int) -> str:
-    pair = results.tally.class_pair
+def _class_name(groups: GroupResults, side: int) -> str:
+    pair = groups.tally.class_pair
     if pair is None or pair[side] is None:
         return f"{_SIDES[side]} class"
     return f"class {quote([pair[side]])}"
 
 
-def _by_net_benefit(results: Results) -> str:
+def _by_net_benefit(groups: GroupResults) -> str:
     """Return the advice to weigh the two kinds of error."""
-    threshold = results.tally.rule.threshold
+    threshold = groups.tally.rule.threshold
     where = "the threshold at which you would act"
     if threshold is not None:
         where = f"your threshold of {threshold:.12g}"
     return f"Before you decide, weigh the two errors: audit by net benefit at {where}."
 
 
-def _rare_class_losses(results: Results) -> Iterator[Caveat]:
+def _rare_class_losses(errors: ErrorRates, choice: Choice) -> Iterator[Caveat]:
     """Warn of a rare class that a twin gives up, if that twin might be shipped."""
-    choice = results.choice
-    for twin, losses in results.rare_losses.items():
+    for twin in "blind", "personalized":
         if twin == "blind" and choice.action in ("personalized", "selective"):
             continue
-        for side, flags in losses.items():
-            yield _rare_class_loss(results, twin, side, flags)
+        for side, flags in errors.rare_losses(twin).items():
+            yield _rare_class_loss(errors, twin, side, flags)
 
 
-def _rare_class_loss(results: Results, twin: str, side: int, flags: Flags) -> Caveat:
-    errors, metric = results.by_class[side], results.metric
-    other, own = errors.tally.scores[:2][:: 1 if twin == "personalized" else -1]
+def _rare_class_loss(errors: ErrorRates, twin: str, side: int, flags: Flags) -> Caveat:
+    groups, metric = errors.groups, errors.groups.metric
+    other, own, _ = errors.by_class[side].tally.scores
+    if twin == "blind":
+        other, own = own, other
     positions = np.flatnonzero(flags)
     positions = positions[np.argsort((other - own)[positions], kind="stable")]
     changes = (
-        f"{results.labels[i]} ({rate(other[i])} to {rate(own[i])})"
+        f"{groups.labels[i]} ({rate(other[i])} to {rate(own[i])})"
         for i in positions[:_MOST_RATES]
     )
-    groups, remedy = count(len(positions), "group"), _by_net_benefit(results)
+    number, remedy = count(len(positions), "group"), _by_net_benefit(groups)
     if not metric.right_or_wrong:
         remedy = "Before you decide, ask whether those missed cases are acceptable."
     code = "rare_class_loss" if twin == "personalized" else "blind_rare_class_loss"
-    if twin == "personalized" and results.drops_a_rare_class(twin):
+    if twin == "personalized" and errors.drops_a_rare_class(twin):
         code = "rare_class_dropped"
-    name = f"the rare {_class_name(results, side)}"
-    if results.class_shares[side] >= RARE:
-        name = f"{_class_name(results, side)} (rare there, though not overall)"
+    name = f"the rare {_class_name(groups, side)}"
+    if errors.class_shares[side] >= RARE:
+        name = f"{_class_name(groups, side)} (rare there, though not overall)"
     return Caveat(
         code,
         "warning",
-        f"In {groups}, the {twin} model misses more cases of {name}, which the "
+        f"In {number}, the {twin} model misses more cases of {name}, which the "
         f"verdict by {metric.title} does not show. With that model, the share missed "
         "rises for "
         f"{'; '.join(first_few(changes, _MOST_RATES, len(positions)))}.",
-        f"the {twin} model misses more of a rare class in {groups}",
+        f"the {twin} model misses more of a rare class in {number}",
         remedy,
     )
 
 
-def _ignored_class(results: Results) -> str | None:
+def _ignored_class(errors: ErrorRates) -> str | None:
     """Describe a rare class that both models all but ignore, if there is one."""
-    strata, shares = results.tally.strata, results.class_shares
+    groups = errors.groups
+    strata, shares = groups.tally.strata, errors.class_shares
     side, total = int(shares.argmin()), strata.weight.sum()
     if not 0 < shares[side] < RARE:
         return None
     predicted = [
-        max(shares[side] + (errors[1 - side] - errors[side]) / total, 0)
-        for errors in (strata.blind.sum(0), (strata.blind - strata.gain).sum(0))
+        max(shares[side] + (wrong[1 - side] - wrong[side]) / total, 0)
+        for wrong in (strata.blind.sum(0), (strata.blind - strata.gain).sum(0))
     ]
     if max(predicted) > _IGNORED * shares[side]:
         return None
     blind, personalized = (percent(round(share, 12)) for share in predicted)
     return (
-        f"the rare {_class_name(results, side)} is {percent(shares[side])} of the "
+        f"the rare {_class_name(groups, side)} is {percent(shares[side])} of the "
         f"rows, but the blind model predicts it for {blind} and the personalized one "
         f"for {personalized}"
     )
 
 
-def blind_spots(results: Results) -> Iterator[Caveat]:
+def blind_spots(errors: ErrorRates, little_benefit: bool = False) -> Iterator[Caveat]:
     """Warn when accuracy can be level although the models differ where it matters."""
-    tally = results.tally
+    groups, tally = errors.groups, errors.groups.tally
     if not (tally.metric.right_or_wrong and tally.metric.rows == "all"):
         return
     brief, threshold = f"{tally.metric.title} can see little here", tally.rule.threshold
-    reason, remedy = None, _by_net_benefit(results)
-    if not results.by_class:
+    reason, remedy = None, _by_net_benefit(groups)
+    if not errors.by_class:
         if tally.multiclass:
             reason = "it pools more than two classes, and can hide a loss on a rare one"
             remedy = (
                 "Before you decide, audit the false negative rate of each class that "
                 "matters."
             )
-        elif results.impact and results.impact.finding == "negligible":
+        elif little_benefit:
             reason = "these counts do not tell the classes apart, and one may be rare"
             remedy = (
                 "Before you decide, audit the false negative rate and the false "
                 "positive rate."
             )
     elif threshold is not None and not RARE <= threshold <= 1 - RARE:
-        errors = "false negative", "false positive"
-        worse, milder = errors if threshold < 0.5 else errors[::-1]
+        kinds = "false negative", "false positive"
+        worse, milder = kinds if threshold < 0.5 else kinds[::-1]
         odds = max(threshold, 1 - threshold) / min(threshold, 1 - threshold)
         reason = (
             f"it counts both errors alike, but a threshold of {threshold:.12g} takes a "
             f"{worse} to be {odds:.3g} times as bad as a {milder}"
         )
     else:
-        reason = _ignored_class(results)
+        reason = _ignored_class(errors)
     if reason:
         text = f"{brief.capitalize()}: {reason}."
         yield Caveat("blind_spot", "warning", text, brief, remedy)
 
 
-def placebo_doubts(results: Results) -> Iterator[Caveat]:
+def placebo_doubts(
+    groups: GroupResults,
+    impact: Impact | None,
+    placebos: Placebos | None,
+    choice: Choice,
+) -> Iterator[Caveat]:
     """Warn when a gain or a loss is no more than shuffled attributes give."""
-    if (placebo := results.placebo) is None:
+    if placebos is None:
         return
-    alpha, impact, number = results.alpha, results.impact, placebo.n_placebos
+    placebo, alpha = placebos.result, groups.alpha
+    number = placebo.n_placebos
     gains, harms = {}, {}
-    if results.verdict == "certified" and results.epsilon >= 0:
+    if groups.verdict == "certified" and groups.epsilon >= 0:
         gains["the gain of every group"] = placebo.pvalue
-    if impact and impact.gain_interval[0] > 0 and impact.finding != "negligible":
-        gains["the overall gain"] = results.overall_placebo_pvalue
-    if results.harmed.any():
+    if impact and impact.gain_interval[0] > 0 and not choice.little_benefit:
+        gains["the overall gain"] = placebos.overall_pvalue
+    if groups.losing.any():
         harms["the harm"] = placebo.refutation_pvalue
     for code, claims, how, verb in (
         ("placebo_gain", gains, "well", "credited to"),
@@ -301,49 +293,26 @@ def placebo_doubts(results: Results) -> Iterator[Caveat]:
         yield Caveat(code, "warning", text, brief, remedy)
 
 
-def _proxies(results: Results) -> Iterator[Caveat]:
+def _proxies(groups: GroupResults, choice: Choice) -> Iterator[Caveat]:
     """Warn when an attribute may add nothing because the blind model has it anyway."""
-    scores = results.provenance.predictability
+    scores = groups.provenance.predictability
     known = [name for name, auc in scores.items() if auc >= _REVEALED]
-    impact = results.impact if known else None
-    if impact and impact.finding in ("negligible", "undecided"):
+    if known and choice.action in ("blind", "either", "undecided"):
         yield Caveat(
             "proxies",
             "warning",
-            f"The blind model's columns largely reveal {quote(known)}. The finding "
+            f"The blind model's columns largely reveal {quote(known)}. The audit "
             "is about what is added to those columns: a small gain does not show that "
             "the attributes play no part.",
             "the blind model's columns largely reveal an attribute",
         )
 
 
-def _heavy_tails(results: Results) -> Iterator[Caveat]:
-    """Say when the bounds on the impact may be too low; warn if advice needs them."""
-    if results.impact is None or results.method.tail_skew <= _HEAVY_TAILS:
-        return
-    text = (
-        "A few rows hold much of the difference between the models. With such heavy "
-        "tails, the average benefit or harm exceeds its bound about twice as often as "
-        "stated."
-    )
-    if results.choice.ground not in ("little_benefit", "on_average"):
-        yield Caveat("heavy_tails", "note", text)
-        return
-    yield Caveat(
-        "heavy_tails",
-        "warning",
-        f"{text} The advice rests on such a bound.",
-        "heavy tails may hide a benefit or a harm",
-        "Confirm this on more rows, or by a loss that outliers sway less, such as the "
-        "absolute error.",
-    )
-
-
-def _regrouped(results: Results) -> Iterator[Caveat]:
+def _regrouped(groups: GroupResults) -> Iterator[Caveat]:
     """Warn when the groups leave out an attribute that the personalized model reads."""
-    if not results.regrouped:
+    if not groups.regrouped:
         return
-    read, kept = quote(results.hidden), quote(results.tally.attributes)
+    read, kept = quote(groups.hidden), quote(groups.tally.attributes)
     tool = advice(python="audit_attributes", command="sklearn-bop attributes")
     yield Caveat(
         "regrouped",
@@ -356,9 +325,9 @@ def _regrouped(results: Results) -> Iterator[Caveat]:
     )
 
 
-def _widened_gaps(results: Results) -> Iterator[Caveat]:
+def _widened_gaps(groups: GroupResults) -> Iterator[Caveat]:
     """Warn when the personalized model sets an attribute's levels further apart."""
-    if not (gaps := results.widened_gaps):
+    if not (gaps := widened_gaps(groups.tally, groups.alpha)):
         return
 
     def move(level: Level) -> str:
@@ -381,28 +350,28 @@ def _widened_gaps(results: Results) -> Iterator[Caveat]:
 
 
 def _about_groups(
-    code: str, text: str, results: Results, flags: Flags
+    code: str, text: str, groups: GroupResults, flags: Flags
 ) -> Iterator[Caveat]:
     """Yield a note on some groups, if there are any. Its brief does not name them."""
     if flags.any():
-        rows = count(int(results.n[flags].sum()), "row")
+        rows = count(int(groups.n[flags].sum()), "row")
         brief = f"{text} That holds for {count(flags.sum(), 'group')} ({rows})"
         yield Caveat(
-            code, "note", f"{brief}: {results.name_groups(flags)}.", f"{brief}."
+            code, "note", f"{brief}: {groups.name_groups(flags)}.", f"{brief}."
         )
 
 
-def _notes(results: Results) -> Iterator[Caveat]:
+def _notes(groups: GroupResults) -> Iterator[Caveat]:
     """Say what the audit leaves out, and what it only approximates."""
-    tally, method = results.tally, results.method
-    if results.provenance.source == "out_of_fold":
-        factor, widened = results.provenance.widening, ""
+    tally, method = groups.tally, groups.method
+    if groups.provenance.source == "out_of_fold":
+        factor, widened = groups.provenance.widening, ""
         if factor > 1:
             widened = (
                 f" To allow for that, its intervals are {factor:.1f} times as wide."
             )
         subject = "the training procedure, not one fitted model"
-        if any(one.code == "averaged_twin" for one in results.provenance.caveats):
+        if groups.provenance.averaged:
             subject = "a blind model that is averaged anew in each fold"
         yield Caveat(
             "out_of_fold",
@@ -411,31 +380,31 @@ def _notes(results: Results) -> Iterator[Caveat]:
             f"about {subject}, and its chance of being wrong can exceed "
             f"alpha.{widened} Held-out rows give the full guarantee.",
         )
-    least = count(results.question.min_group_size, "row")
+    least = count(groups.question.min_group_size, "row")
     text = f"Groups with fewer than {least} are excluded from the verdict."
-    yield from _about_groups("small_groups", text, results, results.too_small)
+    yield from _about_groups("small_groups", text, groups, groups.too_small)
     text = "Groups that are served the blind model gain exactly 0 and are excluded."
-    yield from _about_groups("served_blind", text, results, results.fallback)
+    yield from _about_groups("served_blind", text, groups, groups.fallback)
     text = "Groups whose rows all weigh 0 are no part of the population, and excluded."
-    yield from _about_groups("weightless", text, results, results.weightless)
-    no_data = results.included & np.isnan(results.gain)
+    yield from _about_groups("weightless", text, groups, groups.weightless)
+    no_data = groups.included & np.isnan(groups.gain)
     text = (
         f"A group whose {tally.metric.title} cannot be measured rules out "
         "certification. Collect rows"
     )
-    if not results.n[no_data].any():
+    if not groups.n[no_data].any():
         text += f", or exclude empty groups with {argument('min_group_size', 1)}"
-    yield from _about_groups("no_data", f"{text}.", results, no_data)
+    yield from _about_groups("no_data", f"{text}.", groups, no_data)
     if method.caveat:
         yield Caveat("approximate", "note", method.caveat)
     for obstacle, reason in method.reasons.items():
-        flags = results.included & ~no_data & (method.obstacles == obstacle)
+        flags = groups.included & ~no_data & (method.obstacles == obstacle)
         text = f"A group with {reason} is never certified or refuted."
-        yield from _about_groups(f"floor_{obstacle}", text, results, flags)
+        yield from _about_groups(f"floor_{obstacle}", text, groups, flags)
     if tally.metric.caveat:
         yield Caveat("metric", "note", tally.metric.caveat)
     if tally.placebo_gains is not None:
-        yield from too_few_placebos(tally.placebo_gains.shape[1], results.alpha)
+        yield from too_few_placebos(tally.placebo_gains.shape[1], groups.alpha)
 
 
 def too_few_placebos(n_placebos: int, alpha: float) -> Iterator[Caveat]:

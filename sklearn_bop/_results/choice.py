@@ -1,18 +1,23 @@
 """Choose the model to ship. Reports, tables and gates only read this choice."""
 
-import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sklearn_bop._arrays import Flags
+from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._data.decisions import UNFILLED
-from sklearn_bop._results.impact import default_margin
-from sklearn_bop._results.placebo import placebos_needed
-
-if TYPE_CHECKING:
-    from sklearn_bop._results.results import Results
+from sklearn_bop._results.error_rates import ErrorRates
+from sklearn_bop._results.groups import GroupResults
+from sklearn_bop._results.impact import (
+    Impact,
+    choose_margin,
+    margin_by_loss,
+    overall_gain,
+)
+from sklearn_bop._results.placebo import Placebos, placebos_needed
+from sklearn_bop._tally.tally import Tally
 
 Action = Literal["blind", "personalized", "either", "selective", "undecided"]
 # Which rule gave the action.
@@ -28,30 +33,57 @@ Ground = Literal[
     "rare_class",
     "unsettled",
 ]
+# What is known of one group. It has the first of these that holds.
+Standing = Literal[
+    "tolerated",  # It is shown to lose, but not by more than a negative epsilon allows.
+    "losing",  # It is shown to lose.
+    "short",  # It is shown to gain less than a positive epsilon.
+    "at_risk",  # There is a sign, and no proof, that it gains less than epsilon.
+    "needing",  # It is shown to gain, and seen to gain more than the margin.
+    "promising",  # There is a sign, and no proof, that it gains more than the margin.
+    "gaining",  # It is shown to gain.
+    "unknown",
+]
 
-# A study that needs over so many times its rows is unlikely to get them.
-OUT_OF_REACH = 10
-# Where the data suggest no gain, a plan is for this many points at most.
-_PLANNED_GAIN = 0.05
 # After these, a gain is known not to be the attributes' doing.
 _UNEARNED = ("ignored_attributes", "failed_placebos")
+
+
+@dataclass(frozen=True, eq=False)
+class Gains:
+    """The claims that speak for the personalized model.
+
+    Attributes
+    ----------
+    gaining, needing : ndarray of bool
+        The groups that are shown to gain, and those seen to gain more than the margin.
+    every_group, better : bool
+        Whether every group is shown to gain, and whether people gain overall.
+    """
+
+    gaining: Flags
+    needing: Flags
+    every_group: bool
+    better: bool
+
+    @property
+    def kinds(self) -> tuple[bool, ...]:
+        """Whether there is any claim of each kind."""
+        return bool(self.gaining.any()), bool(self.needing.any()), self.better
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """What the data show for and against the personalized model.
 
-    A gain that placebos were run on, and did not vouch for, counts as not shown.
+    If placebos were run, a gain counts here only if it is larger than theirs.
 
     Attributes
     ----------
     margin : float or None
         The largest change that does not matter, if the user or the sums give one.
-    gaining : ndarray of bool
-        The groups that are certified to gain.
-    needing, harmed : ndarray of bool
-        The groups that are seen to gain more than the margin, or less than `epsilon`.
-        These look past the floors and `min_group_size`.
+    standing : ndarray of str
+        Each group's `Standing`. It looks past the floors and `min_group_size`.
     every_group : bool
         Whether every group is shown to gain, or to lose no more than is allowed while
         people gain overall.
@@ -72,9 +104,7 @@ class Evidence:
     """
 
     margin: float | None
-    gaining: Flags
-    needing: Flags
-    harmed: Flags
+    standing: NDArray[np.str_]
     every_group: bool
     better: bool
     worse: bool
@@ -85,48 +115,69 @@ class Evidence:
     unchecked: bool
     unearned: bool
 
+    def having(self, *standings: Standing) -> Flags:
+        """Flag the groups that have one of these standings."""
+        return np.isin(self.standing, standings)
+
+    @property
+    def harmed(self) -> Flags:
+        """The groups that are seen to gain less than `epsilon`."""
+        return self.having("losing", "short", "at_risk")
+
+    @property
+    def needing(self) -> Flags:
+        """The groups that are seen to gain more than the margin."""
+        return self.having("needing", "promising")
+
+    @property
+    def gaining(self) -> Flags:
+        """The groups that are shown to gain."""
+        return self.having("needing", "gaining")
+
     @property
     def any_gain(self) -> bool:
         """Whether a gain is shown, for a group or overall."""
         return bool(self.better or self.gaining.any() or self.needing.any())
 
+    @property
+    def shows_a_change(self) -> bool:
+        """Whether a gain or a loss is shown, which readers put down to attributes."""
+        if self.gaining.any() or self.having("losing", "tolerated").any():
+            return True
+        return (self.better or self.worse) and not self.little_benefit
+
 
 @dataclass(frozen=True, eq=False)
-class Choice:
-    """An action, the rule that gave it, and the evidence that the rule read."""
+class Choice(Evidence):
+    """The evidence, the action that it leads to, and the rule that gave the action."""
 
     action: Action
     ground: Ground
-    evidence: Evidence
 
 
-def choose(results: "Results") -> Choice:
+def choose(
+    groups: GroupResults,
+    impact: Impact | None,
+    errors: ErrorRates,
+    placebos: Placebos | None,
+) -> Choice:
     """Choose what to do about an audit."""
-    evidence = _weigh(results)
-    if results.blockers:
-        return Choice("undecided", "void", evidence)
-    if results.regrouped:
-        # A coarse group can hide both a harm and a need.
-        return Choice("undecided", "regrouped", evidence)
-    if np.ptp(results.unfilled) > UNFILLED:
-        return Choice("undecided", "ties", evidence)
-    action, ground = _first_rule(evidence, results.compared)
-    if action == "blind" and evidence.unchecked:
-        return Choice("undecided", "unsettled", evidence)
-    if results.drops_a_rare_class(action):
-        return Choice("undecided", "rare_class", evidence)
-    return Choice(action, ground, evidence)
+    evidence = _weigh(groups, impact, placebos)
+    action, ground = _first_rule(evidence, groups.compared)
+    if objection := _objection(action, evidence, groups, errors):
+        action, ground = "undecided", objection
+    return Choice(**vars(evidence), action=action, ground=ground)
 
 
 def _first_rule(seen: Evidence, compared: Flags) -> tuple[Action, Ground]:
-    """Apply the first rule that holds. `docs/findings.md` has them as a table."""
+    """Apply the first rule that holds. The manual has them as a table."""
     harmless = not seen.harmed.any() and (seen.little_harm or seen.every_group)
     if seen.little_benefit and not seen.needing.any():
         return "either" if seen.better and harmless else "blind", "little_benefit"
     if seen.harmed.any() or seen.worse:
-        worth_it = seen.any_gain and not seen.harmed[compared].all()
-        otherwise: Action = "undecided" if seen.untested_gain else "blind"
-        return "selective" if worth_it else otherwise, "harm"
+        if seen.any_gain and not seen.harmed[compared].all():
+            return "selective", "harm"
+        return "undecided" if seen.untested_gain else "blind", "harm"
     if seen.every_group:
         return "personalized", "every_group"
     if (seen.better or seen.needing.any()) and harmless:
@@ -136,104 +187,129 @@ def _first_rule(seen: Evidence, compared: Flags) -> tuple[Action, Ground]:
     return "undecided", "unsettled"
 
 
-def _weigh(results: "Results") -> Evidence:
-    impact, margin = results.impact, results.question.margin
-    nobody = np.zeros(len(results.n), dtype=bool)
-    gaining = results.gaining
-    if results.epsilon < 0:
-        gaining = results.asking(epsilon=0.0).gaining
-    harmed = results.seen(results.epsilon, above=False) | results.having("refuted")
-    needing, better, worse = nobody, False, False
-    if impact:
-        if margin is None:
-            margin = default_margin(results.tally)
-        # Without the skill, the finding's margin is wider than any that it would give.
-        least = impact.margin if margin is None else margin
-        needing = results.seen(max(least, results.epsilon), above=True)
-        better, worse = impact.gain_interval[0] > 0, impact.gain_interval[1] < 0
-    # An excluded group without rows has nobody in it to protect.
-    peopled = results.included | (results.compared & (results.n > 0))
-    all_gain, all_pass = gaining[peopled].all(), results.passing[peopled].all()
+def _objection(
+    action: Action, seen: Evidence, groups: GroupResults, errors: ErrorRates
+) -> Ground | None:
+    """Find what keeps the audit from advising the action that its rule gives."""
+    if groups.provenance.blockers:
+        return "void"
+    if groups.regrouped:
+        # A coarse group can hide both a harm and a need.
+        return "regrouped"
+    if np.ptp(unfilled(groups.tally)) > UNFILLED:
+        return "ties"
+    if action == "blind" and seen.unchecked:
+        return "unsettled"
+    if errors.drops_a_rare_class(action):
+        return "rare_class"
+    return None
 
-    claims = gaining.any(), needing.any(), better
-    unearned = any(caveat.code in _UNEARNED for caveat in results.provenance.caveats)
-    if unearned:
-        gaining, needing, better, all_gain = nobody, nobody, False, np.False_
-    elif placebo := results.placebo:
-        beyond = results.asking(min_group_size=0).beyond_placebo
-        assert beyond is not None
-        all_gain &= placebo.pvalue <= results.alpha
-        gaining = gaining if all_gain else gaining & beyond
-        needing = needing & beyond
-        better &= results.overall_placebo_pvalue <= results.alpha
-    little_benefit = little_harm = False
-    if impact and margin is not None:
-        little_benefit = impact.max_benefit <= margin
-        little_harm = impact.max_harm <= margin
-        if results.question.sequential:
-            # An average settles before a small group does, and whoever stopped at that
-            # look would never learn of it. So wait while any group seems to differ.
-            once = results.asking(sequential=False)
 
-            def seems(value: float, above: bool) -> Flags:
-                return results.compared & (
-                    once.method.signs(value, above) <= results.alpha
-                )
+def unfilled(tally: Tally) -> Floats:
+    """For each twin, give the share of a capacity that ties leave empty, if notable."""
+    if tally.cut_offs is None or tally.by_class is None:
+        return np.zeros(2)
+    return tally.rule.unfilled(tally.yes_shares, tally.cut_offs, tally.by_class.n.sum())
 
-            least = max(margin, results.epsilon)
-            little_benefit &= not (seems(least, above=True) & ~needing).any()
-            little_harm &= not seems(
-                min(results.epsilon, 0) - margin, above=False
-            ).any()
-    too_few = results.placebo and results.placebo.n_placebos < placebos_needed(
-        results.alpha
-    )
-    may_matter = claims[1] or (any(claims) and not little_benefit)
+
+def _weigh(
+    groups: GroupResults, impact: Impact | None, placebos: Placebos | None
+) -> Evidence:
+    margin = choose_margin(groups.tally, groups.question)
+    unearned = any(caveat.code in _UNEARNED for caveat in groups.provenance.caveats)
+    claimed = _claimed_gains(groups, impact, margin)
+    gains = _credited(claimed, placebos, unearned, groups.alpha)
+    little_benefit, little_harm = _within_margin(groups, impact, margin, gains.needing)
+
+    too_few = placebos and placebos.result.n_placebos < placebos_needed(groups.alpha)
+    may_matter = claimed.needing.any() or (any(claimed.kinds) and not little_benefit)
+    within_allowance = groups.epsilon < 0 and groups.passing[_peopled(groups)].all()
     return Evidence(
         margin=margin,
-        gaining=gaining,
-        needing=needing,
-        harmed=harmed,
-        every_group=bool(all_gain or (results.epsilon < 0 and all_pass and better)),
-        better=better,
-        worse=worse,
-        untested_gain=impact is None and results.overall_gain > 0,
+        standing=_standing(groups, gains),
+        every_group=bool(gains.every_group or (within_allowance and gains.better)),
+        better=gains.better,
+        worse=impact is not None and impact.gain_interval[1] < 0,
+        untested_gain=impact is None and overall_gain(groups.tally) > 0,
         little_benefit=little_benefit,
         little_harm=little_harm,
+        unvouched=claimed.kinds != gains.kinds,
         unchecked=bool(too_few and may_matter and not unearned),
-        unvouched=claims != (gaining.any(), needing.any(), better),
         unearned=unearned,
     )
 
 
-def growth_to_settle(results: "Results") -> float:
-    """Guess how many times as many rows would settle an open choice.
-
-    It takes the overall gain to be as estimated, and no group to be harmed. Bounds
-    then close in on the estimate with the square root of the number of rows.
-    """
-    impact, margin = results.impact, results.choice.evidence.margin
-    if impact is None or not margin:
-        return math.inf
-    gain, ratios = max(impact.gain, 0), [math.inf]
-    if gain < margin:
-        ratios.append((impact.max_benefit - gain) / (margin - gain))
-    if gain > 0:
-        doubt = gain - impact.gain_interval[0]
-        ratios.append(max(doubt / gain, impact.max_harm / margin))
-    return min(ratios) ** 2
+def _peopled(groups: GroupResults) -> Flags:
+    """Flag the groups to protect. An excluded one without rows has nobody in it."""
+    return np.asarray(groups.included | (groups.compared & (groups.n > 0)))
 
 
-def plausible_gain(results: "Results") -> float | None:
-    """Pick a round gain above `epsilon` that every group may yet have, for a plan."""
-    impact = results.impact
-    if impact is None or not results.judged[results.included].any():
-        return None
-    ceiling = min(results.bop_interval[1], impact.gain_interval[1])
-    room, step = ceiling - results.epsilon, impact.gain - results.epsilon
-    if results.verdict != "inconclusive" or not 0 < room < math.inf:
-        return None
-    if not 0 < step < room:
-        step = min(room / 2, _PLANNED_GAIN) if results.metric.in_points else room / 2
-    digit = 10.0 ** math.floor(math.log10(step))
-    return float(f"{results.epsilon + max(step // digit, 1) * digit:.12g}")
+def _claimed_gains(
+    groups: GroupResults, impact: Impact | None, margin: float | None
+) -> Gains:
+    """Collect what the tests show, whether or not the attributes are the cause."""
+    gaining = groups.asking(epsilon=max(groups.epsilon, 0.0)).passing
+    every_group = bool(gaining[_peopled(groups)].all())
+    if impact is None:
+        return Gains(gaining, np.zeros_like(gaining), every_group, better=False)
+    # A gain beyond the largest default margin matters, whatever the margin is.
+    least = margin_by_loss(groups.tally) if margin is None else margin
+    needing = groups.seen(max(least, groups.epsilon), above=True)
+    return Gains(gaining, needing, every_group, impact.gain_interval[0] > 0)
+
+
+def _credited(
+    claimed: Gains, placebos: Placebos | None, unearned: bool, alpha: float
+) -> Gains:
+    """Keep the gains that can be put down to the attributes."""
+    if unearned:
+        nobody = np.zeros_like(claimed.gaining)
+        return Gains(nobody, nobody, every_group=False, better=False)
+    if placebos is None:
+        return claimed
+    beyond = placebos.beyond_at_any_size
+    every_group = claimed.every_group and placebos.result.pvalue <= alpha
+    return Gains(
+        gaining=claimed.gaining if every_group else claimed.gaining & beyond,
+        needing=claimed.needing & beyond,
+        every_group=every_group,
+        better=claimed.better and placebos.overall_pvalue <= alpha,
+    )
+
+
+def _within_margin(
+    groups: GroupResults, impact: Impact | None, margin: float | None, needing: Flags
+) -> tuple[bool, bool]:
+    """Tell whether the benefit, and whether the harm, is too small to matter."""
+    if impact is None or margin is None:
+        return False, False
+    little_benefit = impact.max_benefit <= margin
+    little_harm = impact.max_harm <= margin
+    if groups.question.sequential:
+        # An average settles before a small group does, and whoever stopped at that
+        # look would never learn of it. So wait while any group seems to differ.
+        to_gain = _seem(groups, max(margin, groups.epsilon), above=True)
+        to_lose = _seem(groups, min(groups.epsilon, 0) - margin, above=False)
+        little_benefit &= not (to_gain & ~needing).any()
+        little_harm &= not to_lose.any()
+    return little_benefit, little_harm
+
+
+def _seem(groups: GroupResults, value: float, above: bool) -> Flags:
+    """Flag the groups that seem to gain more or less, each alone and at one look."""
+    pvalues = groups.asking(sequential=False).method.signs(value, above)
+    return np.asarray(groups.compared & (pvalues <= groups.alpha))
+
+
+def _standing(groups: GroupResults, gains: Gains) -> NDArray[np.str_]:
+    harmed = groups.seen(groups.epsilon, above=False) | groups.having("refuted")
+    conditions: dict[Standing, Flags] = {
+        "tolerated": groups.losing & ~harmed,
+        "losing": groups.losing,
+        "short": harmed & groups.failing,
+        "at_risk": harmed,
+        "needing": gains.needing & gains.gaining,
+        "promising": gains.needing,
+        "gaining": gains.gaining,
+    }
+    return np.select(list(conditions.values()), list(conditions), "unknown")

@@ -16,7 +16,6 @@ from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import check_distinct, find_column
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.values import Value, value_order
-from sklearn_bop._results.caveats import placebo_doubts
 from sklearn_bop._results.provenance import SOURCES, Provenance
 from sklearn_bop._results.results import Results
 from sklearn_bop._tally.scoring import ClassPair
@@ -68,17 +67,18 @@ def find_attributes(attributes: Sequence[str], arguments: Sequence[Any]) -> list
 
 def coarsen(results: Results, positions: Sequence[int]) -> Results:
     """Return the results for the coarser groups of the attributes at `positions`."""
+    groups = results.groups
     tally, fallback = (
         _coarsen_tally(results.tally, positions),
         results.provenance.fallback,
     )
     if fallback:
         # A coarse group falls back only if all of its parts do.
-        served = results.keys(~results.fallback)
+        served = groups.keys(~groups.fallback)
         fallback = frozenset(tally.groups) - {
             tuple(key[i] for i in positions) for key in served
         }
-    hidden = results.hidden
+    hidden = groups.hidden
     provenance = replace(
         results.provenance.adding(*_lost_placebos(results)),
         fallback=fallback,
@@ -127,9 +127,11 @@ def merge(one: Results, other: Results) -> Results:
 
 def _lost_placebos(*parts: Results) -> list[Caveat]:
     """Say that the parts' placebos are gone, and keep in sight a check that failed."""
-    if any(any(placebo_doubts(part)) for part in parts):
+    checked = [part for part in parts if part.placebos]
+    codes = {caveat.code for part in checked for caveat in part.caveats}
+    if codes & {"placebo_gain", "placebo_harm"}:
         return [_FAILED_PLACEBOS]
-    return [_NO_PLACEBOS] if any(part.placebo for part in parts) else []
+    return [_NO_PLACEBOS] if checked else []
 
 
 def share_a_batch(one: Results, other: Results) -> bool:

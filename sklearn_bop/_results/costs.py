@@ -33,16 +33,17 @@ def people_served(results: Results, served: Flags) -> float:
 
 def gain_kept(results: Results, gains: Floats) -> float:
     """Divide the served `gains` by the personalized model's; NaN if that has none."""
-    whole = results.share @ np.nan_to_num(results.gain)
-    return float(results.share @ gains / whole) if whole > 0 else np.nan
+    groups = results.groups
+    whole = groups.share @ np.nan_to_num(groups.gain)
+    return float(groups.share @ gains / whole) if whole > 0 else np.nan
 
 
 def blend_note(results: Results, shares: Floats) -> Iterator[Caveat]:
     """Tell the readers of later audits which groups get a blend, if any do."""
-    positions = results.largest((shares > 0) & (shares < 1))
+    positions = results.groups.largest((shares > 0) & (shares < 1))
     if not len(positions):
         return
-    named = (f"{results.labels[i]} ({percent(shares[i])})" for i in positions)
+    named = (f"{results.groups.labels[i]} ({percent(shares[i])})" for i in positions)
     groups = count(len(positions), "group")
     text = (
         f"This model serves a blend of the two twins to {groups}, whose figures for "
@@ -51,7 +52,7 @@ def blend_note(results: Results, shares: Floats) -> Iterator[Caveat]:
         f"{'; '.join(first_few(named, _MOST_NAMED))}."
     )
     yield Caveat("blended", "note", text, f"a blend of the two twins serves {groups}")
-    if results.placebo is None and not results.averaged:
+    if results.placebo is None and not results.provenance.averaged:
         yield Caveat(
             "unchecked_blend",
             "warning",
@@ -67,9 +68,9 @@ def other_error_rises(results: Results, served: Flags) -> Iterator[Caveat]:
 
     They are tested one by one, and together, as many small losses can add up.
     """
-    if results.metric.rows == "all" or not (served.any() and results.by_class):
+    if results.metric.rows == "all" or not (served.any() and results.errors.by_class):
         return
-    (other,) = (one for one in results.by_class if one.metric != results.metric)
+    (other,) = (one for one in results.errors.by_class if one.metric != results.metric)
     losing = other.rejected(other.p_below, served)
     pooled = other.tally.pooled([(flag,) for flag in served.tolist()])
     together, at = replace(other, tally=pooled), pooled.groups.index((True,))
@@ -127,6 +128,6 @@ def _overall_gain(results: Results, served: Flags) -> float:
     """Return the gain on all rows, if only the `served` groups are personalized."""
     tally = results.tally
     if tally.metric.mean_over_rows:
-        return float(results.share @ np.nan_to_num(results.gain * served))
+        return float(results.groups.share @ np.nan_to_num(results.groups.gain * served))
     gains = tally.strata.gain[served].sum(axis=0, keepdims=True)
     return float(tally.whole.strata.mean(gains)[0])

@@ -15,7 +15,8 @@ import numpy as np
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._data.values import Key
 from sklearn_bop._results.choice import Action
-from sklearn_bop._results.results import Results, Verdict
+from sklearn_bop._results.groups import Verdict
+from sklearn_bop._results.results import Results
 from sklearn_bop._tally.curves import Axis, sizes
 
 
@@ -94,33 +95,33 @@ class CurveResults:
     @cached_property
     def refuted(self) -> Flags:
         """The values at which the verdict is "refuted"."""
-        return np.array([point.verdict == "refuted" for point in self.points])
+        return np.array([point.groups.verdict == "refuted" for point in self.points])
 
     @cached_property
     def harmed(self) -> Flags:
         """A table of the groups that are seen to gain less than `epsilon`."""
-        return np.asarray(self.table(lambda point: point.choice.evidence.harmed))
+        return np.asarray(self.table(lambda point: point.choice.harmed))
 
     @cached_property
     def better(self) -> Flags:
         """The values at which the personalized model is shown to be better overall."""
-        return np.array([point.choice.evidence.better for point in self.points])
+        return np.array([point.choice.better for point in self.points])
 
     @cached_property
     def worse(self) -> Flags:
         """The values at which the personalized model is shown to be worse overall."""
-        return np.array([point.choice.evidence.worse for point in self.points])
+        return np.array([point.choice.worse for point in self.points])
 
     @cached_property
     def gaining_throughout(self) -> Flags:
         """The groups that are shown to gain at every value."""
-        gaining = self.table(lambda point: point.choice.evidence.gaining)
+        gaining = self.table(lambda point: point.choice.gaining)
         return np.asarray(gaining.all(axis=0))
 
     @property
     def verdict(self) -> Verdict:
         """Whether every group gains at every value."""
-        if all(point.verdict == "certified" for point in self.points):
+        if all(point.groups.verdict == "certified" for point in self.points):
             return "certified"
         return "refuted" if self.corrected.refuted.any() else "inconclusive"
 
@@ -157,13 +158,17 @@ class CurveResults:
             records.append(
                 {"gain": whole.scores[2][0], "gain_low": low, "gain_high": high}
                 | {name: column[0] for name, column in whole.further_columns().items()}
-                | {"bop": point.bop}
-                | dict(zip(("bop_low", "bop_high"), point.bop_interval, strict=True))
+                | {"bop": point.groups.bop}
+                | dict(
+                    zip(("bop_low", "bop_high"), point.groups.bop_interval, strict=True)
+                )
             )
         return {
             self.axis: self.values.copy(),
             "action": np.array(self.actions, dtype=object),
-            "verdict": np.array([point.verdict for point in self.points], dtype=object),
+            "verdict": np.array(
+                [point.groups.verdict for point in self.points], dtype=object
+            ),
             **{name: column.copy() for name, column in self.scores.items()},
             **{name: np.array([r[name] for r in records]) for name in records[0]},
             "refuted_corrected": self.corrected.refuted.copy(),

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sklearn_bop._results.methods import Method, choose_method
+from sklearn_bop._results.groups import GroupResults
+from sklearn_bop._results.methods import choose_method
 from sklearn_bop._results.question import Question
 from sklearn_bop._tally.tally import Tally
 
@@ -21,7 +21,7 @@ class Impact:
     """How much personalization helps and harms, on average over all the audited rows.
 
     Unlike the BoP, these can be bounded however many groups there are. An average can
-    hide a small group that is badly harmed, so read the finding beside the verdict.
+    hide a small group that is badly harmed, so go by the recommendation.
     Each bound holds with probability ``1 - alpha``.
 
     Attributes
@@ -44,7 +44,8 @@ class Impact:
     finding : {"negligible", "harms_some", "helps_on_average", "undecided"}
         The first of these that holds: `max_benefit` is at most `margin`; some group is
         shown to lose; the overall gain is shown to be positive and `max_harm` is at
-        most `margin`; none of them.
+        most `margin`; none of them. It is only a label for those bounds: no report
+        prints it, and no advice rests on it.
 
     Examples
     --------
@@ -87,31 +88,57 @@ def margin_by_loss(tally: Tally) -> float:
     return _OF_LOSS * abs(tally.whole.blind_loss)
 
 
-def bound_impact(
-    method: Method,
-    question: Question,
-    margin: float,
-    status: NDArray[np.object_],
-    harmed: bool,
-) -> Impact:
-    """Bound the impact of a tally. `harmed` says that some group is shown to lose."""
-    tally, whole, alpha = method.tally, method.tally.whole, question.alpha
-    overall = choose_method(whole, question.sequential, method.widening)
-    low, high = (float(overall.bounds(alpha, lower)[0]) for lower in (True, False))
-    harm, benefit = method.max_harm(alpha, 1), method.max_harm(alpha, -1)
+def choose_margin(tally: Tally, question: Question) -> float | None:
+    """Return the margin that the advice uses: the user's, or else the default."""
+    if not (tally.metric.mean_over_rows and tally.shares.any()):
+        return None
+    return default_margin(tally) if question.margin is None else question.margin
+
+
+def overall_gain(tally: Tally) -> float:
+    """Return the gain on all the rows together, for any metric."""
+    if tally.metric.mean_over_rows:
+        return float(tally.whole.scores[2][0])
+    blind, personalized = tally.overall()
+    return (personalized - blind) * (1 if tally.metric.higher_is_better else -1)
+
+
+def bound_impact(groups: GroupResults) -> Impact | None:
+    """Bound the average harm and benefit, if the metric is a mean over rows."""
+    tally, method, question = groups.tally, groups.method, groups.question
+    if not (tally.metric.mean_over_rows and tally.shares.any()):
+        return None
+    overall = choose_method(tally.whole, question.sequential, method.widening)
+    low = float(overall.bounds(question.alpha, lower=True)[0])
+    high = float(overall.bounds(question.alpha, lower=False)[0])
+    harm = method.max_harm(question.alpha, 1)
+    benefit = method.max_harm(question.alpha, -1)
     if overall.obstacles[0]:
         # These bounds are then the metric's range, and say less than the others.
         low, high = max(low, -harm), min(high, benefit)
+
+    margin = choose_margin(tally, question)
+    stored_with_it = groups.provenance.margin_by_loss and question.margin is None
+    if margin is None or stored_with_it:
+        margin = margin_by_loss(tally)
     finding: Finding = "undecided"
     if benefit <= margin:
         finding = "negligible"
-    elif harmed:
+    elif groups.losing.any():
         finding = "harms_some"
     elif low > 0 and harm <= margin:
         finding = "helps_on_average"
-    certified, refuted = (
-        min(float(tally.shares[status == name].sum()), 1.0)
-        for name in ("certified", "refuted")
+
+    def share(status: str) -> float:
+        return min(float(tally.shares[groups.having(status)].sum()), 1.0)
+
+    return Impact(
+        gain=overall_gain(tally),
+        gain_interval=(low, high),
+        max_harm=harm,
+        max_benefit=benefit,
+        certified_share=share("certified"),
+        refuted_share=share("refuted"),
+        margin=margin,
+        finding=finding,
     )
-    gain = float(whole.scores[2][0])
-    return Impact(gain, (low, high), harm, benefit, certified, refuted, margin, finding)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sklearn_bop._arrays import Flags, Floats, Integers
+from sklearn_bop._results.groups import GroupResults
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,44 @@ class PlaceboResult:
     n_placebos: int
     pvalue: float
     refutation_pvalue: float
+
+
+@dataclass(frozen=True, eq=False)
+class Placebos:
+    """How the real model compares with the placebos.
+
+    Attributes
+    ----------
+    beyond : ndarray of bool
+        The included groups that gain or lose more than any does under the placebos.
+    beyond_at_any_size : ndarray of bool
+        The same, if `min_group_size` left no group out.
+    n_as_good : int
+        The number of placebos whose overall gain is at least the real one.
+    """
+
+    result: PlaceboResult
+    beyond: Flags
+    beyond_at_any_size: Flags
+    n_as_good: int
+
+    @property
+    def overall_pvalue(self) -> float:
+        """The p-value for "the overall gain is due to the attributes"."""
+        # Overall gains are exchangeable under the same null as the groups' gains.
+        return (1 + self.n_as_good) / (1 + self.result.n_placebos)
+
+
+def check_placebos(groups: GroupResults) -> Placebos | None:
+    """Compare an audit with its placebos, if it has any."""
+    if (theirs := groups.tally.placebo_gains) is None:
+        return None
+    gains = groups.gain, theirs, groups.n
+    result, beyond = compare_with_placebos(*gains, groups.included, groups.alpha)
+    _, at_any_size = compare_with_placebos(*gains, groups.compared, groups.alpha)
+    real = groups.share @ np.nan_to_num(groups.gain)
+    as_good = groups.share @ np.nan_to_num(theirs) >= real - 1e-9 * abs(real)
+    return Placebos(result, beyond, at_any_size, int(as_good.sum()))
 
 
 def placebos_needed(alpha: float) -> int:

@@ -45,7 +45,7 @@ class Provenance:
         Whether the personalized model is one that chooses whom to personalize.
     margin_by_loss : bool
         Whether the audit was stored when the default margin ignored the model's skill.
-        Its finding keeps that margin.
+        Its `Impact` keeps that margin.
     """
 
     source: Source = "predictions"
@@ -59,6 +59,18 @@ class Provenance:
     widening: float = 1.0
     selective: bool = False
     margin_by_loss: bool = False
+
+    @property
+    def blockers(self) -> tuple[str, ...]:
+        """The codes of the caveats that void the audit."""
+        codes = ["training_rows"] if self.source == "training_rows" else []
+        codes += [one.code for one in self.caveats if one.severity == "blocker"]
+        return tuple(dict.fromkeys(codes))
+
+    @property
+    def averaged(self) -> bool:
+        """Whether the blind twin is one trained model, averaged over the attributes."""
+        return any(one.code == "averaged_twin" for one in self.caveats)
 
     def adding(self, *caveats: Caveat) -> "Provenance":
         """Add those of the caveats that are new."""

@@ -35,17 +35,18 @@ def recommended_rule(results: Results) -> str | None:
 
 def passing_groups(results: Results, rule: str) -> Flags:
     """Flag the groups that a rule other than "blend" gives the personalized model."""
+    groups = results.groups
     if rule == "estimated":
-        passes = results.included & (results.gain > results.epsilon)
+        passes = groups.included & (groups.gain > results.epsilon)
     elif rule == "not_refuted":
         # The recommendation sees a plain harm even in a group under the floors.
-        unsettled = results.having("inconclusive") & ~results.choice.evidence.harmed
-        passes = results.having("certified") | unsettled
+        unsettled = groups.having("inconclusive") & ~results.choice.harmed
+        passes = groups.having("certified") | unsettled
     else:
-        passes = results.having("certified")
+        passes = groups.having("certified")
     if results.beyond_placebo is None:
         return passes
-    return passes & results.beyond_placebo & (results.gain > 0)
+    return passes & results.beyond_placebo & (groups.gain > 0)
 
 
 def best_shares(
@@ -60,8 +61,8 @@ def best_shares(
     audits = [*(partial[share] for share in shares[:-1]), whole]
     orders = [_positions(whole, audit) for audit in audits]
     pairs = list(zip(audits, orders, strict=True))
-    gains = np.column_stack([audit.gain[order] for audit, order in pairs])
-    pvalues = np.column_stack([audit.p_above[order] for audit, order in pairs])
+    gains = np.column_stack([audit.groups.gain[order] for audit, order in pairs])
+    pvalues = np.column_stack([audit.groups.p_above[order] for audit, order in pairs])
     candidates = np.where(_shown(whole, pvalues), gains, -np.inf)
     best, gain = shares[candidates.argmax(axis=1)], candidates.max(axis=1)
     # A negative epsilon lets a share pass with a loss, and then the blind model wins.
@@ -70,9 +71,9 @@ def best_shares(
         # The real model had its pick of the shares, so each placebo gets its pick too.
         tables = [(audit.tally.placebo_gains, order) for audit, order in pairs]
         rivals = np.max([np.asarray(table)[order] for table, order in tables], axis=0)
-        real = np.where(np.isnan(whole.gain), np.nan, np.where(served, gain, 0))
+        real = np.where(np.isnan(whole.groups.gain), np.nan, np.where(served, gain, 0))
         served &= compare_with_placebos(
-            real, rivals, whole.n, whole.included, whole.alpha
+            real, rivals, whole.groups.n, whole.groups.included, whole.alpha
         )[1]
     return np.where(served, best, 0.0), np.where(served, gain, 0.0)
 
@@ -95,6 +96,6 @@ def _shown(whole: Results, pvalues: Floats) -> Flags:
         # A small share can fall short where a larger one does not, so no order helps.
         pvalues = pvalues * pvalues.shape[1]
     # As in Holm's rule, a group that passes at every share hands its alpha to the rest.
-    settled = whole.rejected(pvalues.max(axis=1), whole.included)
-    level = whole.alpha / max(whole.n_groups - int(settled.sum()), 1)
-    return np.asarray((pvalues <= level) & whole.included[:, None])
+    settled = whole.groups.rejected(pvalues.max(axis=1), whole.groups.included)
+    level = whole.alpha / max(whole.groups.n_groups - int(settled.sum()), 1)
+    return np.asarray((pvalues <= level) & whole.groups.included[:, None])

@@ -84,7 +84,7 @@ class AttributesDisplay:
             wrap([label, "(the bounds allow for picking among the rows)"]), **LITERAL
         )
         ax.set_ylim(len(rows) - 0.5, -0.5)
-        if first.blockers:
+        if first.provenance.blockers:
             stamp_void(ax)
         draw_heading(ax, title, handletextpad=0.3)
         self.ax_, self.figure_ = ax, ax.figure
@@ -95,7 +95,7 @@ def _draw_rows(ax: Any, report: AttributeReport) -> None:
     rows, scale = report.rows, report.units.scale
     y = np.arange(len(rows))
     impacts = [row.shown.impact for row in rows if row.shown.impact]
-    gain = [row.shown.overall_gain if impacts else row.shown.bop for row in rows]
+    gain = [row.shown.overall_gain if impacts else row.shown.groups.bop for row in rows]
     ax.plot(scale * np.array(gain), y, "o", color="black", label="gain", zorder=3)
     ax.axvline(
         0 if impacts else scale * report.results.epsilon, color="0.5", linewidth=0.8

@@ -100,7 +100,7 @@ class CurveDisplay:
         check_max_groups(max_groups, least=0)
         check_type(self.curve, "curve", AuditCurve, "Pass what audit_curve returned.")
         results = self.curve._results
-        limit = len(results.first.n) if max_groups is None else max_groups
+        limit = len(results.first.groups.n) if max_groups is None else max_groups
         chart, title = CurveChart(results, limit), _title(results)
         height = 1.4 + 0.19 * title.count("\n") + _CURVE_INCHES
         if rows := math.ceil(len(chart.bands) / _COLUMNS):
@@ -151,7 +151,7 @@ def _make_room(ax: Any, chart: CurveChart, rows: int) -> list[Any]:
 
 def _frame(ax: Any, chart: CurveChart) -> None:
     ax.set_xlim(chart.across.left, chart.across.right)
-    finish(ax, void=bool(chart.curve.first.blockers), grid="both")
+    finish(ax, void=bool(chart.curve.first.provenance.blockers), grid="both")
 
 
 def _draw_curves(ax: Any, chart: CurveChart) -> dict[str, Any]:

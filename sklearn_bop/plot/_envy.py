@@ -73,11 +73,15 @@ class EnvyDisplay:
         side, margin = cell * len(names), 0.07 * max(map(len, names))
         height = max(side, 2.5) + margin + 1.7 + 0.19 * title.count("\n")
         ax = axes(ax, (max(1.2 * side, 5) + margin + 2.6, height))
-        scale = results.units.scale
+        scale = results.groups.units.scale
         gains = np.full((len(names), len(names)), np.nan)
-        gains[tuple(report.pairs.T)] = scale * results.gain
+        gains[tuple(report.pairs.T)] = scale * results.groups.gain
         # A few rows can give an extreme gain, which would wash out all the others.
-        telling = results.gain if results.small.all() else results.gain[~results.small]
+        telling = (
+            results.groups.gain
+            if results.small.all()
+            else results.groups.gain[~results.small]
+        )
         top = scale * (np.nanmax(np.abs(telling), initial=0) or 0.01)
         unit = " (points)" if results.metric.in_points else ""
         self.image_ = draw_heatmap(
@@ -88,7 +92,7 @@ class EnvyDisplay:
             label=f"Gain in {results.metric.title} from the truth{unit}\n"
             "below 0: misreporting does better",
             top=top,
-            write=lambda value: results.units.gain(value / scale),
+            write=lambda value: results.groups.units.gain(value / scale),
             signed=True,
         )
         ticks, style = range(len(names)), {"fontsize": 9, **LITERAL}
@@ -96,13 +100,13 @@ class EnvyDisplay:
             ticks, names, rotation=45, ha="right", rotation_mode="anchor", **style
         )
         sizes = np.zeros(len(names), dtype=int)
-        np.maximum.at(sizes, report.pairs[:, 0], results.n)
+        np.maximum.at(sizes, report.pairs[:, 0], results.groups.n)
         rows = [f"{name} (n={n:,})" for name, n in zip(names, sizes, strict=True)]
         ax.set_yticks(ticks, rows, **style)
         _mark_statuses(ax, report, beside_numbers=bool(ax.texts))
         ax.set(xlabel="Reported group", ylabel="True group", facecolor="0.8")
         ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(names) - 0.5, -0.5))
-        if results.blockers:
+        if results.provenance.blockers:
             stamp_void(ax)
         draw_heading(ax, title, columnspacing=0.8, handletextpad=0)
         self.ax_, self.figure_ = ax, ax.figure
@@ -112,7 +116,7 @@ class EnvyDisplay:
 def _mark_statuses(ax: Any, report: EnvyReport, *, beside_numbers: bool) -> None:
     from matplotlib.patheffects import withStroke
 
-    status = report.results.status
+    status = report.results.groups.status
     open_pairs = status == "inconclusive"
     kinds = np.where(open_pairs & report.results.small, "too small to judge", status)
     kinds = np.where(open_pairs & report.tied, "tied", kinds)

@@ -167,7 +167,7 @@ class GainDisplay:
         remedy = "For a fitted auditor, use GainDisplay.from_estimator(auditor, X, y)."
         check_type(self.audit, "audit", Audit, remedy)
         results = self.audit._results
-        chart = Chart(results, max_groups or len(results.n))
+        chart = Chart(results, max_groups or len(results.groups.n))
         ax = axes(ax, figure_size(chart))
         self.ax_, self.figure_ = ax, ax.figure
         self.points_, self.bars_, self.threshold_line_ = draw_chart(ax, chart)

@@ -36,8 +36,8 @@ _PROFILE_INCHES = 2.2
 def _title(chart: Chart) -> str:
     results = chart.results
     texts = [f"{action_stamp(results)}: {reason(results)}"]
-    if not results.blockers:
-        texts.append(f"Verdict {results.verdict}: {verdict_claim(results)}")
+    if not results.provenance.blockers:
+        texts.append(f"Verdict {results.groups.verdict}: {verdict_claim(results)}")
     return titled(texts, warnings_of(results))
 
 
@@ -71,7 +71,7 @@ def _draw_groups(
     left, right, dense = chart.left, chart.right, len(shown) > _MOST_NAMED
     points, bars = {}, {}
     for name, (colour, marker, face, dashes) in _STYLES.items():
-        rows = (chart.results.status[shown] == name) & ~np.isnan(gain)
+        rows = (chart.results.groups.status[shown] == name) & ~np.isnan(gain)
         if not rows.any():
             continue
         faint = dense and name != "refuted"
@@ -94,7 +94,7 @@ def _draw_groups(
             markeredgewidth=0.6 if dense else 1.3,
             color=colour,
             markerfacecolor=face,
-            label=f"{name} (void)" if chart.results.blockers else name,
+            label=f"{name} (void)" if chart.results.provenance.blockers else name,
             zorder=4 if name == "refuted" else 3,
         )
         # Carets 4 and 5 point left and right, with their tips on the spot.
@@ -168,8 +168,8 @@ def _place_by_name(ax: Any, chart: Chart) -> Any:
 def _place_by_share(ax: Any, chart: Chart) -> Any:
     """Give each group room in proportion to its rows, the worst gain on top."""
     results = chart.results
-    shares = np.zeros(len(results.n))
-    shares[chart.shown] = 100 * results.share[chart.shown]
+    shares = np.zeros(len(results.groups.n))
+    shares[chart.shown] = 100 * results.groups.share[chart.shown]
     ax.set_ylabel("Share of the rows (%), by gain")
     ax.set_ylim(1.02 * shares.sum() or 1, -0.02 * shares.sum())
     return (np.cumsum(shares) - shares / 2)[chart.shown]
@@ -190,7 +190,7 @@ def draw_chart(ax: Any, chart: Chart) -> tuple[dict[str, Any], dict[str, Any], A
     )
     line.set_label(f"threshold ({chart.threshold:.12g})")
     ax.set_xlabel(wrap([chart.label, *chart.notes]), **LITERAL)
-    finish(ax, void=bool(chart.results.blockers))
+    finish(ax, void=bool(chart.results.provenance.blockers))
     spacing = {"handlelength": 1.4, "handletextpad": 0.5, "borderpad": 0.2}
     spacing |= {"borderaxespad": 0.1, "markerscale": 2 if dense else 1}
     handles = [*points.values(), *placebos, line]

@@ -89,7 +89,7 @@ class ShiftDisplay:
         check_max_groups(max_groups)
         check_type(self.audit, "audit", Audit, "Of a curve, pass one: curve[0.2].")
         results = self.audit._results
-        chart = ShiftChart.of(results, max_groups or len(results.n))
+        chart = ShiftChart.of(results, max_groups or len(results.groups.n))
         if chart is None:
             raise ValueError(
                 "This audit does not hold what the models say of each group. AUC, a "
@@ -100,14 +100,14 @@ class ShiftDisplay:
         names = [wrap_name(row.name, i) for i, row in enumerate(chart.rows, start=1)]
         # The moves only describe, so the title gives no advice unless it is "void".
         heading = "What personalization changes for each group"
-        if results.blockers:
+        if results.provenance.blockers:
             heading = f"{action_stamp(results)}: {reason(results)}"
         title = titled([heading], warnings_of(results))
         notes = [f"Each group's {chart.what}, beside its observed outcome"]
         if results.tally.by_class is not None:
             notes.append("A good model need not say yes as often as the outcome occurs")
         notes.append("In a small group, all three marks are uncertain")
-        if left_out := len(results.n) - len(names):
+        if left_out := len(results.groups.n) - len(names):
             notes.append(f"Not drawn: {count(left_out, 'more group')}")
         label = wrap(notes)
         widest = max(len(line) for name in names for line in name.split("\n"))
@@ -128,7 +128,7 @@ class ShiftDisplay:
         ax.set_yticks(y, names, fontsize=9, **LITERAL)
         ax.set(xlim=(chart.left, chart.right), ylim=(len(names) - 0.4, -0.6))
         ax.set_xlabel(label, **LITERAL)
-        finish(ax, void=bool(results.blockers))
+        finish(ax, void=bool(results.provenance.blockers))
         draw_heading(ax, title, handletextpad=0.2)
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -7,7 +7,6 @@ import pytest
 
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import gate
-from sklearn_bop._results.caveats import list_caveats
 
 
 def rows(**groups):
@@ -86,7 +85,7 @@ def test_a_warning_that_only_describes_fails_nothing(counts, requirements, save,
 def test_a_warning_is_printed_whole(save, audit):
     path = save(rows(a=MISSES_MORE | {"010": 300}))
     result = audit(path, "--require", "not-refuted")
-    (caveat, *_) = list_caveats(result.audit._results)
+    (caveat, *_) = result.audit._results.caveats
     assert caveat.remedy
     assert f"warning: {caveat.text} {caveat.remedy}" in result.err
 

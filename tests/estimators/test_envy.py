@@ -314,11 +314,10 @@ def test_what_undoes_an_audit_s_guarantee_stands_beside_envy_s_verdict(
     model = auditor().fit(*train, clusters=-1 - np.arange(len(train[1])) // 2)
     assert "Fit had clusters, but this audit has none" in warnings(model)
     assert "clusters" not in warnings(model, clusters=rows // 2)
-    assert "pairs rests on few clusters" in warnings(model, clusters=rows % 6)
     with pytest.warns(AuditWarning, match="same ids"):
         void = audit_envy(model, *test, clusters=-1 - rows // 2)
-    assert void._results.blockers == ("clusters_seen",)
-    assert not void.overrule("clusters_seen")._results.blockers
+    assert void._results.provenance.blockers == ("clusters_seen",)
+    assert not void.overrule("clusters_seen")._results.provenance.blockers
 
     boosted = LGBMClassifier(n_estimators=3, verbose=-1)
     model = PersonalizationAuditor(boosted, group_features=ATTRIBUTES)

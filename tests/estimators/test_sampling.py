@@ -144,7 +144,7 @@ def test_an_audit_that_ignores_known_clusters_says_so(auditor, train, test):
         with pytest.warns(AuditWarning, match="assumes independent rows"):
             audit = fitted.audit(*rows)
         assert says(audit, "assumes independent rows")
-        assert audit._results.blockers == ("clusters_left_out",)
+        assert audit._results.provenance.blockers == ("clusters_left_out",)
     assert not says(fitted.audit(metric="brier"), "assumes independent rows")
     clustered = fitted.audit(*test, metric="brier", clusters=400 + CLUSTERS)
     assert not says(clustered, "assumes independent rows")

@@ -69,7 +69,7 @@ def test_clusters_of_fit_are_not_held_out(auditor, train, test, name):
     assert not fitted.audit(*test, clusters=name(ids + 500)).recommendation.blockers
     with pytest.warns(AuditWarning):
         audit = fitted.audit(*test, clusters=name(ids + 499))
-    assert audit._results.blockers == ("clusters_seen",)
+    assert audit._results.provenance.blockers == ("clusters_seen",)
     assert not audit.overrule("clusters_seen").recommendation.blockers
 
 
@@ -87,7 +87,7 @@ def test_clusters_that_chose_the_groups_are_not_held_out(auditor, train, test):
     fresh = make_personalization(1500, random_state=2)
     with pytest.warns(AuditWarning):
         audit = audit_estimator(model, *fresh, clusters=ids)
-    assert audit._results.blockers == ("clusters_seen",)
+    assert audit._results.provenance.blockers == ("clusters_seen",)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
@@ -109,4 +109,4 @@ def test_out_of_fold_rows_that_stopped_the_training(auditor, patience, sets, voi
     fitted = auditor(booster, [0, 1], cv=2).fit(
         X, y, eval_set=[rows[name] for name in sets.split()], verbose=False
     )
-    assert fitted.audit()._results.blockers == ("validation_rows",) * void
+    assert fitted.audit()._results.provenance.blockers == ("validation_rows",) * void

@@ -106,7 +106,7 @@ def test_sequential_plans_count_the_rows_held(draw, gain, settings):
     assert plan.sequential
     assert "The rows held count" in words(plan)
     total = rows(int(plan.n_required[0]), 200)
-    assert 0.715 < np.mean(total._results.p_above <= 0.05) < 0.92
+    assert 0.715 < np.mean(total._results.groups.p_above <= 0.05) < 0.92
 
 
 def test_held_rows_help_or_hinder_only_a_sequential_audit(audit_of):

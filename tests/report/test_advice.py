@@ -16,7 +16,7 @@ def fact(audit, name):
     return " ".join(re.search(rf"^{name} +(.*(\n +.*)*)", str(audit), re.M)[1].split())
 
 
-def test_the_findings_numbers_err_on_the_safe_side(counted, read):
+def test_the_bounds_on_the_average_err_on_the_safe_side(counted, read):
     audit = counted({"a": GAINS, "b": TINY})
     text, impact = read(audit), audit.impact
 
@@ -25,16 +25,18 @@ def test_the_findings_numbers_err_on_the_safe_side(counted, read):
 
     assert 1 <= shown("groups that lose is at most") / impact.max_harm < 1.1
     assert 1 <= shown("groups that gain is at most") / impact.max_benefit < 1.1
-    assert 0 <= impact.gain_interval[0] - shown("overall gain is at least") < 0.001
+    low = float(re.search(r"a gain of .*? interval (\S+) to", text)[1]) / 100
+    assert 0 <= impact.gain_interval[0] - low < 0.001
     assert shown("not to matter, is") == pytest.approx(impact.margin, rel=0.05)
 
 
 @pytest.mark.parametrize("factor", [0.9999, 1.0001])
 def test_a_bound_is_written_on_its_own_side_of_the_margin(counted, factor):
     margin = factor * counted({"a": LEVEL}).impact.max_benefit
-    text = fact(counted({"a": LEVEL}, margin=margin), "Finding")
+    audit = counted({"a": LEVEL}, margin=margin)
+    text, blind = fact(audit, "Average"), audit.recommendation.action == "blind"
     _, benefit, margin = map(float, re.findall(r"(\S+) points", text))
-    assert (benefit <= margin) is text.startswith("Negligible") is (factor > 1)
+    assert (benefit <= margin) is blind is (factor > 1)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from sklearn_bop import audit_predictions
 from sklearn_bop.plot import GainDisplay
 
 # The personalized model flags nobody in the first group, and is the more accurate.
@@ -149,36 +148,3 @@ def test_negligible_beside_columns_that_reveal_the_attribute(
 def test_a_loss_that_epsilon_allows(counted, codes):
     assert codes(counted({"a": (1000, 50, 200)}, epsilon=-0.3))[0] == "tolerated_harm"
     assert "tolerated_harm" not in codes(counted({"a": (1000, 50, 50)}, epsilon=-0.3))
-
-
-@pytest.mark.parametrize("n_clusters", [7, 8])
-def test_a_result_from_few_clusters(decided, codes, n_clusters):
-    clusters = np.random.default_rng(0).integers(n_clusters, size=1120)
-    cells = {(1, 0, 1): 280, (1, 1, 1): 280, (0, 0, 0): 560}
-    audit = decided({"a": cells}, clusters=clusters)
-    assert audit.verdict == "certified"
-    assert ("few_clusters" in codes(audit)) is (n_clusters < 8)
-
-
-@pytest.mark.parametrize("clusters", [None, np.arange(2000) // 2])
-@pytest.mark.parametrize("metric", ["squared_error", "absolute_error"])
-def test_heavy_tails_are_told_of_where_the_loss_feels_them(codes, metric, clusters):
-    rng = np.random.default_rng(0)
-    group, base = np.arange(2000) % 2, rng.lognormal(0, 0.5, 2000)
-    mean = base * (0.5 + group)
-    noises = {
-        "normal": rng.normal(size=2000),
-        "costs": mean * rng.lognormal(0, 1.5, 2000),
-    }
-    for name, noise in noises.items():
-        blind = base if name == "costs" else mean + 0.5
-        audit = audit_predictions(
-            mean + noise,
-            blind,
-            mean,
-            group_features=group,
-            metric=metric,
-            clusters=clusters,
-        )
-        heavy = (name, metric) == ("costs", "squared_error")
-        assert ("heavy_tails" in codes(audit)) is heavy

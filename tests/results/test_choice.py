@@ -134,7 +134,7 @@ def test_noise_in_many_small_groups_is_seldom_taken_for_a_sign():
         y, blind, personalized = rng.normal(size=(3, 2000))
         advice = audit_predictions(
             y, blind, personalized, group_features=group, metric="squared_error"
-        )._results.choice.evidence
+        )._results.choice
         signs.append([advice.needing.any(), advice.harmed.any()])
     # 21 or more in 200 has a chance of about 0.001 at a rate of 5%.
     assert np.sum(signs, axis=0).max() <= 20

@@ -20,7 +20,7 @@ def simulated(sizes, gains, epsilon, runs, disagreement=0.3):
         wins = rng.binomial(r, (1 + gains / disagreement) / 2)
         sums = Counts(sizes, wins, wins, r - wins)
         tally = Tally(METRICS["accuracy"], ("g",), {}, groups, sums)
-        yield Results.of(tally, Question(epsilon=epsilon), Provenance())
+        yield Results.of(tally, Question(epsilon=epsilon), Provenance()).groups
 
 
 def assert_rate_at_most_alpha(flags):

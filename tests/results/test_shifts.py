@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from sklearn_bop import audit_predictions
-from sklearn_bop._results.shifts import off_on_average
+from sklearn_bop._results.shifts import off_on_average, widened_gaps
 
 
 def told_yes(n, blind, personalized):
@@ -64,7 +64,7 @@ def test_noise_seldom_widens_a_gap(design):
             sample_weight=rng.lognormal(0, 0.7, n) if design == "weights" else None,
             clusters=unit if "clusters" in design else None,
         )
-        alarms += bool(audit._results.widened_gaps)
+        alarms += bool(widened_gaps(audit._results.tally, audit.alpha))
     assert alarms <= 5
 
 
@@ -87,7 +87,7 @@ def test_a_plain_gap_is_seen_with_weights_and_clusters(codes, clusters):
 
 def off(audit):
     flags = off_on_average(audit._results.tally, audit.alpha)
-    return [set(audit._results.keys(side)) for side in flags]
+    return [set(audit._results.groups.keys(side)) for side in flags]
 
 
 @pytest.mark.parametrize("metric", ["brier", "squared_error"])

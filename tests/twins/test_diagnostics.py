@@ -85,4 +85,6 @@ def test_warns_of_an_earlier_step_that_spreads_an_attribute(auditor, train, test
     with pytest.warns(AuditWarning, match="reads 'both'"):
         model = make_pipeline(spread, auditor()).fit(*train)
     with pytest.warns(AuditWarning, match="carries 'sex' into other columns"):
-        assert audit_estimator(model, *test)._results.blockers == ("not_blind",)
+        assert audit_estimator(model, *test)._results.provenance.blockers == (
+            "not_blind",
+        )

@@ -21,7 +21,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from sklearn_bop import AuditWarning, PersonalizationAuditor
-from sklearn_bop._results.caveats import list_caveats
 
 pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 
@@ -59,7 +58,7 @@ def auditor(model, **settings):
 
 def caveats(fitted, rows=NEW[0]):
     """Return the severity of each caveat about the training, by its code."""
-    found = list_caveats(fitted.audit(rows, NEW[1])._results)
+    found = fitted.audit(rows, NEW[1])._results.caveats
     # The groups of these rows truly differ, so every personalized model widens a gap.
     return {one.code: one.severity for one in found if one.code != "widened_gap"}
 

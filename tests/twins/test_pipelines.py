@@ -21,7 +21,6 @@ from sklearn.preprocessing import (
 from sklearn.svm import SVC
 
 from sklearn_bop import AuditWarning
-from sklearn_bop._results.caveats import list_caveats
 from sklearn_bop.datasets import make_personalization
 
 TRAIN, TEST = (
@@ -30,7 +29,7 @@ TRAIN, TEST = (
 
 
 def codes(audit):
-    return [caveat.code for caveat in list_caveats(audit._results)]
+    return [caveat.code for caveat in audit._results.caveats]
 
 
 def picking(columns, transformer="passthrough"):
