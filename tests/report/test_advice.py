@@ -17,7 +17,7 @@ def fact(audit, name):
 
 
 def test_the_bounds_on_the_average_err_on_the_safe_side(counted, read):
-    audit = counted({"a": GAINS, "b": TINY})
+    audit = counted({"a": GAINS, "b": TINY}, margin=0.01)
     text, impact = read(audit), audit.impact
 
     def shown(words):
@@ -27,7 +27,7 @@ def test_the_bounds_on_the_average_err_on_the_safe_side(counted, read):
     assert 1 <= shown("groups that gain is at most") / impact.max_benefit < 1.1
     low = float(re.search(r"a gain of .*? interval (\S+) to", text)[1]) / 100
     assert 0 <= impact.gain_interval[0] - low < 0.001
-    assert shown("not to matter, is") == pytest.approx(impact.margin, rel=0.05)
+    assert shown("not to matter, is") == pytest.approx(1 / 100)
 
 
 @pytest.mark.parametrize("factor", [0.9999, 1.0001])
