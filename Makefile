@@ -18,8 +18,8 @@ demo: $(VENV)/.package
 test: $(VENV)/.group-test
 	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "$(SELECT)"
 
-# Names, stored objects and results against each release, which comes from git history.
-test-release: $(VENV)/.group-test $(VENV)/.group-release
+# What each release stored still opens, and the last one's examples still run.
+test-release: $(VENV)/.group-test
 	$(PYTEST) -m release tests/release
 
 # Long simulations and property tests, a Dask cluster, and Spark (Java 17 or later).

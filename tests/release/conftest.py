@@ -1,4 +1,4 @@
-"""Unpack each released package from git history, and record what it does."""
+"""Take each release from git history, and keep what it stores in `build/release`."""
 
 import hashlib
 import io
@@ -7,57 +7,58 @@ import pickle
 import subprocess
 import sys
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import distributions
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
-from .releases import RELEASES
-
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
+# What a release stores depends on these alone.
+SCRIPTS = "models.py", "record.py", "results.py"
+LIBRARIES = "numpy", "pandas", "polars", "scikit-learn", "scipy", "skops"
 
 
-def unpack(release, folder):
-    archive = subprocess.run(
-        ["git", "archive", "--format=zip", release, "sklearn_bop"],
-        cwd=ROOT,
-        capture_output=True,
-    )
-    if archive.returncode:
-        pytest.exit(
-            f"The release check needs commit {release}, which git cannot find "
-            f"({archive.stderr.decode().strip()}). Run it in a full clone; "
-            "`git fetch --unshallow` completes a shallow one.",
-            returncode=1,
+@pytest.fixture(scope="session")
+def tree_of(tmp_path_factory):
+    """Return a folder that holds a release's package and manual."""
+
+    @cache
+    def unpack(release):
+        command = "git", "archive", "--format=zip", release
+        archive = subprocess.run(
+            [*command, "sklearn_bop", "README.md", "docs"],
+            cwd=ROOT,
+            capture_output=True,
         )
-    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
-    return folder
+        if archive.returncode:
+            pytest.exit(
+                f"The release check needs commit {release}, which git cannot find "
+                f"({archive.stderr.decode().strip()}). Run it in a full clone; "
+                "`git fetch --unshallow` completes a shallow one.",
+                returncode=1,
+            )
+        folder = tmp_path_factory.mktemp(release)
+        zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+        return folder
+
+    return unpack
 
 
 @pytest.fixture(scope="session")
-def released_trees(tmp_path_factory):
-    """For each release, a folder that holds the package as released."""
-    return {name: unpack(name, tmp_path_factory.mktemp(name)) for name in RELEASES}
-
-
-@pytest.fixture(scope="session")
-def released(released_trees):
-    """What `record.py` saw under each release, kept until its inputs change."""
-    libraries = sorted({f"{each.name} {each.version}" for each in distributions()})
-    scripts = [
-        path.read_text("utf-8")
-        for path in sorted(HERE.glob("*.py"))
-        if not path.name.startswith(("test_", "corrections"))
-    ]
-    key = hashlib.sha256(repr([sys.version, libraries, scripts]).encode()).hexdigest()
-    folder = ROOT / "build" / "release" / key[:16]
+def stored_by(tree_of):
+    """Return what `record.py` stored under a release."""
+    scripts = [(HERE / name).read_text("utf-8") for name in SCRIPTS]
+    inputs = repr([sys.version, *map(version, LIBRARIES), *scripts])
+    folder = ROOT / "build/release" / hashlib.sha256(inputs.encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
 
-    def record(release):
-        path, tree = folder / f"{release}.pickle", released_trees[release]
+    @cache
+    def load(release):
+        path = folder / f"{release}.pickle"
         if not path.exists():
+            tree = tree_of(release)
             subprocess.run(
                 [sys.executable, "-m", "tests.release.record", release, str(path)],
                 cwd=tree,
@@ -66,5 +67,4 @@ def released(released_trees):
             )
         return pickle.loads(path.read_bytes())
 
-    with ThreadPoolExecutor() as pool:
-        return dict(zip(RELEASES, pool.map(record, RELEASES), strict=True))
+    return load

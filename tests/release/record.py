@@ -1,125 +1,142 @@
-"""Run every case under a release, and save the outcomes and what users would store.
+"""Store every case under a release, beside what that release saw in it.
 
-`conftest.py` runs this in a process of its own, in the released tree.
+`conftest.py` runs this in the released tree. The tests look at the same objects with
+the same functions, under today's code.
 """
 
 import json
 import pickle
 import sys
-import tempfile
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import skops.io
 
-import sklearn_bop
+import sklearn_bop as bop
 
-from . import calls, commands, displays, models, surface
-from .observing import observe, watch
+from .models import MODELS, RESULTS_OF_MODELS, WARDS
+from .results import GROUPS, RESULTS
 
+RELEASES = list(RESULTS)
+WITH_SKOPS = ["folds", "decoupled", "selective", "averaged"]
 
-def stored(thing, seen):
-    return {"pickle": pickle.dumps(thing), "seen": seen}
-
-
-def record_audit(make):
-    audit, warned = watch(make)
-    return stored(audit, calls.use_audit(audit)) | {
-        "warnings": warned,
-        "json": audit.to_json(),
-        "doubled": calls.add(audit, audit),
-    }
+# These are worded, or advised, afresh by the release that opens a result.
+AFRESH = {
+    *("caveats", "caveat_codes", "warnings", "answer", "group_labels", "metric_title"),
+    *("recommendation", "action", "format_version", "sklearn_bop_version"),
+}
+RESPONSES = ["predict", "predict_proba", "decision_function", "served_by"]
+FITTED = ["groups_", "classes_", "personalized_groups_", "shares_", "audit_"]
 
 
-def held(audit, pickled):
-    """Return an audit's JSON, and those of its caveats that a pickle holds as text.
-
-    The others are worded by whichever release makes the audit.
-    """
-    text = audit.to_json()
-    notes = [note for note in json.loads(text)["notes"] if note.encode() in pickled]
-    return {"json": text, "held": notes}
+def cases_of(release, *tables):
+    """Return the cases that this release, or an earlier one, brought."""
+    known = RELEASES[: RELEASES.index(release) + 1]
+    added = [table.get(commit, {}) for table in tables for commit in known]
+    return {name: case for cases in added for name, case in cases.items()}
 
 
-def record_result(call):
-    result = call()
-    found, audits = stored(result, observe(result)), calls.audits_in(result)
-    # An audit's pickle also lists the caveats that are worded afresh when it opens.
-    caveats = () if audits else getattr(result, "caveats", ())
-    return found | {
-        "caveats": [text for text in caveats if text.encode() in found["pickle"]],
-        "audits": {name: held(each, found["pickle"]) for name, each in audits.items()},
-    }
+def observe(thing):
+    """Return the items and public attributes of a result, as built-in types."""
+    if isinstance(thing, np.ndarray | np.generic):
+        return observe(thing.tolist())
+    if isinstance(thing, str | int | float | None):
+        return thing
+    if type(thing) in (list, tuple, range):
+        return [observe(item) for item in thing]
+    parts = dict(thing) if isinstance(thing, Mapping) else {}
+    if type(thing) is not dict:
+        str(thing)  # It must print, in any words.
+        public = {name: getattr(thing, name) for name in dir(thing) if name[0] != "_"}
+        parts |= {name: part for name, part in public.items() if not callable(part)}
+    if hasattr(thing, "to_json"):
+        parts["json"] = json.loads(thing.to_json(), object_hook=with_caveats_as_texts)
+    return {name: observe(part) for name, part in parts.items() if name not in AFRESH}
 
 
-def record_model(case):
-    model = case.make()
-    unfitted = pickle.dumps(model)
-    _, warned = watch(case.fit, model)
-    # Pickled first, so that it holds nothing that a later call leaves behind.
-    fitted = pickle.dumps(model)
-    # A selective model's later audits take nothing from its `audit_`.
-    inner = pickle.dumps(getattr(model, "auditor_", model))
+def with_caveats_as_texts(document):
+    """Give each format the same list of stored caveats, as keys so that it may grow."""
+    if "notes" in document:
+        document["notes"] = dict.fromkeys(document["notes"])
+    elif "recorded_caveats" in document:
+        document["notes"] = {one["text"]: None for one in document["recorded_caveats"]}
+    return document
+
+
+def gains(audit):
+    """Observe a new audit by a stored model. Its bounds follow today's methods."""
+    columns = "group", "n", "blind", "personalized", "gain"
+    return {"source": audit.source} | {name: audit.by_group[name] for name in columns}
+
+
+def use(model, case):
+    """Observe a fitted model's predictions, and what it keeps for audits."""
+    repr(model)
+    X, y = case.rows(1)
+    rows = X[:40].drop(columns=GROUPS) if case.export else X[:40]
+    seen = {name: getattr(model, name) for name in FITTED if hasattr(model, name)}
+    for name in RESPONSES:
+        if hasattr(model, name):
+            seen[name] = getattr(model, name)(rows)
+    if case.export:
+        return observe(seen)
+    seen["held out"] = gains(bop.audit_estimator(model, X, y))
+    seen["training rows"] = bop.audit_estimator(model, *case.rows(0)).source
+    if hasattr(model, "scorer_"):
+        seen["scorer"] = model.scorer_["bop"](model.best_estimator_, X, y)
+    if isinstance(model, bop.PersonalizationAuditor) and model.cv is not None:
+        seen["out of fold"] = gains(model.audit())
+    return observe(seen)
+
+
+def use_rows(model, case):
+    """Observe what a fitted model of the third release does with the rows it keeps."""
+    seen = {}
+    if "clusters" in case.fit_params:
+        audit = bop.audit_estimator(model, *case.rows(1), clusters=WARDS)
+        seen["clusters"] = (
+            "clusters_seen" in json.loads(audit.to_json())["caveat_codes"]
+        )
+    has_folds = isinstance(model, bop.PersonalizationAuditor) and model.cv is not None
+    if has_folds and case.target == "y":
+        seen["curve"] = gains(model.audit_curve(thresholds=[0.2, 0.4])[0.4])
+    return observe(seen)
+
+
+def store_result(result):
+    stored = {"pickle": pickle.dumps(result), "seen": observe(result)}
+    if hasattr(result, "from_json"):
+        stored["json"] = type(result).__name__, result.to_json()
+    return stored
+
+
+def store_model(release, name, case):
+    model = case.fit()
+    # Stored first, so that it holds nothing that a later call leaves behind.
+    stored = {"pickle": pickle.dumps(model)}
+    if name in WITH_SKOPS and release != RELEASES[0]:
+        stored["skops"] = skops.io.dumps(model)
+    if release == "a17f1f6":
+        stored["from rows"] = use_rows(model, case)
+    return stored | {"seen": use(model, case)}
+
+
+def record(release):
+    results = cases_of(release, RESULTS, RESULTS_OF_MODELS)
+    models = cases_of(release, MODELS)
     return {
-        "unfitted": unfitted,
-        "pickle": fitted,
-        "warnings": warned,
-        "seen": case.use(model),
-        "audits": {
-            name: held(audit, fitted if name == "audit_" else inner)
-            for name, audit in case.audits(model).items()
-        },
-    }
-
-
-def record_export(name):
-    model = models.fitted(name).export_blind()
-    return stored(model, models.use_export(name, model))
-
-
-def record_scorer(make):
-    scorer = make()
-    return stored(scorer, models.score(scorer))
-
-
-def record_command(files, line):
-    seen, audits = commands.outcome(line, files)
-    return {"seen": seen, "audits": {name: {"json": audits[name]} for name in audits}}
-
-
-def record(release, folder):
-    def each(cases, function):
-        return {name: function(case) for name, case in cases.of(release).items()}
-
-    commands.write_files(folder, release)
-    files = {path.name: path.read_bytes() for path in folder.iterdir()}
-    lines = commands.LINES.of(release)
-    return {
-        "surface": surface.of_library(),
-        "flags": surface.of_command(),
-        "audits": each(calls.AUDITS, record_audit),
-        "results": each(calls.RESULTS, record_result),
-        "refusals": each(calls.REFUSALS, calls.refusal),
-        "models": each(models.MODELS, record_model),
-        "exports": {name: record_export(name) for name in models.EXPORTS.of(release)},
-        "scorers": each(models.SCORERS, record_scorer),
-        "displays": each(displays.DISPLAYS, displays.draw),
-        "skops": {
-            name: skops.io.dumps(models.fitted(name))
-            for name in models.SKOPS.of(release)
-        },
-        "files": files,
-        "commands": {line: record_command(files, line) for line in lines},
+        "results": {name: store_result(make()) for name, make in results.items()},
+        "models": {name: store_model(release, name, models[name]) for name in models},
     }
 
 
 if __name__ == "__main__":
-    assert Path(sklearn_bop.__file__).is_relative_to(Path.cwd()), "not the release"
+    assert Path(bop.__file__).is_relative_to(Path.cwd()), "not the release"
     warnings.simplefilter("ignore")
     release, path = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as scratch:
-        outcomes = record(release, Path(scratch))
     # An interrupted run must not leave half a recording for the next one to trust.
     partial = Path(f"{path}.part")
-    partial.write_bytes(pickle.dumps(outcomes))
+    partial.write_bytes(pickle.dumps(record(release)))
     partial.replace(path)
