@@ -28,7 +28,10 @@ _NO_SPREAD = 1e-9
 # A sum this small, next to the terms that cancelled in it, is rounding.
 _ROUNDING = 1e-11
 # Where two models all but agree, the widening out of fold would grow without limit.
-_WIDEST = 4.0
+# The second limit is for folds that train on far fewer rows than they test.
+_WIDEST, _WIDEST_OF_ALL = 4.0, 12.0
+# Below this level, the quantiles of a t distribution cannot be computed.
+_SMALLEST_LEVEL = 1e-150
 
 
 class Method(ABC):
@@ -89,11 +92,6 @@ class Method(ABC):
         """The independent, unweighted rows that each group is worth."""
         return self.tally.sums.n.astype(np.float64)
 
-    @property
-    def tail_skew(self) -> float:
-        """How lopsided the noise in an unbounded loss is, whichever way groups lean."""
-        return 0.0
-
     def pvalues(self, epsilon: float, above: bool) -> Floats:
         """Test that the gain is above, or below, `epsilon`."""
         sign = 1 if above else -1
@@ -106,7 +104,7 @@ class Method(ABC):
 
     def bounds(self, alpha: float, lower: bool) -> Floats:
         """Bound the gain from one side."""
-        sign, alpha = 1 if lower else -1, _rescaled(alpha, self.widening)
+        sign, alpha = 1 if lower else -1, self._widened_level(alpha)
         bounds: Floats = np.maximum(self._bounds(sign, alpha), -self.tally.max_gain)
         return sign * bounds + 0.0  # no negative zero
 
@@ -114,8 +112,11 @@ class Method(ABC):
         """Bound the average harm, or with ``sign=-1`` the average benefit."""
         if not self.tally.shares.any():
             return self.tally.max_gain
-        alpha = _rescaled(alpha, self.widening)
-        return min(self._max_harm(sign, alpha), self.tally.max_gain)
+        bound = self._max_harm(sign, self._widened_level(alpha))
+        return min(bound, self.tally.max_gain)
+
+    def _widened_level(self, alpha: float) -> float:
+        return max(float(_rescaled(alpha, self.widening)), _SMALLEST_LEVEL)
 
     @abstractmethod
     def _max_harm(self, sign: int, alpha: float) -> float:
@@ -207,17 +208,6 @@ class PairedT(Method):
         df = s.n.astype(np.float64) - 1
         error = np.sqrt(ratio(s.squares, s.n * df, 0))
         return Estimates(s.gain, error, df, ratio(s.cubes, s.squares**1.5, 0))
-
-    @property
-    def tail_skew(self) -> float:
-        """How lopsided the noise in an unbounded loss is, whichever way groups lean."""
-        errors = self.tally.shares * self._estimates.error
-        if self.tally.max_gain < np.inf or not errors.any():
-            return 0.0
-        errors = errors / errors.max()
-        return float(
-            np.abs(self._estimates.skew) @ errors**3 / (errors @ errors) ** 1.5
-        )
 
     def _sizes(self) -> tuple[Any, Any]:
         """Return each group's rows, and those of its rarest class if it has classes."""
@@ -510,11 +500,12 @@ def out_of_fold_widening(tally: Tally, leverage: float = 1.0) -> float:
     rows, so the square of that is added to its variance first.
 
     Both grow with `leverage`, the number of tested rows for each training row, if fewer
-    rows train than are tested.
+    rows train than are tested. So does the limit on the factor.
     """
     luck = 0.0
     if tally.metric.kind == "moments" and isinstance(sums := tally.whole.sums, Moments):
         size = choose_method(tally.whole, sequential=False).effective_size[0]
         if (spread := float(np.sqrt(size * sums.squares[0] / sums.n[0]))) > 0:
             luck = min(map(abs, tally.overall())) / spread
-    return min(float(np.sqrt(1 + leverage) * np.hypot(1, leverage * luck)), _WIDEST)
+    factor = np.sqrt(1 + leverage) * np.hypot(1, leverage * luck)
+    return float(min(factor, _WIDEST * np.sqrt(leverage), _WIDEST_OF_ALL))

@@ -22,6 +22,9 @@ from sklearn_bop._stats.approximate import Estimates
 MIN_CLUSTERS = 2
 MIN_CLUSTERS_FOR_LOSSES = 10
 MIN_CLUSTERS_FOR_SIGNS = 5
+# Under eight effective clusters can all lean one way by chance, and look precise. They
+# are tested at a level that is this many times as strict.
+_FEW_CLUSTERS, _STRICTNESS = 8, 5
 # With so many disagreements, a cluster's rows are trusted half way to count as many.
 _FEW_DISAGREEMENTS = 4
 # Margins for the skew that a sample does not show, per unit of `_leverage`.
@@ -283,7 +286,8 @@ def _level_for_rows(spread: Spread, alpha: float) -> Floats:
     """Lower `alpha` so that rows are held to the clusters' t quantile; 0 if too low."""
     level = np.full(len(spread.n), alpha)
     few = ~spread.plain & (alpha < 0.5)
-    quantile = stdtrit(spread.effective_clusters[few] - 1, alpha)
+    stricter = alpha / _strictness(spread)[few]
+    quantile = stdtrit(spread.effective_clusters[few] - 1, stricter)
     mapped = stdtr(spread.n[few] - 1, quantile)
     level[few] = np.where(mapped >= _SMALLEST_LEVEL, mapped, 0)
     return level
@@ -293,8 +297,15 @@ def _pvalue_for_clusters(spread: Spread, p: Floats) -> Floats:
     """Invert `_level_for_rows`."""
     few, mapped = ~spread.plain & (p < 0.5), p.copy()
     quantile = stdtrit(spread.n[few] - 1, np.maximum(p[few], _SMALLEST_LEVEL))
-    mapped[few] = stdtr(spread.effective_clusters[few] - 1, quantile)
+    tail = stdtr(spread.effective_clusters[few] - 1, quantile)
+    mapped[few] = np.minimum(tail * _strictness(spread)[few], 0.5)
     return mapped
+
+
+def _strictness(spread: Spread) -> Floats:
+    """Return what the level is divided by. It has no jump as clusters are added."""
+    clusters = _FEW_CLUSTERS - 1, _FEW_CLUSTERS
+    return np.asarray(np.interp(spread.effective_clusters, clusters, (_STRICTNESS, 1)))
 
 
 def _widened(whole: Spread, envelope: float) -> Spread:

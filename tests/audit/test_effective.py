@@ -96,7 +96,7 @@ def test_gains_and_standard_errors_match_statsmodels(
         clusters=hospitals["cluster"],
     )
     in_order = replace(audit._results, tally=audit._results.tally.sorted())
-    errors = in_order.method.spread.standard_error
+    errors = in_order.groups.method.spread.standard_error
     for (group, rows), ours in zip(
         hospitals.groupby("group"), by_group(audit)["gain"], strict=True
     ):

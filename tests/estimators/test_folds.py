@@ -172,7 +172,7 @@ def test_the_level_holds_for_a_weak_effect():
         )._results
         widening = out_of_fold_widening(plain.tally)
         widened = plain.with_provenance(Provenance(widening=widening))
-        refuted.append([one.verdict == "refuted" for one in (plain, widened)])
+        refuted.append([one.groups.verdict == "refuted" for one in (plain, widened)])
     before, after = np.mean(refuted, axis=0)
     assert before > 0.1
     assert after < 0.065
@@ -192,3 +192,22 @@ def test_tiny_groups_whose_answers_swing_can_be_stored():
 def test_few_training_rows_widen_the_bounds_further(rows):
     audit = fitted(*rows, ShuffleSplit(1, test_size=0.8, random_state=0)).audit()
     assert audit._results.provenance.widening == pytest.approx(np.sqrt(1 + 4))
+
+
+def test_the_level_holds_for_one_split_that_tests_most_rows():
+    # The attribute is useless, so means that are learnt from 100 rows lose 1/100.
+    rng, group, certified = np.random.default_rng(0), np.arange(900) % 2, []
+    for _ in range(200):
+        means = rng.normal(size=2) / np.sqrt(50)
+        results = audit_predictions(
+            rng.normal(size=900),
+            np.full(900, means.mean()),
+            means[group],
+            group_features=group,
+            metric="squared_error",
+            epsilon=-1 / 100,
+        )._results
+        widening = out_of_fold_widening(results.tally, leverage=9)
+        widened = results.with_provenance(Provenance(widening=widening))
+        certified.append(widened.groups.having("certified").mean())
+    assert np.mean(certified) <= 0.05

@@ -150,3 +150,19 @@ def test_variance_is_unbiased_for_unequal_clusters_of_like_rows():
     gain = (outcome >> cluster & 1) * 1.0
     spread, _, mean = summarize(gain, np.ones(len(gain)), cluster, outcome)
     assert_allclose((spread.standard_error**2).mean(), mean.var())
+
+
+@pytest.mark.parametrize("n_clusters", [3, 5, 7])
+def test_a_few_large_clusters_with_skewed_effects_keep_the_level(n_clusters):
+    rng, runs, size = np.random.default_rng(0), 1000, 2000
+    effect = 0.05 * (1 - rng.exponential(size=(runs, n_clusters))).clip(-7)
+    chances = np.stack([0.2 - effect / 2, 0.6 + 0 * effect, 0.2 + effect / 2], axis=-1)
+    counts = rng.multinomial(size, chances)
+    rates, gains = counts.mean(axis=1) / size, counts @ RIGHT_OR_WRONG / size
+    residuals = (gains - gains.mean(axis=1, keepdims=True)) / n_clusters
+    n, share = np.full(runs, size * n_clusters * 1.0), np.full(runs, 1 / n_clusters)
+    variance = 1 - rates[:, 1] - gains.mean(axis=1) ** 2
+    powers = ((residuals**k).sum(axis=1) for k in (2, 3))
+    spread = Spread(n, n, variance, share, share**2, *powers)
+    wrong = clustered.pvalue_above(spread, rates, RIGHT_OR_WRONG, 0) <= 0.05
+    assert wrong.mean() <= 0.05
