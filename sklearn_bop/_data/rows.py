@@ -46,6 +46,8 @@ class Rows:
 
     Attributes
     ----------
+    truth : column
+        The target as the outcome has read it. Once it is settled, it is one column.
     weights, clusters : ndarray or None
         Each row's sampling weight, and the code of its cluster.
     repeats : ndarray or None
@@ -54,6 +56,10 @@ class Rows:
         Rows that have clusters are never merged.
     caveats : tuple of Caveat
         What was noticed in reading the clusters.
+    loss_factors : ndarray or None
+        What each row's weight is multiplied by wherever its outcome counts, because it
+        stands in for rows whose outcome is unknown. Those have 0. The mean predictions
+        and a capacity's cut-offs do not take these factors.
     """
 
     truth: Column
@@ -64,6 +70,14 @@ class Rows:
     clusters: NDArray[np.intp] | None = None
     repeats: NDArray[np.int64] | None = None
     caveats: tuple[Caveat, ...] = ()
+    loss_factors: NDArray[np.float64] | None = None
+
+    @cached_property
+    def loss_weights(self) -> NDArray[np.float64] | None:
+        """The weight of each row's loss, or None if all weigh the same."""
+        if self.weights is None or self.loss_factors is None:
+            return self.weights if self.loss_factors is None else self.loss_factors
+        return self.weights * self.loss_factors
 
     @property
     def models(self) -> tuple[Prediction, Prediction]:

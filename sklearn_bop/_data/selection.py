@@ -1,7 +1,7 @@
 """Find the columns of `data` that the arguments name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sklearn_bop._arguments import as_list
@@ -17,7 +17,10 @@ from sklearn_bop._data.sampling import check_has_clusters
 
 @dataclass(frozen=True)
 class Inputs:
-    """The arguments that hold a value for each row, or name columns that do."""
+    """The arguments that hold a value for each row, or name columns that do.
+
+    `further` holds, by argument, the columns that make up the target with `y_true`.
+    """
 
     y_true: Any
     y_blind: Any
@@ -25,6 +28,7 @@ class Inputs:
     group_features: Any
     sample_weight: Any = None
     clusters: Any = None
+    further: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def models(self) -> dict[str, Any]:
@@ -47,6 +51,7 @@ class Selection:
     attributes: dict[str, int]
     weights: int | None
     clusters: list[int]
+    further: dict[str, int]
 
 
 def names_in(data: Any) -> list[Any]:
@@ -75,7 +80,11 @@ def select(data: Any, inputs: Inputs) -> Selection:
     if inputs.clusters is not None:
         clusters = _find_all(names, inputs.clusters, "clusters")
         check_has_clusters(len(clusters))
-    return Selection(names, truth, models, attributes, weights, clusters)
+    further = {
+        name: find_column(names, wanted, name, "data")
+        for name, wanted in inputs.further.items()
+    }
+    return Selection(names, truth, models, attributes, weights, clusters, further)
 
 
 def select_attributes(

@@ -21,8 +21,10 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._tally.inputs import read_rows
 from sklearn_bop._tally.lazy.frames import column_holds_fractions, tally_frame
 from sklearn_bop._tally.lazy.query import source_changed
-from sklearn_bop._tally.memory import read_risks, tally_errors
+from sklearn_bop._tally.losses import Errors, read_risks
+from sklearn_bop._tally.memory import sum_rows
 from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._tally.parts import ByClass
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
@@ -84,7 +86,7 @@ class Grid:
 
     def scorings(self, metric: Metric, labels: Any, pos_label: Any) -> list[Scoring]:
         """Pair each rule with a metric, which must be one of decisions."""
-        if metric.prediction != "label":
+        if not metric.of_decisions:
             raise ValueError(
                 f"{argument('metric', metric.name)} does not judge decisions, so it is "
                 f"the same at every {self.axis}. Use "
@@ -126,27 +128,26 @@ def tally_curve(rows: Rows, scorings: Sequence[Scoring]) -> list[Tally]:
     if (first.capacity or 0) < (last.capacity or 0):
         # The counting takes each rule to be stricter than the one before.
         return tally_curve(rows, scorings[::-1])[::-1]
+    rows = scorings[0].outcome.settle(rows)
     classes, positive, risks = read_risks(rows, scorings[0])
     rules = [scoring.rule for scoring in scorings]
     reached, cut_offs = zip(
         *(_decide(r, rules, rows.weights) for r in risks), strict=True
     )
-    pairs = [None if None in pair else pair for pair in zip(*cut_offs, strict=True)]
-    if rows.weights is None and rows.clusters is None:
+    pairs = [() if None in pair else pair for pair in zip(*cut_offs, strict=True)]
+    if scorings[0].outcome.plain and rows.weights is None and rows.clusters is None:
         strata, shape = 2 * rows.groups.codes + positive, (len(rows.groups.keys), 2)
         counts = _count_at_each(len(scorings), shape, strata, *reached)
         return [
-            Tally.of_decisions(scoring, rows.groups, classes, table, cut_offs=pair)
+            Tally.of_decisions(scoring, rows.groups, classes, table, pair)
             for scoring, table, pair in zip(scorings, counts, pairs, strict=True)
         ]
     # Sums of floats depend on their order, so only summing afresh at each value gives
     # exactly the audit that is made at that value alone.
     tallies = []
     for i, (scoring, pair) in enumerate(zip(scorings, pairs, strict=True)):
-        wrong = [positive != (each > i) for each in reached]
-        tallies.append(
-            tally_errors(rows, scoring, classes, positive, wrong, cut_offs=pair)
-        )
+        errors = Errors(classes, positive, [each > i for each in reached], pair)
+        tallies.append(sum_rows(rows, scoring, errors))
     return tallies
 
 
@@ -242,6 +243,7 @@ def _tally_bands(
         data, split, bins | dict.fromkeys(risks, thresholds), scorings[0]
     )
     assert fine.by_class is not None
+    assert fine.class_pair is not None
 
     keys: dict[Key, int] = {}
     groups = np.array([keys.setdefault(key[:-2], len(keys)) for key in fine.groups])
@@ -258,7 +260,7 @@ def _tally_bands(
         replace(
             coarse,
             rule=scoring.rule,
-            by_class=by_class,
+            parts=(ByClass(by_class, fine.class_pair),),
             sums=by_class.of_classes(scoring.costs(fine.class_pair)),
         )
         for scoring, by_class in zip(scorings, counts, strict=True)

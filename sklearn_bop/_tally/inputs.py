@@ -63,13 +63,15 @@ def _take(data: Any, selection: Selection) -> Inputs:
         {name: take(i) for name, i in selection.attributes.items()},
         None if selection.weights is None else take(selection.weights),
         {names[i]: take(i) for i in selection.clusters} or None,
+        {name: take(i) for name, i in selection.further.items()},
     )
 
 
 def read_rows(inputs: Inputs, data: Any, group_bins: Any, scoring: Scoring) -> Rows:
     """Check the inputs of an audit in memory, and find each row's group."""
     inputs = inputs if data is None else _take(data, select(data, inputs))
-    truth = as_column(inputs.y_true, "y_true")
+    given = {"y_true": inputs.y_true, **inputs.further}
+    target = {name: as_column(values, name) for name, values in given.items()}
     models = [
         values if isinstance(values, Prediction) else Prediction.read(values, name)
         for name, values in inputs.models.items()
@@ -77,19 +79,18 @@ def read_rows(inputs: Inputs, data: Any, group_bins: Any, scoring: Scoring) -> R
     attributes = read_columns(inputs.group_features, "group_features")
     check_has_attributes(len(attributes))
     bins = resolve_bins(group_bins, list(attributes))
-    columns = {"y_true": truth} | {m.argument: m.columns[0] for m in models}
+    columns = target | {m.argument: m.columns[0] for m in models}
     columns |= {f"group_features[{name!r}]": c for name, c in attributes.items()}
     columns |= sampling_columns(inputs.sample_weight, inputs.clusters)
     check_same_length(columns)
     check_aligned(columns)
+    truth = scoring.outcome.join_target(target)
     weights, clusters, caveats = read_sampling(
         inputs.sample_weight, inputs.clusters, len(truth)
     )
-    labelled = (
-        scoring.metric.prediction == "label" and not scoring.rule.reads_probabilities
-    )
+    labelled = scoring.metric.of_decisions and not scoring.rule.reads_probabilities
     distinct = None
-    if labelled and not bins and clusters is None:
+    if labelled and scoring.outcome.plain and not bins and clusters is None:
         distinct = _count_repeats(truth, models, attributes, weights)
     if distinct is not None:
         return distinct

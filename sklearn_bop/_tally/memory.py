@@ -1,8 +1,7 @@
 """Tally rows that are in memory.
 
-`tally_rows` picks a function by the kind of prediction that the metric reads. Each of
-those checks the rows and takes the plain sums. The functions at the end of the file add
-the sums that weights and clusters need.
+The outcome settles the rows, and `losses.py` judges each. This file adds them up, and
+the functions at its end take the further sums that weights and clusters need.
 """
 
 from collections.abc import Callable
@@ -28,6 +27,8 @@ from sklearn_bop._data.decisions import (
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
+from sklearn_bop._tally.losses import Errors, Losses, Scores, judge_rows, recode
+from sklearn_bop._tally.parts import Averages, Changed, ClassWeights, OverallAuc, Sampled
 from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
     Design,
@@ -57,69 +58,41 @@ _BLOCK = 4096
 def tally_rows(rows: Rows, scoring: Scoring) -> Tally:
     """Sum the blind and the personalized model's results per group."""
     scoring.check_sampling(rows.weights is not None or rows.clusters is not None)
-    return {
-        "label": _of_decisions,
-        "probability": _of_probabilities,
-        "score": _of_scores,
-        "number": _of_numbers,
-        "any": _of_anything,
-    }[scoring.metric.prediction](rows, scoring)
+    rows = scoring.outcome.settle(rows)
+    return sum_rows(rows, scoring, judge_rows(rows, scoring))
 
 
-def _of_decisions(rows: Rows, scoring: Scoring) -> Tally:
-    decided = {
-        m.argument: factorize(m.single(), m.argument)
-        for m in rows.models
-        if not scoring.rule.reads_probabilities
-        or (len(m.columns) == 1 and not holds_fractions(m.columns[0]))
-    }
-    if decided and scoring.rule.capacity is not None:
-        raise cannot_rank(next(iter(decided)))
-    seen = {name: values for name, (_, values) in decided.items()}
-    truth, classes = _classes(rows, scoring, seen)
-    pair = scoring.class_pair(classes)
-    described: dict[str, Any] = {}
-    if pair is None:
-        positive = None
-        chosen = [_recode(*labels, classes) for labels in decided.values()]
-        wrong = [truth != choice for choice in chosen]
-        described["changes"] = _changes(rows, chosen[0] != chosen[1])
-        described["class_weights"] = _class_weights(rows, truth, classes)
+def sum_rows(rows: Rows, scoring: Scoring, judged: Errors | Losses | Scores) -> Tally:
+    """Sum settled rows that have been judged."""
+    if isinstance(judged, Scores):
+        return _sum_scores(rows, scoring, judged)
+    if isinstance(judged, Errors):
+        tally = _sum_errors(rows, scoring, judged)
     else:
-        positive = _is_class(truth, classes, pair.positive)
-        says_yes, cut_offs = [], []
-        for model in rows.models:
-            if model.argument in decided:
-                says_yes.append(_is_class(*decided[model.argument], pair.positive))
-                continue
-            risks = _risks(model, classes, pair.positive, scoring)
-            cut_offs.append(scoring.rule.cut_off(risks, rows.weights))
-            says_yes.append(scoring.rule.says_yes(risks, cut_offs[-1]))
-        wrong = [positive != yes for yes in says_yes]
-        if scoring.rule.capacity is not None:
-            described["cut_offs"] = tuple(cut_offs)
-    return tally_errors(rows, scoring, classes, positive, wrong, **described)
+        tally = _sum_losses(rows, scoring, judged)
+    tally = tally.having(*scoring.outcome.further_parts(rows, judged))
+    return tally if rows.clusters is None else replace(tally, caveats=rows.caveats)
 
 
-def tally_errors(
-    rows: Rows,
-    scoring: Scoring,
-    classes: list[Value],
-    positive: Flags | None,
-    wrong: list[Flags],
-    **described: Any,
-) -> Tally:
-    """Sum each model's wrong decisions, by true class if one class is `positive`."""
-    costs = scoring.costs(scoring.class_pair(classes))
-    outcome = wrong[0].view(np.uint8) + 2 * wrong[1].view(np.uint8)
-    if positive is not None:
-        outcome += len(GAIN) * positive.view(np.uint8)
+def _sum_errors(rows: Rows, scoring: Scoring, errors: Errors) -> Tally:
+    costs = scoring.costs(scoring.class_pair(errors.classes))
+    blind, personalized = (errors.truth != choice for choice in errors.predictions)
+    outcome = blind.view(np.uint8) + 2 * personalized.view(np.uint8)
+    if errors.two_sided:
+        outcome += len(GAIN) * errors.truth.view(np.uint8)
     cells = rows.groups.codes * (len(costs) * len(GAIN))
     cells += outcome
     shape = len(rows.groups.keys), len(costs), len(GAIN)
     counts = Counts.of(np.bincount(cells, rows.repeats, np.prod(shape)).reshape(shape))
-    described |= _weigh_decisions(rows, cells, costs)
-    return Tally.of_decisions(scoring, rows.groups, classes, counts, **described)
+    tally = Tally.of_decisions(
+        scoring, rows.groups, errors.classes, counts, errors.cut_offs
+    ).having(_weigh_decisions(rows, cells, costs))
+    if errors.two_sided:
+        return tally
+    return tally.having(
+        _changes(rows, errors.predictions[0] != errors.predictions[1]),
+        _class_weights(rows, errors.truth, errors.classes),
+    )
 
 
 def _row_weights(rows: Rows) -> NDArray[Any] | None:
@@ -129,7 +102,7 @@ def _row_weights(rows: Rows) -> NDArray[Any] | None:
     return rows.repeats if rows.weights is None else rows.weights[1]
 
 
-def _changes(rows: Rows, differ: Flags) -> Changes:
+def _changes(rows: Rows, differ: Flags) -> Changed:
     n, weight = (
         np.bincount(
             rows.groups.codes[differ],
@@ -138,130 +111,41 @@ def _changes(rows: Rows, differ: Flags) -> Changes:
         )
         for each in (rows.repeats, _row_weights(rows))
     )
-    return Changes(n.astype(np.int64), weight.astype(np.float64))
+    return Changed(Changes(n.astype(np.int64), weight.astype(np.float64)))
 
 
 def _class_weights(
     rows: Rows, truth: Codes, classes: list[Value]
-) -> dict[Value, float]:
+) -> ClassWeights:
     weights = np.bincount(truth, _row_weights(rows), len(classes))
-    return dict(zip(classes, map(float, weights), strict=True))
+    return ClassWeights(dict(zip(classes, map(float, weights), strict=True)))
 
 
-def read_risks(rows: Rows, scoring: Scoring) -> tuple[list[Value], Flags, list[Column]]:
-    """Return the classes, the positive rows, and each model's column of risks."""
-    truth, classes = _classes(rows, scoring)
-    pair = scoring.class_pair(classes)
-    assert pair is not None
-    risks = [_risks(model, classes, pair.positive, scoring) for model in rows.models]
-    return classes, _is_class(truth, classes, pair.positive), risks
+def _sum_scores(rows: Rows, scoring: Scoring, scores: Scores) -> Tally:
+    codes, size = rows.groups.codes, len(rows.groups.keys)
+    sums = rank_sums(codes, size, scores.truth, *scores.predictions)
+    overall = tuple(overall_auc(scores.truth, each) for each in scores.predictions)
+    tally = Tally.of(scoring, rows.groups, sums, pos_label=scores.positive)
+    return tally.having(OverallAuc(overall))
 
 
-def _risks(
-    model: Prediction, classes: list[Value], positive: Value, scoring: Scoring
-) -> Column:
-    """Check a model's probabilities, and return those of the positive class."""
-    probabilities = _probabilities(model, classes, scoring)
-    position = 0
-    if scoring.rule.capacity is not None:
-        check_ranks_rows(probabilities, model.argument)
-    if len(probabilities) > 1:
-        position = _order(model, classes, scoring)[classes.index(positive)]
-    elif positive != 1:
-        found = np.unique(probabilities[0])[:3].tolist()
-        check_not_decisions(found, classes, positive, model.argument)
-    return model.columns[position]
-
-
-def _of_probabilities(rows: Rows, scoring: Scoring) -> Tally:
-    truth, classes = _classes(rows, scoring)
-    is_true = partial(_is_class, truth, classes)
-    columns = [_probabilities(model, classes, scoring) for model in rows.models]
-    losses = [scoring.probability_loss(classes, is_true, each) for each in columns]
-    tally = _moments(rows, scoring, losses, truth, classes)
-    if len(classes) <= 2:
-        positive, risks = scoring.risks(classes, columns)
-        outcome = is_true(positive).astype(np.float64)
-        means = _means(rows, tally.sums.n, outcome, risks)
-        return replace(tally, means=means, risk_class=positive)
-    if rows.weights is None:
-        return tally
-    return replace(tally, class_weights=_class_weights(rows, truth, classes))
-
-
-def _of_scores(rows: Rows, scoring: Scoring) -> Tally:
-    truth, classes = _classes(rows, scoring)
-    name, pos_label = scoring.metric.name, scoring.pos_label
-    classes_of.check_binary(classes, name)
-    if pos_label is None and all(len(m.columns) > 1 for m in rows.models):
-        pos_label = classes[-1]
-    positive = classes_of.positive_class(classes, pos_label, name)
-    scores = []
-    for model in rows.models:
-        position = 0
-        if len(model.columns) > 1:
-            position = _order(model, classes, scoring)[classes.index(positive)]
-        scores.append(_finite(model.columns[position], model.argument))
-    flag, codes = _is_class(truth, classes, positive), rows.groups.codes
-    return Tally.of(
-        scoring,
-        rows.groups,
-        rank_sums(codes, len(rows.groups.keys), flag, *scores),
-        pos_label=positive,
-        unpooled_overall=tuple(overall_auc(flag, score) for score in scores),
-    )
-
-
-def _of_numbers(rows: Rows, scoring: Scoring) -> Tally:
-    classes_of.refuse_classes(scoring.metric.name, scoring.labels, scoring.pos_label)
-    truth = _finite(rows.truth, "y_true")
-    predictions = [_finite(m.single(), m.argument) for m in rows.models]
-    with np.errstate(over="ignore", invalid="ignore"):
-        losses = [scoring.loss(truth, prediction) for prediction in predictions]
-        tally = _moments(rows, scoring, losses, None, [])
-        means = _means(rows, tally.sums.n, truth, predictions)
-    return replace(tally, means=means.if_finite())
-
-
-def _of_anything(rows: Rows, scoring: Scoring) -> Tally:
-    classes_of.refuse_pos_label(scoring.pos_label)
-    name, losses = scoring.metric.name, []
-    for model in rows.models:
-        truth = _own_copy([rows.truth], "y_true")
-        loss = scoring.loss(truth, _own_copy(model.columns, model.argument))
-        if np.shape(loss) != (len(truth),):
-            raise ValueError(
-                f"metric={name!r} must return one loss per row, shape ({len(truth)},), "
-                f"but returned shape {np.shape(loss)}. Do not average inside it; lower "
-                "must mean better."
-            )
-        source = f"The result of metric={name!r}"
-        losses.append(to_numbers(as_column(loss, source), source))
-    if scoring.labels is None:
-        return _moments(rows, scoring, losses, None, [])
-    return _moments(rows, scoring, losses, *_classes(rows, scoring))
-
-
-def _moments(
-    rows: Rows,
-    scoring: Scoring,
-    losses: list[Floats],
-    truth: Codes | None,
-    classes: list[Value],
-) -> Tally:
-    for model, loss in zip(rows.models, losses, strict=True):
-        numbers.check_losses(
-            loss.min(), loss.max(), scoring.metric.name, model.argument
-        )
-    codes, size, k = rows.groups.codes, len(rows.groups.keys), len(classes)
-    ordered = sorted(classes, key=value_order)
+def _sum_losses(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
+    codes, size, k = rows.groups.codes, len(rows.groups.keys), len(found.classes)
+    ordered = sorted(found.classes, key=value_order)
     counts = np.zeros((size, k), dtype=np.int64)
-    if truth is not None:
-        cell = codes * k + _recode(truth, classes, ordered)
+    if found.codes is not None:
+        cell = codes * k + recode(found.codes, found.classes, ordered)
         counts += np.bincount(cell, minlength=size * k).reshape(size, k)
-    sums = Moments.of(codes, size, losses[0], losses[1], counts)
-    weighed = _weigh_losses(rows, *losses)
-    return Tally.of(scoring, rows.groups, sums, classes=tuple(ordered), **weighed)
+    sums = Moments.of(codes, size, found.losses[0], found.losses[1], counts)
+    tally = Tally.of(scoring, rows.groups, sums, classes=tuple(ordered))
+    with np.errstate(over="ignore", invalid="ignore"):
+        tally = tally.having(_weigh_losses(rows, *found.losses))
+        if found.truth is not None:
+            means = _means(rows, sums.n, found.truth, found.predictions)
+            return tally.having(Averages.if_finite(means, found.positive))
+    if scoring.metric.custom or found.codes is None or rows.weights is None:
+        return tally
+    return tally.having(_class_weights(rows, found.codes, found.classes))
 
 
 def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) -> Means:
@@ -272,12 +156,18 @@ def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) ->
         return values if weights is None else weights * values
 
     weight = n.astype(np.float64) if weights is None else add_up(codes, weights, size)
+    # Only the outcomes take the loss factors, since every row's predictions are known.
+    factors = rows.loss_factors
+    counted = truth if factors is None else factors * truth
     observed, *predicted = (
         ratio(add_up(codes, weighed(values), size), weight, 0)
-        for values in (truth, *predictions)
+        for values in (counted, *predictions)
     )
-    squares = add_up(codes, weighed(np.square(truth - observed[codes])), size)
-    residuals = [weighed(prediction - truth) for prediction in predictions]
+    deviations = np.square(truth - observed[codes])
+    if factors is not None:
+        deviations *= factors
+    squares = add_up(codes, weighed(deviations), size)
+    residuals = [weighed(prediction - counted) for prediction in predictions]
     if rows.clusters is not None:
         parts, _, codes = rows.cluster_parts
         weights = np.bincount(parts, weights, len(codes)).astype(np.float64)
@@ -294,82 +184,20 @@ def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) ->
     )
 
 
-def _classes(
-    rows: Rows, scoring: Scoring, predicted: dict[str, list[Value]] | None = None
-) -> tuple[Codes, list[Value]]:
-    """Return the classes, and each row's true one as an index into them."""
-    codes, values = factorize(rows.truth, "y_true")
-    labels = classes_of.read_labels(scoring.labels)
-    classes = classes_of.find_classes(values, predicted or {}, labels)
-    return _recode(codes, values, classes), classes
-
-
-def _recode(codes: Codes, values: list[Value], classes: list[Value]) -> Codes:
-    index = {value: i for i, value in enumerate(classes)}
-    table = [index[value] for value in values]
-    return codes if table == list(range(len(table))) else np.array(table)[codes]
-
-
-def _is_class(codes: Codes, values: list[Value], wanted: Value) -> Flags:
-    return np.asarray(codes == (values.index(wanted) if wanted in values else -1))
-
-
-def _finite(column: Column, source: str) -> Floats:
-    values = to_numbers(column, source)
-    numbers.check_finite(values.min(), values.max(), source)
-    return values
-
-
-def _order(model: Prediction, classes: list[Value], scoring: Scoring) -> list[int]:
-    """Return the position of each class's column."""
-    width = len(model.columns)
-    return scoring.class_columns(classes, model.names, width, model.argument)
-
-
-def _probabilities(
-    model: Prediction, classes: list[Value], scoring: Scoring
-) -> list[Floats]:
-    """Check a model's one column, or its column for each class, and order them."""
-    columns = [_finite(column, model.argument) for column in model.columns]
-    low, high = min(map(np.min, columns)), max(map(np.max, columns))
-    numbers.check_probabilities(low, high, model.argument)
-    if len(columns) > 1:
-        columns = [columns[i] for i in _order(model, classes, scoring)]
-        total = np.sum(columns, axis=0)
-        numbers.check_row_sums(total.min(), total.max(), model.argument)
-    return columns
-
-
-def _own_copy(columns: list[Column], source: str) -> NDArray[Any]:
-    """Give a user's loss its own copy of the values, in NumPy's natural type."""
-    arrays = []
-    for column in columns:
-        array = column.to_numpy() if isinstance(column, nw.Series) else column
-        if array.dtype.kind == "O":
-            if None in factorize(array, source)[1]:
-                raise classes_of.missing_values(source)
-            if len(set(map(type, array))) == 1 or str not in set(map(type, array)):
-                array = np.array(array.tolist())
-        elif array.dtype.kind == "f":
-            numbers.check_finite(array.min(), array.max(), source)
-        arrays.append(array)
-    return arrays[0].copy() if len(arrays) == 1 else np.column_stack(arrays)
-
-
-def _weigh_decisions(rows: Rows, cells: Codes, costs: Floats) -> Weighed:
+def _weigh_decisions(rows: Rows, cells: Codes, costs: Floats) -> Sampled | None:
     """Sum decisions by weight and by cluster.
 
     `cells` gives each row one code for its group, its stratum and its outcome.
     """
-    if rows.weights is None and rows.clusters is None:
-        return {}
+    if rows.loss_weights is None and rows.clusters is None:
+        return None
     shape = len(rows.groups.keys), len(costs), len(GAIN)
 
     @cache
     def by_cell(k: int) -> NDArray[Any]:
-        if rows.weights is None and k:
+        if rows.loss_weights is None and k:
             return by_cell(0)
-        weights = rows.weights
+        weights = rows.loss_weights
         if weights is not None:
             weights = _power(weights, k) if rows.repeats is None else weights[k]
         totals = np.bincount(cells, weights, np.prod(shape))
@@ -378,7 +206,7 @@ def _weigh_decisions(rows: Rows, cells: Codes, costs: Floats) -> Weighed:
     def by_part(parts: Codes, size: int) -> list[Floats]:
         width = len(costs) * len(GAIN)
         own = parts * width + (cells & (width - 1))
-        totals = np.bincount(own, rows.weights, size * width).reshape(
+        totals = np.bincount(own, rows.loss_weights, size * width).reshape(
             size, -1, len(GAIN)
         )
         sums = totals @ np.column_stack([np.ones(len(GAIN)), GAIN])
@@ -388,12 +216,12 @@ def _weigh_decisions(rows: Rows, cells: Codes, costs: Floats) -> Weighed:
     return _gather(rows, lambda k, j: by_cell(k) @ GAIN**j, blind, by_part, costs)
 
 
-def _weigh_losses(rows: Rows, blind: Floats, personalized: Floats) -> Weighed:
+def _weigh_losses(rows: Rows, blind: Floats, personalized: Floats) -> Sampled | None:
     """Sum a real-valued loss by weight and by cluster."""
-    if rows.weights is None and rows.clusters is None:
-        return {}
+    if rows.loss_weights is None and rows.clusters is None:
+        return None
     gain, codes, size = blind - personalized, rows.groups.codes, len(rows.groups.keys)
-    weights = np.ones(len(gain)) if rows.weights is None else rows.weights
+    weights = np.ones(len(gain)) if rows.loss_weights is None else rows.loss_weights
 
     @cache
     def total(k: int, j: int) -> Floats:
@@ -420,7 +248,7 @@ def _gather(
     blind: Floats,
     by_part: Callable[[Codes, int], list[Floats]],
     costs: Floats,
-) -> Weighed:
+) -> Sampled | None:
     """Complete the weighted sums with those over clusters, if there are clusters.
 
     `by_part` sums the rows that each cluster has in each group into their vector, which
@@ -428,7 +256,7 @@ def _gather(
     """
     weighted = rows.weights is not None
     if rows.clusters is None:
-        return {"sampling": Sampling.of(total, blind, None), "design": Design(weighted)}
+        return Sampled(Sampling.of(total, blind, None), Design(weighted))
     n_clusters = int(rows.clusters.max()) + 1
     parts, cluster, group = rows.cluster_parts
     vector = by_part(parts, len(cluster))
@@ -440,7 +268,7 @@ def _gather(
     together = _sum_clusters(whole, np.zeros(n_clusters, dtype=np.intp), 1)
     envelope = float((np.maximum(*sides) ** 2).sum())
     design = Design.of(weighted, sampling, together, envelope)
-    return {"sampling": sampling, "design": design, "caveats": rows.caveats}
+    return Sampled(sampling, design)
 
 
 def _sum_clusters(vector: list[Floats], groups: Codes, size: int) -> ClusterSums:

@@ -63,6 +63,26 @@ class Metric:
     caveat: str | None = None
 
     @property
+    def of_decisions(self) -> bool:
+        """Whether it counts wrong decisions."""
+        return self.prediction == "label"
+
+    @property
+    def of_probabilities(self) -> bool:
+        """Whether it is a real-valued loss of the classes' probabilities."""
+        return self.prediction == "probability"
+
+    @property
+    def of_ranks(self) -> bool:
+        """Whether it compares pairs of rows by their scores."""
+        return self.prediction == "score"
+
+    @property
+    def of_numbers(self) -> bool:
+        """Whether it judges a regression."""
+        return self.prediction == "number"
+
+    @property
     def custom(self) -> bool:
         """Whether the loss is the user's own function."""
         return self.prediction == "any"

@@ -17,6 +17,7 @@ from sklearn_bop._data.classes import (
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._text import quote
 
 
@@ -35,14 +36,16 @@ class ClassPair(NamedTuple):
 
 @dataclass(frozen=True)
 class Scoring:
-    """A metric, the classes and the decision rule, checked against each other."""
+    """A metric, the classes, the decision rule and the outcome, checked together."""
 
     metric: Metric
     labels: Any = None
     pos_label: Any = None
     rule: DecisionRule = field(default_factory=DecisionRule)
+    outcome: Outcome = field(default_factory=Outcome)
 
     def __post_init__(self) -> None:
+        self.outcome.check(self)
         metric = argument("metric", self.metric.name)
         if self.metric.needs_threshold and self.rule.threshold is None:
             raise ValueError(
@@ -50,7 +53,7 @@ class Scoring:
                 "would act, also when the predictions are decisions already or there "
                 "is a capacity. It sets the cost of a false positive."
             )
-        if self.rule.reads_probabilities and self.metric.prediction != "label":
+        if self.rule.reads_probabilities and not self.metric.of_decisions:
             raise ValueError(
                 f"{self.rule.argument} turns probabilities into decisions, but "
                 f"{metric} does not judge decisions. Leave it out, or use "
@@ -128,7 +131,7 @@ class Scoring:
 
     def check_sampling(self, sampled: bool) -> None:
         """Refuse weights or clusters where no sound interval is known."""
-        if sampled and self.metric.kind == "ranks":
+        if sampled and self.metric.of_ranks:
             raise ValueError(
                 f"{argument('metric', self.metric.name)} cannot take "
                 f"{argument('sample_weight')} or {argument('clusters')}: AUC compares "

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._arrays import Floats, Integers, ratio
+from sklearn_bop._arrays import Flags, Floats, Integers, ratio
 from sklearn_bop._data.codes import Codes
 
 # A decision's four outcomes: both models right, a win, a loss, and both wrong.
@@ -29,6 +29,11 @@ def add_up(codes: Codes, values: NDArray[Any], size: int) -> NDArray[Any]:
     total = np.zeros((size, *values.shape[1:]), dtype=np.result_type(values, np.int64))
     np.add.at(total, codes, values)
     return total
+
+
+def average(values: Sequence[Any], shares: Sequence[float]) -> Any:
+    """Average arrays from the first one, so that what they all share stays exact."""
+    return values[0] + np.average(np.subtract(values, values[0]), 0, shares)
 
 
 def central_sums(
@@ -71,6 +76,19 @@ class Sums:
             moved[name][codes] = values
         return type(self)(**moved)
 
+    def taking(self, kept: Flags) -> Self:
+        """Keep only some of the groups."""
+        return type(self)(**{k: v[kept] for k, v in self.arrays().items()})
+
+    def averaged(self, others: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Average these and other sums of the same rows. Counts are rounded."""
+        arrays = {}
+        for name, own in self.arrays().items():
+            mean = average([own, *(getattr(sums, name) for sums in others)], shares)
+            whole = own.dtype.kind == "i"
+            arrays[name] = mean.round().astype(own.dtype) if whole else mean
+        return type(self)(**arrays)
+
     def pooled(self, codes: Codes, size: int) -> Self:
         """Merge the groups that share a code."""
         return type(self)(*(add_up(codes, v, size) for v in self.arrays().values()))
@@ -96,6 +114,12 @@ class Counts(Sums):
         """Count from a table whose last axis is the four outcomes of `GAIN`."""
         right, wins, losses, wrong = np.moveaxis(outcomes.astype(np.int64), -1, 0)
         return cls(right + wins + losses + wrong, wins + wrong, wins, losses)
+
+    def averaged(self, others: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Average these and other counts of the same rows."""
+        mean = super().averaged(others, shares)
+        # Two halves that are both rounded up could count one row too many.
+        return replace(mean, losses=np.minimum(mean.losses, mean.n - mean.blind_errors))
 
     def possible(self) -> NDArray[np.bool_]:
         """Flag the counts that some rows could give."""
@@ -241,13 +265,6 @@ class Means(Sums):
             personalized=add_up(codes, share * self.personalized, size),
             squares=summed.squares + add_up(codes, self.weight * shift**2, size),
         )
-
-    def if_finite(self) -> Self | None:
-        """Return these sums, unless the values are so large that one has overflowed."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            whole = self.pooled(np.zeros(len(self.n), dtype=np.intp), 1)
-        finite = all(np.isfinite(values).all() for values in whole.arrays().values())
-        return self if finite else None
 
     def standard_errors(self) -> tuple[Floats, Floats]:
         """Return, for each model, the standard error of its mean less `observed`."""

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from sklearn_bop._arrays import Floats, Integers, ratio
+from sklearn_bop._arrays import Flags, Floats, Integers, ratio
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.bins import Bins
 from sklearn_bop._data.codes import Codes, factorize
@@ -15,10 +15,14 @@ from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, value_order
 from sklearn_bop._tally.metrics import METRICS, Metric
+from sklearn_bop._tally.outcome import Outcome
+from sklearn_bop._tally.parts import Averages, ByClass, ClassWeights, OverallAuc, Part, Placebos, Sampled
 from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair, Scoring
 from sklearn_bop._tally.strata import Strata
 from sklearn_bop._tally.sums import Changes, Counts, Means, Moments, Ranks, Sums
+
+P = TypeVar("P", bound=Part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,29 +37,10 @@ class Tally:
         The classes behind `Moments.class_counts`, sorted; otherwise empty.
     pos_label : value or None
         The positive class, where the result depends on it.
-    unpooled_overall : tuple or None
-        Both models' values on all rows, where the groups' sums cannot give them.
-    by_class : Counts or None
-        For decisions, a column of counts for each side of `class_pair`.
     multiclass : bool
         Whether the decisions are known to be among more than two classes.
-    sampling : Sampling or None
-        The further sums that are kept if `design` has weights or clusters.
-    placebo_gains : ndarray or None
-        A column of gains for each model trained on shuffled attributes.
-    means : Means or None
-        For regression and for the risks of two classes, what was observed and what was
-        predicted. Audits that were stored by earlier releases lack these sums.
-    risk_class : value or None
-        The class whose risks `means` holds.
-    changes : Changes or None
-        For decisions without a `class_pair`, the rows on which the models differ.
-    class_weights : dict or None
-        The weight of each of more than two true classes, in all groups together. It is
-        kept where no other sum gives it.
-    cut_offs : tuple or None
-        If `rule` has a capacity, the probabilities above which the blind and the
-        personalized model say yes. They come from the rows that were summed.
+    parts : tuple of Part
+        The further sums that these rows call for, at most one of each kind.
     caveats : tuple of Caveat
         What was noticed in reading the rows. An audit takes them into its provenance.
     """
@@ -67,26 +52,17 @@ class Tally:
     sums: Sums
     classes: tuple[Value, ...] = ()
     pos_label: Value = None
-    unpooled_overall: tuple[float, float] | None = None
-    rule: DecisionRule = field(default_factory=DecisionRule)
-    class_pair: ClassPair | None = None
-    by_class: Counts | None = None
     multiclass: bool = False
-    design: Design = field(default_factory=Design)
-    sampling: Sampling | None = None
-    placebo_gains: Floats | None = None
-    means: Means | None = None
-    risk_class: Value = None
-    changes: Changes | None = None
-    class_weights: dict[Value, float] | None = None
-    cut_offs: tuple[float, float] | None = None
+    rule: DecisionRule = field(default_factory=DecisionRule)
+    outcome: Outcome = field(default_factory=Outcome)
+    parts: tuple[Part, ...] = ()
     caveats: tuple[Caveat, ...] = ()
 
     @classmethod
     def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:
         """Make a tally of sums that were taken in memory or in an engine."""
         described = scoring.metric.stored(), groups.attributes, groups.bins, groups.keys
-        return cls(*described, sums, rule=scoring.rule, **details)
+        return cls(*described, sums, rule=scoring.rule, outcome=scoring.outcome, **details)
 
     @classmethod
     def of_decisions(
@@ -95,7 +71,7 @@ class Tally:
         groups: Groups,
         classes: list[Value],
         counts: Counts,
-        **details: Any,
+        cut_offs: tuple[float, ...] = (),
     ) -> Self:
         """Make a tally of counts that have a column for each side of a class pair."""
         pair = scoring.class_pair(classes)
@@ -104,16 +80,72 @@ class Tally:
             groups,
             counts.of_classes(scoring.costs(pair)),
             pos_label=pair.positive if pair and scoring.needs_positive else None,
-            class_pair=pair,
-            by_class=counts if pair else None,
             multiclass=len(classes) > 2,
-            **details,
+            parts=(ByClass(counts, pair, cut_offs),) if pair else (),
         )
+
+    def part(self, kind: type[P]) -> P | None:
+        """Return the part of this kind, if there is one."""
+        for part in self.parts:
+            if type(part) is kind:
+                return part
+        return None
+
+    def having(self, *parts: Part | None) -> Self:
+        """Add parts, each in place of any other of its kind. None adds nothing."""
+        by_kind = {type(part): part for part in (*self.parts, *parts) if part}
+        return replace(self, parts=tuple(by_kind.values()))
+
+    def without(self, *kinds: type[Part]) -> Self:
+        """Leave out the parts of these kinds."""
+        return replace(self, parts=tuple(p for p in self.parts if type(p) not in kinds))
+
+    @property
+    def by_class(self) -> Counts | None:
+        """For decisions, a column of counts for each side of `class_pair`."""
+        part = self.part(ByClass)
+        return None if part is None else part.by_class
+
+    @property
+    def class_pair(self) -> ClassPair | None:
+        """The two sides of the decisions."""
+        part = self.part(ByClass)
+        return None if part is None else part.pair
+
+    @property
+    def cut_offs(self) -> tuple[float, ...] | None:
+        """Under a capacity, the probability above which each model says yes."""
+        part = self.part(ByClass)
+        return None if part is None else part.cut_offs or None
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """The sums by weight and by cluster."""
+        part = self.part(Sampled)
+        return None if part is None else part.sampling
+
+    @property
+    def design(self) -> Design:
+        """How the rows were sampled."""
+        part = self.part(Sampled)
+        return Design() if part is None else part.design
+
+    @property
+    def means(self) -> Means | None:
+        """For regression and for risks, what was observed and what was predicted."""
+        part = self.part(Averages)
+        return None if part is None else part.means
+
+    @property
+    def placebo_gains(self) -> Floats | None:
+        """A column of gains for each model that was trained on shuffled attributes."""
+        part = self.part(Placebos)
+        return None if part is None else part.gains
 
     @property
     def max_gain(self) -> float:
         """The largest gain that the metric allows."""
-        if self.metric.kind == "counts":
+        if self.metric.of_decisions:
             return float(max(self.metric.costs(self.rule)))
         # A loss on probabilities is halved for two classes.
         return self.metric.max_gain * (2 if len(self.classes) > 2 else 1)
@@ -147,7 +179,7 @@ class Tally:
     @cached_property
     def scores(self) -> tuple[Floats, Floats, Floats]:
         """Each group's blind value, personalized one and gain; NaN if unknown."""
-        if self.plain and (self.metric.kind != "counts" or self.metric.right_or_wrong):
+        if self.plain and (not self.metric.of_decisions or self.metric.right_or_wrong):
             return self.sums.scores(self.metric.higher_is_better)
         return self.strata.scores()
 
@@ -160,7 +192,7 @@ class Tally:
     @property
     def blind_loss(self) -> float:
         """The blind model's mean loss on all rows."""
-        if self.plain and self.metric.kind != "counts":
+        if self.plain and not self.metric.of_decisions:
             return self.overall()[0]
         return float(self.whole.strata.mean(self.whole.strata.blind)[0])
 
@@ -171,7 +203,7 @@ class Tally:
         They lack it for a custom loss, for AUC, and for the absolute error, whose best
         constant is the median: medians of batches do not give the median of them all.
         """
-        if self.metric.kind == "ranks":
+        if self.metric.of_ranks:
             return np.nan
         metric, whole = self.metric, self.whole
         if self.by_class is not None:
@@ -186,7 +218,7 @@ class Tally:
             return float(whole.means.squares[0] / whole.means.weight[0])
         if (shares := whole._class_shares()) is None:
             return np.nan
-        if metric.prediction == "label":
+        if metric.of_decisions:
             return float(1 - shares.max())
         # Both losses on probabilities are least if each class is given its share.
         assert metric.loss is not None
@@ -195,9 +227,9 @@ class Tally:
 
     def _class_shares(self) -> Floats | None:
         """Return each true class's share of the weight, for a tally of one group."""
-        if self.class_weights is not None:
-            weights = np.array(list(self.class_weights.values()))
-        elif self.metric.prediction != "probability":
+        if (part := self.part(ClassWeights)) is not None:
+            weights = np.array(list(part.weights.values()))
+        elif not self.metric.of_probabilities:
             return None
         elif self.means is not None:
             weights = np.r_[1 - self.means.observed, self.means.observed]
@@ -212,7 +244,8 @@ class Tally:
         """The class that `further_columns` describes, or None if there is none."""
         if self.class_pair is not None:
             return self.class_pair.positive
-        return self.pos_label if self.means is None else self.risk_class
+        averages = self.part(Averages)
+        return self.pos_label if averages is None else averages.risk_class
 
     @property
     def bias_standard_errors(self) -> tuple[Floats, Floats]:
@@ -243,12 +276,12 @@ class Tally:
         if self.design.overlap is None:
             return whole
         design = replace(self.design, overlap=None)
-        return replace(whole, design=design, sampling=self.design.overlap.whole)
+        return whole.having(Sampled(self.design.overlap.whole, design))
 
     def overall(self) -> tuple[float, float]:
         """Return the blind and the personalized value on all rows."""
-        if self.unpooled_overall is not None:
-            return self.unpooled_overall
+        if (auc := self.part(OverallAuc)) is not None:
+            return auc.values[0], auc.values[1]
         blind, personalized, _ = self.whole.scores
         return float(blind[0]), float(personalized[0])
 
@@ -259,11 +292,10 @@ class Tally:
         rates = METRICS["false_positive_rate"], METRICS["false_negative_rate"]
         return tuple(
             replace(
-                self,
+                self.without(Placebos),
                 metric=metric,
                 sums=self.by_class.of_classes(metric.costs(self.rule)),
                 pos_label=self.class_pair.positive,
-                placebo_gains=None,
             )
             for metric in rates
         )
@@ -274,41 +306,26 @@ class Tally:
         columns = (np.array(c, dtype=object) for c in zip(*self.groups, strict=True))
         return [factorize(column, "An attribute")[0] for column in columns]
 
-    def parts(self) -> dict[str, Any]:
-        """Return each kind of sums that is kept, by the name of its field."""
-        names = "sums", "by_class", "sampling", "means", "changes"
-        return {n: getattr(self, n) for n in names if getattr(self, n) is not None}
+    def all_sums(self) -> dict[str, Sums]:
+        """Return all the sums that are kept for each group, by name."""
+        found = {"sums": self.sums}
+        for part in self.parts:
+            found |= part.sums()
+        return found
 
     def further_columns(self) -> dict[str, Floats]:
         """Return the columns that describe each group, and that no test reads.
 
         They are about all of a group's rows, also where the metric counts one class.
         """
-        observed, blind, personalized, changed = np.full((4, len(self.groups)), np.nan)
-        if self.by_class is not None:
-            s = self.strata
-            weight, positives = s.weight.sum(axis=1), s.weight[:, 1]
-            # A yes is right on a positive row, and an error on a negative one.
-            blind, personalized = (
-                ratio(positives - errors[:, 1] + errors[:, 0], weight).clip(0, 1)
-                for errors in (s.blind, s.blind - s.gain)
-            )
-            observed = ratio(positives, weight)
-            changed = ratio(s.gain_squares.sum(axis=1), weight)
-        elif (m := self.means) is not None:
-            means = [m.observed, m.blind, m.personalized]
-            observed, blind, personalized = np.where(m.weight > 0, means, np.nan)
-        elif self.changes is not None:
-            sizes = self.sums.n if self.sampling is None else self.sampling.weight[:, 0]
-            changed = ratio(self.changes.weight, sizes)
-        elif isinstance(self.sums, Ranks):
-            observed = ratio(self.sums.positives, self.sums.n)
-        return {
-            "observed": observed,
-            "blind_mean": blind,
-            "personalized_mean": personalized,
-            "changed": changed,
-        }
+        names = "observed", "blind_mean", "personalized_mean", "changed"
+        columns = {name: np.full(len(self.groups), np.nan) for name in names}
+        if isinstance(self.sums, Ranks):
+            columns["observed"] = ratio(self.sums.positives, self.sums.n)
+        # An outcome's own parts come last, and so have the last word.
+        for part in self.parts:
+            columns |= part.columns(self)
+        return columns
 
     @property
     def yes_shares(self) -> tuple[float, float]:
@@ -318,9 +335,7 @@ class Tally:
 
     def undescribed(self) -> "Tally":
         """Leave out the sums that only describe, which older audits lack."""
-        return replace(
-            self, means=None, risk_class=None, changes=None, class_weights=None
-        )
+        return self.without(*(type(part) for part in self.parts if part.describes))
 
     def including(self, groups: Iterable[Key]) -> "Tally":
         """Add those of `groups` that have no rows here."""
@@ -351,12 +366,48 @@ class Tally:
 
     def _placed(self, keys: list[Key], at: Codes) -> "Tally":
         """Move each group to its position `at` among `keys`."""
-        parts = {name: s.placed(at, len(keys)) for name, s in self.parts().items()}
-        if self.placebo_gains is not None:
-            gains = np.full((len(keys), self.placebo_gains.shape[1]), np.nan)
-            gains[at] = self.placebo_gains
-            parts["placebo_gains"] = gains
-        return replace(self, groups=keys, **parts)
+        size = len(keys)
+        parts = tuple(part.placed(at, size) for part in self.parts)
+        return replace(self, groups=keys, sums=self.sums.placed(at, size), parts=parts)
+
+    def taking(self, kept: Flags) -> "Tally":
+        """Keep only some of the groups."""
+        groups = [key for key, keep in zip(self.groups, kept, strict=True) if keep]
+        parts = tuple(part.taking(kept) for part in self.parts)
+        return replace(self, groups=groups, sums=self.sums.taking(kept), parts=parts)
+
+    def followed_by(self, other: "Tally") -> "Tally":
+        """Put the groups of a tally with the same kinds of parts after these."""
+        return replace(
+            self,
+            groups=[*self.groups, *other.groups],
+            sums=self.sums.followed_by(other.sums),
+            parts=tuple(part.followed_by(other._like(part)) for part in self.parts),
+        )
+
+    def averaged(self, others: Sequence["Tally"], shares: Sequence[float]) -> "Tally":
+        """Average this and other tallies of the same rows.
+
+        The gains are the mean gains. The spread stays that of one pass through the
+        rows, since repeating the folds does not average away the luck of the sample.
+        """
+        if not others:
+            return self
+        parts = tuple(
+            part.averaged([other._like(part) for other in others], shares)
+            for part in self.parts
+        )
+        sums = self.sums.averaged([other.sums for other in others], shares)
+        mean = replace(self, sums=sums, parts=parts)
+        if mean.by_class is None:
+            return mean
+        counts = mean.by_class.of_classes(self.metric.costs(self.rule))
+        return replace(mean, sums=counts)
+
+    def _like(self, part: P) -> P:
+        own = self.part(type(part))
+        assert own is not None
+        return own
 
     def pooled(self, groups: Sequence[Key]) -> "Tally":
         """Rename the groups, and merge those that then share a name."""
@@ -365,8 +416,9 @@ class Tally:
 
     def pooled_into(self, keys: list[Key], at: Codes) -> "Tally":
         """Merge the groups, given each one's position among the new `keys`."""
-        parts = {name: s.pooled(at, len(keys)) for name, s in self.parts().items()}
-        return replace(self, groups=keys, placebo_gains=None, **parts)
+        size = len(keys)
+        pooled = replace(self, groups=keys, sums=self.sums.pooled(at, size), parts=())
+        return pooled.having(*(part.pooled(at, size) for part in self.parts))
 
 
 def _positions(groups: Sequence[Key], among: Sequence[Key]) -> Codes:

@@ -22,6 +22,7 @@ from sklearn_bop._tally.lazy.query import Answer, Keys, Query, band, source_chan
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.lazy.weighted_queries import Weighing
 from sklearn_bop._tally.metrics import total
+from sklearn_bop._tally.parts import Averages, Changed
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Changes, Counts, Moments
 from sklearn_bop._tally.tally import Tally
@@ -45,12 +46,12 @@ def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -
         positions["weight"] = selection.weights
     models: dict[str, dict[str, Any]] = {}
     for argument, found in selection.models.items():
-        if metric.prediction != "probability" and scoring.rule.threshold is None:
+        if not metric.of_probabilities and scoring.rule.threshold is None:
             check_one_column(len(found), argument)
         names = [argument, *(f"{argument}{k}" for k in range(1, len(found)))]
         positions |= zip(names, found, strict=True)
         models[argument] = {name: selection.names[positions[name]] for name in names}
-    frame = _pick(data, positions)
+    frame = scoring.outcome.settle_frame(_pick(data, positions))
     for name, edges in bins.items():
         number = read_numbers(frame, keys[name], binned_argument(name))
         frame = frame.with_columns(
@@ -59,11 +60,9 @@ def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -
     groups = Keys(keys, bins)
     weighing = Weighing(groups, selection.weights is not None, list(clusters))
     reader = _Reader(frame, models, groups, weighing, scoring)
-    return {
-        "label": reader.of_decisions,
-        "probability": reader.of_probabilities,
-        "number": reader.of_numbers,
-    }[metric.prediction]()
+    if metric.of_decisions:
+        return reader.of_decisions()
+    return reader.of_numbers() if metric.of_numbers else reader.of_probabilities()
 
 
 def fetch_columns(data: Any, positions: Mapping[str, int]) -> dict[str, Column]:
@@ -91,7 +90,7 @@ def _check_pushed_down(scoring: Scoring) -> None:
         reason = "it is a Python function"
     elif scoring.rule.capacity is not None:
         what, remedy = "capacity", "Pass the decisions as columns of integers"
-    elif metric.kind != "ranks":
+    elif not metric.of_ranks:
         return
     raise ValueError(
         f"{what} cannot be pushed down to a lazy frame's engine, because {reason}. "
@@ -158,12 +157,15 @@ class _Reader:
         )
         groups = self.keys.groups(answer)
         counts = counts.pooled(groups.codes, len(groups.keys))
-        weighed = self.weighing.read(query, answer, groups, costs)
+        tally = Tally.of_decisions(scoring, groups, classes, counts)
+        tally = self.weighing.complete(tally, query, answer, groups, costs)
         if pair is None:
             changes = Changes(answer.counts("changes"), answer.floats("changed_weight"))
-            weighed["changes"] = changes.pooled(groups.codes, len(groups.keys))
-            weighed["class_weights"] = self.weighing.class_weights(query, classes)
-        return Tally.of_decisions(scoring, groups, classes, counts, **weighed)
+            tally = tally.having(
+                Changed(changes.pooled(groups.codes, len(groups.keys))),
+                self.weighing.class_weights(query, classes),
+            )
+        return tally
 
     def _decide(
         self, query: Query, model: str, classes: list[Value], positive: Value
@@ -201,7 +203,8 @@ class _Reader:
             return self._moments(query, losses, classes, [])
         positive, risks = self.scoring.risks(classes, models)
         tally = self._moments(query, losses, classes, [is_true(positive), *risks])
-        return replace(tally, risk_class=positive)
+        assert tally.means is not None
+        return tally.having(Averages(tally.means, positive))
 
     def of_numbers(self) -> Tally:
         scoring = self.scoring
@@ -215,7 +218,8 @@ class _Reader:
         averaged = [nw.col(name) for name in ("y_true", *self.models)]
         with np.errstate(over="ignore", invalid="ignore"):
             tally = self._moments(query, losses, [], averaged)
-        return replace(tally, means=tally.means and tally.means.if_finite())
+        assert tally.means is not None
+        return tally.without(Averages).having(Averages.if_finite(tally.means))
 
     def _classified(self, arguments: Sequence[str]) -> tuple[Query, list[Value]]:
         """Start a query in which these columns hold 1 + the index of their class."""
@@ -306,11 +310,12 @@ class _Reader:
         sums = Moments(n, blind, personalized, *central, counts)
         groups = self.keys.groups(answer)
         pool = sums.pooled if len(groups.keys) < len(n) else sums.placed
-        weighed = self.weighing.read(query, answer, groups, np.ones(1))
-        if len(classes) > 2 and self.weighing.weighted:
-            weighed["class_weights"] = self.weighing.class_weights(query, classes)
         sums = pool(groups.codes, len(groups.keys))
-        return Tally.of(self.scoring, groups, sums, classes=tuple(ordered), **weighed)
+        tally = Tally.of(self.scoring, groups, sums, classes=tuple(ordered))
+        tally = self.weighing.complete(tally, query, answer, groups, np.ones(1))
+        if len(classes) > 2 and self.weighing.weighted:
+            tally = tally.having(self.weighing.class_weights(query, classes))
+        return tally
 
 
 def _rounded(values: Sequence[float], frame: Frame, column: str) -> list[float]:

@@ -38,12 +38,13 @@ from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
     Design,
     Sampling,
-    Weighed,
     monomials,
     products,
     row_powers,
 )
 from sklearn_bop._tally.sums import Means, add_up, unit_products
+from sklearn_bop._tally.parts import Averages, ClassWeights, Sampled
+from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
 _RESIDUALS = "residual0", "residual1"
@@ -108,7 +109,7 @@ class Weighing:
         return query if self.clusters else _with_unit_products(query, weight)
 
     def read_means(self, query: Query, answer: Answer, groups: Groups) -> Means:
-        """Gather the sums that `ask_means` added. `read` adds those of clusters."""
+        """Gather the sums that `ask_means` added. `complete` adds the clusters'."""
 
         def by_group(values: Any) -> Any:
             return add_up(groups.codes, values, len(groups.keys))
@@ -134,13 +135,13 @@ class Weighing:
             squares = np.maximum(second - first * ratio(first, weight, 0), 0)
         return replace(means, squares=squares)
 
-    def class_weights(self, query: Query, classes: list[Value]) -> dict[Value, float]:
+    def class_weights(self, query: Query, classes: list[Value]) -> ClassWeights:
         """Sum each true class in a reading of its own, since there may be very many."""
         own = Query(query.frame, ["y_true"], n_rows=query.n_rows)
         own = own.expecting_none(nw.col("y_true") == 0)
         found = own.summing(total=self.weighed(nw.lit(1.0, nw.Float64))).run()
         totals = add_up(found.counts("y_true") - 1, found.floats("total"), len(classes))
-        return dict(zip(classes, totals.tolist(), strict=True))
+        return ClassWeights(dict(zip(classes, totals.tolist(), strict=True)))
 
     def _positions(self, answer: Answer, groups: Groups) -> Codes:
         """Find each row of a later answer among the groups of the first one."""
@@ -177,15 +178,15 @@ class Weighing:
 
         return query.checking(check)
 
-    def read(
-        self, query: Query, answer: Answer, groups: Groups, costs: Floats
-    ) -> Weighed:
-        """Gather the sums that were asked for, and query those of the clusters."""
-        found: Weighed = {}
+    def complete(
+        self, tally: Tally, query: Query, answer: Answer, groups: Groups, costs: Floats
+    ) -> Tally:
+        """Add the sums that were asked for, and query those of the clusters."""
         if "mean0" in query.sums:
-            found["means"] = self.read_means(query, answer, groups)
+            tally = tally.having(Averages(self.read_means(query, answer, groups)))
+        means = tally.means
         if not (self.weighted or self.clusters):
-            return found
+            return tally
 
         def by_group(name: str) -> Floats:
             return add_up(
@@ -197,24 +198,24 @@ class Weighing:
             return Sampling.of(lambda k, j: by_group(f"power{k}{j}_"), blind, clusters)
 
         if not self.clusters:
-            return found | {"sampling": gather(None), "design": Design(True)}
+            return tally.having(Sampled(gather(None), Design(True)))
         entries = [f"entry{i}" for i in range(2 * len(costs))]
         answers = []
         for frame in query.frame.slices(
             self.clusters, int(answer.counts("rows").sum())
         ):
-            parts = self._parts(frame, [*entries, *(_RESIDUALS if found else ())])
+            parts = self._parts(frame, [*entries, *(_RESIDUALS if means else ())])
             by_part = _over_clusters(Query(parts, self.keys.names), entries)
-            if found:
+            if means:
                 by_part = _with_unit_products(by_part, nw.col("entry0"))
             by_cluster = _across_groups(parts, self.clusters, entries, costs)
             answers.append((by_part.run(), by_cluster))
         within, across = map(Answer.joined, zip(*answers, strict=True))
         size = len(groups.keys)
         codes = self._positions(within, groups)
-        if found:
+        if means:
             products = add_up(codes, within.table("unit", 5), size)
-            found["means"] = replace(found["means"], products=products)
+            tally = tally.having(Averages(replace(means, products=products)))
         sampling = gather(_cluster_sums(within, codes, size, len(costs)))
         for reading in (within, across):
             if not np.isclose(
@@ -229,8 +230,8 @@ class Weighing:
         if len(self.clusters) > 1:
             n_values = [_count_values(query.frame, name) for name in self.clusters]
             n_clusters = int(across.counts("rows").sum())
-            found["caveats"] = describe_combinations(n_values, n_clusters)
-        return found | {"sampling": sampling, "design": design}
+            tally = replace(tally, caveats=describe_combinations(n_values, n_clusters))
+        return tally.having(Sampled(sampling, design))
 
     def _parts(self, frame: Frame, entries: list[str]) -> Frame:
         """Sum the rows of each cluster in each group."""

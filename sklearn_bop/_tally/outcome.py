@@ -1,0 +1,85 @@
+"""The outcome: what the models predict, and how the target records it.
+
+Every audit passes its target, its models and its rows through an `Outcome`. The plain
+one changes nothing. Any other kind is a subclass in a file of its own, which reduces
+its rows to plain ones, so that the metrics and the sums need know nothing of it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from sklearn_bop._data.columns import Column, as_column
+from sklearn_bop._data.rows import Rows
+from sklearn_bop._data.values import Value
+
+if TYPE_CHECKING:
+    from sklearn_bop._tally.lazy.engines import Frame
+    from sklearn_bop._tally.losses import Errors, Losses
+    from sklearn_bop._tally.parts import Part
+    from sklearn_bop._tally.scoring import Scoring
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A target of one column, which is compared with the predictions as it is.
+
+    An outcome holds settings and no rows, since a tally keeps it. Audits can be added
+    only if their outcomes are equal.
+    """
+
+    # The classes of the settled rows, if they are not the target's own.
+    classes: ClassVar[tuple[Value, ...] | None] = None
+    # Whether `settle` must see the models' risks, also where decisions are judged.
+    needs_risks: ClassVar[bool] = False
+
+    @property
+    def plain(self) -> bool:
+        """Whether the rows are judged as they come."""
+        return type(self) is Outcome
+
+    def check(self, scoring: "Scoring") -> None:
+        """Refuse a metric or a setting that does not suit this outcome."""
+
+    def join_target(self, columns: Mapping[str, Column]) -> Column:
+        """Check the columns "y_true" and `Inputs.further`, and make them one target.
+
+        A target of several columns is a structured array. So it has a length and can be
+        indexed by rows, which is all that code outside its outcome may do with it.
+        """
+        return columns["y_true"]
+
+    def read_target(self, y: Any) -> Column:
+        """Do as `join_target` does, for the `y` that an estimator is given."""
+        return as_column(y, "y")
+
+    def as_model(self, model: Any) -> Any:
+        """Return a fitted model in a form that has scikit-learn's methods to ask."""
+        return model
+
+    def settle(self, rows: Rows) -> Rows:
+        """Return rows with one true value each, and predictions of that value.
+
+        They may have `Rows.loss_factors`.
+        """
+        return rows
+
+    def settle_frame(self, frame: "Frame") -> "Frame":
+        """Do as `settle` does inside a lazy engine, or refuse.
+
+        The frame's columns include "y_true", "y_blind" and "y_personalized".
+        """
+        return frame
+
+    def further_parts(self, rows: Rows, judged: "Errors | Losses") -> "list[Part]":
+        """Return any sums of this outcome's own, given the settled rows."""
+        return []
+
+    def settings(self) -> dict[str, Any]:
+        """Return the arguments that ask for this outcome, as plain data to store."""
+        return {}
+
+    @classmethod
+    def read(cls, document: Mapping[str, Any]) -> Self | None:
+        """Rebuild the outcome from its `settings` in a stored tally, if it has them."""
+        return cls()

@@ -1,0 +1,391 @@
+"""The further sums that only some tallies have. Each kind merges and stores itself."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._arrays import Flags, Floats, ratio
+from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._tally.records import (
+    any_has,
+    finite,
+    read_sums,
+    read_value,
+    read_values,
+    require,
+    typed,
+    write_sums,
+    write_value,
+)
+from sklearn_bop._tally.sampled_sums import Design, Overlap, Sampling, monomials
+from sklearn_bop._tally.scoring import ClassPair
+from sklearn_bop._tally.sums import Changes, Counts, Means, Moments, Sums, average
+
+if TYPE_CHECKING:
+    from sklearn_bop._tally.tally import Tally
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some sums for each group, and the facts about all rows that go with them.
+
+    A field that holds `Sums` follows the groups wherever they move, and is stored in
+    each group's record under the field's name. So a new kind needs only its fields,
+    `read`, and a line in `storage.py`.
+    """
+
+    # The names of the stored facts. They are null in a tally that lacks this part.
+    stored_as: ClassVar[tuple[str, ...]] = ()
+    # Whether no test reads the part, so that audits are equal with or without it.
+    describes: ClassVar[bool] = False
+
+    def sums(self) -> dict[str, Sums]:
+        """Return the fields that have an entry for each group."""
+        return {k: v for k, v in vars(self).items() if isinstance(v, Sums)}
+
+    def _changing(self, change: Callable[[str, Sums], Any]) -> Self:
+        return replace(self, **{k: change(k, v) for k, v in self.sums().items()})
+
+    def placed(self, at: Codes, size: int) -> Self:
+        """Move each group to a place of its own among `size`."""
+        return self._changing(lambda _, sums: sums.placed(at, size))
+
+    def pooled(self, at: Codes, size: int) -> Self | None:
+        """Merge the groups that share a place. None means that the part is lost."""
+        return self._changing(lambda _, sums: sums.pooled(at, size))
+
+    def taking(self, kept: Flags) -> Self:
+        """Keep only some of the groups."""
+        return self._changing(lambda _, sums: sums.taking(kept))
+
+    def followed_by(self, other: Self) -> Self:
+        """Put another batch's groups after these."""
+        return self._changing(lambda name, sums: sums.followed_by(getattr(other, name)))
+
+    def averaged(self, others: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Average this part with those of other answers for the same rows."""
+
+        def mean(name: str, sums: Sums) -> Sums:
+            return sums.averaged([getattr(other, name) for other in others], shares)
+
+        return self._changing(mean)
+
+    def check_adds(self) -> None:
+        """Refuse to be added to another batch, if the total would be wrong."""
+
+    def columns(self, tally: "Tally") -> dict[str, Floats]:
+        """Return the columns of `Tally.further_columns` that this part knows."""
+        return {}
+
+    def write(self) -> Document:
+        """Return the facts of `stored_as` as plain data."""
+        return {}
+
+    def write_groups(self) -> dict[str, list[Any]]:
+        """Return each group's entries as plain data."""
+        return {name: write_sums(sums) for name, sums in self.sums().items()}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, given the tally so far; None if it was not stored.
+
+        Any sign of a part calls for all of it, so that none is lost in silence.
+        """
+        raise NotImplementedError
+
+
+def entries(document: Document, name: str) -> list[Any]:
+    """Return a field of each group's stored record."""
+    return [record[name] for record in document["groups"]]
+
+
+@dataclass(frozen=True, eq=False)
+class ByClass(Part):
+    """Decisions, with a column of counts for each side of `pair`.
+
+    Under a capacity, `cut_offs` holds the probabilities above which the blind and the
+    personalized model say yes. They come from the rows that were summed.
+    """
+
+    by_class: Counts
+    pair: ClassPair
+    cut_offs: tuple[float, ...] = ()
+
+    stored_as = "class_pair", "cut_offs"
+
+    def averaged(self, others: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Average the counts and the cut-offs."""
+        cut_offs = average([each.cut_offs for each in (self, *others)], shares)
+        mean = super().averaged(others, shares)
+        return replace(mean, cut_offs=tuple(cut_offs.tolist()))
+
+    def check_adds(self) -> None:
+        """Refuse decisions that were made by a capacity."""
+        if self.cut_offs:
+            raise ValueError(
+                f"Cannot add audits with {argument('capacity')}: each batch has "
+                "cut-offs of its own, and the top share of all the rows does not "
+                "follow from their sums. Audit all the rows together, or fix the "
+                "cut-offs beforehand and pass each batch's decisions."
+            )
+
+    def columns(self, tally: "Tally") -> dict[str, Floats]:
+        """Return the shares of positive rows, of yeses and of changed decisions."""
+        strata = tally.strata
+        weight, positives = strata.weight.sum(axis=1), strata.weight[:, 1]
+
+        def yeses(errors: Floats) -> Floats:
+            # A yes is right on a positive row, and an error on a negative one.
+            return ratio(positives - errors[:, 1] + errors[:, 0], weight).clip(0, 1)
+
+        return {
+            "observed": ratio(positives, weight),
+            "blind_mean": yeses(strata.blind),
+            "personalized_mean": yeses(strata.blind - strata.gain),
+            "changed": ratio(strata.gain_squares.sum(axis=1), weight),
+        }
+
+    def write(self) -> Document:
+        """Return the pair and the cut-offs."""
+        pair = list(map(write_value, self.pair))
+        return {"class_pair": pair, "cut_offs": list(self.cut_offs) or None}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, if it was stored."""
+        named = document["class_pair"] is not None
+        stored = named or any_has(document["groups"], "by_class")
+        cut_offs: tuple[float, ...] = ()
+        if document["capacity"] is not None or document["cut_offs"] is not None:
+            cut_offs = tuple(map(float, typed(document, "cut_offs", list)))
+            both = len(cut_offs) == 2 and all(0 <= each <= 1 for each in cut_offs)
+            require(both, "cut_offs is not two probabilities")
+            require(document["capacity"] and stored, "cut_offs lacks its decisions")
+        if not stored:
+            return None
+        pair = ClassPair(*read_values(document, "class_pair"))
+        return cls(read_sums(Counts, entries(document, "by_class"), (2,)), pair, cut_offs)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(Part):
+    """The sums by weight and by cluster, and how the rows were sampled."""
+
+    sampling: Sampling
+    design: Design
+
+    stored_as = ("design",)
+
+    def averaged(self, others: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Average the groups' sums, and those over clusters that span groups."""
+        mean = super().averaged(others, shares)
+        overlaps = [p.design.overlap for p in (self, *others) if p.design.overlap]
+        if not overlaps:
+            return mean
+        first, *rest = (each.whole for each in overlaps)
+        envelope = float(average([each.envelope for each in overlaps], shares))
+        overlap = Overlap(first.averaged(rest, shares), envelope)
+        return replace(mean, design=replace(self.design, overlap=overlap))
+
+    def taking(self, kept: Flags) -> Self:
+        """Keep only some groups, of which the sums over all rows no longer speak."""
+        return replace(super().taking(kept), design=replace(self.design, overlap=None))
+
+    def check_adds(self) -> None:
+        """Refuse clusters."""
+        if self.design.clustered:
+            raise ValueError(
+                f"Cannot add audits with {argument('clusters')}: a cluster may have "
+                "rows in both, which the sums cannot show. Audit all the rows together."
+            )
+
+    def write(self) -> Document:
+        """Return the design."""
+        design = dict(vars(self.design))
+        if overlap := self.design.overlap:
+            design["overlap"] = vars(overlap) | {"whole": write_sums(overlap.whole)[0]}
+        return {"design": design}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, if it was stored."""
+        if document["design"] is None and not any_has(document["groups"], "sampling"):
+            return None
+        design = typed(document, "design", dict)
+        strata = 1 if tally.by_class is None else 2
+
+        def read_sampling(records: list[Any]) -> Sampling:
+            powers = (len(monomials(strata)),)
+            return read_sums(Sampling, records, (strata,), clusters=(), powers=powers)
+
+        sampling = read_sampling(entries(document, "sampling"))
+        if (overlap := design["overlap"]) is not None:
+            whole = read_sampling([overlap["whole"]])
+            overlap = Overlap(whole, float(overlap["envelope"]))
+        weighted = typed(design, "weighted", bool)
+        return cls(sampling, Design(weighted, typed(design, "clustered", bool), overlap))
+
+
+@dataclass(frozen=True, eq=False)
+class Averages(Part):
+    """What was observed and predicted, in a regression or for the risk of a class."""
+
+    means: Means
+    risk_class: Value = None
+
+    stored_as = ("risk_class",)
+    describes = True
+
+    @classmethod
+    def if_finite(cls, means: Means, risk_class: Value = None) -> Self | None:
+        """Return the part, unless the values are so large that a sum has overflowed."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            whole = means.pooled(np.zeros(len(means.n), dtype=np.intp), 1)
+        if all(np.isfinite(values).all() for values in whole.arrays().values()):
+            return cls(means, risk_class)
+        return None
+
+    def columns(self, tally: "Tally") -> dict[str, Floats]:
+        """Return the three means."""
+        means = {
+            "observed": self.means.observed,
+            "blind_mean": self.means.blind,
+            "personalized_mean": self.means.personalized,
+        }
+        return {k: np.where(self.means.weight > 0, v, np.nan) for k, v in means.items()}
+
+    def write(self) -> Document:
+        """Return the class."""
+        return {"risk_class": write_value(self.risk_class)}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, if it was stored."""
+        records = document["groups"]
+        shown = any(record.get("blind_mean") is not None for record in records)
+        shown = shown and isinstance(tally.sums, Moments)
+        named = document.get("risk_class") is not None
+        if not (shown or named or any_has(records, "means")):
+            return None
+        means = read_sums(Means, entries(document, "means"), products=(5,))
+        return cls(means, read_value(document["risk_class"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Changed(Part):
+    """For decisions among more than two classes, the rows where the models differ."""
+
+    changes: Changes
+
+    describes = True
+
+    def columns(self, tally: "Tally") -> dict[str, Floats]:
+        """Return the share of changed decisions."""
+        sampling = tally.sampling
+        sizes = tally.sums.n if sampling is None else sampling.weight[:, 0]
+        return {"changed": ratio(self.changes.weight, sizes)}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, if it was stored."""
+        weighed = document.get("class_weights") is not None
+        expected = weighed and tally.metric.of_decisions
+        if expected or any_has(document["groups"], "changes"):
+            return cls(read_sums(Changes, entries(document, "changes")))
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class ClassWeights(Part):
+    """The weight of each of more than two true classes, where no other sum gives it."""
+
+    weights: dict[Value, float]
+
+    stored_as = ("class_weights",)
+    describes = True
+
+    def followed_by(self, other: Self) -> Self:
+        """Add another batch's weights."""
+        weights = dict(self.weights)
+        for value, weight in other.weights.items():
+            weights[value] = weights.get(value, 0) + weight
+        return type(self)(weights)
+
+    def write(self) -> Document:
+        """Return pairs of a class and its weight."""
+        classes = sorted(self.weights, key=value_order)
+        return {"class_weights": [[write_value(c), self.weights[c]] for c in classes]}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, if it was stored."""
+        if document.get("class_weights") is None and tally.part(Changed) is None:
+            return None
+        pairs = typed(document, "class_weights", list)
+        return cls({read_value(value): float(weight) for value, weight in pairs})
+
+
+@dataclass(frozen=True, eq=False)
+class OverallAuc(Part):
+    """Both models' AUC on all rows, which the groups' sums cannot give."""
+
+    values: tuple[float, ...]
+
+    stored_as = ("unpooled_overall",)
+
+    def averaged(self, others: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Average the values."""
+        mean = average([each.values for each in (self, *others)], shares)
+        return type(self)(tuple(mean.tolist()))
+
+    def write(self) -> Document:
+        """Return the values."""
+        return {"unpooled_overall": finite(self.values)}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, which every audit by AUC has."""
+        if not tally.metric.of_ranks:
+            return None
+        stored = typed(document, "unpooled_overall", list)
+        blind, personalized = (np.nan if v is None else float(v) for v in stored)
+        return cls((blind, personalized))
+
+
+@dataclass(frozen=True, eq=False)
+class Placebos(Part):
+    """A column of the groups' gains for each model trained on shuffled attributes."""
+
+    gains: Floats
+
+    def placed(self, at: Codes, size: int) -> Self:
+        """Move each group to a place of its own among `size`."""
+        gains = np.full((size, self.gains.shape[1]), np.nan)
+        gains[at] = self.gains
+        return type(self)(gains)
+
+    def pooled(self, at: Codes, size: int) -> None:
+        """Give up the gains, which are not sums."""
+
+    def taking(self, kept: Flags) -> Self:
+        """Keep only some of the groups."""
+        return type(self)(self.gains[kept])
+
+    def write_groups(self) -> dict[str, list[Any]]:
+        """Return each group's gains."""
+        return {"placebo_gains": finite(self.gains.tolist())}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, if it was stored."""
+        if not (document.get("placebo") or any_has(document["groups"], "placebo_gains")):
+            return None
+        gains = np.array(entries(document, "placebo_gains"), dtype=np.float64)
+        require(gains.ndim == 2 and gains.size, "placebo_gains is not a list")
+        return cls(gains)
