@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_bop import Audit, AuditWarning, PersonalizationAuditor, audit_predictions
+from sklearn_bop._tally.parts import Placebos
 from sklearn_bop.datasets import make_personalization
 
 
@@ -102,7 +103,7 @@ def amended():
         results = audit._results
         tally = results.tally
         if placebos is not None:
-            tally = replace(tally, placebo_gains=np.array(placebos, dtype=float))
+            tally = tally.having(Placebos(np.array(placebos, dtype=float)))
         provenance = replace(results.provenance, **origin)
         return Audit(replace(results, tally=tally, provenance=provenance))
 

@@ -21,6 +21,7 @@ from sklearn_bop._results.impact import Impact
 from sklearn_bop._results.placebo import PlaceboResult
 from sklearn_bop._results.provenance import Source
 from sklearn_bop._results.results import Results, ThresholdTestResult
+from sklearn_bop._tally.parts import ByClass
 from sklearn_bop._tally.storage import write_tally
 from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
@@ -387,7 +388,7 @@ class Audit(Reported):
         tally, origin = self._results.tally.undescribed(), self._results.provenance
         if tally.metric.right_or_wrong and tally.sampling is None:
             # An audit of counts, or one stored in format 1, has none by class.
-            tally = replace(tally, class_pair=None, by_class=None, multiclass=False)
+            tally = replace(tally.without(ByClass), multiclass=False)
         # Only a user's own remark is known by its words.
         caveats = [c.text if c.code == "remark" else c.code for c in origin.caveats]
         # The same clusters may have come in one column or in several.

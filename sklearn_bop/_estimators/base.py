@@ -15,7 +15,6 @@ from sklearn_bop._audit import Audit
 from sklearn_bop._audit.audit import announce
 from sklearn_bop._audit.predictions import judge_tally
 from sklearn_bop._audit.storage import write_state
-from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key
@@ -23,7 +22,6 @@ from sklearn_bop._estimators.judging import (
     Decider,
     Judge,
     Sample,
-    check_pair,
     with_placebos,
 )
 from sklearn_bop._estimators.out_of_fold import OutOfFold
@@ -188,8 +186,8 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
 
     def _read(self, X: Any, y: Any, request: Request) -> HeldOut:
         """Check and group the rows of an audit, and warn if they are not held out."""
-        X, truth, record = self._check(X), as_column(y, "y"), self._record
-        check_pair(X, y, len(truth))
+        X, record = self._check(X), self._record
+        truth = self._decider().read_target(X, y)
         groups = record.layout.groups(X)
         sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
         source = record.source(X, truth)

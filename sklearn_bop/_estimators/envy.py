@@ -11,15 +11,13 @@ from sklearn_bop import _limits
 from sklearn_bop._audit.envy import EnvyAudit
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import to_numbers
-from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, key_order
 from sklearn_bop._estimators.base import TwinEstimator
-from sklearn_bop._estimators.judging import Judge, Sample, check_pair
+from sklearn_bop._estimators.judging import Judge, Sample
 from sklearn_bop._estimators.selective import SelectivePersonalizer
 from sklearn_bop._results.provenance import Provenance, Source
 from sklearn_bop._results.question import Question
-from sklearn_bop._tally.sums import Sums
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import (
     Layout,
@@ -92,8 +90,8 @@ def audit_envy(
             f"got a {type(auditor).__name__}. Put any preprocessing inside the "
             "auditor; of a search, pass best_estimator_."
         )
-    X, truth, record = auditor._check(X), as_column(y, "y"), auditor._record
-    check_pair(X, y, len(truth))
+    X, record = auditor._check(X), auditor._record
+    truth = auditor._decider().read_target(X, y)
     twins, groups = auditor._fitted_auditor(), record.layout.groups(X)
     keys = sorted({*groups.keys, *record.groups}, key=key_order)
     _check_number(len(keys))
@@ -200,17 +198,7 @@ def _by_pair(tallies: dict[Key, Tally], keys: Sequence[Key]) -> Tally:
     first, at = next(iter(tallies.values())), {key: i for i, key in enumerate(keys)}
     pairs = [(at[true], at[reported]) for reported in tallies for true in first.groups]
     kept = np.array([true != reported for true, reported in pairs])
-    parts: dict[str, Any] = {}
-    for name in first.parts():
-        sums = reduce(Sums.followed_by, (t.parts()[name] for t in tallies.values()))
-        parts[name] = type(sums)(**{k: v[kept] for k, v in sums.arrays().items()})
-    joined = replace(
-        first,
-        attributes=("group", "reported"),
-        bins={},
-        groups=[pair for pair in pairs if pair[0] != pair[1]],
-        # Only sums over several groups need it, and pairs are never added up.
-        design=replace(first.design, overlap=None),
-        **parts,
-    )
+    joined = reduce(Tally.followed_by, tallies.values())
+    joined = replace(joined, attributes=("group", "reported"), bins={}, groups=pairs)
+    joined = joined.taking(kept)
     return joined.including((i, j) for i in at.values() for j in at.values() if i != j)

@@ -19,7 +19,7 @@ from sklearn_bop._data.classes import (
     refuse_classes,
 )
 from sklearn_bop._data.codes import Codes, compress, factorize, to_numbers
-from sklearn_bop._data.columns import Column, as_column, check_aligned
+from sklearn_bop._data.columns import Column, check_aligned
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.numbers import check_finite
@@ -29,12 +29,16 @@ from sklearn_bop._data.values import Value, canonical, value_order
 from sklearn_bop._tally.curves import tally_curve
 from sklearn_bop._tally.memory import tally_rows
 from sklearn_bop._tally.metrics import Metric, get_metric
+from sklearn_bop._tally.outcome import Outcome
+from sklearn_bop._tally.parts import Placebos
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
 from sklearn_bop._twins.blend import mix
 from sklearn_bop._twins.responses import probabilities, respond, response_method
 from sklearn_bop._warnings import warn
+
+_PLAIN = Outcome()
 
 
 class Sample(NamedTuple):
@@ -82,6 +86,13 @@ class Decider:
     classes: Any
     pos_label: Any
     rule: DecisionRule
+    outcome: Outcome = _PLAIN
+
+    def read_target(self, X: Any, y: Any) -> Column:
+        """Check the target of the rows of `X`."""
+        target = self.outcome.read_target(y)
+        check_pair(X, y, len(target))
+        return target
 
     def check(self, *models: Any) -> None:
         """Refuse a threshold or a capacity that cannot apply to these models."""
@@ -93,7 +104,8 @@ class Decider:
                 "does not apply to a regressor. Leave it out."
             )
         self.positive()
-        if not all(hasattr(model, "predict_proba") for model in models):
+        asked = map(self.outcome.as_model, models)
+        if not all(hasattr(model, "predict_proba") for model in asked):
             raise ValueError(
                 f"{self.rule.argument} needs predict_proba, which the estimator "
                 "lacks. Wrap it in CalibratedClassifierCV."
@@ -112,12 +124,16 @@ class Decider:
             f"one. Pass it as {argument('pos_label')}."
         )
 
+    def probabilities(self, model: Any, X: Any) -> NDArray[Any]:
+        """Return a model's probability of each class."""
+        self.check(model)
+        return probabilities(self.outcome.as_model(model), X, self.classes)
+
     def predict(self, model: Any, X: Any) -> Any:
         """Predict; below a threshold, the likeliest of the other classes."""
         if not self.rule.reads_probabilities:
             return model.predict(X)
-        self.check(model)
-        chances, at = probabilities(model, X, self.classes), self.positive()
+        chances, at = self.probabilities(model, X), self.positive()
         positive = self.rule.says_yes(chances[:, at])
         others = np.where(np.arange(len(self.classes)) == at, -1, chances)
         return self.classes[np.where(positive, at, others.argmax(axis=1))]
@@ -148,7 +164,7 @@ class Judge:
         regressor = decider.classes is None
         default = "squared_error" if regressor else "accuracy"
         chosen = get_metric(default if metric is None else metric)
-        if not chosen.custom and (chosen.prediction == "number") != regressor:
+        if not chosen.custom and chosen.of_numbers != regressor:
             kind = "regressor" if regressor else "classifier"
             raise ValueError(
                 f"{argument('metric', chosen.name)} does not apply to a {kind}. Use "
@@ -162,55 +178,63 @@ class Judge:
         known = list(map(canonical, decider.classes))
         if decider.pos_label is not None:
             check_pos_label(decider.pos_label, known)
-        if chosen.prediction == "label" or rules:
+        if chosen.of_decisions or rules:
             judge.scoring(known).class_pair(known)
-        elif chosen.prediction == "score":
+        elif chosen.of_ranks:
             check_binary(known, chosen.name)
         return judge
 
     @property
     def reads(self) -> str:
         """Name the output that it asks for. Judges that agree can share answers."""
-        if self.rules:
+        if self.rules or (self._decides and self.decider.outcome.needs_risks):
             return "risk"
-        kind = self.metric.prediction
-        return kind if kind in ("probability", "score") else "prediction"
+        if self.metric.of_probabilities:
+            return "probability"
+        return "score" if self.metric.of_ranks else "prediction"
+
+    @property
+    def _decides(self) -> bool:
+        """Whether the decisions that it judges are made by the rule."""
+        return self.metric.of_decisions and self.decider.rule.reads_probabilities
 
     def check_models(self, *models: Any) -> None:
         """Refuse models that lack the method that is needed."""
         self.decider.check(*models)
         for model in models:
-            response_method(model, self.metric)
+            response_method(self.decider.outcome.as_model(model), self.metric)
 
     def ask(self, model: Any, X: Any) -> NDArray[Any]:
         """Return the model's answer for each row."""
-        if self.rules:
-            self.decider.check(model)
-            chances = probabilities(model, X, self.decider.classes)
-            return chances[:, self.decider.positive()].copy()
-        if self.decider.rule.reads_probabilities and self.reads == "prediction":
-            return np.asarray(self.decider.predict(model, X))
-        return respond(model, X, self.metric, self.decider.classes)
+        decider = self.decider
+        if self.reads == "risk":
+            return decider.probabilities(model, X)[:, decider.positive()].copy()
+        if decider.rule.reads_probabilities and self.reads == "prediction":
+            return np.asarray(decider.predict(model, X))
+        return respond(decider.outcome.as_model(model), X, self.metric, decider.classes)
 
     def scoring(self, labels: Any) -> Scoring:
         """Tell the tally how to read the answers."""
         metric, decider = self.metric, self.decider
-        if metric.prediction == "label" or self.rules:
-            return Scoring(metric, labels, decider.pos_label, decider.rule)
-        if metric.prediction == "probability":
-            return Scoring(metric, labels, decider.pos_label)
-        # The answers score the last class, and AUC is the same for either one.
-        last = decider.classes[-1] if metric.prediction == "score" else None
-        return Scoring(metric, labels, last)
+        rule = decider.rule if metric.of_decisions or self.rules else DecisionRule()
+        pos_label = decider.pos_label
+        if self.reads == "score":
+            # The answers score the last class, and AUC is the same for either one.
+            pos_label = decider.classes[-1]
+        elif metric.custom:
+            pos_label = None
+        return Scoring(metric, labels, pos_label, rule, decider.outcome)
 
     def tallies(
         self, sample: Sample, blind: Any, personalized: Any, *, quiet: bool = False
     ) -> list[Tally]:
         """Sum two models' answers per group: once, or once for each of `rules`."""
-        classes = self.decider.classes
-        labels = audit_labels(sample.truth, classes, self.metric, quiet=quiet)
+        labels: Any = self.decider.outcome.classes
+        if labels is None:
+            classes = self.decider.classes
+            labels = audit_labels(sample.truth, classes, self.metric, quiet=quiet)
         scoring = self.scoring(labels)
-        decided = scoring.rule.reads_probabilities and not self.rules
+        decided = scoring.rule.reads_probabilities and self.reads != "risk"
         if decided and blind.dtype.kind == "f":
             # These are classes, but beside a threshold floats pass for probabilities.
             blind, personalized = blind.astype(int), personalized.astype(int)
@@ -246,7 +270,7 @@ def with_placebos(tallies: Sequence[Tally], gains: Sequence[Any]) -> list[Tally]
     if not gains:
         return list(tallies)
     pairs = zip(tallies, np.stack(gains, axis=-1), strict=True)
-    return [replace(tally, placebo_gains=table) for tally, table in pairs]
+    return [tally.having(Placebos(table)) for tally, table in pairs]
 
 
 def check_pair(X: Any, y: Any, n_labels: int) -> None:
@@ -259,12 +283,16 @@ def check_pair(X: Any, y: Any, n_labels: int) -> None:
     check_aligned({"X": X, "y": y})
 
 
-def training_target(X: Any, y: Any, classifier: bool, owner: str) -> NDArray[Any]:
-    """Return `y` as a vector with no missing value."""
+def training_target(
+    X: Any, y: Any, classifier: bool, owner: str, outcome: Outcome = _PLAIN
+) -> NDArray[Any]:
+    """Return `y` with an entry for each row, and no missing value."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    column = as_column(y, "y")
+    column = outcome.read_target(y)
     check_pair(X, y, len(column))
+    if not outcome.plain:
+        return np.asarray(column)
     if not classifier:
         numbers = to_numbers(column, "y")
         check_finite(numbers.min(), numbers.max(), "y")
@@ -291,7 +319,7 @@ def audit_labels(
         return known
     problem = f"y holds {quote(unseen)}, but the models' classes are {quote(known)}."
     # Beside every known class, a new one is a rare class and not another coding.
-    if metric.prediction != "label" or not set(known) <= set(found):
+    if not metric.of_decisions or not set(known) <= set(found):
         raise ValueError(
             f"{problem} Spell the labels as in fit, and train on every class."
         )

@@ -1,9 +1,9 @@
 """From the answers of each fold to an audit, in which every tested row counts once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,8 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
 from sklearn_bop._pickles import State, Stored
 from sklearn_bop._results.provenance import Provenance
-from sklearn_bop._tally.sampled_sums import Overlap
-from sklearn_bop._tally.sums import Counts, Sums
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import Layout
-
-AnySums = TypeVar("AnySums", bound=Sums)
 
 
 class Answers(NamedTuple):
@@ -144,7 +140,7 @@ def mean_tallies(
     for share, at in _passes(rows):
         shares.append(share)
         found.append(judge.tallies(sample, blind[at], personalized[at]))
-    return [_mean_tally(each, shares) for each in zip(*found, strict=True)]
+    return [first.averaged(rest, shares) for first, *rest in zip(*found, strict=True)]
 
 
 def mean_gains(
@@ -169,45 +165,3 @@ def _passes(rows: Positions) -> Iterator[tuple[float, Positions]]:
     edges = np.unique([j / k for k in np.unique(times) for j in range(k + 1)])
     for start, stop in pairwise(edges):
         yield stop - start, first + (times * (start + stop) / 2).astype(np.intp)
-
-
-def _mean_tally(tallies: Sequence[Tally], shares: Sequence[float]) -> Tally:
-    """Average tallies of the same rows.
-
-    The gains are the mean gains. The spread stays that of one pass through the rows,
-    since repeating the folds does not average away the luck of the sample.
-    """
-    first = tallies[0]
-    if len(tallies) == 1:
-        return first
-
-    def mean(values: Sequence[Any]) -> Any:
-        # Measured from the first value, so that what they all share stays exact.
-        return values[0] + np.average(np.subtract(values, values[0]), 0, shares)
-
-    def mean_sums(every: Sequence[AnySums]) -> AnySums:
-        arrays = {}
-        for name, like in every[0].arrays().items():
-            values = mean([getattr(sums, name) for sums in every])
-            whole = like.dtype.kind == "i"
-            arrays[name] = values.round().astype(like.dtype) if whole else values
-        if isinstance(every[0], Counts):
-            # Two halves that are both rounded up could count one row too many.
-            room = arrays["n"] - arrays["blind_errors"]
-            arrays["losses"] = np.minimum(arrays["losses"], room)
-        return replace(every[0], **arrays)
-
-    parts: dict[str, Any] = {
-        name: mean_sums([tally.parts()[name] for tally in tallies])
-        for name in first.parts()
-    }
-    if "by_class" in parts:
-        parts["sums"] = parts["by_class"].of_classes(first.metric.costs(first.rule))
-    for name in "unpooled_overall", "cut_offs":
-        if getattr(first, name) is not None:
-            parts[name] = tuple(mean([getattr(t, name) for t in tallies]).tolist())
-    if overlaps := [t.design.overlap for t in tallies if t.design.overlap is not None]:
-        whole = mean_sums([one.whole for one in overlaps])
-        overlap = Overlap(whole, float(mean([one.envelope for one in overlaps])))
-        parts["design"] = replace(first.design, overlap=overlap)
-    return replace(first, **parts)

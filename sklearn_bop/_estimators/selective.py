@@ -26,7 +26,7 @@ from sklearn_bop._arrays import Flags, Floats, Positions
 from sklearn_bop._audit.storage import read_state
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import to_numbers
-from sklearn_bop._data.columns import as_column, check_aligned
+from sklearn_bop._data.columns import check_aligned
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
@@ -489,7 +489,8 @@ class _Deciding:
 
     def _tally_blends(self) -> dict[float, Tally]:
         auditor, request = self.auditor, self.request
-        X, truth = auditor._check(self.X), as_column(self.y, "y")
+        X = auditor._check(self.X)
+        truth = auditor._decider().read_target(X, self.y)
         groups = auditor._record.layout.groups(X)
         sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
         judge = Judge.of(auditor.metric, auditor._decider())

@@ -137,7 +137,7 @@ class Training:
             (name, ())
             for name, metric in METRICS.items()
             if metric != judge.metric
-            and (metric.kind != "ranks" or self.sample.weights is None)
+            and (not metric.of_ranks or self.sample.weights is None)
         ]
         for name, rules in *wanted, ("net_benefit", [DecisionRule(0.5)]):
             with suppress(ValueError):
@@ -159,9 +159,7 @@ class Training:
             for tally in mean_tallies(
                 judge,
                 # AUC cannot take clusters, and its audit says so.
-                sample._replace(clusters=None)
-                if judge.metric.kind == "ranks"
-                else sample,
+                sample._replace(clusters=None) if judge.metric.of_ranks else sample,
                 blind.rows,
                 blind.outputs[judge.reads],
                 own.outputs[judge.reads],

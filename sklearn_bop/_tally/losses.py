@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
-from sklearn_bop._data.codes import Codes, factorize, stable_order, to_numbers
+from sklearn_bop._data.codes import Codes, factorize, to_numbers
 from sklearn_bop._data.columns import Column, as_column
 from sklearn_bop._data.decisions import (
     cannot_rank,
@@ -20,7 +20,7 @@ from sklearn_bop._data.decisions import (
     holds_fractions,
 )
 from sklearn_bop._data.rows import Prediction, Rows
-from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._data.values import Value
 from sklearn_bop._tally.scoring import Scoring
 
 
@@ -74,7 +74,7 @@ class Scores:
 
 
 def judge_rows(rows: Rows, scoring: Scoring) -> Errors | Losses | Scores:
-    """Read the predictions as the metric needs them, and compare them with the truth."""
+    """Read the predictions as the metric needs, and compare them with the truth."""
     if scoring.metric.of_decisions:
         return _of_decisions(rows, scoring)
     if scoring.metric.of_ranks:
@@ -263,5 +263,3 @@ def _own_copy(columns: list[Column], source: str) -> NDArray[Any]:
             numbers.check_finite(array.min(), array.max(), source)
         arrays.append(array)
     return arrays[0].copy() if len(arrays) == 1 else np.column_stack(arrays)
-
-

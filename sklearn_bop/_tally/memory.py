@@ -6,35 +6,30 @@ the functions at its end take the further sums that weights and clusters need.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arrays import Flags, Floats, Integers, ratio
-from sklearn_bop._data import classes as classes_of
-from sklearn_bop._data import numbers
-from sklearn_bop._data.codes import Codes, factorize, stable_order, to_numbers
-from sklearn_bop._data.columns import Column, as_column
-from sklearn_bop._data.decisions import (
-    cannot_rank,
-    check_not_decisions,
-    check_ranks_rows,
-    holds_fractions,
-)
-from sklearn_bop._data.rows import Prediction, Rows
+from sklearn_bop._data.codes import Codes, stable_order
+from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
 from sklearn_bop._tally.losses import Errors, Losses, Scores, judge_rows, recode
-from sklearn_bop._tally.parts import Averages, Changed, ClassWeights, OverallAuc, Sampled
+from sklearn_bop._tally.parts import (
+    Averages,
+    Changed,
+    ClassWeights,
+    OverallAuc,
+    Sampled,
+)
 from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
     Design,
     PowerSum,
     Sampling,
-    Weighed,
     monomials,
     products,
 )
@@ -114,9 +109,7 @@ def _changes(rows: Rows, differ: Flags) -> Changed:
     return Changed(Changes(n.astype(np.int64), weight.astype(np.float64)))
 
 
-def _class_weights(
-    rows: Rows, truth: Codes, classes: list[Value]
-) -> ClassWeights:
+def _class_weights(rows: Rows, truth: Codes, classes: list[Value]) -> ClassWeights:
     weights = np.bincount(truth, _row_weights(rows), len(classes))
     return ClassWeights(dict(zip(classes, map(float, weights), strict=True)))
 

@@ -83,6 +83,13 @@ class Metric:
         return self.prediction == "number"
 
     @property
+    def methods(self) -> tuple[str, ...]:
+        """The methods of a model that can answer for it, the best first."""
+        if self.of_ranks:
+            return "predict_proba", "decision_function"
+        return ("predict_proba",) if self.of_probabilities else ("predict",)
+
+    @property
     def custom(self) -> bool:
         """Whether the loss is the user's own function."""
         return self.prediction == "any"

@@ -170,7 +170,9 @@ class ByClass(Part):
         if not stored:
             return None
         pair = ClassPair(*read_values(document, "class_pair"))
-        return cls(read_sums(Counts, entries(document, "by_class"), (2,)), pair, cut_offs)
+        return cls(
+            read_sums(Counts, entries(document, "by_class"), (2,)), pair, cut_offs
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +231,9 @@ class Sampled(Part):
             whole = read_sampling([overlap["whole"]])
             overlap = Overlap(whole, float(overlap["envelope"]))
         weighted = typed(design, "weighted", bool)
-        return cls(sampling, Design(weighted, typed(design, "clustered", bool), overlap))
+        return cls(
+            sampling, Design(weighted, typed(design, "clustered", bool), overlap)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -384,7 +388,9 @@ class Placebos(Part):
     @classmethod
     def read(cls, document: Document, tally: "Tally") -> Self | None:
         """Rebuild the part, if it was stored."""
-        if not (document.get("placebo") or any_has(document["groups"], "placebo_gains")):
+        if not (
+            document.get("placebo") or any_has(document["groups"], "placebo_gains")
+        ):
             return None
         gains = np.array(entries(document, "placebo_gains"), dtype=np.float64)
         require(gains.ndim == 2 and gains.size, "placebo_gains is not a list")

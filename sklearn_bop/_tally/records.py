@@ -50,7 +50,7 @@ def read_sums(
     """Rebuild sums. `shape` is that of a group's entry, unless `other_shapes` says."""
     arrays: dict[str, Any] = {}
     for field in fields(kind):
-        name, counts = field.name, field.type == Integers
+        name, counts = field.name, field.type is Integers
         array = np.array([record[name] for record in records])
         numeric = array.shape[1:] == other_shapes.get(name, shape)
         numeric = numeric and array.dtype.kind in "if"
@@ -93,5 +93,3 @@ def read_value(value: Any) -> Value:
     scalar = isinstance(value, str | int | float | None) and value == value
     require(scalar, f"{value!r} is not a value")
     return value  # type: ignore[no-any-return]
-
-

@@ -26,8 +26,6 @@ from sklearn_bop._tally.sums import Sums
 # Given k and j, this returns the sum of weight**k * gain**j in each group and stratum.
 # A row of weight 0 adds nothing, even if k is 0.
 PowerSum = Callable[[int, int], NDArray[Any]]
-# Fields of a `Tally` by name, such as `sampling` and `design`. Plain rows need none.
-Weighed = dict[str, Any]
 
 
 @cache

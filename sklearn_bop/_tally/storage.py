@@ -23,7 +23,15 @@ from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import SUMS
 from sklearn_bop._tally.tally import Tally
 
-__all__ = ["finite", "read_tally", "require", "texts", "typed", "write_tally", "write_value"]
+__all__ = [
+    "finite",
+    "read_tally",
+    "require",
+    "texts",
+    "typed",
+    "write_tally",
+    "write_value",
+]
 
 # A stored tally has the first of these outcomes that finds its settings there.
 _OUTCOMES: tuple[type[Outcome], ...] = (Outcome,)

@@ -16,11 +16,19 @@ from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, value_order
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.outcome import Outcome
-from sklearn_bop._tally.parts import Averages, ByClass, ClassWeights, OverallAuc, Part, Placebos, Sampled
+from sklearn_bop._tally.parts import (
+    Averages,
+    ByClass,
+    ClassWeights,
+    OverallAuc,
+    Part,
+    Placebos,
+    Sampled,
+)
 from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair, Scoring
 from sklearn_bop._tally.strata import Strata
-from sklearn_bop._tally.sums import Changes, Counts, Means, Moments, Ranks, Sums
+from sklearn_bop._tally.sums import Counts, Means, Moments, Ranks, Sums
 
 P = TypeVar("P", bound=Part)
 
@@ -62,7 +70,9 @@ class Tally:
     def of(cls, scoring: Scoring, groups: Groups, sums: Sums, **details: Any) -> Self:
         """Make a tally of sums that were taken in memory or in an engine."""
         described = scoring.metric.stored(), groups.attributes, groups.bins, groups.keys
-        return cls(*described, sums, rule=scoring.rule, outcome=scoring.outcome, **details)
+        return cls(
+            *described, sums, rule=scoring.rule, outcome=scoring.outcome, **details
+        )
 
     @classmethod
     def of_decisions(

@@ -10,15 +10,10 @@ from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Positions
 from sklearn_bop._tally.metrics import Metric
 
-_METHODS = {
-    "probability": ("predict_proba",),
-    "score": ("predict_proba", "decision_function"),
-}
-
 
 def response_method(model: Any, metric: Metric) -> str:
     """Name the method whose output the metric reads."""
-    wanted = _METHODS.get(metric.prediction, ("predict",))
+    wanted = metric.methods
     for method in wanted:
         if hasattr(model, method):
             return method
@@ -48,7 +43,7 @@ def respond(model: Any, X: Any, metric: Metric, classes: Any) -> NDArray[Any]:
             output = -output
         return output[:, 0] if output.shape[1:] == (1,) else output
     output = probabilities(model, X, classes)
-    return output[:, -1] if metric.prediction == "score" else output
+    return output[:, -1] if metric.of_ranks else output
 
 
 def finest_response(model: Any, X: Any) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sklearn_bop import Audit, AuditWarning, PlaceboResult, audit_predictions
+from sklearn_bop._tally.parts import Placebos
 
 
 def batch(seed, n=400, **settings):
@@ -41,7 +42,7 @@ def test_small_batches_that_agree_by_chance_are_not():
 def with_placebos(audit, gains):
     found = audit._results
     # The gains are listed by the groups' values, and results hold the worst first.
-    tally = replace(found.tally.sorted(), placebo_gains=np.array(gains, dtype=float))
+    tally = found.tally.sorted().having(Placebos(np.array(gains, dtype=float)))
     return Audit(replace(found, tally=tally.worst_first()))
 
 

@@ -11,6 +11,7 @@ from scipy.stats import sem
 from sklearn import metrics
 
 from sklearn_bop import Audit, audit_counts, audit_predictions
+from sklearn_bop._tally.parts import ClassWeights
 
 N = 900
 rng = np.random.default_rng(0)
@@ -112,8 +113,8 @@ def test_a_batch_of_two_classes_adds_to_one_of_three():
     two = LETTERS[(LETTERS[list("ybp")] != "c").all(axis=1)]
     added, whole = audit(two) + audit(LETTERS), audit(pd.concat([two, LETTERS]))
     assert added.to_frame().equals(whole.to_frame())
-    assert tally(Audit.from_json(added.to_json())).class_weights == (
-        tally(whole).class_weights
+    assert tally(Audit.from_json(added.to_json())).part(ClassWeights).weights == (
+        tally(whole).part(ClassWeights).weights
     )
 
 

@@ -15,6 +15,7 @@ from sklearn_bop._tally.inputs import tally_predictions
 from sklearn_bop._tally.lazy.engines import PlannedFrame
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
 from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.parts import ClassWeights
 from sklearn_bop._tally.scoring import Scoring
 
 
@@ -142,22 +143,23 @@ def assert_same():
             "pos_label",
             "class_pair",
             "rule",
-            "risk_class",
+            "positive",
             "multiclass",
             "caveats",
         ):
             assert repr(getattr(found, name)) == repr(getattr(expected, name))
         assert found.metric is expected.metric
-        assert (found.class_weights or {}) == pytest.approx(
-            expected.class_weights or {}, 1e-9
-        )
-        assert found.parts().keys() == expected.parts().keys()
+        if weights := expected.part(ClassWeights):
+            own = found.part(ClassWeights).weights
+            assert own == pytest.approx(weights.weights, 1e-9)
+        assert set(map(type, found.parts)) == set(map(type, expected.parts))
+        assert found.all_sums().keys() == expected.all_sums().keys()
         assert replace(found.design, overlap=None) == replace(
             expected.design, overlap=None
         )
         further = [
-            (found.parts()[k], v)
-            for k, v in expected.parts().items()
+            (found.all_sums()[k], v)
+            for k, v in expected.all_sums().items()
             if k not in ("sums", "means")
         ]
         if expected.means is not None:

@@ -34,6 +34,7 @@ from sklearn_bop._tally.lazy.query import (
 )
 from sklearn_bop._tally.lazy.survey import read_numbers
 from sklearn_bop._tally.metrics import total
+from sklearn_bop._tally.parts import Averages, ClassWeights, Sampled
 from sklearn_bop._tally.sampled_sums import (
     ClusterSums,
     Design,
@@ -43,7 +44,6 @@ from sklearn_bop._tally.sampled_sums import (
     row_powers,
 )
 from sklearn_bop._tally.sums import Means, add_up, unit_products
-from sklearn_bop._tally.parts import Averages, ClassWeights, Sampled
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
