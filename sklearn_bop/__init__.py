@@ -37,6 +37,7 @@ if TYPE_CHECKING:
         audit_estimator,
         bop_scorer,
         make_bop_scorer,
+        make_table_pipeline,
     )
     from sklearn_bop._planning import (
         SamplePlan,
@@ -73,6 +74,7 @@ __all__ = [
     "bop_scorer",
     "expected_gain",
     "make_bop_scorer",
+    "make_table_pipeline",
     "max_attributes",
     "max_groups",
     "minimax_bounds",

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from numbers import Real
 from typing import Any
 
+from sklearn_bop import _limits
 from sklearn_bop._text import quote
 
 _FLAGS: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
@@ -57,14 +58,29 @@ def check_chance(value: Any, name: str, remedy: str, below: float = 1) -> float:
     return float(value)
 
 
-def check_count(value: Any, name: str, minimum: int) -> int:
+def check_count(value: Any, name: str, minimum: int, limit: float = math.inf) -> int:
     """Return `value` as an integer; 8e9 is one."""
     if not check_number(value, name).is_integer() or value < minimum:
         raise ValueError(
             f"{argument(name)} must be a whole number of at least {minimum}, but got "
             f"{value!r}."
         )
+    if value > limit:
+        raise ValueError(
+            f"{argument(name)} is {int(value):,}, and the limit is {limit:,}. Ask for "
+            "fewer."
+        )
     return int(value)
+
+
+def check_folds(n_folds: int, n_rows: int) -> None:
+    """Refuse more folds than there is room for, since each lists its rows."""
+    limit = min(_limits.FOLDS, max(_limits.CELLS // n_rows, 2))
+    if n_folds > limit:
+        raise ValueError(
+            f"{argument('cv')} gives more than the limit of {limit:,} folds for "
+            f"{n_rows:,} rows. Use fewer: 5 or 10 folds audit every row."
+        )
 
 
 def check_type(value: Any, name: str, kind: type, remedy: str) -> None:

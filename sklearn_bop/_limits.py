@@ -28,8 +28,11 @@ ENVY_GROUPS = 50
 PLACEBOS = 1_000
 """The models that are trained on shuffled attributes."""
 
-FOLDS = 1_000
-"""The folds of an audit out of fold, repeats included."""
+FOLDS = 10_000
+"""The folds of an audit, repeats included. Folds times rows must be within `CELLS`."""
+
+FEATURE_VALUES = 100
+"""The columns that a text feature is encoded as. Its rarer values are pooled."""
 
 AVERAGED_VALUES = 256
 """The values of the hidden attributes over which a frozen model is averaged."""

@@ -52,6 +52,8 @@ STORED = [
     "_estimators.disclosure.DisclosureTable",
     "_estimators.out_of_fold.OutOfFold",
     "_estimators.out_of_fold.Risks",
+    "_estimators.raw_tables.CodeValues",
+    "_estimators.raw_tables.CountDays",
     "_estimators.record.FitRecord",
     "_estimators.scorers.BopScorer",
     "_estimators.seen.SeenRows",

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_bop import _limits
+from sklearn_bop._arguments import argument
 from sklearn_bop._data.codes import Codes, precision, rounded, to_numbers
 from sklearn_bop._data.columns import Column, find_column, is_position
 from sklearn_bop._data.values import Value, canonical
@@ -42,6 +44,11 @@ def _check_edges(edges: Any, name: str) -> tuple[float, ...]:
     except ValueError:
         array = np.empty(0)
     if array.dtype.kind in "iuf" and array.ndim == 1 and len(array):
+        if len(array) > _limits.BIN_EDGES:
+            raise ValueError(
+                f"{argument('group_bins')} gives {name!r} {len(array):,} edges, and "
+                f"the limit is {_limits.BIN_EDGES:,}. Use wider bands."
+            )
         array = array.astype(np.float64)
         if np.isfinite(array).all() and (np.diff(array) > 0).all():
             return tuple(array.tolist())

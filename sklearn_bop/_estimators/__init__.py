@@ -3,6 +3,7 @@
 from sklearn_bop._estimators.attributes import audit_attributes
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.envy import audit_envy
+from sklearn_bop._estimators.raw_tables import make_table_pipeline
 from sklearn_bop._estimators.scorers import audit_estimator, bop_scorer, make_bop_scorer
 from sklearn_bop._estimators.selective import SelectivePersonalizer
 
@@ -14,4 +15,5 @@ __all__ = [
     "audit_estimator",
     "bop_scorer",
     "make_bop_scorer",
+    "make_table_pipeline",
 ]

@@ -1,20 +1,16 @@
 """Audit each attribute, by hiding it alone."""
 
 import inspect
-from collections.abc import Mapping, Sequence
-from copy import copy, deepcopy
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from sklearn.utils.parallel import Parallel, delayed
-
 from sklearn_bop._arguments import argument, check_type
-from sklearn_bop._audit import Audit
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.base import Request
+from sklearn_bop._estimators.family import Family
 from sklearn_bop._results.question import Question
-from sklearn_bop._twins.trainer import Twins
 
 
 def audit_attributes(
@@ -70,37 +66,28 @@ def audit_attributes(
     """
     _check(auditor, X_test, y_test)
     request = _request(auditor, audit_arguments)
-    auditor = copy(auditor)
-    auditor.random_state = deepcopy(auditor.random_state)
-    auditor.cv = auditor.cv if X_test is None else None
-    record, training = auditor._prepare(X_train, y_train, fit_params or {})
-    assert training is not None
-    training = replace(training, only_out_of_fold=X_test is None)
-    trainer, names = training.trainer, record.hidden.attributes
+    out_of_fold = X_test is None
+    family = auditor._family(
+        X_train, y_train, fit_params or {}, out_of_fold=out_of_fold
+    )
+    return audit_each_attribute(family, X_test, y_test, request)
 
-    def adopt(twins: Twins) -> PersonalizationAuditor:
-        return copy(auditor)._adopt(twins, trainer.X, record, training)
 
-    fitted = adopt(first := training.twins(record.layout.only(names[:1])))
-    if X_test is not None:
-        # The audits then share their groups' names, which are most of their size.
-        request = replace(request, rows=fitted._read(X_test, y_test, request))
-    audits = {names[0]: fitted._evaluate(X_test, y_test, request).audit()}
-
-    def audit(sets: Sequence[Sequence[str]]) -> list[Audit]:
-        # Workers only train, so that every warning is raised here.
-        hidden = [record.layout.only(one) for one in sets]
-        # Each twin is let go once it is audited: some models keep their training rows.
-        parallel = Parallel(n_jobs=auditor.n_jobs, return_as="generator")
-        models = parallel(map(delayed(trainer.train), hidden))
-        pairs = zip(hidden, models, strict=True)
-        twins = (trainer.pair(one, blind, first.personalized) for one, blind in pairs)
-        return [adopt(one)._evaluate(X_test, y_test, request).audit() for one in twins]
-
-    audits |= zip(names[1:], audit([[name] for name in names[1:]]), strict=True)
+def audit_each_attribute(
+    family: Family, X: Any, y: Any, request: Request
+) -> AttributeAudits:
+    """Hide each attribute in turn, and audit these rows, or with None the folds."""
+    audits, names = {}, family.record.hidden.attributes
+    auditors = family.blind_to(*([name] for name in names))
+    for name, auditor in zip(names, auditors, strict=True):
+        if X is not None and request.rows is None:
+            # The audits then share their groups' names, which are most of their size.
+            request = replace(request, rows=auditor._read(X, y, request))
+        audits[name] = auditor._evaluate(X, y, request).audit()
     result = AttributeAudits(audits)
     if len(negligible := result._negligible()) > 1:
-        (result._together,) = audit([negligible])
+        (auditor,) = family.blind_to(negligible)
+        result._together = auditor._evaluate(X, y, request).audit()
     return result
 
 

@@ -1,6 +1,7 @@
 """The meta-estimator that trains a model and its blind twin, and audits them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,7 @@ from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import warn_of_odd_attributes
 from sklearn_bop._data.values import key_order
 from sklearn_bop._estimators.base import Request, TwinEstimator
+from sklearn_bop._estimators.family import Family
 from sklearn_bop._estimators.judging import Decider, Judge, training_target
 from sklearn_bop._estimators.out_of_fold import OutOfFold
 from sklearn_bop._estimators.record import FitRecord, fingerprint_of_training
@@ -112,6 +114,8 @@ class PersonalizationAuditor(TwinEstimator):
     group_estimator : classifier, optional
         With ``blinding="marginalize"``, learns the attributes from the other columns
         that the model reads. The default is a light model that takes raw tables.
+    verbose : int, default=0
+        If positive, `fit` shows its progress on standard error.
 
     Attributes
     ----------
@@ -193,6 +197,7 @@ class PersonalizationAuditor(TwinEstimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         group_estimator: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.estimator = estimator
         self.group_features = group_features
@@ -210,6 +215,7 @@ class PersonalizationAuditor(TwinEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.group_estimator = group_estimator
+        self.verbose = verbose
 
     def fit(
         self,
@@ -254,6 +260,25 @@ class PersonalizationAuditor(TwinEstimator):
         return self._adopt(
             frozen_twins(*models, X, record.hidden, self.blinding), X, record
         )
+
+    def _family(
+        self, X: Any, y: Any, params: Mapping[str, Any], *, out_of_fold: bool
+    ) -> Family:
+        """Plan fitted copies of this auditor, which is left as it is.
+
+        They serve audits `out_of_fold`, or else audits of held-out rows.
+        """
+        template = copy(self)
+        template.random_state = deepcopy(self.random_state)
+        template.cv = self.cv if out_of_fold else None
+        record, training = template._prepare(X, y, params)
+        assert training is not None
+
+        def make_auditor(twins: Twins, training: Training) -> Self:
+            return copy(template)._adopt(twins, training.trainer.X, record, training)
+
+        training = replace(training, only_out_of_fold=out_of_fold)
+        return Family(record, training, make_auditor)
 
     def _prepare(
         self, X: Any, y: Any, params: Mapping[str, Any]

@@ -1,6 +1,7 @@
 """Split the rows into folds, and check that they suit an audit."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from sklearn_bop._arguments import argument
+from sklearn_bop._arguments import argument, check_folds
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import Codes
@@ -39,10 +40,12 @@ def split_rows(
             params = {"groups": clusters, **params}
     cv = seeded_clone(cv, seed) if hasattr(cv, "get_n_splits") else cv
     splitter = check_cv(cv, y, classifier=classifier)
-    folds = [
-        (_positions(train, len(y)), _positions(test, len(y)))
-        for train, test in splitter.split(X, y, **params)
-    ]
+    with suppress(AttributeError, TypeError):  # Others are counted as they come.
+        check_folds(splitter.get_n_splits(X, y, params.get("groups")), len(y))
+    folds: list[Fold] = []
+    for train, test in splitter.split(X, y, **params):
+        folds.append((_positions(train, len(y)), _positions(test, len(y))))
+        check_folds(len(folds), len(y))
     if not folds or not all(len(rows) for fold in folds for rows in fold):
         raise ValueError(
             f"cv must give folds that each have training rows and test rows, but "

@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import process_routing
 
+from sklearn_bop import _limits
 from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._data.classes import refuse_pos_label
 from sklearn_bop._data.groups import Groups
@@ -34,7 +35,7 @@ def check_settings(auditor: Any, params: Mapping[str, Any]) -> None:
     check_option(auditor.group_encoding, "group_encoding", ENCODINGS)
     check_option(auditor.blinding, "blinding", BLINDINGS)
     check_count(auditor.min_group_size, "min_group_size", 0)
-    check_count(auditor.n_placebos, "n_placebos", 0)
+    check_count(auditor.n_placebos, "n_placebos", 0, _limits.PLACEBOS)
     averaged = auditor.blinding == "marginalize"
     check_models(auditor.estimator, auditor.blind_estimator, averaged)
     if callable(auditor.metric):
@@ -141,7 +142,9 @@ def plan_training(
             seed=seed,
         )
     ids = None if units is None else remember_clusters(units)
-    training = Training(trainer, sample, seed, auditor.n_jobs, ids)
+    training = Training(
+        trainer, sample, seed, auditor.n_jobs, ids, verbose=bool(auditor.verbose)
+    )
     if auditor.cv is None:
         return training
     whole = None if clusters is None else sample.clusters

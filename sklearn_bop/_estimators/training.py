@@ -1,6 +1,6 @@
 """One run of training: the twins, the placebos, and the audit out of fold."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +24,7 @@ from sklearn_bop._estimators.out_of_fold import (
 )
 from sklearn_bop._estimators.placebos import explaining_placebos, placebo_trainer
 from sklearn_bop._estimators.seen import Hashes, SeenRows
+from sklearn_bop._progress import progress
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.tally import Tally
@@ -32,9 +33,6 @@ from sklearn_bop._twins.inspection import is_estimator, is_from, walk
 from sklearn_bop._twins.responses import AskedOnce
 from sklearn_bop._twins.tables import Layout, take_rows
 from sklearn_bop._twins.trainer import Trainer, Twins
-
-# A function that is told how many placebos are done, and how many there are.
-Progress = Callable[[int, int], None]
 
 _VALIDATION_ROWS = Caveat(
     "validation_rows",
@@ -61,6 +59,10 @@ class Training:
         Hashes by which to recognize the clusters in an audit of other rows.
     only_out_of_fold : bool
         Whether nobody will audit held-out rows, so that those need no placebos.
+    fold_twins : sequence of Twins
+        The twins of each fold, if they are trained already.
+    verbose : bool
+        Whether to show progress.
     """
 
     trainer: Trainer | Averager
@@ -71,11 +73,13 @@ class Training:
     folds: Sequence[Fold] = ()
     fold_caveats: tuple[Caveat, ...] = ()
     only_out_of_fold: bool = False
-    progress: Progress | None = None
+    fold_twins: Sequence[Twins] = ()
+    verbose: bool = False
 
     def twins(self, hidden: Layout) -> Twins:
         """Train both twins on all the rows."""
-        return self.trainer.train_twins(hidden, n_jobs=self.n_jobs)
+        with progress("Training both twins", self.verbose):
+            return self.trainer.train_twins(hidden, n_jobs=self.n_jobs)
 
     def placebos(self, twins: Twins, n_placebos: int) -> list[Any]:
         """Train placebos on all the rows, for audits of held-out ones."""
@@ -85,7 +89,7 @@ class Training:
             delayed(self._placebo)(k, twins.hidden, twins.blind)
             for k in range(n_placebos)
         ]
-        return self._run(tasks, self.progress)
+        return list(self.run(tasks, "Training placebos"))
 
     def _shuffled(self, k: int, hidden: Layout) -> Trainer:
         assert isinstance(self.trainer, Trainer)  # frozen models have no placebos
@@ -96,14 +100,14 @@ class Training:
         with explaining_placebos():
             return self._shuffled(k, hidden).train(None, blind=blind)
 
-    def _run(self, tasks: list[Any], progress: Progress | None = None) -> list[Any]:
-        if progress is None:
-            return list(Parallel(n_jobs=self.n_jobs)(tasks)) if tasks else []
-        results = []
-        for result in Parallel(n_jobs=self.n_jobs, return_as="generator")(tasks):
-            results.append(result)
-            progress(len(results), len(tasks))
-        return results
+    def run(self, tasks: Sequence[Any], step: str) -> Iterator[Any]:
+        """Yield the results of tasks in order, `n_jobs` at a time."""
+        if not tasks:
+            return
+        with progress(step, self.verbose, len(tasks)) as advance:
+            for result in Parallel(n_jobs=self.n_jobs, return_as="generator")(tasks):
+                advance()
+                yield result
 
     def out_of_fold(
         self,
@@ -148,8 +152,13 @@ class Training:
     def _tallies(
         self, hidden: Layout, judges: Sequence[Judge], n_placebos: int
     ) -> tuple[list[Tally], Risks | None]:
-        tasks = [delayed(self._fold)(hidden, fold, judges) for fold in self.folds]
-        fallbacks, *answers = zip(*self._run(tasks), strict=True)
+        if self.fold_twins:
+            pairs = zip(self.fold_twins, self.folds, strict=True)
+            folds = [self._ask_twins(twins, test, judges) for twins, (_, test) in pairs]
+        else:
+            tasks = [delayed(self._fold)(hidden, fold, judges) for fold in self.folds]
+            folds = list(self.run(tasks, "Training the folds"))
+        fallbacks, *answers = zip(*folds, strict=True)
         blind, own = map(Answers.join, answers)
         sample = self.sample.take(np.unique(blind.rows))
         tallies = [
@@ -167,7 +176,7 @@ class Training:
         ]
         shared = hidden, judges, fallbacks, sample, blind
         tasks = [delayed(self._placebo_folds)(k, *shared) for k in range(n_placebos)]
-        placebos = self._run(tasks, self.progress)
+        placebos = list(self.run(tasks, "Training placebos in the folds"))
         tallies = with_placebos(tallies, [gains for gains, _ in placebos])
         if "risk" not in own.outputs:
             return tallies, None
@@ -178,7 +187,11 @@ class Training:
         self, hidden: Layout, fold: Fold, judges: Sequence[Judge]
     ) -> tuple[Any, Answers, Answers]:
         train, test = fold
-        twins = self.trainer.train_twins(hidden, train)
+        return self._ask_twins(self.trainer.train_twins(hidden, train), test, judges)
+
+    def _ask_twins(
+        self, twins: Twins, test: Positions, judges: Sequence[Judge]
+    ) -> tuple[Any, Answers, Answers]:
         # Only a decoupled placebo falls back on the blind twin, which may be large.
         fallback = twins.blind if twins.group_encoding == "decoupled" else None
         blind = self._ask(twins.blind, test, judges)
@@ -227,8 +240,8 @@ class Training:
                     return
 
     def __getstate__(self) -> dict[str, Any]:
-        # Workers get a copy, and only this process reports progress.
-        return vars(self) | {"progress": None}
+        # Workers get a copy, and have no use for models that are trained already.
+        return vars(self) | {"fold_twins": ()}
 
 
 def _steering(model: Any, sets: Sequence[Any]) -> Sequence[Any]:

@@ -1,5 +1,4 @@
 import pickle
-from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -225,19 +224,13 @@ def test_seeded_in_any_container_and_with_any_n_jobs():
 
 
 @pytest.mark.parametrize("cv", [None, 2])
-def test_placebos_can_be_added_later(auditor, train, test, cv):
-    fitted, steps = auditor(GaussianNB(), cv=cv, random_state=0), []
-    record, training = fitted._prepare(*train, {})
-    twins, rows = training.twins(record.hidden), () if cv else test
-    twin = fitted._adopt(twins, train[0], record, training).personalized_estimator_
-    training = replace(
-        training, only_out_of_fold=bool(cv), progress=lambda *step: steps.append(step)
-    )
-    fitted.set_params(n_placebos=2)._adopt(twins, train[0], record, training)
-    assert fitted.personalized_estimator_ is twin
-    assert steps == [(1, 2), (2, 2)]
-    assert fitted.audit(*rows) == clone(fitted).fit(*train).audit(*rows)
-    assert fitted.set_params(n_placebos=0).fit(*train).audit(*rows).placebo is None
+def test_verbose_shows_a_bar_and_changes_nothing(auditor, train, test, cv, capsys):
+    quiet = auditor(GaussianNB(), cv=cv, n_placebos=2, random_state=0).fit(*train)
+    assert capsys.readouterr() == ("", "")
+    loud, rows = clone(quiet).set_params(verbose=1).fit(*train), () if cv else test
+    printed = capsys.readouterr()
+    assert (printed.out, "0/2" in printed.err) == ("", True)
+    assert loud.audit(*rows) == quiet.audit(*rows)
 
 
 def test_too_few_placebos_are_never_silent(auditor, train, test):
