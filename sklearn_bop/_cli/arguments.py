@@ -295,6 +295,9 @@ def _faults(args: Namespace) -> Iterator[str]:
         yield "the following arguments are required: --groups"
     if args.margin is not None and args.margin < 0:
         yield "--margin is a size, so it cannot be negative; 0.01 is one point"
+    short_years = any("%y" in form for _, form in args.date_format)
+    if args.earliest_year is not None and not short_years:
+        yield "--earliest-year needs a --date-format with %y, such as born=%m/%d/%y"
     if args.command == "attributes" and is_curve(args):
         yield (
             "the table of attributes is for one --threshold or --capacity. For one "

@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
     _require(args.command, "charset_normalizer", "polars", "pyarrow", "python_calamine")
     if args.previous is not None:
         _require(args.command, "filelock")
-    from sklearn_bop._cli.reading.files import find_files
+    from sklearn_bop._cli.reading.parts import find_files
 
     files = find_files(args.files)
     wanted = destinations(args, AUDIT_FORMATS, files)
@@ -153,6 +153,8 @@ def _open(files: list[Path], args: Namespace) -> "AbstractContextManager[FileTab
         ignored=args.ignore,
         missing=args.missing,
         decimal=args.decimal,
+        date_formats=args.date_format,
+        earliest_year=args.earliest_year,
         encoding=args.encoding,
         sheet=args.sheet,
     )

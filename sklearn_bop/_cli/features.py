@@ -18,6 +18,7 @@ from sklearn_bop import _limits
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted, warn
+from sklearn_bop._cli.reading import dates
 from sklearn_bop._cli.reading.categories import (
     Classes,
     find_categories,
@@ -34,9 +35,7 @@ from sklearn_bop._cli.reading.groups import (
 from sklearn_bop._cli.reading.numbers import (
     has_numbers,
     parse,
-    read_dates,
     read_numbers,
-    read_times,
     text_of,
 )
 from sklearn_bop._cli.reading.table import (
@@ -83,6 +82,8 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
     sampling = SamplingColumns.find(table, args)
     time = [] if args.time is None else [find(table, args.time)]
     target, groups, features = _choose_columns(table, args, sampling, time)
+    dated = [c for c in features if not is_among(c.name, args.categorical)]
+    dates.check_date_formats(table, dated + time, [name for name, _ in args.bins])
     table = _load(table, [target, *groups, *features, *sampling.columns, *time])
     alone = table.split()
     target = replace(target, table=table)
@@ -136,25 +137,7 @@ def _choose_columns(
     sampling.check_apart(target=[target], groups=groups, features=chosen)
     if not chosen:
         taken = {c.key for c in (target, *groups, *ignored, *sampling.columns, *time)}
-        chosen = [
-            FileColumn(table, k, name)
-            for k, name in table.names.items()
-            if k not in taken
-        ]
-        indexes = [
-            column
-            for column in chosen
-            if _is_index(column) and not is_among(column.name, args.categorical)
-        ]
-        if indexes:
-            console.note(
-                f"Left out, as an index that pandas or R wrote: "
-                f"{listed(column.name for column in indexes)}. To train on it, list it "
-                "in --features."
-            )
-        chosen = [column for column in chosen if column not in indexes]
-    for column in chosen:
-        column.check_flat()
+        chosen = _other_columns(table, taken, args.categorical)
     keys = {column.key for column in chosen}
     for name in args.categorical:
         if find(table, name).key not in keys:
@@ -164,6 +147,35 @@ def _choose_columns(
             )
     # Sorted, so that the order of the file's columns cannot change a forest.
     return target, groups, sorted(chosen, key=lambda column: fold(column.name))
+
+
+def _other_columns(
+    table: FileTable, taken: set[str], categorical: list[str]
+) -> list[FileColumn]:
+    """Take the columns without a role as features, and say which cannot be."""
+    features, indexes, unreadable = [], [], []
+    for key, name in table.names.items():
+        column = FileColumn(table, key, name)
+        if key in taken:
+            continue
+        if not column.is_readable:
+            unreadable.append(name)
+        elif _is_index(column) and not is_among(name, categorical):
+            indexes.append(name)
+        else:
+            features.append(column)
+    if indexes:
+        console.note(
+            f"Left out, as an index that pandas or R wrote: {listed(indexes)}. To "
+            "train on it, list it in --features."
+        )
+    if unreadable:
+        warn(
+            "Left out, as lists, records, intervals or another type that the command "
+            f"cannot read: {listed(unreadable)}. To train on such a column, save it as "
+            "numbers or text."
+        )
+    return features
 
 
 def _read_sampling(
@@ -182,7 +194,7 @@ def _read_sampling(
 
 
 def _read_times(column: FileColumn) -> Times:
-    order = _evaluate(column.table, read_times(column)).to_numpy()
+    order = _evaluate(column.table, dates.read_times(column)).to_numpy()
     return Times(column.name, order, _evaluate(column.table, text_of(column)))
 
 
@@ -290,11 +302,15 @@ def _to_pandas(values: pl.Series) -> pd.Series:
 def read_feature(column: FileColumn, categorical: bool) -> tuple[str, pl.Expr]:
     """Decide whether a column holds "numbers", "dates" or "categories", and read it."""
     if not categorical:
-        if has_numbers(column) or _holds_numbers(column):
+        form = dates.given_format(column)
+        if form not in (None, "number"):
+            return "dates", dates.read_dates(column, form, _REMEDY)
+        dates.refuse_dates_in_digits(column)
+        if form == "number" or has_numbers(column) or _holds_numbers(column):
             numbers = read_numbers(column, remedy=_REMEDY, required=False)
             return "numbers", numbers.cast(pl.Float64)
-        if (dates := read_dates(column, remedy=_REMEDY)) is not None:
-            return "dates", dates
+        if dates.looks_like_dates(column):
+            return "dates", dates.read_dates(column, None, _REMEDY)
     found = without_missing_codes(find_categories(column))
     values = interpret(found.present, column.table)
     if not all(isinstance(value, bool) for value in values.values()):
@@ -345,7 +361,7 @@ def _is_index(column: FileColumn) -> bool:
     table = column.table
     if column.name in table.index or _INDEX.fullmatch(column.name):
         return True
-    if not _PERHAPS_INDEX.fullmatch(column.name) or column.dtype.is_nested():
+    if not _PERHAPS_INDEX.fullmatch(column.name):
         return False
     numbers = text_of(column).cast(pl.UInt64, strict=False).drop_nulls()
     n_different, largest = table.compute(numbers.n_unique(), numbers.max())

@@ -118,6 +118,23 @@ def _bins(text: str) -> tuple[str, list[float]]:
     return name.strip(), edges
 
 
+def _date_format(text: str) -> tuple[str, str]:
+    """Read ``born=%d/%m/%Y``, or ``born=number``."""
+    name, _, form = (part.strip() for part in text.rpartition("="))
+    # A time such as 09:30 is read in the same way after every date.
+    form = re.sub(r"[ T]%[HI]:.*", "", form)
+    codes = re.findall("%(.?)", form)
+    is_known = set(codes) <= set("YymbBdjHMS") and len(set(codes)) == len(codes)
+    has_year = "Y" in codes or "y" in codes
+    if not name or not (form == "number" or (is_known and has_year)):
+        raise ArgumentTypeError(
+            f"expected a column and its format, like born=%d/%m/%Y, got {text!r}. "
+            "Write the year as %Y (2024) or %y (24), the month as %m (01) or %b (Jan), "
+            "and the day as %d."
+        )
+    return name, form
+
+
 def _encoding(text: str) -> str:
     """Check the name of a text encoding."""
     try:
@@ -328,6 +345,21 @@ def add_reading(parser: ArgumentParser) -> None:
         "--decimal",
         choices=("point", "comma"),
         help="the decimal mark, if the file leaves it in doubt",
+    )
+    add(
+        "--date-format",
+        metavar="COL=FORMAT",
+        type=_date_format,
+        action="append",
+        default=[],
+        help="how a column writes dates, as in born=%%d/%%m/%%Y, if the file leaves it "
+        "in doubt; COL=number says that it holds none; repeatable",
+    )
+    add(
+        "--earliest-year",
+        metavar="YEAR",
+        type=_whole(1000, 9900),
+        help="read years of two digits (%%y) as this year or one of the next 99",
     )
     add(
         "--encoding",

@@ -15,6 +15,7 @@ from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.arguments import deciding_flag, is_curve
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted
 from sklearn_bop._cli.reading.categories import Classes, read_classes
+from sklearn_bop._cli.reading.dates import check_date_formats
 from sklearn_bop._cli.reading.groups import (
     SamplingColumns,
     read_attributes,
@@ -47,6 +48,7 @@ def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
     sampling.check_apart(
         target=[target], blind=blind, personalized=personalized, groups=groups
     )
+    check_date_formats(table, [], [name for name, _ in args.bins])
     on_disk = table.on_disk
 
     with console.progress("Checking the columns"):

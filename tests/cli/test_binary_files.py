@@ -4,12 +4,16 @@ import json
 import re
 import subprocess
 import sys
+import uuid
 import zipfile
 
+import duckdb
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import feather, parquet
 
 from sklearn_bop import audit_predictions
 
@@ -324,3 +328,57 @@ def test_float32_on_an_edge_belongs_to_the_band_above(scored, save, audit, train
     expected = {("< 24.9",): 40, (">= 24.9",): 40, (None,): 40}
     assert audit(*flags).sizes == expected
     assert train(*flags).sizes.keys() == expected.keys()
+
+
+IDS = [uuid.uuid5(uuid.NAMESPACE_OID, str(i // 2)) for i in range(120)]
+ODD = {
+    "uuid": pa.array([each.bytes for each in IDS], pa.uuid()),
+    "bytes": pa.array([each.bytes for each in IDS]),
+    "json": pa.array(["{}", "[]"] * 60, pa.json_()),
+    "bool8": pa.array([0, 1] * 60, pa.int8()).cast(pa.bool8()),
+    "wide decimal": pa.array([decimal.Decimal(1), None] * 60, pa.decimal256(60, 2)),
+    "offset": pa.array(range(120), pa.timestamp("ms", "-03:15")),
+    "list": pa.array([[1]] * 120),
+    "list view": pa.array([[1]] * 120, pa.list_view(pa.int8())),
+    "record": pa.array([{"a": 1}] * 120),
+    "interval": pa.array([(1, 2, 3)] * 120, pa.month_day_nano_interval()),
+}
+
+
+def with_column(rows, name, cells, path):
+    write = parquet.write_table if path.endswith("parquet") else feather.write_feather
+    write(pa.table(rows).append_column(name, cells), path)
+    return path
+
+
+@pytest.mark.parametrize("kind", ODD)
+def test_an_odd_type_that_no_flag_names(kind, scored, save, audit, train):
+    expected = audit(save(scored)).json
+    for path in ["a.feather"] if kind == "interval" else ["a.feather", "a.parquet"]:
+        assert audit(with_column(scored, "odd", ODD[kind], path)).json == expected
+    result = train(path)
+    assert sum(result.sizes.values()) == 60
+    assert "'odd'" in result.err
+
+
+@pytest.mark.parametrize("odd", ["INTERVAL 3 DAY", "[INTERVAL 3 DAY]", "MAP {1: 2}"])
+def test_odd_types_of_a_database(odd, scored, save, audit, train, monkeypatch):
+    if "INTERVAL" in odd:  # Polars would print the trace of a panic.
+        monkeypatch.delattr(pl, "scan_parquet")
+    rows = duckdb.from_arrow(pa.table(scored))
+    rows.project(f"*, {odd} AS stay").to_parquet("a.parquet")
+    assert audit("a.parquet").json == audit(save(scored)).json
+    result = train("a.parquet")
+    assert result.json == train(save(scored)).json
+    assert "cannot read: 'stay'" in result.err
+    assert "Save it as numbers or text" in audit("a.parquet", groups="stay").error
+
+
+@pytest.mark.parametrize("path", ["a.parquet", "a.feather"])
+def test_uuids_are_read_as_their_text(path, scored, save, audit):
+    as_text = save(scored.assign(patient_id=list(map(str, IDS))))
+    with_column(scored, "patient_id", ODD["uuid"], path)
+    for flags in (), ("--clusters", "patient_id"), ("--groups", "patient_id"):
+        assert audit(path, *flags).json == audit(as_text, *flags).json
+    with_column(scored, "patient_id", ODD["bytes"], path)
+    assert audit(path).json == audit(as_text).json

@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import pickle
+import shutil
 import tarfile
 from collections import Counter
 from pathlib import Path
@@ -14,6 +15,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
 import pytest
+
+FLAGS = "--target y --groups group --blind old --personalized new --format json"
 
 
 def with_arrow(method):
@@ -96,8 +99,7 @@ def parts(run):
         "_SUCCESS": "{}",
     }
     for name, text in files.items():
-        Path("out", name).parent.mkdir(parents=True, exist_ok=True)
-        Path("out", name).write_text(text)
+        write(f"out/{name}", text)
 
 
 @pytest.mark.usefixtures("parts")
@@ -109,9 +111,8 @@ class TestParts:
         assert sum(result.audit.by_group["wins"]) == 2
 
     def test_a_glob_that_the_shell_expanded(self, run):
-        flags = "--target y --groups group --blind old --personalized new --format json"
         files = Path("out").glob("group=[ab]*/*.csv")
-        assert run("audit", *files, *flags.split()).sizes == {("a",): 2, ("b/c",): 1}
+        assert run("audit", *files, *FLAGS.split()).sizes == {("a",): 2, ("b/c",): 1}
 
     @pytest.mark.parametrize(
         ("text", "message"),
@@ -135,9 +136,67 @@ class TestParts:
         result = audit("out", "--output", "out/group=a/part-0.csv")
         assert "is the input file" in result.error
 
-    def test_a_table_with_a_log_is_refused(self, audit):
-        os.mkdir("out/_delta_log")
-        assert "Delta Lake" in audit("out").error
+    @pytest.mark.parametrize("name", ["out", "out/*/*.csv", "out/group=a"])
+    @pytest.mark.parametrize(
+        ("log", "kind"),
+        [
+            ("_delta_log/0.json", "Delta Lake"),
+            (".hoodie/hoodie.properties", "Hudi"),
+            ("metadata/snap-1-1-a.avro", "Iceberg"),
+        ],
+    )
+    def test_a_table_with_a_log_is_refused(self, log, kind, name, audit):
+        write(f"out/{log}", "{}")
+        assert kind in audit(name).error
+
+    @pytest.mark.parametrize("name", ["out", "out/**", "out/**/*.csv", "./*/**/*.csv"])
+    def test_a_work_folder_is_skipped(self, name, audit):
+        write("out/_temporary/0/group=a/part-0.csv", "y,old,new\n1,0,1\n")
+        assert audit(name).sizes == {("a",): 2, ("b/c",): 1, (None,): 1}
+
+    def test_a_work_folder_that_the_shell_expanded(self, run):
+        write("out/_temporary/group=a/part-0.csv", "y,old,new\n1,0,1\n")
+        assert (
+            "pattern in quotes"
+            in run("audit", *Path("out").glob("*"), *FLAGS.split()).error
+        )
+
+    def test_a_folder_that_is_spelled_out_is_read(self, audit):
+        os.rename("out", "_out")
+        assert sum(audit("_out/**/*.csv").sizes.values()) == 4
+
+    def test_an_unfinished_file_is_refused(self, audit):
+        write("out/group=a/part-0.csv.tmp", "y,old,new\n1,0,1\n")
+        assert "unfinished" in audit("out").error
+
+    def test_small_parts_can_agree_by_chance(self, audit):
+        shutil.copy("out/group=a/part-0.csv", "out/group=a/part-1.csv")
+        result = audit("out")
+        assert result.sizes["a",] == 4
+        assert "hold the same rows" in result.err
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+
+
+@pytest.mark.parametrize("order", [[], ["group", "y", "old", "new"]])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("jan.csv", "jan (1).csv"),
+        ("jan.csv", "jan.csv.gz"),
+        ("run=1/a.parquet", "run=2/a.parquet"),
+    ],
+)
+def test_a_copy_of_a_part_is_refused(names, order, scored, save, audit):
+    for name in names:
+        Path("out", name).parent.mkdir(parents=True, exist_ok=True)
+        save(scored.sort_values(order), f"out/{name}")
+    assert "would count twice" in audit("out").error
+    save(scored[::-1], f"out/{names[1]}")
+    assert sum(audit("out").sizes.values()) == 240
 
 
 def as_tar(frame, path):

@@ -1,23 +1,19 @@
 """Open the files that the command line names, as one table.
 
-A file's content picks its reader, whatever its extension. Text and workbooks have
-modules of their own; Parquet and Feather are read here.
+A file's content picks its reader, whatever its extension. Several files are joined,
+with a column for each folder named like ``sex=F``.
 """
 
 import bz2
-import glob
 import gzip
 import io
 import lzma
-import os
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -29,19 +25,15 @@ from pyarrow import ArrowException
 
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.console import InputError, listed
+from sklearn_bop._cli.reading.parts import refuse_copies
 from sklearn_bop._cli.reading.table import (
     FileTable,
     ReadRequest,
-    clean,
     fold,
-    is_among,
-    is_needed,
     settle_repeats,
 )
 from sklearn_bop._cli.reading.text import NOT_A_TABLE, read_delimited, to_utf8
 from sklearn_bop._cli.reading.workbook import read_workbook
-
-_WITH_A_LOG = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 _ZIP = b"PK\3\4"
 _BINARY = {b"PAR1": "Parquet", b"ARROW1": "Feather", _ZIP: "xlsx"}
@@ -67,41 +59,6 @@ _NOT_READ = {
     "a pickle, or in the HDF5 or NumPy format": rb"\x80[\x02-\x05]|\x89HDF|\x93NUMPY",
     "a tar, 7z or rar archive": rb"(?s).{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a",
 }
-
-
-def find_files(names: Sequence[str]) -> list[Path]:
-    """Expand folders and patterns, and take each file once."""
-    files: dict[str, Path] = {}
-    for name in names:
-        matches = [name]
-        if not os.path.lexists(name):
-            found = glob.glob(name, recursive=True)
-            matches = [m for m in sorted(found) if _is_part(Path(m).name)] or matches
-        paths = [path for match in matches for path in _files_in(Path(match))]
-        if not paths:
-            raise InputError(f"Cannot read {name!r}: the folder holds no tables.")
-        files |= {os.path.realpath(path): path for path in paths}
-    return list(files.values())
-
-
-def _is_part(name: str) -> bool:
-    """Leave out what writers put beside the parts, such as _SUCCESS and checksums."""
-    return "=" in name or not name.startswith((".", "_", "~$"))
-
-
-def _files_in(path: Path) -> list[Path]:
-    if not os.path.isdir(path):
-        return [path]
-    try:
-        names = sorted(os.listdir(path))
-    except OSError as error:
-        raise InputError(f"Cannot read {str(path)!r}: {error.strerror}.") from error
-    if logs := _WITH_A_LOG.keys() & names:
-        raise InputError(
-            f"{str(path)!r} is a {_WITH_A_LOG[min(logs)]} table, whose files include "
-            "deleted rows. Export it as Parquet."
-        )
-    return [file for name in filter(_is_part, names) for file in _files_in(path / name)]
 
 
 @contextmanager
@@ -185,6 +142,7 @@ def _join(paths: Sequence[Path], request: ReadRequest) -> FileTable | None:
         frames.append(part.frame.select(same).cast({pl.Enum: pl.String}))
     if not parts:
         return None
+    refuse_copies(parts)
     console.note(f"Files with rows, read as one table: {listed(map(str, parts), 3)}.")
 
     def locate(row: int) -> str:
@@ -220,7 +178,10 @@ def _read_file(path: Path, request: ReadRequest) -> FileTable | None:
         return read_delimited(data, request)
     if kind == "xlsx":
         return read_workbook(data, request)
-    return _scan_columnar(path.absolute() if on_disk else data, kind, request)
+    # Imported late, since text files do without PyArrow's readers of Parquet.
+    from sklearn_bop._cli.reading.columnar import read_columnar
+
+    return read_columnar(path.absolute() if on_disk else data, kind, request)
 
 
 def _unpack(data: bytes) -> bytes:
@@ -254,83 +215,3 @@ def _read_within_limit(file: Any) -> bytes:
         content.write(chunk)
         limits.check_bytes(content.tell())
     return content.getvalue()
-
-
-def _scan_columnar(source: Path | bytes, kind: str, request: ReadRequest) -> FileTable:
-    """Describe the file as a lazy table, with each column in its own type."""
-    schema, read = _open_columnar(source, kind)
-    limits.check_width(len(schema))
-    if with_pandas := any(map(_needs_pandas, schema)):
-        # PyArrow knows pandas' types only in files that it opens after this import.
-        import_module("pandas.core.arrays.arrow.extension_types")
-        schema, read = _open_columnar(source, kind)
-    if kind == "Parquet" and not with_pandas:
-        frame = pl.scan_parquet(source, glob=False)
-    else:
-        needed = [name for name in schema.names if is_needed(name, request)]
-        limits.check_cells(read(columns=schema.names[:1]).num_rows, len(needed))
-        table = read(columns=needed)
-        loaded = {name: _from_arrow(table, name, request) for name in needed}
-        frame = pl.LazyFrame(dict.fromkeys(schema.names) | loaded)
-    types = frame.collect_schema()
-    # Renamed first, because Polars reads a name like "^a$" or "*" as a pattern.
-    keys = {name: f"c{i}" for i, name in enumerate(types)}
-    frame = frame.rename(keys).select(
-        _plain(pl.col(keys[name]), dtype) for name, dtype in types.items()
-    )
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return FileTable(
-        frame,
-        {keys[name]: clean(name) or f"column {i}" for i, name in enumerate(types, 1)},
-        frame.select(pl.len()).collect().item(),
-        request,
-        lambda row: f"row {row + 1}",
-        on_disk=True,
-        index=frozenset(clean(name) for name in index if isinstance(name, str)),
-    )
-
-
-def _open_columnar(
-    source: Path | bytes, kind: str
-) -> tuple[pa.Schema, Callable[..., pa.Table]]:
-    """Return the file's schema, and a function that reads some of its columns."""
-    from pyarrow import feather, parquet
-
-    file = pa.BufferReader(source) if isinstance(source, bytes) else str(source)
-    try:
-        if kind == "Parquet":
-            reader = parquet.ParquetFile(file)
-            return reader.schema_arrow, reader.read
-        return pa.ipc.open_file(file).schema, partial(feather.read_table, file)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"Cannot read the file as {kind}: {error} Export it again."
-        ) from error
-
-
-def _needs_pandas(field: pa.Field) -> bool:
-    """Tell intervals, periods and offsets such as +05:30, which Polars cannot name."""
-    zone = getattr(field.type, "tz", None) or ""
-    return "pandas." in f"{field.type}{field.metadata}" or zone[-3:] in (":30", ":45")
-
-
-def _from_arrow(table: pa.Table, name: str, request: ReadRequest) -> pl.Series:
-    if not _needs_pandas(table.field(name)):
-        cells = table[name]
-        # Polars refuses the code that pandas writes for a missing category.
-        coded = pa.types.is_dictionary(cells.type)
-        return pl.Series(cells.cast(cells.type.value_type) if coded else cells)
-    cells = table[name].to_pandas()
-    if cells.dtype.name.startswith("period") and not is_among(name, request.names):
-        return pl.Series(cells.array.asi8).set(pl.Series(cells.isna().values), None)
-    codes, values = cells.factorize()
-    texts = [str(value) for value in values]
-    return pl.Series([*texts, None], dtype=pl.String).gather(codes)
-
-
-def _plain(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if dtype.is_float():
-        return cells.fill_nan(None)
-    if dtype.is_numeric() or dtype.is_temporal() or dtype.is_nested():
-        return cells
-    return cells if dtype == pl.Boolean else cells.cast(pl.String)

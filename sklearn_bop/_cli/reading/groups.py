@@ -11,7 +11,7 @@ import polars as pl
 from sklearn_bop import _limits
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli.console import InputError, listed, quoted, warn
-from sklearn_bop._cli.reading import categories
+from sklearn_bop._cli.reading import categories, dates
 from sklearn_bop._cli.reading.categories import (
     find_categories,
     group_values,
@@ -53,8 +53,7 @@ def read_attributes(
     values, bands, n_possible = {}, [], 1
     for column in columns:
         if edges := bins.get(column.name):
-            remedy = "--bins needs numbers: correct it, or list it in --missing."
-            value = read_numbers(column, remedy=remedy, required=False)
+            value = _read_for_bins(column)
             bands.append(sum((value >= edge for edge in edges), pl.lit(0)))
             n_possible *= len(edges) + 2
             empty = not table.compute(value.count())[0]
@@ -66,6 +65,8 @@ def read_attributes(
             if kind.is_temporal() or kind.is_decimal() or kind.is_integer():
                 # In its own type, so that the library names the groups as it would.
                 value = pl.when(~found.holding([None])).then(column.cells)
+            elif dates.are_months(found.present):
+                value = found.as_values({text: text for text in found.present})
             else:
                 value = found.as_values(group_values(found))
             bands.append(value)
@@ -89,6 +90,17 @@ def read_attributes(
                 f"groups. {_FEWER}"
             )
     return Attributes(values, bins)
+
+
+def _read_for_bins(column: FileColumn) -> pl.Expr:
+    if dates.dates_in_digits(column):
+        raise InputError(
+            f"Column {quoted(column.name)} seems to hold dates, which are out of order "
+            "as numbers. Give --bins a column of years or ages. If these are numbers, "
+            f'say so with --date-format "{column.name}=number".'
+        )
+    remedy = "--bins needs numbers: correct it, or list it in --missing."
+    return read_numbers(column, remedy=remedy, required=False)
 
 
 def _match_bins(
@@ -224,7 +236,7 @@ def warn_of_repeated_people(table: FileTable) -> list[Caveat]:
     found = []
     for key, name in table.names.items():
         column = FileColumn(table, key, name)
-        if not names_a_person(column.name) or column.dtype.is_nested():
+        if not names_a_person(column.name) or not column.is_readable:
             continue
         n_rows, n_people, in_part = _count_ids(column)
         if n_people < n_rows:

@@ -1,4 +1,4 @@
-"""Read numbers and dates as people and spreadsheets write them."""
+"""Read numbers as people and spreadsheets write them."""
 
 from string import ascii_lowercase
 
@@ -28,15 +28,6 @@ _LOOK_ALIKES = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | dict(
 )
 _LARGEST = 1e100  # Squares, and sums of squares, must stay finite.
 _CURRENCY = "[$€£¥₹]"
-
-_LIKE_A_DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})($|[ T]\d\d?:)"
-)
-_TIME = r"[ T](\d\d?:\d\d.*)$"
-_DAYS = ["%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y"]
-_DAYS += [form.replace("Y", "y") for form in _DAYS[1:]]
-_TIMES = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 
 
 def as_text(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -178,64 +169,3 @@ def _clear_marks(table: FileTable) -> set[str]:
         for name, mark in (("point", r"\."), ("comma", ","))
         if cells.str.contains(rf"^-?(0{mark}\d+|\d+{mark}(\d{{1,2}}|\d{{4,}}))$").any()
     }
-
-
-def read_dates(
-    column: FileColumn, *, remedy: str, required: bool = False
-) -> pl.Expr | None:
-    """Return days since 1970, or None unless nearly every cell looks like a date."""
-    table, text = column.table, text_of(column)
-    filled, like = table.compute(text.count(), text.str.contains(_LIKE_A_DATE).sum())
-    if like <= 0.9 * filled:
-        return None
-
-    day = text.str.replace(_TIME, "").str.replace_all(r"[/. ,]+", "-")
-    full_year = day.str.contains(r"\d{4}")
-    # %Y would read "24" as the year 24.
-    readings = [
-        pl.when(full_year == ("%Y" in form))
-        .then(day)
-        .str.to_date(form, strict=False)
-        .cast(pl.Float64)
-        for form in _DAYS
-    ]
-    counts = table.compute(*(reading.count() for reading in readings))
-    days, *rivals = (
-        r for r, n in zip(readings, counts, strict=True) if n == max(counts)
-    )
-
-    # The clock time as written: a time zone moves a date by less than a day.
-    clock = text.str.extract(_TIME).str.replace(r" ?(Z|UTC|[-+]\d\d:?\d\d)$", "")
-    time = pl.coalesce(clock.str.to_time(form, strict=False) for form in _TIMES)
-    values = days + pl.when(clock.is_null()).then(0).otherwise(
-        time.cast(pl.Int64) / 864e11
-    )
-
-    unread = text.is_not_null() & values.is_null()
-    column.refuse(unread, f"which is not a date like the others. {remedy}")
-    for rival in rivals:
-        column.refuse(
-            rival != days,
-            "where the day or the month could come first. Write dates as 2024-01-31"
-            f"{'' if required else ', or leave the column out with --ignore'}.",
-        )
-    if required:
-        column.refuse(values.is_null(), NEEDS_VALUE)
-    return values
-
-
-def read_times(column: FileColumn) -> pl.Expr:
-    """Read dates, months such as 2024-01, or numbers, as numbers in the same order."""
-    remedy = "--time needs a date such as 2024-01-31, or a number, in every row."
-    if column.dtype.is_temporal():
-        column.refuse(column.cells.is_null(), NEEDS_VALUE)
-        return column.cells.to_physical()
-    text = text_of(column)
-    is_month = text.str.contains(r"^\d{4}-(0[1-9]|1[0-2])$").fill_null(False)
-    if column.table.compute(is_month.sum())[0] > column.table.n_rows / 2:
-        column.refuse(~is_month, "which is not a month like the others. Correct it.")
-        return text.str.replace("-", "").cast(pl.Int64, strict=False)
-    dates = read_dates(column, remedy=remedy, required=True)
-    if dates is None:
-        return read_numbers(column, remedy=remedy, required=True)
-    return dates

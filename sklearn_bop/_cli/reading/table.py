@@ -30,6 +30,9 @@ _PERSON_ID = re.compile(
 Record = tuple[int, list[str]]
 """The number of a line, and its cells."""
 
+UNREADABLE = pl.List(pl.Int8)
+"""The type that stands in for lists, records, intervals and the like."""
+
 HEADER_WITHIN = 100
 _SUMMARY = re.compile("average|mean|total[se]?|(grand |sub)total|sum(me)?|gesamt")
 
@@ -47,6 +50,9 @@ class ReadRequest:
     ignored: Sequence[str] = ()
     missing: Sequence[str] = ()
     decimal: str | None = None
+    date_formats: Sequence[tuple[str, str]] = ()
+    """Names of columns, each with the format of its dates or the word "number"."""
+    earliest_year: int | None = None
     encoding: str | None = None
     sheet: str | None = None
 
@@ -109,13 +115,10 @@ class FileColumn:
         """The type of the cells. Text with few different values is an Enum."""
         return self.table.schema[self.key]
 
-    def check_flat(self) -> None:
-        """Refuse lists and records, which no reader takes."""
-        if self.dtype.is_nested():
-            raise InputError(
-                f"Column {quoted(self.name)} holds lists or records. Save each of "
-                "their items as a column of its own, or leave it out."
-            )
+    @property
+    def is_readable(self) -> bool:
+        """Whether each cell is a single value of a type that the command reads."""
+        return not self.dtype.is_nested()
 
     def describe(self, bad: pl.Expr) -> str:
         """Say where the first of some cells is, what it holds, and how many follow."""
@@ -225,7 +228,12 @@ def find(table: FileTable, name: str) -> FileColumn:
             f"{quoted(name)} can mean {len(found)} different columns. Name one of "
             f"them: {listed(column.name for column in found)}."
         )
-    found[0].check_flat()
+    if not found[0].is_readable:
+        raise InputError(
+            f"Column {quoted(found[0].name)} holds lists, records, intervals or "
+            "another type that the command cannot read. Save it as numbers or text, "
+            "with one value in each cell."
+        )
     return replace(found[0], name=clean(name))
 
 

@@ -6,6 +6,7 @@ after an unclosed quote, so the standard library's reader takes whatever is unus
 
 import csv
 import io
+import json
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +18,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 from charset_normalizer import from_bytes
-from charset_normalizer.utils import identify_sig_or_bom
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from sklearn_bop import _limits
@@ -39,10 +39,6 @@ from sklearn_bop._text import count
 NOT_A_TABLE = (
     "not a table that the command reads. Save it as CSV, TSV, Parquet, Feather or xlsx."
 )
-# By preference. The library ranks those that tie, and so picks the byte order.
-_RANKS = {"utf_8": 0, "cp1252": 1, "utf_32": 2, "utf_16": 2}
-_RANKS |= {"utf_16_le": 3, "utf_16_be": 3}
-_NAME_THE_ENCODING = "Name the file's encoding with --encoding, or save it as UTF-8."
 
 
 @dataclass(frozen=True)
@@ -116,7 +112,7 @@ def read_delimited(data: bytes, request: ReadRequest) -> FileTable | None:
         return None
     separator, header = max(headers, key=lambda each: each[1].fit)
     if header.absent and len(re.findall(rb"[\0-\x08]", data[:1000])) > 5:
-        raise InputError(f"The file is {NOT_A_TABLE}")
+        raise InputError(f"The file is {NOT_A_TABLE} If it is text, give --encoding.")
     accept_header(header, "line")
     above = sum(map(len, islice(io.BytesIO(data), header.line - 1)))
     text = _Text(data[above:], separator, header.line)
@@ -236,40 +232,38 @@ def _code(cells: pa.DictionaryArray, known: dict[str, int]) -> pl.Series:
 
 def to_utf8(data: bytes, encoding: str | None) -> bytes:
     """Decode a file, and return it as the parser takes it."""
-    # A byte order mark names the encoding, and leaves nothing to guess.
-    encoding = encoding or identify_sig_or_bom(data)[0]
-    if encoding is None:
-        # Beside prose a table is noise, so the threshold is lax. It only rules out
-        # UTF-16 read byte by byte, whose samples score 4.
-        matches = from_bytes(
-            data,
-            steps=min(32, len(data) // 9 or 1),
-            chunk_size=8,
-            threshold=3.5,
-            cp_isolation=list(_RANKS),
-            preemptive_behaviour=False,
+    encoding = encoding or _detect_encoding(data)
+    try:
+        return data.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"Line {line} is not valid {encoding.replace('_', '-')} text. Correct that "
+            "line, or name the file's real encoding with --encoding."
+        ) from error
+
+
+def _detect_encoding(data: bytes) -> str:
+    # The first bytes show a byte order mark, and UTF-16 without one. charset-normalizer
+    # takes that for Windows-1252 and the reverse, so it is not asked about it.
+    if (marked := json.detect_encoding(data)) != "utf-8":
+        return marked.removesuffix("-sig")
+    # Its scores are for prose. With a sample this small, validity alone decides.
+    match = from_bytes(
+        data,
+        cp_isolation=["utf_8", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise InputError(
+            "The file is not UTF-8 or Windows-1252 text. Name its encoding with "
+            "--encoding, or save it as UTF-8."
         )
-        match = min(matches, key=lambda each: _RANKS[each.encoding], default=None)
-        # Nearly any bytes are valid UTF-16, but only a table's make lines.
-        if match is None or (
-            match.encoding.startswith("utf_16_") and not re.search("[\r\n]", str(match))
-        ):
-            raise InputError(
-                f"The file is not UTF-8 or Windows-1252 text. {_NAME_THE_ENCODING}"
-            )
-        if match.encoding == "cp1252":
-            note(
-                "The file is not UTF-8, so it is read as Windows-1252. If names look "
-                "garbled, give --encoding."
-            )
-        data = data if match.encoding == "utf_8" else str(match).encode()
-    else:
-        try:
-            data = data.decode(encoding).encode()
-        except UnicodeError as error:
-            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise InputError(
-                f"Line {line} is not valid {encoding.replace('_', '-')} text. Correct "
-                "that line, or name the file's real encoding with --encoding."
-            ) from error
-    return data.removeprefix("\ufeff".encode())
+    if match.encoding == "cp1252":
+        note(
+            "The file is not UTF-8, so it is read as Windows-1252. If names look "
+            "garbled, give --encoding."
+        )
+    return match.encoding
