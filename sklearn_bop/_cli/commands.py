@@ -18,6 +18,7 @@ from sklearn_bop._cli.reports import (
     destinations,
     render_audit,
     render_plan,
+    write_reports,
 )
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._extras import require
@@ -59,9 +60,7 @@ def run(args: Namespace) -> int:
 def _overrule(result: Result, codes: list[str]) -> Result:
     """Set aside the suspicions that --overrule names, and say if one did not arise."""
     raised = {
-        code
-        for audit in audits_in(result)
-        for code in audit._results.provenance.blockers
+        code for audit in audits_in(result) for code in audit.recommendation.blockers
     }
     for code in sorted(set(codes) - raised):
         console.note(f"--overrule {code} changes nothing: there is no such blocker.")
@@ -71,9 +70,8 @@ def _overrule(result: Result, codes: list[str]) -> Result:
 def _write(result: Result, wanted: list[Destination], title: str | None) -> None:
     """Make every report before writing any, so that an error leaves none behind."""
     with console.progress("Writing the report"):
-        reports = [render_audit(result, each.format, title) for each in wanted]
-    for destination, report in zip(wanted, reports, strict=True):
-        destination.write(report)
+        reports = {each: render_audit(result, each.format, title) for each in wanted}
+    write_reports(reports)
 
 
 def _demo(args: Namespace) -> None:
@@ -179,4 +177,4 @@ def _plan(args: Namespace) -> None:
             power=args.power,
             sequential=args.sequential,
         )
-    destination.write(render_plan(plan, destination.format, audit))
+    write_reports({destination: render_plan(plan, destination.format, audit)})

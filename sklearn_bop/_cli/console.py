@@ -2,11 +2,10 @@
 
 import io
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
+from sklearn_bop import _progress
 from sklearn_bop._text import printable, quote
 
 _CLEAR_LINE = "\r\x1b[K"
@@ -64,13 +63,14 @@ def write(text: str) -> None:
         sys.stderr = io.StringIO()
 
 
-def _is_terminal() -> bool:
+def is_terminal() -> bool:
+    """Tell whether a person is watching standard error."""
     return bool(sys.stderr) and not sys.stderr.closed and sys.stderr.isatty()
 
 
 def note(message: str) -> None:
     """Say what the command did."""
-    start = _CLEAR_LINE if _is_terminal() else ""
+    start = _CLEAR_LINE if is_terminal() else ""
     write(f"{start}{printable(message, keep_invisible=True)}\n")
 
 
@@ -84,36 +84,6 @@ def error(message: str) -> None:
     note(f"sklearn-bop: error: {message}")
 
 
-@contextmanager
-def progress(step: str) -> Iterator[Callable[[int, int], None]]:
-    """Show a step and the time it has taken, if standard error is a terminal.
-
-    It yields a function to tell how many parts are done, and how many there are.
-    """
-    parts = ""
-
-    def advance(n_done: int, n_parts: int) -> None:
-        nonlocal parts
-        parts = f"{n_done:,} of {n_parts:,}, "
-
-    if not _is_terminal():
-        yield advance
-        return
-    done, start = threading.Event(), time.monotonic()
-
-    def show(text: str) -> None:
-        write(_CLEAR_LINE + text)
-
-    def tick() -> None:
-        while not done.wait(1):
-            show(f"{step}... {parts}{time.monotonic() - start:.0f} s")
-
-    show(f"{step}...")
-    clock = threading.Thread(target=tick, daemon=True)
-    clock.start()
-    try:
-        yield advance
-    finally:
-        done.set()
-        clock.join()
-        show("")
+def progress(step: str) -> AbstractContextManager[object]:
+    """Name a step while it runs, if standard error is a terminal."""
+    return _progress.progress(step, is_terminal())

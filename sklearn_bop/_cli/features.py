@@ -49,7 +49,6 @@ from sklearn_bop._cli.reading.table import (
     names_a_person,
 )
 from sklearn_bop._cli.splits import Dataset, Times
-from sklearn_bop._cli.training import MAX_CATEGORIES
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.sampling import read_sampling
@@ -105,7 +104,7 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
     _check_size(table.n_rows, width, features, args.categorical)
     numbers, categories = _read_features(features, args.categorical, y)
     caveats += [] if args.clusters else warn_of_repeated_people(table)
-    widths = (min(s.n_unique(), MAX_CATEGORIES) for s in categories.values())
+    widths = (min(s.n_unique(), _limits.FEATURE_VALUES) for s in categories.values())
     limits.check_cells(table.n_rows, width + len(numbers) + sum(widths))
     columns = X | numbers | categories
     return Dataset(
@@ -117,8 +116,6 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
         attributes=list(X),
         bins=attributes.bins,
         blind_to=[name for name in attributes.values if is_among(name, args.blind_to)],
-        numbers=list(numbers),
-        categories=list(categories),
         pos_label=read.pos_label,
         caveats=caveats,
     )
@@ -220,10 +217,11 @@ def _check_size(
     n_rows: int, width: int, features: list[FileColumn], codes: list[str]
 ) -> None:
     """Refuse too many cells from the first rows alone, before converting the rest."""
-    if n_rows * (width + MAX_CATEGORIES * len(features)) <= _limits.CELLS:
+    if n_rows * (width + _limits.FEATURE_VALUES * len(features)) <= _limits.CELLS:
         return
     for column in features:
-        width += min(_least_width(column, is_among(column.name, codes)), MAX_CATEGORIES)
+        least = _least_width(column, is_among(column.name, codes))
+        width += min(least, _limits.FEATURE_VALUES)
         limits.check_cells(n_rows, width)
 
 
@@ -279,12 +277,14 @@ def _read_features(
             f"Left out, as empty or constant: {listed(by_kind['constant'], 100)}."
         )
     many = [
-        n for n, s in by_kind["categories"].items() if s.n_unique() > MAX_CATEGORIES
+        n
+        for n, s in by_kind["categories"].items()
+        if s.n_unique() > _limits.FEATURE_VALUES
     ]
     if many:
         console.note(
-            f"Categories beyond the {MAX_CATEGORIES - 1} most common are pooled in: "
-            f"{listed(many, 100)}."
+            f"Categories beyond the {_limits.FEATURE_VALUES - 1} most common are "
+            f"pooled in: {listed(many, 100)}."
         )
     return by_kind["numbers"] | by_kind["dates"], by_kind["categories"]
 

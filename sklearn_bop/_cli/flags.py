@@ -312,7 +312,7 @@ def add_training(parser: ArgumentParser, *, placebos: str) -> None:
     add(
         "--cv",
         metavar="FOLDS",
-        type=_whole(2),
+        type=_whole(2, _limits.FOLDS),
         help="audit every row out of fold; the error rate can then exceed alpha",
     )
     group.add_argument(
@@ -332,7 +332,7 @@ def add_training(parser: ArgumentParser, *, placebos: str) -> None:
     group.add_argument(
         "--placebos",
         metavar="N",
-        type=_whole(0),
+        type=_whole(0, _limits.PLACEBOS),
         help=f"models to train on shuffled attributes (default: {placebos})",
     )
 

@@ -1,6 +1,6 @@
 """Write a result as a report, to standard output or to a file.
 
-A file is replaced whole or not at all, and never if it is one of the inputs.
+The files of a run are all replaced whole, or none is. An input is never replaced.
 """
 
 import csv
@@ -14,8 +14,8 @@ import shutil
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import current_thread, main_thread
@@ -76,17 +76,35 @@ class Destination:
     format: str
     path: Path | None
 
-    def write(self, report: str) -> None:
-        """Write the report, ending it with a line break."""
-        report = report if report.endswith("\n") else report + "\n"
-        try:
-            if self.path is None:
-                _print(report, for_people=self.format == "text")
-            else:
-                _replace(self.path, report.encode("utf-8", "backslashreplace"))
-                console.note(f"Wrote {self.path}")
-        except OSError as error:
-            raise _cannot_write(self.path or "standard output", error) from error
+    @property
+    def is_file(self) -> bool:
+        """Whether it can be replaced, as standard output, a device or a pipe cannot."""
+        return self.path is not None and (self.path.is_file() or not self.path.exists())
+
+
+def write_reports(reports: Mapping[Destination, str]) -> None:
+    """Write every report. If one cannot be written, leave every file as it was."""
+    texts = {where: text.removesuffix("\n") + "\n" for where, text in reports.items()}
+    files = {
+        where.path: _encoded(text)
+        for where, text in texts.items()
+        if where.path is not None and where.is_file
+    }
+    streams = {where: text for where, text in texts.items() if where.path not in files}
+    with _replacing(files):
+        for where, text in streams.items():
+            with _writing_to(where.path or "standard output"):
+                if where.path is None:
+                    _print(text, for_people=where.format == "text")
+                else:
+                    where.path.write_bytes(_encoded(text))
+    for where in reports:
+        if where.path is not None:
+            console.note(f"Wrote {where.path}")
+
+
+def _encoded(report: str) -> bytes:
+    return report.encode("utf-8", "backslashreplace")
 
 
 def destinations(
@@ -122,7 +140,7 @@ def destinations(
             kept = taken if destination.format == "json" else taken | stored
             _check(flag, destination.path, kept)
             taken[destination.path] = f"also {flag}"
-    # Files first, so that a failure to write one leaves standard output empty.
+    # --output comes last, since it may be a running total that nothing can rebuild.
     return list(reversed(wanted.values()))
 
 
@@ -134,7 +152,7 @@ def is_same_file(path: Path, other: Path) -> bool:
 
 
 def _check(flag: str, path: Path, taken: dict[Path, str]) -> None:
-    try:
+    with _writing_to(path):
         for other, role in taken.items():
             if is_same_file(path, other):
                 raise InputError(
@@ -145,8 +163,6 @@ def _check(flag: str, path: Path, taken: dict[Path, str]) -> None:
         nearest = next(
             each for each in [path, *path.absolute().parents] if each.exists()
         )
-    except OSError as error:
-        raise _cannot_write(path, error) from error
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise InputError(
             f"{flag} {str(path)!r} cannot be written, because {str(nearest)!r} is "
@@ -154,10 +170,14 @@ def _check(flag: str, path: Path, taken: dict[Path, str]) -> None:
         )
 
 
-def _cannot_write(where: Path | str, error: OSError) -> InputError:
-    return InputError(
-        f"Cannot write to {where}: {error.strerror or error}. Choose another path."
-    )
+@contextmanager
+def _writing_to(where: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {where}: {error.strerror or error}. Choose another path."
+        ) from error
 
 
 def _print(report: str, *, for_people: bool) -> None:
@@ -179,24 +199,56 @@ def _print(report: str, *, for_people: bool) -> None:
             raise
 
 
-def _replace(path: Path, data: bytes) -> None:
-    if path.exists() and not path.is_file():  # A device or a pipe cannot be replaced.
-        path.write_bytes(data)
-        return
-    path = Path(os.path.realpath(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".sklearn-bop-{secrets.token_hex(8)}.tmp")
-    with _termination_deferred():
-        try:
+@contextmanager
+def _replacing(files: Mapping[Path, bytes]) -> Iterator[None]:
+    """Replace files, and put the old ones back if that or the block fails."""
+    before: dict[Path, bytes | None] = {}
+    try:
+        with _termination_deferred(), ExitStack() as cleanup:
+            # A full disk shows here, before any file is touched.
+            drafts = {
+                path: cleanup.enter_context(_draft(path, data))
+                for path, data in files.items()
+            }
+            for path, draft in drafts.items():
+                with _writing_to(path):
+                    old = path.read_bytes() if path.exists() else None
+                    os.replace(draft, os.path.realpath(path))
+                before[path] = old
+        yield
+    except InputError:
+        for path, old in before.items():
+            _restore(path, old)
+        raise
+
+
+def _restore(path: Path, old: bytes | None) -> None:
+    with _termination_deferred(), _writing_to(path):
+        if old is None:
+            os.unlink(os.path.realpath(path))
+            return
+        with _draft(path, old) as draft:
+            os.replace(draft, os.path.realpath(path))
+
+
+@contextmanager
+def _draft(path: Path, data: bytes) -> Iterator[Path]:
+    """Write a hidden file beside `path`, and remove it unless it has been moved."""
+    folder = Path(os.path.realpath(path)).parent
+    draft = folder / f".sklearn-bop-{secrets.token_hex(8)}.tmp"
+    try:
+        with _writing_to(path):
+            folder.mkdir(parents=True, exist_ok=True)
             with draft.open("xb") as file:
                 if path.exists():
                     shutil.copymode(path, draft)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
+        yield draft
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 @contextmanager

@@ -164,6 +164,8 @@ def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
             "that to be chance, but check that it was not added already."
         )
     total = previous + Audit(added)
+    if in_place:
+        _check_not_voided(previous, total, args)
     after = total._results
     console.note(
         f"Added {count(tally.sums.n.sum(), 'row')} to the "
@@ -179,6 +181,20 @@ def add_batch(previous: Audit, batch: Audit, args: Namespace) -> Audit:
     if previous.sequential:
         return total
     return total._adding(_SECOND_LOOK.warn())
+
+
+def _check_not_voided(previous: Audit, total: Audit, args: Namespace) -> None:
+    """Keep a batch with a blocker out of the stored total, which could not shed it."""
+    known = {*previous.recommendation.blockers, *args.overrule}
+    for caveat in total._results.caveats:
+        if caveat.severity == "blocker" and caveat.code not in known:
+            remedy = "Mend the batch, and add it again"
+            if caveat.is_suspicion:
+                remedy += f"; if it is sound, add --overrule {caveat.code}"
+            raise InputError(
+                f"This batch would make {args.previous!r} void ({caveat.brief}), so "
+                f"that file is left as it is. {remedy}."
+            )
 
 
 def _with_stored_values(batch: Tally, stored: Tally) -> Tally:

@@ -13,12 +13,13 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, train_te
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli.console import InputError, quoted
-from sklearn_bop._estimators.folds import Fold
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
 
 if TYPE_CHECKING:  # The demo runs without it.
     import polars as pl
+
+Fold = tuple[Positions, Positions]
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,6 @@ class Dataset:
     attributes: list[str]
     bins: dict[str, list[float]]
     blind_to: list[str]
-    numbers: list[str]
-    categories: list[str]
     pos_label: Any
     caveats: list[Caveat]
 

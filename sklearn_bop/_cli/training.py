@@ -5,40 +5,33 @@ blames the attributes is checked against placebos.
 """
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import (
-    train_test_split,
-)
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.model_selection import train_test_split
 
 from sklearn_bop import (
     AttributeAudits,
     Audit,
     AuditCurve,
     PersonalizationAuditor,
+    _limits,
     audit_attributes,
+    make_table_pipeline,
 )
+from sklearn_bop._arguments import check_folds
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
 from sklearn_bop._cli.arguments import is_curve
-from sklearn_bop._cli.console import (
-    library_errors,
-    one_line,
-)
+from sklearn_bop._cli.console import InputError, library_errors, one_line
 from sklearn_bop._cli.reports import audits_in, with_caveats
 from sklearn_bop._cli.splits import Dataset, Split, split_rows
 from sklearn_bop._results.placebo import placebos_needed
@@ -48,13 +41,16 @@ from sklearn_bop.datasets import make_personalization
 
 Audited = TypeVar("Audited", bound=Audit | AuditCurve)
 
-MAX_CATEGORIES = 100
-"""A feature's rarer categories are pooled beyond this. An attribute's never are."""
-
 
 def train_and_audit(data: Dataset, args: Namespace) -> Audit | AuditCurve:
     """Fit a blind and a personalized model, and audit them."""
-    split, auditor = _prepare(data, args, "two {} models")
+    if args.placebos is None and placebos_needed(args.alpha) > _limits.PLACEBOS:
+        raise InputError(
+            f"--alpha {args.alpha:g} needs {placebos_needed(args.alpha):,} placebos, "
+            f"and the limit is {_limits.PLACEBOS:,}. Raise --alpha, or leave out that "
+            "check with --placebos 0."
+        )
+    split, auditor = _set_up(data, args, "two {} models")
     audit_rows: Callable[..., Audit | AuditCurve] = auditor.audit
     if is_curve(args):
         audit_rows = partial(
@@ -73,9 +69,9 @@ def train_and_audit(data: Dataset, args: Namespace) -> Audit | AuditCurve:
 
 def audit_each_attribute(data: Dataset, args: Namespace) -> AttributeAudits:
     """Fit the full model and one without each attribute, and audit each pair."""
-    split, auditor = _prepare(data, args, "{} models with and without each attribute")
+    split, auditor = _set_up(data, args, "{} models with and without each attribute")
     auditor.set_params(n_placebos=args.placebos or 0)
-    with console.progress("Training and auditing"), library_errors():
+    with library_errors():
         audits = audit_attributes(
             auditor,
             *split.train,
@@ -103,22 +99,25 @@ def audit_demo() -> Audit:
     return _fit_and_audit(auditor, (X_train, y_train), {}, ask, None)
 
 
-def _prepare(
+def _set_up(
     data: Dataset, args: Namespace, models: str
 ) -> tuple[Split, PersonalizationAuditor]:
     """Split the rows, set up the auditor, and announce the `models`."""
     regression, seed = METRICS[args.metric].prediction == "number", args.seed or 0
     name = args.model or ("linear" if regression else "logistic")
+    with library_errors():
+        check_folds(args.cv or 1, len(data.y))
+        model = make_table_pipeline(
+            _make_model(name, regression, seed),
+            data.X,
+            group_features=data.attributes,
+            group_bins=data.bins or None,
+            # These models are never saved, so they may know the rarest values too.
+            min_frequency=1,
+        )
     split = split_rows(data, args, seed)
     auditor = PersonalizationAuditor(
-        _make_model(
-            name,
-            regression=regression,
-            numbers=[*data.numbers, *data.bins],
-            categories=data.categories,
-            attributes=[each for each in data.attributes if each not in data.bins],
-            seed=seed,
-        ),
+        model,
         group_features=data.attributes,
         group_bins=data.bins or None,
         blind_to=data.blind_to or None,
@@ -129,6 +128,7 @@ def _prepare(
         min_group_size=args.min_group_size,
         cv=split.cv,
         random_state=seed,
+        verbose=console.is_terminal(),
     )
     weighted = "" if data.weights is None else " Only the audit is weighted."
     console.note(
@@ -143,46 +143,20 @@ def _question(split: Split, args: Namespace) -> dict[str, Any]:
     return settings | {"capacity": args.capacity} | split.audit_params
 
 
-def _make_model(
-    name: str,
-    *,
-    regression: bool,
-    numbers: Sequence[str],
-    categories: Sequence[str],
-    attributes: Sequence[str],
-    seed: int,
-) -> Pipeline:
-    """Build a model for these columns, any of which may have missing values."""
-    fill = SimpleImputer(
-        strategy="median", add_indicator=True, keep_empty_features=True
-    )
-    pooled = OneHotEncoder(
-        handle_unknown="infrequent_if_exist",
-        max_categories=MAX_CATEGORIES,
-        sparse_output=False,
-    )
-    every = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    encode = ColumnTransformer(
-        [
-            ("numbers", make_pipeline(fill, StandardScaler()), list(numbers)),
-            ("categories", pooled, list(categories)),
-            ("attributes", every, list(attributes)),
-        ]
-    )
+def _make_model(name: str, regression: bool, seed: int) -> Any:
+    """Make the estimator that --model names."""
     if name == "boosting":
         kind = (
             HistGradientBoostingRegressor
             if regression
             else HistGradientBoostingClassifier
         )
-        return make_pipeline(encode, kind(random_state=seed))
+        return kind(random_state=seed)
     if name == "forest":
         kind = RandomForestRegressor if regression else RandomForestClassifier
         # Leaves of one row would give probabilities of exactly 0 or 1.
-        return make_pipeline(encode, kind(min_samples_leaf=5, random_state=seed))
-    return make_pipeline(
-        encode, Ridge() if regression else LogisticRegression(max_iter=1000)
-    )
+        return kind(min_samples_leaf=5, random_state=seed)
+    return Ridge() if regression else LogisticRegression(max_iter=1000)
 
 
 def _fit_and_audit(
@@ -196,33 +170,36 @@ def _fit_and_audit(
 
     If `number` is None, placebos are trained only for a result that calls for them.
     """
-    with console.progress("Training"):
-        record, training = auditor._prepare(*rows, fit_params)
-        assert training is not None
-        training = replace(training, only_out_of_fold=auditor.cv is not None)
-        twins = training.twins(record.hidden)
-        auditor._adopt(twins, rows[0], record, training)
-    with console.progress("Auditing"):
-        audit = ask()
-    audits = audits_in(audit)
-    changed = any(each._results.choice.shows_a_change for each in audits)
-    if number == 0 or (number is None and not changed):
-        return audit
-    n_placebos = number or placebos_needed(audits[0].alpha)
-    console.note(
-        f"Training {count(n_placebos, 'placebo')}, on shuffled attributes, to tell "
-        "whether the result is due to them. In an audit, --placebos 0 skips this."
-    )
-    try:
-        with console.progress("Training placebos") as progress:
-            auditor.set_params(n_placebos=n_placebos)
-            auditor._adopt(twins, rows[0], record, replace(training, progress=progress))
-        with console.progress("Auditing the placebos"):
+
+    def audit_with(n_placebos: int) -> Audited:
+        if n_placebos:
+            console.note(
+                f"Training {count(n_placebos, 'placebo')}, on shuffled attributes, to "
+                "tell whether the result is due to them. --placebos 0 skips this."
+            )
+        auditor.set_params(n_placebos=n_placebos).fit(*rows, **fit_params)
+        with console.progress("Auditing"):
             return ask()
+
+    audit = audit_with(number or 0)
+    audits = audits_in(audit)
+    if number is not None or not any(map(_shows_a_change, audits)):
+        return audit
+    try:
+        return audit_with(placebos_needed(audits[0].alpha))
     except (ValueError, MemoryError) as error:
-        if number:
-            raise
         # A check that nobody asked for must not cost the user the audit.
         reason = one_line(error) or "Out of memory."
         text = f"The placebo check could not be run. {reason}"
         return with_caveats(audit, [Caveat("placebos_not_run", "note", text).warn()])
+
+
+def _shows_a_change(audit: Audit) -> bool:
+    """Tell whether a gain or a loss is shown, which readers put down to attributes."""
+    groups, impact = audit.by_group, audit.impact
+    if (groups["gain_low"] > 0).any() or (groups["gain_high"] < 0).any():
+        return True
+    if impact is None or impact.max_benefit <= impact.margin:
+        return False
+    low, high = impact.gain_interval
+    return low > 0 or high < 0

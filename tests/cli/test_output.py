@@ -206,9 +206,9 @@ def test_a_broken_standard_error_keeps_the_status(redirect, target, status, save
 
 def test_termination_leaves_no_draft(tmp_path):
     code = (
-        "import os, pathlib, signal; from sklearn_bop._cli.reports import Destination;"
+        "import os, pathlib, signal; from sklearn_bop._cli.reports import *;"
         "os.fsync = lambda _: signal.raise_signal(signal.SIGTERM);"
-        f"Destination('text', pathlib.Path({str(tmp_path / 'a.txt')!r})).write('all')"
+        f"write_reports({{Destination('text', pathlib.Path({str(tmp_path / 'a.txt')!r})): 'all'}})"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGTERM
     assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"a.txt": "all\n"}

@@ -1,12 +1,10 @@
 """When the command trains placebos."""
 
 import sys
-import time
 
 import numpy as np
 import pytest
 
-from sklearn_bop._cli import console
 from sklearn_bop._estimators.training import Training
 
 
@@ -50,12 +48,23 @@ def test_a_failed_check_costs_the_audit_only_if_asked_for(path, train, monkeypat
     assert "No convergence." in train(path, placebos=19).error
 
 
-def test_progress_counts_them(capsys, monkeypatch):
+def test_a_terminal_shows_a_bar(path, train, monkeypatch):
+    assert "0/3" not in train(path, placebos=3).err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    shown, deadline = "", time.monotonic() + 30
-    with console.progress("Training placebos") as advance:
-        advance(3, 19)
-        while "3 of 19" not in shown and time.monotonic() < deadline:
-            time.sleep(0.1)
-            shown += capsys.readouterr().err
-    assert "Training placebos... 3 of 19, " in shown
+    assert "0/3" in train(path, placebos=3).err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--placebos 1001",
+        "--alpha 1e-7",
+        "--cv 10001",
+        "--groups x --bins x=" + ",".join(map(str, range(1001))),
+    ],
+    ids=["placebos", "alpha", "folds", "bins"],
+)
+def test_too_much_is_refused_before_any_training(flags, path, train):
+    result = train(path, *flags.split(), placebos=None)
+    assert ",000" in result.error
+    assert "Training" not in result.err

@@ -1,5 +1,7 @@
 """--sequential, --previous, and plans from stored audits."""
 
+import itertools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -77,6 +79,39 @@ def test_a_batch_is_not_stored_twice(flags, scored, start, add):
     for batch in rows[:60], rows[60:], rows[:60].sample(frac=1, random_state=0):
         assert "--overrule repeated_batch" in add(batch, *flags).error
     assert Path("audit.json").read_text() == before
+
+
+def test_a_void_batch_leaves_the_total_as_it_was(scored, start, add):
+    start(scored[:60], "--sequential")
+    before = Path("audit.json").read_text()
+    batch = scored[60:].assign(patient_id=np.arange(60) // 3)
+    assert "--overrule repeated_ids" in add(batch, "--output", "audit.json").error
+    assert Path("audit.json").read_text() == before
+    assert add(batch).audit.recommendation.blockers == ("repeated_ids",)
+    add(batch, "--output", "audit.json", "--overrule", "repeated_ids")
+    assert n_stored() == 120
+
+
+@pytest.mark.parametrize("failing", ["fsync", "replace"])
+@pytest.mark.parametrize("page", ["old.html", "new.html"])
+def test_no_file_changes_unless_all_do(failing, page, scored, start, add, monkeypatch):
+    start(scored[:60], "--sequential", "--html", "old.html")
+    real, calls = getattr(os, failing), itertools.count(1)
+
+    def fail_second_time(*args):
+        if next(calls) == 2:
+            raise OSError("No space left on device")
+        return real(*args)
+
+    def reports():
+        kinds = ".json", ".html", ".tmp"
+        return {p: p.read_bytes() for p in Path().iterdir() if p.suffix in kinds}
+
+    before = reports()
+    monkeypatch.setattr(os, failing, fail_second_time)
+    result = add(scored[60:], "--output", "audit.json", "--html", page)
+    assert "No space" in result.error
+    assert reports() == before
 
 
 def test_a_repeat_that_is_written_elsewhere_is_void(scored, start, add):

@@ -266,7 +266,7 @@ def test_progress_is_shown_on_a_terminal_only(people, save, train, monkeypatch):
     assert "\r" not in train(save(people)).err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     result = train(save(people))
-    assert "\r\x1b[KTraining..." in result.err
+    assert "\rTraining both twins..." in result.err
     assert json.loads(result.out)["metric"] == "accuracy"
 
 
