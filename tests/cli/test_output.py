@@ -208,7 +208,8 @@ def test_termination_leaves_no_draft(tmp_path):
     code = (
         "import os, pathlib, signal; from sklearn_bop._cli.reports import *;"
         "os.fsync = lambda _: signal.raise_signal(signal.SIGTERM);"
-        f"write_reports({{Destination('text', pathlib.Path({str(tmp_path / 'a.txt')!r})): 'all'}})"
+        f"path = pathlib.Path({str(tmp_path / 'a.txt')!r});"
+        "write_reports({Destination('text', path): 'all'})"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGTERM
     assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"a.txt": "all\n"}
