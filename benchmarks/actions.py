@@ -1,21 +1,25 @@
 """Count how often each action is recommended, where the right one is known.
 
-    python benchmarks/actions.py [--runs 200]
+    python benchmarks/actions.py [--runs 200] [offsets advice sampling models ...]
 
-The outcome follows a score, which the blind model knows but for each group's offset.
-The personalized model adds offsets of its own, right or wrong. Every group's true gain
-is measured on two million rows, and the wrong actions follow from those gains. The
-table is that of docs/findings.md.
+In the table "offsets", the outcome follows a score, which the blind model knows but for
+each group's offset. The personalized model adds offsets of its own, right or wrong.
+Every group's true gain is measured on two million rows, and the wrong actions follow
+from those gains. Each other table is a module of `designs`.
 """
 
 import argparse
+import pkgutil
+import warnings
 from collections import Counter
+from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from sklearn_bop import audit_predictions
+from sklearn_bop import AuditWarning, audit_predictions
 
 ACTIONS = "blind", "either", "personalized", "selective", "undecided"
 KINDS = {
@@ -96,28 +100,50 @@ def every_look(design, kind, rng):
     return actions
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=200)
-    runs = parser.parse_args().runs
-    header = ["Truth", "Audit of", *ACTIONS, "Right", "Wrong"]
-    print(f"| {' | '.join(header)} |\n|---|---|{'--:|' * 7}")
+def print_row(name, looks, right, wrong):
+    """Print the last advice of each run. A run is wrong if any of its looks is."""
+    last = Counter(actions[-1] for actions in looks)
+    counts = [last[action] for action in ACTIONS]
+    counts.append(sum(last[action] for action in right))
+    counts.append(sum(not set(wrong).isdisjoint(actions) for actions in looks))
+    cells = (f"{number / len(looks):.0%}" for number in counts)
+    print(f"| {name} | {len(looks)} | {' | '.join(cells)} |", flush=True)
+
+
+def print_offsets(runs):
     for name, design in DESIGNS.items():
         for kind in KINDS:
             wrong, rng = wrong_actions(design, kind), np.random.default_rng(1)
-            tables = {kind: [[one_look(design, kind, rng)] for _ in range(runs)]}
+            looks = [[one_look(design, kind, rng)] for _ in range(runs)]
+            print_row(f"{name}; {kind}", looks, design.right, wrong)
             # A sequential audit needs a bounded loss.
             if kind != "regression":
                 looks = [every_look(design, kind, rng) for _ in range(runs // 2)]
-                tables[f"{kind}, {LOOKS} looks"] = looks
-            for label, found in tables.items():
-                last = Counter(actions[-1] for actions in found)
-                counts = [last[action] for action in ACTIONS]
-                counts.append(sum(last[action] for action in design.right))
-                # With repeated looks, a run is wrong if any of its looks is.
-                counts.append(sum(bool(wrong & set(actions)) for actions in found))
-                cells = (f"{number / len(found):.0%}" for number in counts)
-                print(f"| {name} | {label} | {' | '.join(cells)} |", flush=True)
+                print_row(f"{name}; {kind}, {LOOKS} looks", looks, design.right, wrong)
+
+
+def print_designs(module, runs):
+    for name, draw_audit, right, wrong in import_module(f"designs.{module}").DESIGNS:
+        rng = np.random.default_rng(1)
+        looks = [[draw_audit(rng).recommendation.action] for _ in range(runs)]
+        print_row(name, looks, right, wrong)
+
+
+def main():
+    folder = Path(__file__).with_name("designs")
+    modules = [module.name for module in pkgutil.iter_modules([str(folder)])]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("tables", nargs="*", default=["offsets", *modules])
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", AuditWarning)
+    header = ["Truth", "Runs", *ACTIONS, "Right", "Wrong"]
+    for table in args.tables:
+        print(f"\n{table}\n\n| {' | '.join(header)} |\n|---|{'--:|' * 8}")
+        if table == "offsets":
+            print_offsets(args.runs)
+        else:
+            print_designs(table, args.runs)
 
 
 if __name__ == "__main__":

@@ -187,6 +187,16 @@ class Audit(Reported):
         return self._results.columns()
 
     @property
+    def by_level(self) -> dict[str, Any]:
+        """A table like `by_group`, with an entry for each value of each attribute.
+
+        It starts with the columns `attribute` and `value`, and `group` holds the two as
+        a pair. Bounds and statuses are at `alpha` over the number of attributes. The
+        AUC of a level is the mean of those of its groups, weighted by their rows.
+        """
+        return self._results.levels.columns()
+
+    @property
     def group_labels(self) -> tuple[str, ...]:
         """What the reports call each group, in the order of `by_group`.
 

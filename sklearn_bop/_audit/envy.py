@@ -16,7 +16,8 @@ from sklearn_bop._extras import require
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.envy import EnvyReport
 from sklearn_bop._report.formats import Reported
-from sklearn_bop._results.caveats import blind_spots, training_rows
+from sklearn_bop._results.blind_spots import find_blind_spot
+from sklearn_bop._results.caveats import blind_spot, training_rows
 from sklearn_bop._results.groups import GroupResults, Verdict
 from sklearn_bop._results.labels import Labels
 from sklearn_bop._results.methods import Method, choose_method
@@ -148,7 +149,7 @@ class EnvyAudit(Reported):
         }
         caveats = [
             *training_rows(found.groups),
-            *blind_spots(found.errors),
+            *blind_spot(found.groups, find_blind_spot(found.errors)),
             *(Caveat(code, "note", text) for code, text in limits.items() if text),
             *found.provenance.caveats,
         ]

@@ -126,7 +126,7 @@ def write_document(results: Results) -> str:
 
 def _write_recommendation(results: Results) -> dict[str, Any]:
     record = asdict(recommend(results))
-    for name in "needing", "harmed":
+    for name in "needing", "harmed", "needing_levels", "harmed_levels":
         record[name] = [list(map(write_value, key)) for key in record[name]]
     return record
 

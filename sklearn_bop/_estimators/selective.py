@@ -1,7 +1,6 @@
 """Give each group as much of the personalized model as suits it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -24,7 +23,6 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_bop._arguments import as_list, check_count, check_option
 from sklearn_bop._arrays import Flags, Floats, Positions
 from sklearn_bop._audit.storage import read_state
-from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import check_aligned
 from sklearn_bop._data.groups import Groups
@@ -46,7 +44,7 @@ from sklearn_bop._results.selection import (
     can_blend,
     passing_groups,
 )
-from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.metrics import Metric, get_metric
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
 from sklearn_bop._twins.averaging import predicts_likeliest
@@ -73,7 +71,9 @@ class SelectivePersonalizer(TwinEstimator):
     """Serve each group the personalized model, the blind one, or a blend of the two.
 
     An audit decides. Groups unseen in `fit` are served the blind model, and so is
-    everyone if the audit is void. If the auditor has placebos, a group needs a gain
+    everyone if the audit is void, or its metric cannot judge the models. A group in a
+    level that is harmed, such as a race, is personalized only if it is shown to gain.
+    If the auditor has placebos, a group needs a gain
     that is beyond theirs, under every rule.
 
     Parameters
@@ -244,10 +244,8 @@ class SelectivePersonalizer(TwinEstimator):
 
         results, record = audit._results, auditor._record
         shares, gains = self._choose(results, deciding)
-        # The audit's sums describe only whole models, and every blend that is served
-        # gains by a metric that sees all errors.
-        served = (shares > 0) & (self.rule != "blend")
-        effects = [caveat.warn() for caveat in deciding.side_effects(results, served)]
+        errors = costs.other_error_rises(results, shares > 0)
+        effects = [caveat.warn() for caveat in errors]
         self.auditor_, self.audit_ = auditor, audit._adding(*effects)
         self.personalized_groups_ = sorted(
             results.groups.keys(shares > 0), key=key_order
@@ -266,17 +264,26 @@ class SelectivePersonalizer(TwinEstimator):
 
     def _choose(self, results: Results, deciding: "_Deciding") -> tuple[Floats, Floats]:
         """Return each group's share, and its estimated gain at that share."""
-        if results.provenance.blockers:
-            gravest = results.caveats[0]
+        nobody = np.zeros(len(results.groups.n))
+        if results.choice.ground in ("void", "blind_spot"):
+            code = (*results.provenance.blockers, "blind_spot")[0]
+            cause = next(caveat for caveat in results.caveats if caveat.code == code)
             warn(
-                f"The audit is void ({gravest.brief}), so every group is served the "
-                f"blind model. {gravest.remedy}".strip()
+                f"The audit gives no advice ({cause.brief}), so every group is served "
+                f"the blind model. {cause.remedy}".strip()
             )
-            passes = np.zeros(len(results.groups.n), dtype=bool)
-        elif self.rule == "blend":
+            return nobody, nobody
+        if self.rule == "blend":
             return best_shares(results, deciding.blends(results))
-        else:
-            passes = passing_groups(results, self.rule)
+        passes = passing_groups(results, self.rule)
+        if metric := deciding.metric_that_objects(results, passes):
+            warn(
+                f"By {metric.title}, the groups that rule={self.rule!r} picks would "
+                "make a model that is worse than either twin alone, so every group is "
+                "served the blind model. Choose the groups by that metric, with "
+                "rule='certified' and epsilon=0."
+            )
+            return nobody, nobody
         return passes.astype(np.float64), np.where(passes, results.groups.gain, 0.0)
 
     def _train(
@@ -505,22 +512,28 @@ class _Deciding:
             ]
         return dict(zip(PARTIAL_SHARES, with_placebos(tallies, gains), strict=True))
 
-    def side_effects(self, results: Results, served: Flags) -> Iterator[Caveat]:
-        """Look for a loss that the metric, or the rule, lets through."""
+    def metric_that_objects(self, results: Results, served: Flags) -> Metric | None:
+        """Find a metric by which serving these groups is worse than either twin."""
         if not served.any():
-            return
-        yield from costs.other_error_rises(results, served)
-        yield from costs.worse_than_both(results, served)
-        if results.metric.rows == "all" and results.metric.kind != "ranks":
-            return
-        # An error rate sees one class, and AUC only the order within each group.
-        metric = "accuracy" if self.auditor.threshold is None else "net_benefit"
-        # Out of fold, fit skips the metrics that nobody asked for if one of them fails.
-        with suppress(ValueError):
+            return None
+        if costs.worse_than_both(results, served):
+            return results.metric
+        # AUC sees only the order within each group, and an error rate only one class.
+        # Whoever picks an error rate weighs the other error only through a threshold.
+        threshold = self.auditor.threshold
+        one_sided = results.metric.rows != "all" and threshold is not None
+        if not (results.metric.of_ranks or one_sided):
+            return None
+        metric = "accuracy" if threshold is None else "net_benefit"
+        try:
             decisions = self.evaluate(metric=metric, placebos=False).tally
-            chosen = set(results.groups.keys(served))
-            flags = np.array([key in chosen for key in decisions.groups])
-            yield from costs.worse_than_both(Results(decisions, Question()), flags)
+        except ValueError:
+            # Out of fold, fit skips the metrics that nobody asked for if one fails.
+            return None
+        chosen = set(results.groups.keys(served))
+        flags = np.array([key in chosen for key in decisions.groups])
+        objects = costs.worse_than_both(Results(decisions, Question()), flags)
+        return decisions.metric if objects else None
 
 
 def _check_blend(auditor: PersonalizationAuditor) -> None:

@@ -12,20 +12,24 @@ from sklearn_bop._report.phrases import (
     continued,
     extent,
     qualifier,
+    share_of,
     warnings_of,
 )
 from sklearn_bop._results.choice import Action
 from sklearn_bop._results.impact import skill
+from sklearn_bop._results.levels import Level
 from sklearn_bop._results.outlook import (
     OUT_OF_REACH,
     growth_to_settle,
     plausible_gain,
+    unspoken,
 )
 from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.selection import recommended_rule
 from sklearn_bop._results.units import UNKNOWN, percent
+from sklearn_bop._text import first_few
 
 ACTIONS: dict[Action, str] = {
     "personalized": "USE THE PERSONALIZED MODEL",
@@ -40,10 +44,7 @@ _FOR_A_SELECTIVE_MODEL = ACTIONS | {
 }
 EVERY_ACTION = sorted({*ACTIONS.values(), *_FOR_A_SELECTIVE_MODEL.values()})
 # The warnings whose remedy is a metric that tells the classes apart.
-_BY_CLASS = {
-    *("rare_class_loss", "rare_class_dropped", "blind_rare_class_loss"),
-    "blind_spot",
-}
+_BY_CLASS = {"rare_class_loss", "rare_class_dropped", "blind_rare_class_loss"}
 _RULES = {
     "blend": "Give each group only as much personalization as is shown to help it",
     "certified": "Personalize only for the groups that are shown to gain",
@@ -74,6 +75,10 @@ class Recommendation:
         look at groups that are too small for a verdict, so each may be only a sign.
     blockers : tuple of str
         The code of each caveat that voids the audit. With any, `action` is "undecided".
+    harmed_levels, needing_levels : tuple of tuple
+        The same as `harmed` and `needing`, for the levels of single attributes. Each is
+        a pair such as ``("race", "Black")``. A level can show a loss or a need that is
+        spread too thinly over its groups to show in any of them.
 
     Examples
     --------
@@ -95,6 +100,8 @@ class Recommendation:
     needing: tuple[Key, ...]
     harmed: tuple[Key, ...]
     blockers: tuple[str, ...]
+    harmed_levels: tuple[Level, ...] = ()
+    needing_levels: tuple[Level, ...] = ()
 
 
 class Step(NamedTuple):
@@ -114,6 +121,8 @@ def recommend(results: Results) -> Recommendation:
         needing=results.groups.keys(seen.needing),
         harmed=results.groups.keys(seen.harmed),
         blockers=results.provenance.blockers,
+        harmed_levels=seen.harmed_levels,
+        needing_levels=seen.needing_levels,
     )
 
 
@@ -159,13 +168,42 @@ def _change(results: Results) -> str:
     return f"{subject} improves {figures}."
 
 
+def _in_levels(results: Results, levels: tuple[Level, ...]) -> str:
+    """Write "people in Black; 65+ (31% of people)"."""
+    names = "; ".join(first_few(map(results.levels.name, levels), 3))
+    return f"people in {names} ({share_of(results, results.levels.groups_in(levels))})"
+
+
+def _caution(results: Results) -> str:
+    """Say why the advice is "selective", although no harm is shown."""
+    seen = results.choice
+    why = "harm to others is not ruled out"
+    if (doubtful := seen.having("doubtful")).any():
+        why = f"{extent(results, doubtful)} may lose"
+    elif seen.doubtful_levels:
+        why = f"{_in_levels(results, seen.doubtful_levels)} may lose"
+    return f"Nobody is shown to be harmed, so this is caution: some gain, but {why}."
+
+
+def _unspoken(results: Results) -> str:
+    """Say whom the advice cannot speak for, in a sentence that follows another."""
+    if not (flags := unspoken(results)).any():
+        return ""
+    return (
+        f" This cannot speak for {share_of(results, flags)}, whose groups are too "
+        "small to tell."
+    )
+
+
 def _harm(results: Results) -> str:
     """Say what is shown against the personalized model, or nothing."""
     seen = results.choice
+    fate = "worse off"
+    if results.epsilon > 0:
+        fate = f"short of the required gain of {results.groups.units.threshold}"
+    if seen.harmed_levels and len(results.tally.attributes) > 1:
+        return f"{_in_levels(results, seen.harmed_levels)} are {fate}"
     if seen.harmed.any():
-        fate = "worse off"
-        if results.epsilon > 0:
-            fate = f"short of the required gain of {results.groups.units.threshold}"
         if (shown := seen.harmed & results.groups.failing).any():
             return f"{extent(results, shown)} {be(shown.sum())} {fate}"
         s = "s" if seen.harmed.sum() == 1 else ""
@@ -202,7 +240,11 @@ def reason(results: Results) -> str:
             why = "; ".join(dict.fromkeys(briefs))
             return f"This audit is void, and nothing may be decided on it: {why}."
         case "little_benefit" if not seen.worse:
-            return _little_benefit(results)
+            return _little_benefit(results) + _unspoken(results)
+        case "blind_spot":
+            return next(c.text for c in results.caveats if c.code == "blind_spot")
+        case "no_margin":
+            why = "Some groups gain, but perhaps too little to matter."
         case "regrouped":
             why = "But these coarse groups can hide both a harm and a gain."
         case "ties":
@@ -231,16 +273,21 @@ def reason(results: Results) -> str:
                 "small to matter when averaged over everyone."
             )
             if seen.little_benefit or not seen.better:
-                groups = extent(results, seen.needing)
-                why = f"For {groups}, the gain is large enough to matter. {why}"
+                whom = extent(results, seen.needing)
+                if not seen.needing.any():
+                    whom = _in_levels(results, seen.needing_levels)
+                why = f"For {whom}, the gain is large enough to matter. {why}"
+            why += _unspoken(results)
         case "some_groups":
-            why = "Some groups gain, but harm to others is not ruled out."
+            why = _caution(results)
         case _ if seen.unchecked:
             why = "A gain is seen, but the placebos were too few to tell its cause."
         case _ if seen.unvouched:
             why = "But the gain cannot be credited to the attributes."
         case _ if results.impact is None:
             why = "No group is shown to gain, and none to be harmed."
+        case _ if seen.better and seen.any_doubt:
+            why = "But no group is shown to gain, and some seem to lose."
         case _ if seen.better:
             why = "But no group is shown to gain, and harm to some is not ruled out."
         case _:
@@ -254,8 +301,8 @@ def next_step(results: Results) -> Step:
     if choice.ground == "void":
         return _mend(results)
     remedies = {caveat.code: caveat.remedy for caveat in warnings if caveat.remedy}
-    if choice.ground == "regrouped":
-        return Step(remedies["regrouped"])
+    if choice.ground in ("regrouped", "blind_spot"):
+        return Step(remedies[choice.ground])
     if choice.ground == "ties":
         return Step(remedies["unfilled_capacity"])
     code, first = next(iter(remedies.items()), ("", ""))
@@ -266,7 +313,7 @@ def next_step(results: Results) -> Step:
     other_metric = _by_each_error(results) if code in _BY_CLASS else ""
     if choice.ground == "rare_class":
         return Step(first, other_metric)
-    if code in ("other_error_rises", "worse_than_both", "unchecked_blend"):
+    if code in ("other_error_rises", "unchecked_blend"):
         # Their remedy makes another model, to which this audit's advice does not apply.
         return Step(f"{first} Then audit the new model on fresh rows.")
     step = {

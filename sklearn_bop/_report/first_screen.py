@@ -236,10 +236,6 @@ def _scope(results: Results) -> Iterator[Fact]:
     texts = [f"{brief[0].upper()}{brief[1:].rstrip('.')}." for brief in briefs]
     if results.metric.caveat:
         texts.append(results.metric.caveat)
-    unclassed = results.metric.kind == "counts" and not results.errors.by_class
-    warned = any(caveat.code == "blind_spot" for caveat in results.caveats)
-    if unclassed and results.metric.rows == "all" and not warned:
-        texts.append("These counts would not show a loss on a rare class.")
     if texts:
         yield Fact("Scope", " ".join(texts))
 

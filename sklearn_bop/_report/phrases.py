@@ -106,7 +106,7 @@ def notes_of(results: Results) -> list[Caveat]:
 
 def about_the_models(results: Results) -> list[str]:
     """List in brief the notes without which a reader would mistake the two models."""
-    codes = "averaged_twin", "blended", "capacity"
+    codes = "averaged_twin", "blended", "capacity", "pooled_classes"
     return [c.brief for c in notes_of(results) if c.code in codes and c.brief]
 
 

@@ -11,21 +11,22 @@ from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._results.blind_spots import BlindSpot
 from sklearn_bop._results.choice import Choice, unfilled
 from sklearn_bop._results.error_rates import RARE, ErrorRates
 from sklearn_bop._results.groups import GroupResults
 from sklearn_bop._results.impact import Impact
-from sklearn_bop._results.placebo import Placebos, placebos_needed
+from sklearn_bop._results.placebo import PlaceboCheck, placebos_needed
 from sklearn_bop._results.shifts import Level, widened_gaps
 from sklearn_bop._results.units import percent, rate
 from sklearn_bop._text import count, first_few, quote
 
-# A model that predicts a class this much less often than it occurs all but ignores it.
-_IGNORED = 0.25
 # The AUC from which other columns stand in for an attribute.
 _REVEALED = 0.9
 _MOST_NAMED = 10
 _MOST_GAPS, _MOST_RATES = 6, 3
+# The actions under which nobody is served each twin for its own sake.
+_REJECTING = {"blind": ("personalized", "selective"), "personalized": ("blind",)}
 _SIDES = "negative", "positive"
 
 
@@ -33,7 +34,7 @@ def list_caveats(
     groups: GroupResults,
     impact: Impact | None,
     errors: ErrorRates,
-    placebos: Placebos | None,
+    placebos: PlaceboCheck | None,
     choice: Choice,
 ) -> tuple[Caveat, ...]:
     """Return every caveat of an audit, the gravest first."""
@@ -45,12 +46,13 @@ def list_caveats(
             *_capacity(groups),
             *hidden_harm(groups),
             *_tolerated_harm(groups, choice),
+            *blind_spot(groups, choice.blind_spot),
             *_rare_class_losses(errors, choice),
-            *blind_spots(errors, choice.little_benefit),
             *placebo_doubts(groups, impact, placebos, choice),
             *_proxies(groups, choice),
             *_regrouped(groups),
             *_widened_gaps(groups),
+            *_pooled_classes(errors),
             *_notes(groups),
             *recorded,
         ]
@@ -157,7 +159,7 @@ def _by_net_benefit(groups: GroupResults) -> str:
 def _rare_class_losses(errors: ErrorRates, choice: Choice) -> Iterator[Caveat]:
     """Warn of a rare class that a twin gives up, if that twin might be shipped."""
     for twin in "blind", "personalized":
-        if twin == "blind" and choice.action in ("personalized", "selective"):
+        if choice.ground == "blind_spot" or choice.action in _REJECTING[twin]:
             continue
         for side, flags in errors.rare_losses(twin).items():
             yield _rare_class_loss(errors, twin, side, flags)
@@ -195,66 +197,58 @@ def _rare_class_loss(errors: ErrorRates, twin: str, side: int, flags: Flags) -> 
     )
 
 
-def _ignored_class(errors: ErrorRates) -> str | None:
-    """Describe a rare class that both models all but ignore, if there is one."""
-    groups = errors.groups
-    strata, shares = groups.tally.strata, errors.class_shares
-    side, total = int(shares.argmin()), strata.weight.sum()
-    if not 0 < shares[side] < RARE:
-        return None
-    predicted = [
-        max(shares[side] + (wrong[1 - side] - wrong[side]) / total, 0)
-        for wrong in (strata.blind.sum(0), (strata.blind - strata.gain).sum(0))
-    ]
-    if max(predicted) > _IGNORED * shares[side]:
-        return None
-    blind, personalized = (percent(round(share, 12)) for share in predicted)
-    return (
-        f"the rare {_class_name(groups, side)} is {percent(shares[side])} of the "
-        f"rows, but the blind model predicts it for {blind} and the personalized one "
-        f"for {personalized}"
-    )
-
-
-def blind_spots(errors: ErrorRates, little_benefit: bool = False) -> Iterator[Caveat]:
-    """Warn when accuracy can be level although the models differ where it matters."""
-    groups, tally = errors.groups, errors.groups.tally
-    if not (tally.metric.right_or_wrong and tally.metric.rows == "all"):
+def blind_spot(groups: GroupResults, found: BlindSpot | None) -> Iterator[Caveat]:
+    """Say why the metric gives no advice, so that nobody decides on its verdict."""
+    if found is None:
         return
-    brief, threshold = f"{tally.metric.title} can see little here", tally.rule.threshold
-    reason, remedy = None, _by_net_benefit(groups)
-    if not errors.by_class:
-        if tally.multiclass:
-            reason = "it pools more than two classes, and can hide a loss on a rare one"
-            remedy = (
-                "Before you decide, audit the false negative rate of each class that "
-                "matters."
-            )
-        elif little_benefit:
-            reason = "these counts do not tell the classes apart, and one may be rare"
-            remedy = (
-                "Before you decide, audit the false negative rate and the false "
-                "positive rate."
-            )
-    elif threshold is not None and not RARE <= threshold <= 1 - RARE:
+    brief = f"the {groups.metric.title} cannot judge these models"
+    remedy = (
+        "Calibrate both models, or train them without class weights, and audit again."
+    )
+    if found.kind == "threshold":
+        threshold = groups.tally.rule.threshold
+        assert threshold is not None
         kinds = "false negative", "false positive"
         worse, milder = kinds if threshold < 0.5 else kinds[::-1]
         odds = max(threshold, 1 - threshold) / min(threshold, 1 - threshold)
-        reason = (
+        why = (
             f"it counts both errors alike, but a threshold of {threshold:.12g} takes a "
             f"{worse} to be {odds:.3g} times as bad as a {milder}"
         )
+        remedy = f"Audit by net benefit at your threshold of {threshold:.12g}."
     else:
-        reason = _ignored_class(errors)
-    if reason:
-        text = f"{brief.capitalize()}: {reason}."
-        yield Caveat("blind_spot", "warning", text, brief, remedy)
+        observed, blind, personalized = (percent(round(x, 12)) for x in found.rates)
+        says = "puts the risk at"
+        if found.kind != "risks":
+            says = f"predicts {_class_name(groups, found.side)} for"
+        why = (
+            f"the blind model {says} {blind} and the personalized one says "
+            f"{personalized}, but {observed} is observed"
+        )
+    if found.kind == "ignored":
+        remedy = "Audit by net benefit, at the threshold at which you would act."
+    if found.kind == "inflated" and groups.tally.rule.capacity is not None:
+        remedy = "Audit by the false negative rate, which counts the cases missed."
+    text = f"{brief[0].upper()}{brief[1:]}: {why}."
+    yield Caveat("blind_spot", "warning", text, brief, remedy)
+
+
+def _pooled_classes(errors: ErrorRates) -> Iterator[Caveat]:
+    """Say what accuracy cannot show, where the sums do not tell the classes apart."""
+    if errors.groups.metric.name == "accuracy" and not errors.by_class:
+        yield Caveat(
+            "pooled_classes",
+            "note",
+            "These counts pool the classes, and would not show a loss on a rare one. "
+            "To see that, audit the false negative rate of each class that matters.",
+            "these counts would not show a loss on a rare class",
+        )
 
 
 def placebo_doubts(
     groups: GroupResults,
     impact: Impact | None,
-    placebos: Placebos | None,
+    placebos: PlaceboCheck | None,
     choice: Choice,
 ) -> Iterator[Caveat]:
     """Warn when a gain or a loss is no more than shuffled attributes give."""

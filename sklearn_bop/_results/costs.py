@@ -12,7 +12,7 @@ from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._results.results import Results
-from sklearn_bop._results.units import Units, percent, rate
+from sklearn_bop._results.units import percent, rate
 from sklearn_bop._text import count, first_few
 
 # Averaging two noisy models helps, whatever either reads. Only placebos can tell.
@@ -97,31 +97,11 @@ def other_error_rises(results: Results, served: Flags) -> Iterator[Caveat]:
     )
 
 
-def worse_than_both(results: Results, served: Flags) -> Iterator[Caveat]:
-    """Warn if each twin alone does better on all rows, by the metric of `results`."""
-    metric = results.metric
-    if metric.kind == "ranks":
-        return  # The AUC of all rows does not follow from the groups'.
-    gain, forgone = _overall_gain(results, served), _overall_gain(results, ~served)
-    if not gain < 0 < forgone:
-        return
-    blind, personalized = results.tally.overall()
-    mixed = blind + (gain if metric.higher_is_better else -gain)
-    units = Units.of_values(0, np.abs([gain, forgone]))
-    if metric.in_points:
-        units = replace(Units.of_shares(0), exponent=-2)
-    yield Caveat(
-        "worse_than_both",
-        "warning",
-        f"By {metric.title}, the selective model is worse than either twin alone: "
-        f"{units.score(mixed)} on the rows that chose its groups, against "
-        f"{units.score(blind)} for the blind twin and {units.score(personalized)} for "
-        "the personalized one.",
-        f"worse than both twins by {metric.title}",
-        f"If {metric.title} matters to you, choose the groups by it, with "
-        f"{argument('rule', 'certified')} and {argument('epsilon', 0)}, or serve one "
-        "twin to all.",
-    )
+def worse_than_both(results: Results, served: Flags) -> bool:
+    """Tell whether each twin alone beats serving these groups, by this metric."""
+    if results.metric.of_ranks:
+        return False  # The AUC of all rows does not follow from the groups'.
+    return _overall_gain(results, served) < 0 < _overall_gain(results, ~served)
 
 
 def _overall_gain(results: Results, served: Flags) -> float:

@@ -95,6 +95,10 @@ class Labels:
         pairs = zip(self._columns, self._groups[position], strict=True)
         return ", ".join(column[value] for column, value in pairs)
 
+    def level(self, attribute: int, value: Any) -> str:
+        """Name one value of the attribute at this position."""
+        return self._columns[attribute][value]
+
     def few(self, positions: Collection[Any], limit: int = 3) -> str:
         """Name the first of these groups in a sentence, and count the others."""
         names = (self[position] for position in islice(positions, limit))

@@ -1,13 +1,33 @@
-"""What more rows could show, where an audit leaves the choice open."""
+"""What an audit leaves open, and what more rows could show."""
 
 import math
 
+import numpy as np
+
+from sklearn_bop._arrays import Flags
 from sklearn_bop._results.results import Results
 
 # A study that needs over so many times its rows is unlikely to get them.
 OUT_OF_REACH = 10
 # Where the data suggest no gain, a plan is for this many points at most.
 _PLANNED_GAIN = 0.05
+
+
+def unspoken(results: Results) -> Flags:
+    """Flag the groups for which the advised model may be wrong by over the margin.
+
+    The advice rests on an average, which no rule can make speak for a small group.
+    """
+    groups, choice = results.groups, results.choice
+    if choice.margin is None or choice.ground not in ("on_average", "little_benefit"):
+        return np.zeros(len(groups.n), dtype=bool)
+    safe = np.ones(len(groups.n), dtype=bool)
+    if choice.action != "blind":
+        limit = min(results.epsilon, 0) - choice.margin
+        safe &= groups.method.signs(limit, above=True) <= results.alpha
+    if choice.action != "personalized":
+        safe &= groups.method.signs(choice.margin, above=False) <= results.alpha
+    return np.asarray(groups.compared & (groups.share > 0) & ~safe)
 
 
 def growth_to_settle(results: Results) -> float:

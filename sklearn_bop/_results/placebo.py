@@ -47,7 +47,7 @@ class PlaceboResult:
 
 
 @dataclass(frozen=True, eq=False)
-class Placebos:
+class PlaceboCheck:
     """How the real model compares with the placebos.
 
     Attributes
@@ -72,7 +72,7 @@ class Placebos:
         return (1 + self.n_as_good) / (1 + self.result.n_placebos)
 
 
-def check_placebos(groups: GroupResults) -> Placebos | None:
+def check_placebos(groups: GroupResults) -> PlaceboCheck | None:
     """Compare an audit with its placebos, if it has any."""
     if (theirs := groups.tally.placebo_gains) is None:
         return None
@@ -81,7 +81,7 @@ def check_placebos(groups: GroupResults) -> Placebos | None:
     _, at_any_size = compare_with_placebos(*gains, groups.compared, groups.alpha)
     real = groups.share @ np.nan_to_num(groups.gain)
     as_good = groups.share @ np.nan_to_num(theirs) >= real - 1e-9 * abs(real)
-    return Placebos(result, beyond, at_any_size, int(as_good.sum()))
+    return PlaceboCheck(result, beyond, at_any_size, int(as_good.sum()))
 
 
 def placebos_needed(alpha: float) -> int:

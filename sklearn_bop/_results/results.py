@@ -14,7 +14,8 @@ from sklearn_bop._results.choice import Choice, choose
 from sklearn_bop._results.error_rates import ErrorRates
 from sklearn_bop._results.groups import GroupResults, Verdict
 from sklearn_bop._results.impact import Impact, bound_impact, overall_gain
-from sklearn_bop._results.placebo import PlaceboResult, Placebos, check_placebos
+from sklearn_bop._results.levels import Levels
+from sklearn_bop._results.placebo import PlaceboCheck, PlaceboResult, check_placebos
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._tally.metrics import Metric
@@ -115,6 +116,11 @@ class Results:
         return GroupResults(self.tally, self.question, self.provenance)
 
     @cached_property
+    def levels(self) -> Levels:
+        """The same for each level of each attribute."""
+        return Levels(self.groups)
+
+    @cached_property
     def impact(self) -> Impact | None:
         """The bounds on average harm and benefit, if the metric is a mean over rows."""
         return bound_impact(self.groups)
@@ -125,14 +131,14 @@ class Results:
         return ErrorRates(self.groups)
 
     @cached_property
-    def placebos(self) -> Placebos | None:
+    def placebos(self) -> PlaceboCheck | None:
         """The comparison with models trained on shuffled attributes, if any were."""
         return check_placebos(self.groups)
 
     @cached_property
     def choice(self) -> Choice:
         """The model to ship, and why."""
-        return choose(self.groups, self.impact, self.errors, self.placebos)
+        return choose(self.levels, self.impact, self.errors, self.placebos)
 
     @cached_property
     def caveats(self) -> tuple[Caveat, ...]:

@@ -24,8 +24,14 @@ def can_blend(metric: Metric) -> bool:
 def recommended_rule(results: Results) -> str | None:
     """Name the rule that suits this audit, or None if no rule would serve anyone.
 
-    It is "estimated", which has no guarantee, only if no group is shown to gain.
+    It is "estimated", which has no guarantee, if no group is shown to gain. It is also
+    that if people gain overall and no harm is seen, since to serve only the groups
+    that are proven to gain would then give up more than it protects.
     """
+    choice = results.choice
+    cautious = choice.ground == "some_groups" and choice.better
+    if cautious and passing_groups(results, "estimated").any():
+        return "estimated"
     if passing_groups(results, "certified").any():
         # Above 0, a blend pays for trying several shares, and may serve fewer people.
         blend = can_blend(results.metric) and results.epsilon <= 0
@@ -44,6 +50,8 @@ def passing_groups(results: Results, rule: str) -> Flags:
         passes = groups.having("certified") | unsettled
     else:
         passes = groups.having("certified")
+    in_harmed_level = results.levels.groups_in(results.choice.harmed_levels)
+    passes = passes & (groups.having("certified") | ~in_harmed_level)
     if results.beyond_placebo is None:
         return passes
     return passes & results.beyond_placebo & (groups.gain > 0)

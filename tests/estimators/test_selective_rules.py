@@ -471,12 +471,12 @@ class TestSideEffects:
     def test_mending_one_error_by_worsening_the_other_is_not_silent(self):
         with pytest.warns(AuditWarning) as heard:
             model, (X, y) = self.fit(self.CELLS, metric="false_negative_rate")
-        assert len(heard) == 2
+        assert len(heard) == 1
         assert model.personalized_groups_ == [(0,)]
         assert model.people_served_ == pytest.approx(900 / 1750)
         twins = model.auditor_.blind_estimator_, model.auditor_.personalized_estimator_
         assert model.score(X, y) < min(twin.score(X, y) for twin in twins)
-        expected = {"other_error_rises", "worse_than_both"}
+        expected = {"other_error_rises"}
         assert expected <= codes(model.audit_)
         assert expected <= codes(audit_estimator(model, X + np.array([0, 0.1]), y))
 
@@ -486,7 +486,12 @@ class TestSideEffects:
                 self.CELLS | {(0, 1, 0): 30}, metric="false_negative_rate"
             )
         assert "other_error_rises" in codes(model.audit_)
-        assert "worse_than_both" not in codes(model.audit_)
+
+    def test_a_model_that_is_worse_than_both_twins_is_not_made(self):
+        with pytest.warns(AuditWarning, match="worse than either twin"):
+            model, _ = self.fit(self.CELLS, metric="false_negative_rate", threshold=0.5)
+        assert "certified" in model.audit_.by_group["status"]
+        assert model.personalized_groups_ == []
 
     @pytest.mark.parametrize(
         ("metric", "false_alarms"), [("false_negative_rate", 0), ("accuracy", 30)]
@@ -494,4 +499,4 @@ class TestSideEffects:
     def test_no_warning_without_a_cost(self, metric, false_alarms):
         model, _ = self.fit(self.CELLS | {(0, 1, 0): false_alarms}, metric=metric)
         assert (0,) in model.personalized_groups_
-        assert not codes(model.audit_) & {"other_error_rises", "worse_than_both"}
+        assert not codes(model.audit_) & {"other_error_rises"}

@@ -58,8 +58,8 @@ def test_the_blind_model_can_be_the_one_that_gives_up_the_class(
     ],
     ids=["no loss", "not rare", "refuted anyway"],
 )
-def test_no_false_alarm_on_classes(decided, cells):
-    assert decided({"a": cells}).caveats == ()
+def test_no_false_alarm_on_classes(decided, codes, cells):
+    assert set(codes(decided({"a": cells}))) <= {"blind_spot"}
 
 
 @pytest.mark.parametrize(
@@ -70,20 +70,20 @@ def test_no_false_alarm_on_classes(decided, cells):
             {(1, 1, 1): 900, (1, 0, 0): 100, (0, 1, 1): 900, (0, 0, 0): 900},
             {"threshold": 0.1},
         ),
-        ({(0, 0, 0): 900, (1, 1, 1): 900, (2, 0, 0): 200}, {}),
     ],
-    ids=["a class is ignored", "errors differ in cost", "three classes"],
+    ids=["a class is ignored", "errors differ in cost"],
 )
-def test_negligible_never_rests_on_a_blind_spot_unremarked(
+def test_a_small_benefit_in_a_blind_spot_gives_no_advice(
     decided, codes, cells, settings
 ):
     audit = decided({"a": cells}, margin=0.01, **settings)
-    assert audit.impact.finding == "negligible"
-    assert codes(audit) == ["blind_spot"]
+    assert audit.impact.max_benefit < 0.01
+    assert (audit.recommendation.action, codes(audit)) == ("undecided", ["blind_spot"])
 
 
-def test_negligible_from_counts_without_classes(counted, codes):
-    assert codes(counted({"a": (1000, 50, 50)}, margin=0.05)) == ["blind_spot"]
+def test_counts_that_pool_the_classes_say_so(counted, decided, codes):
+    three = decided({"a": {(0, 0, 0): 900, (1, 1, 1): 900, (2, 0, 0): 200}})
+    assert codes(three) == codes(counted({"a": (1000, 50, 50)})) == ["pooled_classes"]
 
 
 def test_net_benefit_has_no_such_blind_spot(decided):
@@ -106,10 +106,13 @@ def test_placebos_speak_to_the_overall_gain_when_the_verdict_is_inconclusive(
     counted, amended, codes
 ):
     audit = counted({"a": (1000, 200, 50), "b": (3, 0, 0)})
-    assert codes(amended(audit, np.full((2, 19), 0.2))) == ["placebo_gain"]
-    assert codes(amended(audit, np.zeros((2, 19)))) == []
+    assert codes(amended(audit, np.full((2, 19), 0.2))) == [
+        "placebo_gain",
+        "pooled_classes",
+    ]
+    assert codes(amended(audit, np.zeros((2, 19)))) == ["pooled_classes"]
     few = amended(audit, np.zeros((2, 5)))
-    assert codes(few) == ["placebo_gain", "too_few_placebos"]
+    assert codes(few) == ["placebo_gain", "pooled_classes", "too_few_placebos"]
 
 
 def test_charts_show_where_the_placebos_fell(counted, amended, parse_html):
@@ -133,7 +136,7 @@ def test_regrouping_is_no_ground_for_a_choice(counted, codes):
     groups = {(age, coin): (1000, 200, 50) for age in "yo" for coin in "HT"}
     audit = counted(groups, ["age", "coin"]).by("coin")
     assert (audit.verdict, audit.recommendation.action) == ("certified", "undecided")
-    assert codes(audit) == ["regrouped"]
+    assert codes(audit) == ["regrouped", "pooled_classes"]
 
 
 @pytest.mark.parametrize(("auc", "expected"), [(0.93, ["proxies"]), (0.6, [])])
