@@ -76,6 +76,8 @@ def read_numbers(column: FileColumn, *, remedy: str, required: bool) -> pl.Expr:
         values = as_text(column.cells, column.dtype).cast(precision)
     elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cells.cast(precision)
+    elif (bare := _bare_numbers(column)) is not None:
+        return bare
     else:
         values = _from_text(column, remedy)
     codes = pl.Series(column.table.request.missing, dtype=pl.String)
@@ -89,13 +91,22 @@ def read_numbers(column: FileColumn, *, remedy: str, required: bool) -> pl.Expr:
     return values
 
 
+def _is_european(table: FileTable) -> bool:
+    return table.separator == ";" or table.request.decimal == "comma"
+
+
+def _bare_numbers(column: FileColumn) -> pl.Expr | None:
+    """Check in one pass the usual column, whose every cell is a plain number."""
+    table = column.table
+    if _is_european(table) or table.request.missing:
+        return None
+    values = as_text(column.cells, column.dtype).cast(pl.Float64, strict=False)
+    (n_sound,) = table.compute((values.abs() <= _LARGEST).sum())  # NaN is larger.
+    return values if n_sound == table.n_rows else None
+
+
 def _from_text(column: FileColumn, remedy: str) -> pl.Expr:
     table, text = column.table, text_of(column)
-    european = table.separator == ";" or table.request.decimal == "comma"
-    # Most columns hold numbers alone, and are spared the work on their text.
-    bare = as_text(column.cells, column.dtype).cast(pl.Float64, strict=False)
-    if not european and table.compute(bare.is_not_nan().sum())[0] == table.n_rows:
-        return bare
     plain = text.cast(pl.Float64, strict=False)
     written, filled, n_plain, n_points = table.compute(
         (as_text(column.cells, column.dtype).str.strip_chars(BLANKS) != "").sum(),
@@ -108,7 +119,7 @@ def _from_text(column: FileColumn, remedy: str) -> pl.Expr:
             f"Column {quoted(column.name)}: {count(written - filled, 'cell')} with "
             "a marker such as NA read as missing."
         )
-    if n_plain == filled and not (european and n_points):
+    if n_plain == filled and not (_is_european(table) and n_points):
         return plain
 
     decimal = table.request.decimal or _decimal_mark(column, text)

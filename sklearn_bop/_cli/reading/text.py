@@ -77,18 +77,29 @@ class _Text:
         counts = [line.count(self.separator) for line in lines]
         return len(counts) > 1 and set(counts) == {len(cells) - 1}
 
-    def blocks(self, size: int = 1 << 23) -> Iterator[bytes]:
-        """Yield the first line, then the others about `size` bytes at a time."""
-        file = io.BytesIO(self.data)
-        yield file.readline()
-        while block := file.read(size):
-            yield b"\n" + block + file.readline()
+    def last_rows(self) -> list[list[str]]:
+        """Return the last three filled rows, without reading those before them."""
+        lines = self.data[-(1 << 16) :].decode(errors="ignore").rstrip().split("\n")
+        end = replace(self, data="\n".join(lines[-10:]).encode())
+        return [cells for _, cells in end.records()][-3:]
+
+    def blocks(self, size: int = 1 << 23) -> Iterator[memoryview]:
+        """Yield the first line, then the others about `size` bytes at a time.
+
+        Each later block starts with the line break before it. Nothing is copied.
+        """
+        start = 0
+        while start < len(self.data):
+            end = self.data.find(b"\n", start + size if start else 1)
+            end = len(self.data) if end < 0 else end
+            yield memoryview(self.data)[start:end]
+            start = end
 
     def has_plain_quotes(self) -> bool:
         """Tell that each quoted cell is closed in its line, with no space around it."""
         ends = re.escape(self.separator) + r"\n"
         cell = rf'(?:"(?:[^"\n]|"")*"| *(?:[^" {ends}][^{ends}]*)?)'
-        blocks = (pl.Series([block.decode()]) for block in self.blocks())
+        blocks = (pl.Series([str(block, "utf-8")]) for block in self.blocks())
         return all(b.str.contains(rf"\A{cell}([{ends}]{cell})*\z")[0] for b in blocks)
 
     def unpadded(self) -> "_Text":
@@ -158,9 +169,7 @@ def _read(text: _Text, header: Header) -> FileTable:
     def line_of(row: int) -> int:
         return next(islice(text.records(), row + 1, None))[0]
 
-    tail = text.data[-(1 << 16) :].decode(errors="ignore").rstrip().split("\n")[-10:]
-    last = [c for _, c in replace(text, data="\n".join(tail).encode()).records()][-3:]
-    table = make_table(header, last, read, line_of, "line")
+    table = make_table(header, text.last_rows(), read, line_of, "line")
     return replace(table, separator=text.separator, first_rows=first_rows)
 
 
@@ -178,7 +187,8 @@ def _check_rows(text: _Text, header: Header) -> Iterator[list[str]]:
     """Yield the rows, all as wide as the header. A separator may end every row."""
     width, first, most = 0, 0, len(header.cells)
     for line, cells in islice(text.records(strict=True), 1, None):
-        width, first = width or max(most, len(cells)), first or line
+        if not first:
+            width, first = max(most, len(cells)), line
         if len(cells) != width or (width > most and filled(cells[most:])):
             problem, other = "does not fit the table", f"the header has {most}"
             remedy = "Put double quotes around a value that holds the separator."
@@ -194,26 +204,28 @@ def _check_rows(text: _Text, header: Header) -> Iterator[list[str]]:
 
 
 def _parse(text: _Text, head: list[list[str]], keys: list[int]) -> pl.DataFrame:
-    space = "(?:" + "|".join(sorted(set(BLANKS) - {text.separator, "\n"})) + ")*"
-    cell, mark = f'(?:"{space}"|{space})', re.escape(text.separator)
-    blank_row = rf'\n(?=[{BLANKS}"{mark}]){cell}(?:{mark}{cell})*(?m:$)'.encode()
+    """Have PyArrow read the columns at `keys`. `head` holds the first rows."""
     # As codes, a column of few values takes a sixteenth of the memory.
     columns = list(zip_longest(*head))
-    codes = {i: dict[str, int]() for i in keys if 4 * len({*columns[i]}) <= len(head)}
+    codes: dict[int, dict[str, int]] = {
+        i: {} for i in keys if len(set(columns[i])) <= len(head) / 4
+    }
     coded = pa.dictionary(pa.int32(), pa.string())
     types = {f"c{i}": coded if i in codes else pa.string() for i in keys}
-    names, size = [f"c{i}" for i in range(len(head[0]))], 4096 * max(len(head[0]), 256)
+    names = [f"c{i}" for i in range(len(head[0]))]
+    size = 4096 * max(len(names), 256)
     options = (
         ReadOptions(column_names=names, block_size=size),
         ParseOptions(delimiter=text.separator),
         ConvertOptions(column_types=types, include_columns=types, check_utf8=False),
         pa.system_memory_pool(),
     )
+    blank_row = _blank_row(text.separator)
     parts: dict[int, list[pl.Series]] = {i: [] for i in keys}
     # Threads parse eight blocks at a time. The whole file would take far more memory.
     for block in islice(text.blocks(8 * size), 1, None):
-        rows = pa.BufferReader(re.sub(blank_row, b"", block))
-        for batch in read_csv(rows, *options).to_batches():
+        rows = blank_row.sub(b"\n", block) if blank_row.search(block) else block
+        for batch in read_csv(pa.BufferReader(rows), *options).to_batches():
             for i, cells in zip(keys, batch.columns, strict=True):
                 part = _code(cells, codes[i]) if i in codes else pl.Series(cells)
                 parts[i].append(part)
@@ -221,6 +233,14 @@ def _parse(text: _Text, head: list[list[str]], keys: list[int]) -> pl.DataFrame:
         texts = pl.Series(list(known), dtype=pl.Enum(list(known)))
         parts[i] = [texts.gather(part) for part in parts[i]]
     return pl.DataFrame({f"c{i}": pl.concat(parts[i]) for i in keys})
+
+
+def _blank_row(separator: str) -> re.Pattern[bytes]:
+    """Match a row of empty cells, with the line break before it."""
+    space = "(?:" + "|".join(sorted(set(BLANKS) - {separator, "\n"})) + ")*"
+    cell, mark = f'(?:"{space}"|{space})', re.escape(separator)
+    # The look ahead is for speed: it rejects most rows by their first byte.
+    return re.compile(rf'\n(?=[{BLANKS}"{mark}]){cell}(?:{mark}{cell})*(?m:$)'.encode())
 
 
 def _code(cells: pa.DictionaryArray, known: dict[str, int]) -> pl.Series:
@@ -233,6 +253,8 @@ def _code(cells: pa.DictionaryArray, known: dict[str, int]) -> pl.Series:
 def to_utf8(data: bytes, encoding: str | None) -> bytes:
     """Decode a file, and return it as the parser takes it."""
     encoding = encoding or _detect_encoding(data)
+    if encoding is None:
+        return data
     try:
         return data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
@@ -243,11 +265,14 @@ def to_utf8(data: bytes, encoding: str | None) -> bytes:
         ) from error
 
 
-def _detect_encoding(data: bytes) -> str:
+def _detect_encoding(data: bytes) -> str | None:
+    """Name a file's encoding, or return None if it is valid UTF-8 as it stands."""
     # The first bytes show a byte order mark, and UTF-16 without one. charset-normalizer
     # takes that for Windows-1252 and the reverse, so it is not asked about it.
     if (marked := json.detect_encoding(data)) != "utf-8":
         return marked.removesuffix("-sig")
+    if data.isascii():  # Most files are, and are spared a copy in memory.
+        return None
     # Its scores are for prose. With a sample this small, validity alone decides.
     match = from_bytes(
         data,
@@ -261,9 +286,10 @@ def _detect_encoding(data: bytes) -> str:
             "The file is not UTF-8 or Windows-1252 text. Name its encoding with "
             "--encoding, or save it as UTF-8."
         )
-    if match.encoding == "cp1252":
-        note(
-            "The file is not UTF-8, so it is read as Windows-1252. If names look "
-            "garbled, give --encoding."
-        )
+    if match.encoding == "utf_8":
+        return None
+    note(
+        "The file is not UTF-8, so it is read as Windows-1252. If names look garbled, "
+        "give --encoding."
+    )
     return match.encoding
