@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -46,12 +47,31 @@ print(min((wins - losses) / n for *_, n, wins, losses in sums.rows()))
 """
 
 
+class Run(NamedTuple):
+    answer: object
+    seconds: float
+    peak: int
+
+
 def _run(code, path):
     start = perf_counter()
     command = [sys.executable, "-c", code + PEAK, path]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     answer, _, peak = output.rstrip().rpartition(b"\n")
-    return json.loads(answer), perf_counter() - start, int(peak)
+    return Run(json.loads(answer), perf_counter() - start, int(peak))
+
+
+def _take_turns(first, second):
+    """Run two programs, each with its file, five times. Return each one's medians."""
+    turns = [(_run(*first), _run(*second)) for _ in range(5)]
+    return [
+        Run(
+            runs[0].answer,
+            median(run.seconds for run in runs),
+            median(run.peak for run in runs),
+        )
+        for runs in zip(*turns, strict=True)
+    ]
 
 
 def against_a_polars_script(settings):
@@ -68,14 +88,18 @@ def against_a_polars_script(settings):
     with TemporaryDirectory() as folder:
         path = Path(folder) / "predictions.csv"
         pl.DataFrame(columns).write_csv(path)
-        runs = [(_run(COMMAND, path), _run(SCRIPT, path)) for _ in range(5)]
-    sides = list(zip(*runs, strict=True))
-    (audit, *_), (bop, *_) = runs[0]
-    assert_allclose(audit["bop"], bop, rtol=1e-9)
-    times, peaks = ([median(run[i] for run in side) for side in sides] for i in (1, 2))
+        ours, theirs = _take_turns((COMMAND, path), (SCRIPT, path))
+        # On a few rows, nearly all the time goes to imports and to the bounds.
+        pl.DataFrame(columns).head(1_000).write_csv(path)
+        ours_at_least, theirs_at_least = _take_turns((COMMAND, path), (SCRIPT, path))
+    assert_allclose(ours.answer["bop"], theirs.answer, rtol=1e-9)
     peer = "A Polars script that reads and groups it"
-    yield at_most("The command on a CSV of 3M predictions", peer, times, 3)
-    yield at_most("Its peak memory", "The script's", peaks, 1, size)
+    times = ours.seconds, theirs.seconds
+    yield at_most("The command on a CSV of 3M predictions", peer, times, 1.5)
+    times = ours_at_least.seconds, theirs_at_least.seconds
+    yield at_most("The same on 1,000 rows", "The same script", times, 1.5)
+    peaks = ours.peak, theirs.peak
+    yield at_most("Its peak memory on 3M rows", "The script's", peaks, 1, size)
 
 
 def training_on_a_wide_file(settings):
@@ -90,8 +114,8 @@ def training_on_a_wide_file(settings):
         paths = Path(folder) / "wide.csv", Path(folder) / "narrow.csv"
         wide.write_csv(paths[0])
         narrow.write_csv(paths[1])
-        runs = [[_run(TRAINING, path) for path in paths] for _ in range(5)]
-    assert runs[0][0][0] == runs[0][1][0]
-    times = [median(run[1] for run in side) for side in zip(*runs, strict=True)]
+        on_wide, on_narrow = _take_turns((TRAINING, paths[0]), (TRAINING, paths[1]))
+    assert on_wide.answer == on_narrow.answer
+    times = on_wide.seconds, on_narrow.seconds
     work = "Training with `--features`, on a CSV with 5,000 unused columns"
     yield at_most(work, "The same CSV without them", times, 2)
