@@ -21,7 +21,7 @@ from sklearn_bop._results.impact import Impact
 from sklearn_bop._results.placebo import PlaceboResult
 from sklearn_bop._results.provenance import Source
 from sklearn_bop._results.results import Results, ThresholdTestResult
-from sklearn_bop._tally.parts import ByClass
+from sklearn_bop._tally.parts import ByClass, Tails
 from sklearn_bop._tally.storage import write_tally
 from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
@@ -384,7 +384,8 @@ class Audit(Reported):
         if verdict != results.groups.verdict:
             warn(
                 f"The JSON records the verdict {verdict!r}, but its sums and settings "
-                f"give {results.groups.verdict!r}, which stands. Was it edited?"
+                f"give {results.groups.verdict!r}, which stands. Was it edited, or "
+                "stored by a release whose bounds have since been corrected?"
             )
         return cls(results)
 
@@ -396,6 +397,8 @@ class Audit(Reported):
     def _identity(self) -> dict[str, Any]:
         """Return the question and the sums that answer it, however they were made."""
         tally, origin = self._results.tally.undescribed(), self._results.provenance
+        # Older audits hold only an estimate of these sums.
+        tally = tally.without(Tails)
         if tally.metric.right_or_wrong and tally.sampling is None:
             # An audit of counts, or one stored in format 1, has none by class.
             tally = replace(tally.without(ByClass), multiclass=False)

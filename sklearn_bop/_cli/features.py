@@ -49,6 +49,7 @@ from sklearn_bop._cli.reading.table import (
     names_a_person,
 )
 from sklearn_bop._cli.splits import Dataset, Times
+from sklearn_bop._data.clusters import UNIT_NUMBERS, each_way
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.sampling import read_sampling
@@ -185,9 +186,14 @@ def _read_sampling(
             {str(i): _evaluate(table, part) for i, part in enumerate(parts)} or None,
             table.n_rows,
         )
-    caveats += combined
+    if clusters is None:
+        return weights, None, caveats
     # Numbered as they appear, so that the split does not depend on the ids' type.
-    return weights, None if clusters is None else pd.factorize(clusters)[0], caveats
+    ways = [pd.factorize(way)[0] for way in each_way(clusters)]
+    if len(ways) == 1:
+        return weights, ways[0], [*caveats, *combined]
+    # The auditor reads crossed columns anew, and must not take them for a survey's.
+    return weights, np.column_stack(ways) + UNIT_NUMBERS, caveats
 
 
 def _read_times(column: FileColumn) -> Times:

@@ -13,6 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, train_te
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli.console import InputError, quoted
+from sklearn_bop._data.clusters import each_way, share_a_cluster
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
 
@@ -66,7 +67,15 @@ def split_rows(data: Dataset, args: Namespace, seed: int) -> Split:
         return _split_in_time(data, data.times, args)
     # A unit is a cluster, or else a row. Only rows can be stratified by class.
     if data.clusters is not None:
-        unit, n_units, strata = "cluster", int(data.clusters.max()) + 1, None
+        fewest, *crossed = each_way(data.clusters)
+        if crossed and not args.cv:
+            raise InputError(
+                "The columns of --clusters are crossed, like doctors who each work in "
+                "several hospitals, so no one split keeps all their clusters whole. "
+                "Add --cv 3. If a column only numbers the units within another, join "
+                "the two into one id."
+            )
+        unit, n_units, strata = "cluster", len(np.unique(fewest)), None
     else:
         unit, n_units, strata = "row", len(data.y), data.y
         has_classes = METRICS[args.metric].prediction != "number"
@@ -85,6 +94,7 @@ def split_rows(data: Dataset, args: Namespace, seed: int) -> Split:
     whole = ""
     if data.clusters is not None:
         folds, whole = GroupKFold, " of whole clusters"
+        whole += " in each crossed column" if data.clusters.ndim > 1 else ""
     return _out_of_fold(
         data,
         folds(args.cv, shuffle=True, random_state=seed),
@@ -183,8 +193,7 @@ def _without_audited_clusters(
 ) -> tuple[list[Fold], list[Caveat]]:
     """Keep the clusters that a fold audits out of its training rows, and say so."""
     kept = [
-        (train[~np.isin(clusters[train], clusters[test])], test)
-        for train, test in folds
+        (train[~share_a_cluster(clusters, train, test)], test) for train, test in folds
     ]
     before, after = (np.array([len(train) for train, _ in f]) for f in (folds, kept))
     if (after < 2).any():

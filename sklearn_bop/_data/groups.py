@@ -18,7 +18,7 @@ from sklearn_bop._data.columns import (
     check_distinct,
     column_names,
 )
-from sklearn_bop._data.values import Key, Value
+from sklearn_bop._data.values import Key, Value, value_order
 from sklearn_bop._warnings import warn
 
 
@@ -36,6 +36,24 @@ class Groups:
         """The values, or the bands, that each attribute takes."""
         columns = map(set, zip(*self.keys, strict=True))
         return dict(zip(self.attributes, columns, strict=True))
+
+    @cached_property
+    def levels(self) -> dict[tuple[str, Value], int]:
+        """The position of each attribute's name and value, among all of them."""
+        pairs = (
+            (name, value)
+            for name, values in self.values.items()
+            for value in sorted(values, key=value_order)
+        )
+        return {pair: position for position, pair in enumerate(pairs)}
+
+    @cached_property
+    def level_codes(self) -> list[Codes]:
+        """For each attribute, the position of each group's value in `levels`."""
+        return [
+            np.array([self.levels[name, key[i]] for key in self.keys], dtype=np.intp)
+            for i, name in enumerate(self.attributes)
+        ]
 
 
 def attribute_name(name: Any, position: int) -> str:

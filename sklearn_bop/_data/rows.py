@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._data.codes import Codes, compress
+from sklearn_bop._data.clusters import ClusterParts, each_way
 from sklearn_bop._data.columns import (
     Column,
     as_columns,
@@ -49,7 +49,8 @@ class Rows:
     truth : column
         The target as the outcome has read it. Once it is settled, it is one column.
     weights, clusters : ndarray or None
-        Each row's sampling weight, and the code of its cluster.
+        Each row's sampling weight, and the code of its cluster. Crossed clusters have
+        a column of codes for each way.
     repeats : ndarray or None
         If identical rows were merged, how many each of these stands for. `weights` is
         then a matrix: `weights[k]` sums the merged weights' k-th powers, from 0 to 3.
@@ -85,20 +86,7 @@ class Rows:
         return self.blind, self.personalized
 
     @cached_property
-    def cluster_parts(self) -> tuple[Codes, Codes, Codes]:
-        """Each row's part, and each part's cluster and group.
-
-        A part holds the rows that one cluster has in one group.
-        """
+    def cluster_parts(self) -> list[ClusterParts]:
+        """How the groups cut the clusters, in each way."""
         assert self.clusters is not None
-        clusters, size = self.clusters, len(self.groups.keys)
-        n_clusters = int(clusters.max()) + 1
-        # Most rows lie in their cluster's usual group, so only the others need sorting.
-        codes = self.groups.codes.astype(np.min_scalar_type(size))
-        home = np.zeros(n_clusters, dtype=codes.dtype)
-        home[clusters] = codes
-        away = np.flatnonzero(home[clusters] != codes)
-        further, used = compress(clusters[away] * size + codes[away], n_clusters * size)
-        parts = clusters.copy()
-        parts[away] = n_clusters + further
-        return parts, np.r_[:n_clusters, used // size], np.r_[home, used % size]
+        return [ClusterParts.of(way, self.groups) for way in each_way(self.clusters)]

@@ -1,6 +1,5 @@
 """Read the sampling weights of rows, and the clusters that they fall into."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._caveats import Caveat
+from sklearn_bop._data.clusters import relate_columns
 from sklearn_bop._data.codes import (
     Codes,
     compress,
@@ -21,57 +21,22 @@ from sklearn_bop._text import count
 
 # Cubes of the weights must neither overflow nor vanish.
 _SCALES = 1e-30, 1e30
-# Surveys number a few units afresh in each stratum: with one digit, and at most about
-# four to a stratum. Such numbers recur in every stratum, and yet nothing is crossed.
-_UNIT_NUMBERS, _UNITS_PER_STRATUM = 9, 4
-# Columns count as nested while their combinations hardly outnumber one's own values.
-_NESTED = 1.1
 
 
 def read_sampling(
     sample_weight: Any, clusters: Any, n_rows: int
 ) -> tuple[NDArray[np.float64] | None, Codes | None, tuple[Caveat, ...]]:
-    """Return each row's weight and cluster, or None for either, and any caveats."""
+    """Return each row's weight and cluster, or None for either, and any caveats.
+
+    Crossed clusters have a column of codes for each way.
+    """
     columns = sampling_columns(sample_weight, clusters)
     check_same_length({"y": np.empty(n_rows, dtype=bool)} | columns)
     column = columns.pop("sample_weight", None)
     weights = None if column is None else _read_weights(column)
     if not columns:
         return weights, None, ()
-    return weights, *_read_clusters(list(columns.values()))
-
-
-def describe_combinations(n_values: Sequence[int], n: int) -> tuple[Caveat, ...]:
-    """Say that clusters are the `n` combinations of columns, and warn if they cross.
-
-    `n_values` holds the number of distinct values in each column.
-    """
-    sizes = " and ".join(f"{size:,}" for size in n_values)
-    note = Caveat(
-        "combined_clusters",
-        "note",
-        f"A cluster is a combination of {len(n_values)} columns, which have {sizes} "
-        f"values and make {count(n, 'cluster')}. Rows that agree in only some of "
-        "those columns are taken to be independent.",
-    )
-    most, second, *_ = sorted(n_values, reverse=True)
-    few = n <= most * _UNITS_PER_STRATUM ** (len(n_values) - 1)
-    if n <= _NESTED * most or (second <= _UNIT_NUMBERS and few):
-        return (note,)
-    crossed = Caveat(
-        "crossed_clusters",
-        "warning",
-        f"The columns of {argument('clusters')} look crossed, like doctors who each "
-        f"work in several hospitals: their {sizes} values occur in {n:,} combinations. "
-        "Each combination is taken to be independent of the others. If rows that share "
-        "just one of the columns are alike, the bounds are too narrow, and the verdict "
-        f"is wrong more often than {argument('alpha')} allows.",
-        "the cluster columns look crossed, so the bounds may be too narrow",
-        "Audit with each column alone as the cluster, and trust only what all of those "
-        "audits show. If one column just numbers the units within another, join them "
-        "into one id.",
-    )
-    return crossed.warn(), note
+    return weights, *_read_clusters(list(columns.values()), weights is not None)
 
 
 def sampling_columns(sample_weight: Any, clusters: Any) -> dict[str, Column]:
@@ -133,16 +98,29 @@ def _read_weights(column: Column) -> NDArray[np.float64]:
     return weights
 
 
-def _read_clusters(columns: list[Column]) -> tuple[Codes, tuple[Caveat, ...]]:
-    codes = _cluster_codes(columns[0])
-    if len(columns) == 1:
-        return codes, ()
-    n_values = [int(np.count_nonzero(np.bincount(codes)))]
-    for own in map(_cluster_codes, columns[1:]):
-        n_values.append(int(np.count_nonzero(np.bincount(own))))
-        span = int(own.max()) + 1
-        codes = compress(codes * span + own, (int(codes.max()) + 1) * span)[0]
-    return codes, describe_combinations(n_values, int(codes.max()) + 1)
+def _read_clusters(
+    columns: list[Column], weighted: bool
+) -> tuple[Codes, tuple[Caveat, ...]]:
+    codes = list(map(_cluster_codes, columns))
+
+    def joined(positions: tuple[int, ...]) -> Codes:
+        if len(positions) == 1:
+            return codes[positions[0]]
+        first, second = (codes[i] for i in positions)
+        span = int(second.max()) + 1
+        return compress(first * span + second, (int(first.max()) + 1) * span)[0]
+
+    def combinations(positions: tuple[int, ...]) -> int:
+        return int(np.count_nonzero(np.bincount(joined(positions))))
+
+    def partners(position: int, other: int) -> dict[Any, int]:
+        own, values = factorize(columns[position], argument("clusters"))
+        examples = np.unique(joined((position, other)), return_index=True)[1]
+        return dict(zip(values, np.bincount(own[examples]).tolist(), strict=True))
+
+    reading = relate_columns(len(columns), weighted, combinations, partners)
+    ways = list(map(joined, reading.ways))
+    return ways[0] if len(ways) == 1 else np.column_stack(ways), reading.caveats
 
 
 def _cluster_codes(column: Column) -> Codes:

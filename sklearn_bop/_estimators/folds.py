@@ -1,7 +1,10 @@
 """Split the rows into folds, and check that they suit an audit."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +16,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn_bop._arguments import argument, check_folds
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
+from sklearn_bop._data.clusters import each_way, share_a_cluster
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._text import count, quote
@@ -36,7 +40,12 @@ def split_rows(
     """
     if clusters is not None:
         cv = _whole_clusters(int(cv), clusters) if isinstance(cv, Integral) else cv
-        if get_routing_for_object(cv).consumes("split", ["groups"]):
+        takes_groups = get_routing_for_object(cv).consumes("split", ["groups"])
+        if takes_groups and "groups" not in params:
+            ways = each_way(clusters)
+            if len(ways) > 1:
+                given = cv, X, y, classifier, params, seed
+                return _crossed([split_rows(*given, way) for way in ways], len(y))
             params = {"groups": clusters, **params}
     cv = seeded_clone(cv, seed) if hasattr(cv, "get_n_splits") else cv
     splitter = check_cv(cv, y, classifier=classifier)
@@ -60,17 +69,40 @@ def split_rows(
     return folds
 
 
+def _crossed(ways: Sequence[list[Fold]], n_rows: int) -> list[Fold]:
+    """Combine each fold of one way with each of another, for crossed clusters.
+
+    A fold then tests some doctors in some hospitals, and trains on other doctors in
+    other hospitals (Chiang, Kato, Ma and Sasaki, 2022).
+    """
+    check_folds(math.prod(map(len, ways)), n_rows)
+    folds = []
+    for parts in product(*ways):
+        train, test = (reduce(np.intersect1d, own) for own in zip(*parts, strict=True))
+        if len(test):
+            folds.append((train, test))
+    if not folds or not all(len(train) for train, _ in folds):
+        raise ValueError(
+            f"The columns of {argument('clusters')} are crossed, so a fold may train "
+            "only on rows that share none of them with the rows that it tests. That "
+            f"leaves a fold of {argument('cv')} without rows. Use more folds, or one "
+            "column."
+        )
+    return folds
+
+
 def _positions(rows: Any, n_rows: int) -> Positions:
     """Read row numbers, or a mask."""
     return np.arange(n_rows)[np.asarray(rows) if len(rows) else slice(0)]
 
 
 def _whole_clusters(n_folds: int, clusters: Codes) -> Any:
-    if (n_clusters := len(np.unique(clusters))) < n_folds:
+    if (n_clusters := len(np.unique(each_way(clusters)[0]))) < n_folds:
         raise ValueError(
             f"{argument('cv', n_folds)} needs a cluster for each fold, but "
             f"{argument('clusters')} gives only {n_clusters}. Use fewer folds, or "
-            "smaller units."
+            "smaller units. If a column only numbers the units within another, join "
+            "the two into one id."
         )
     return GroupKFold(n_folds)
 
@@ -86,7 +118,7 @@ def fold_caveats(
 ) -> Iterator[Caveat]:
     """Say what the folds skip or repeat, and warn if they split a cluster."""
     if clusters is not None and any(
-        np.isin(clusters[test], clusters[train]).any() for train, test in folds
+        share_a_cluster(clusters, test, train).any() for train, test in folds
     ):
         yield Caveat(
             "split_clusters",

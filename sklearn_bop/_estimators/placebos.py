@@ -14,6 +14,7 @@ import numpy as np
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Positions
+from sklearn_bop._data.clusters import each_way
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._twins.parameters import change_validation, raw_validation, with_role
@@ -45,8 +46,19 @@ def shuffle_attributes(
         donors = rng.permutation(X.shape[0])
     else:
         values = group_rows(hidden.columns(X), {}).codes
-        donors = _donors_by_cluster(values, clusters, rng)
+        donors = _donors_by_cluster(values, _way_of(values, clusters), rng)
     return borrow_cells(X, hidden.positions, donors)
+
+
+def _way_of(values: Codes, clusters: Codes) -> Codes:
+    """Of crossed clusters, pick the way to which the attributes belong, if any does."""
+    ways = each_way(clusters)
+    for way in ways[1:]:
+        own = np.zeros(way.max() + 1, dtype=values.dtype)
+        own[way] = values
+        if np.array_equal(own[way], values):
+            return way
+    return ways[0]
 
 
 def _donors_by_cluster(

@@ -14,6 +14,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn_bop import _limits
 from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._data.classes import refuse_pos_label
+from sklearn_bop._data.clusters import each_way
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._estimators.folds import fold_caveats, split_rows
 from sklearn_bop._estimators.judging import Judge, Sample
@@ -125,7 +126,8 @@ def plan_training(
     if auditor.blinding == "marginalize":
         model = frozen_twin(auditor.estimator, X)
         learner = seeded_clone(auditor.group_estimator, seed)
-        trainer = Averager(X, y, model, learner, blind_params, sample.clusters)
+        finest = None if sample.clusters is None else each_way(sample.clusters)[-1]
+        trainer = Averager(X, y, model, learner, blind_params, finest)
     else:
         trainer = make_trainer(
             auditor.estimator,

@@ -102,13 +102,11 @@ class Levels:
 
 def levels_of(tally: Tally, position: int) -> Tally:
     """Pool the groups of a tally into the levels of one attribute."""
+    if not isinstance(tally.sums, Ranks):
+        return tally.by_attribute(position)
     name = tally.attributes[position]
     bins = {name: tally.bins[name]} if name in tally.bins else {}
-    keys = [(key[position],) for key in tally.groups]
-    if isinstance(tally.sums, Ranks):
-        pooled = _mean_aucs(tally, tally.sums, keys)
-    else:
-        pooled = tally.pooled(keys)
+    pooled = _mean_aucs(tally, tally.sums, [(key[position],) for key in tally.groups])
     return replace(pooled, attributes=(name,), bins=bins)
 
 

@@ -18,7 +18,10 @@ from sklearn_bop._stats.approximate import (
     MIN_ROWS_FOR_SIGNS,
     MIN_ROWS_WITH_CLASSES,
     Estimates,
+    unseen_row,
 )
+from sklearn_bop._tally.parts import Tails
+from sklearn_bop._tally.sampled_sums import Sampling
 from sklearn_bop._tally.strata import Strata
 from sklearn_bop._tally.sums import Counts, Moments, Ranks
 from sklearn_bop._tally.tally import Tally
@@ -209,6 +212,13 @@ class PairedT(Method):
         error = np.sqrt(ratio(s.squares, s.n * df, 0))
         return Estimates(s.gain, error, df, ratio(s.cubes, s.squares**1.5, 0))
 
+    @cached_property
+    def _unseen(self) -> Floats:
+        """The row that heavy tails may hide in each group; 0 for a bounded loss."""
+        if (tails := self.tally.part(Tails)) is None:
+            return np.zeros(len(self.tally.groups))
+        return unseen_row(tails.heaviness(self.tally), self.effective_size)
+
     def _sizes(self) -> tuple[Any, Any]:
         """Return each group's rows, and those of its rarest class if it has classes."""
         s = self.tally.sums
@@ -237,7 +247,11 @@ class PairedT(Method):
     def _judged(self, sign: int) -> tuple[Flags, Estimates]:
         e, ok = self._estimates, self.obstacles == ""
         return ok, Estimates(
-            sign * e.gain[ok], e.error[ok], e.df[ok], sign * e.skew[ok]
+            sign * e.gain[ok],
+            e.error[ok],
+            e.df[ok],
+            sign * e.skew[ok],
+            self._unseen[ok],
         )
 
     def _pvalues(self, sign: int, epsilon: float) -> Floats:
@@ -260,7 +274,10 @@ class PairedT(Method):
         differ = ((s.gain != 0) | (s.squares > 0)).tolist()
         two = self.tally.pooled([(flag,) for flag in differ])
         if any(differ) and not PairedT(two).obstacles[two.groups.index((True,))]:
-            return impact.max_harm_of_moments(s.n, gain, s.squares, cubes, alpha)
+            unseen = float(PairedT(self.tally.whole)._unseen[0])
+            return impact.max_harm_of_moments(
+                s.n, gain, s.squares, cubes, alpha, unseen
+            )
         if limit == np.inf:
             return limit
         # A known range gives a bound at any size, though a wider one.
@@ -301,8 +318,9 @@ class _Sampled(Method):
         weights = (
             "weights are sampling weights" if design.weighted else "rows are unweighted"
         )
+        units = "rows that share no cluster" if design.ways > 1 else self.unit
         self.conditions = (
-            f"{self.unit} are independent and unused in training or model selection, "
+            f"{units} are independent and unused in training or model selection, "
             f"{weights}, and this is one look at a size fixed beforehand"
         )
         used = {"weights": design.weighted, "clusters": design.clustered}
@@ -391,8 +409,8 @@ class ClusteredT(_Sampled, PairedT):
         return self._too_few(judged, least) | super()._floors()
 
     def _max_harm(self, sign: int, alpha: float) -> float:
-        whole = self.tally.whole
-        if ClusteredT(whole).obstacles[0]:
+        whole = ClusteredT(self.tally.whole)
+        if whole.obstacles[0]:
             return np.inf
         return clustered.max_harm_of_losses(
             self._signed(sign),
@@ -400,6 +418,7 @@ class ClusteredT(_Sampled, PairedT):
             np.maximum(self._bounds(sign, alpha), -self.tally.max_gain),
             **self._together(sign),
             alpha=alpha,
+            unseen=float(whole._unseen[0]),
         )
 
 
@@ -415,8 +434,13 @@ def _strata(tally: Tally) -> Strata:
 
 
 def _spread(tally: Tally) -> clustered.Spread:
-    sampling, strata = tally.sampling, _strata(tally)
-    assert sampling is not None
+    assert tally.sampling is not None
+    ways = tally.sampling.each_way()
+    return clustered.crossed([_spread_in_one_way(tally, way) for way in ways])
+
+
+def _spread_in_one_way(tally: Tally, sampling: Sampling) -> clustered.Spread:
+    strata = _strata(tally)
     share, _, error = tally.strata.forms()
     kish = strata.total
     if not tally.metric.balanced:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sklearn_bop._arrays import Floats
+from sklearn_bop._arrays import Floats, ratio
 
 MIN_RARER_CLASS = 50
 MIN_ROWS_WITH_CLASSES = 2 * MIN_RARER_CLASS
@@ -20,16 +20,35 @@ MIN_ROWS_FOR_SIGNS = 30
 MIN_RARER_CLASS_FOR_SIGNS = 5
 # The skewness of the estimate past which the plain t bound errs visibly too often.
 MAX_SKEW = 0.1
+# Gains with a normal effect and normal noise stay under this ratio of Lyapunov's.
+_ORDINARY_TAILS = 3
+# The factor at which bounds were measured to hold for log-normal costs.
+_UNSEEN = 5
+
+
+def unseen_row(heaviness: Floats, n: Floats) -> Floats:
+    """Return the size, in standard errors, of a row that a sample may have missed.
+
+    `heaviness` is Lyapunov's ratio of `n` gains. Divided by the root of `n`, it bounds
+    how far their mean is from normal, and it is the typical size of the few rows that
+    hold the variance. So few rows do not tell on which side still larger ones lie, so
+    both bounds allow for one. Ordinary tails give 0.
+    """
+    return _UNSEEN * ratio(np.maximum(heaviness - _ORDINARY_TAILS, 0), np.sqrt(n), 0)
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Each group's gain, with its standard error, degrees of freedom and skewness."""
+    """Each group's gain, with its standard error, degrees of freedom and skewness.
+
+    Every result must also hold with one adverse row added, of the size `unseen`.
+    """
 
     gain: Floats
     error: Floats
     df: Floats
     skew: Floats
+    unseen: Floats | float = 0.0
 
     @property
     def _adverse_skew(self) -> Floats:
@@ -43,10 +62,15 @@ class Estimates:
             t = np.clip((self.gain - epsilon) / self.error, -1e50, 1e50)
         # Hall's (1992) monotone transformation removes the skew of the t statistic.
         unskewed = t + s * t**2 / 3 + s**2 * t**3 / 27 + s / 6
-        return np.asarray(stdtr(self.df, -np.minimum(t, unskewed)))
+        with_row = (t - self.unseen) / np.hypot(1, self.unseen)
+        return np.asarray(
+            stdtr(self.df, -np.minimum(np.minimum(t, unskewed), with_row))
+        )
 
     def lower_bound(self, alpha: float) -> Floats:
         """Return the thresholds at which the p-values equal `alpha`."""
         s, quantile = self._adverse_skew, -stdtrit(self.df, alpha)
         inverted = 3 * (np.cbrt(1 + s * (quantile - s / 6)) - 1) / np.where(s, s, 1)
-        return np.asarray(self.gain - self.error * np.maximum(quantile, inverted))
+        with_row = self.unseen + quantile * np.hypot(1, self.unseen)
+        errors = np.maximum(np.maximum(quantile, inverted), with_row)
+        return np.asarray(self.gain - self.error * errors)

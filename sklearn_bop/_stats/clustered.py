@@ -7,6 +7,7 @@ measures how often they err, and is the source of the constants below. For "gain
 mirror the spread, and negate the values and e.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -90,9 +91,13 @@ class Spread:
         Its square is unbiased if a cluster's rows are all alike, which is the worst
         case. For C equal clusters the correction is the usual C / (C - 1).
         """
+        return np.sqrt(ratio(np.maximum(self.r2, 0), self.retained, 0))
+
+    @property
+    def retained(self) -> Floats:
+        """The share of the variance that is left in the clusters' residuals."""
         retained = 1 - 2 * ratio(self.h3, self.h2, 0) + self.h2
-        retained = np.where(self.h2 < 1 - _ROUNDING, retained, 0)
-        return np.sqrt(ratio(np.maximum(self.r2, 0), retained, 0))
+        return np.where(self.h2 < 1 - _ROUNDING, retained, 0)
 
     @property
     def skew(self) -> Floats:
@@ -108,6 +113,23 @@ class Spread:
         varies = (of_a_row > 0) & (variance > _ROUNDING * of_a_row / (self.kish + 1))
         size = np.where(varies, ratio(of_a_row, variance, 0), self.effective_clusters)
         return np.where(self.plain, self.n, np.minimum(np.maximum(size, 1), self.kish))
+
+
+def crossed(ways: Sequence[Spread]) -> Spread:
+    """Join the spreads over crossed clusters, such as by doctor and by hospital.
+
+    The variances are added. Cameron, Gelbach and Miller (2011) then take off that of
+    the combinations, which can leave nothing when clusters are few; keeping it errs
+    toward wider bounds. Each group has the clusters of the way that has the fewest.
+    """
+    if len(ways) == 1:
+        return ways[0]
+    shares = np.array([(way.h2, way.h3) for way in ways])
+    h2, h3 = shares[shares[:, 0].argmax(axis=0), :, np.arange(shares.shape[2])].T
+    fewest = replace(ways[0], h2=h2, h3=h3)
+    variance = np.sum([way.standard_error**2 for way in ways], axis=0)
+    r3 = np.sum([way.r3 for way in ways], axis=0)
+    return replace(fewest, r2=variance * fewest.retained, r3=r3)
 
 
 def pvalue_above(
@@ -195,10 +217,12 @@ def max_harm_of_losses(
     whole: Spread,
     envelope: float,
     alpha: float,
+    unseen: float = 0.0,
 ) -> float:
     """Bound the average harm in a real-valued loss, as `max_harm` does for decisions.
 
-    `low` holds each group's own lower bound at `alpha`, or the worst value.
+    `low` holds each group's own lower bound at `alpha`, or the worst value. `unseen`
+    is that of `Estimates`, for all the rows together.
     """
     added = _average_harm(shares, low)
     if not whole.judged.all():
@@ -215,7 +239,7 @@ def max_harm_of_losses(
     worst_set = estimates(widest, -observed)
     # Satterthwaite's: a few clusters can hold all the variance, when the rest are ties.
     df = np.minimum(1 / ((squares / squares.sum()) ** 2 @ spread.h2), worst_set.df)
-    bound = -float(replace(worst_set, df=df).lower_bound(alpha)[0])
+    bound = -float(replace(worst_set, df=df, unseen=unseen).lower_bound(alpha)[0])
     return bound if whole.plain.all() else min(bound, added)
 
 

@@ -95,12 +95,18 @@ def max_harm_of_values(counts: ArrayLike, values: ArrayLike, alpha: float) -> fl
 
 
 def max_harm_of_moments(
-    n: ArrayLike, mean: ArrayLike, squares: ArrayLike, cubes: ArrayLike, alpha: float
+    n: ArrayLike,
+    mean: ArrayLike,
+    squares: ArrayLike,
+    cubes: ArrayLike,
+    alpha: float,
+    unseen: float = 0.0,
 ) -> float:
     """Bound the average harm in a real-valued loss, approximately.
 
     Each group gives its rows, its mean gain, and its sums of squared and of cubed
-    deviations from that mean. With fewer than two rows the bound is infinite.
+    deviations from that mean. With fewer than two rows the bound is infinite. `unseen`
+    is that of `Estimates`, for all the rows together.
     """
     columns = np.array([n, mean, squares, cubes], dtype=np.float64).reshape(4, -1)
     size, gain, second, third = columns[:, columns[0] > 0]
@@ -119,6 +125,7 @@ def max_harm_of_moments(
         # Satterthwaite's: a few rows can hold all the variance, when the rest are ties.
         df=min(1 / ((spreads / spread) ** 2 / size).sum(), total - 1),
         skew=adverse / spread**1.5,
+        unseen=unseen,
     )
     return max(-float(worst_set.lower_bound(alpha)), 0.0)
 

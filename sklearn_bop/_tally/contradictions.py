@@ -132,7 +132,8 @@ def _check_means(tally: Tally, m: Means, weight: Any) -> list[Any]:
         risks == (tally.positive is not None),
         (m.n == tally.sums.n) & np.isclose(m.weight, weight, _SLACK, 0),
         (m.squares >= 0) & (squared >= 0),
-        _at_most(weights, m.weight**2) & _at_most(m.weight**2, m.n * weights),
+        _at_most(weights, tally.design.ways * m.weight**2),
+        _at_most(m.weight**2, m.n * weights),
         _at_most(np.abs(crossed), np.sqrt(weights) * np.sqrt(squared) + rounding),
     ]
     if risks:
@@ -162,6 +163,7 @@ def _possible_design(tally: Tally, s: Sampling) -> bool:
             and np.isfinite(overlap.envelope)
             and overlap.envelope >= 0
             and _possible_sampling(whole, tally.metric.of_decisions)
+            and (not overlap.levels or _possible_levels(tally))
         ):
             return False
     if isinstance(tally.sums, Moments) and not tally.metric.custom:
@@ -173,6 +175,11 @@ def _possible_design(tally: Tally, s: Sampling) -> bool:
     return _possible_sampling(s, tally.metric.of_decisions)
 
 
+def _possible_levels(tally: Tally) -> bool:
+    levels = (tally.by_attribute(i).sampling for i in range(len(tally.attributes)))
+    return all(s and _possible_sampling(s, tally.metric.of_decisions) for s in levels)
+
+
 def _possible_sampling(s: Sampling, decisions: bool) -> bool:
     checks = [
         (s.weight >= 0) & ((s.weight > 0) == (s.n > 0)),
@@ -180,13 +187,23 @@ def _possible_sampling(s: Sampling, decisions: bool) -> bool:
         _at_most(s.weight**2, s.n * s.weight_squares),
         _at_most(s.gain**2, s.weight * s.gain_squares) & (s.gain_squares >= 0),
         s.stratum_clusters <= np.minimum(s.n, s.clusters[:, None]),
-        s.clusters <= s.stratum_clusters.sum(axis=1),
     ]
+    ways = s.each_way()
+    if len(ways) == 1:
+        checks.append(s.clusters <= s.stratum_clusters.sum(axis=1))
     if decisions:
         wins, losses = (s.gain_squares + s.gain) / 2, (s.gain_squares - s.gain) / 2
         checks.append(_at_most(np.abs(s.gain), s.gain_squares))
         checks.append(_at_most(wins, s.blind, s.weight))
         checks.append(_at_most(s.blind + losses, s.weight))
+    for way in ways:
+        # Crossed clusters are counted only in the way that has the fewest.
+        checks += _check_powers(way, s.clusters if len(ways) == 1 else s.n.sum(axis=1))
+    return all(check.all() for check in checks)
+
+
+def _check_powers(s: Sampling, most_clusters: Any) -> list[Any]:
+    checks = []
     power = dict(zip(monomials(s.n.shape[1]), s.powers.T, strict=True))
     totals = np.stack([s.weight, s.gain], axis=2).reshape(len(s.n), -1)
     for term, values in power.items():
@@ -194,8 +211,8 @@ def _possible_sampling(s: Sampling, decisions: bool) -> bool:
         limit = np.prod([power[i, i] for i in term], axis=0)
         checks.append(_at_most(np.abs(values), np.sqrt(limit)))
     for i, total in enumerate(totals.T):
-        checks.append(_at_most(total**2, s.clusters * power[i, i]))
+        checks.append(_at_most(total**2, most_clusters * power[i, i]))
         if i % 2 == 0:
             checks.append(_at_most(s.weight_squares[:, i // 2], power[i, i]))
             checks.append(_at_most(power[i, i], total**2))
-    return all(check.all() for check in checks)
+    return checks

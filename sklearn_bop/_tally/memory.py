@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arrays import Flags, Floats, Integers, ratio
+from sklearn_bop._data.clusters import ClusterParts
 from sklearn_bop._data.codes import Codes, stable_order
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.values import Value, value_order
@@ -24,19 +25,22 @@ from sklearn_bop._tally.parts import (
     ClassWeights,
     OverallAuc,
     Sampled,
+    Tails,
 )
 from sklearn_bop._tally.sampled_sums import (
-    ClusterSums,
     Design,
     PowerSum,
     Sampling,
-    monomials,
+    Way,
+    gather_clusters,
     products,
+    table_width,
 )
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import (
     BLIND_ERROR,
     GAIN,
+    AbsoluteCubes,
     Changes,
     Counts,
     Means,
@@ -133,12 +137,21 @@ def _sum_losses(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
     tally = Tally.of(scoring, rows.groups, sums, classes=tuple(ordered))
     with np.errstate(over="ignore", invalid="ignore"):
         tally = tally.having(_weigh_losses(rows, *found.losses))
+        if scoring.metric.max_gain == np.inf:
+            tally = tally.having(_tails(rows, sums.n, *found.losses))
         if found.truth is not None:
             means = _means(rows, sums.n, found.truth, found.predictions)
             return tally.having(Averages.if_finite(means, found.positive))
     if scoring.metric.custom or found.codes is None or rows.weights is None:
         return tally
     return tally.having(_class_weights(rows, found.codes, found.classes))
+
+
+def _tails(rows: Rows, n: Integers, blind: Floats, personalized: Floats) -> Tails:
+    cubes = _power(np.abs(blind - personalized), 3)
+    if rows.loss_weights is not None:
+        cubes *= rows.loss_weights
+    return Tails(AbsoluteCubes(n, add_up(rows.groups.codes, cubes, len(n))))
 
 
 def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) -> Means:
@@ -162,9 +175,15 @@ def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) ->
     squares = add_up(codes, weighed(deviations), size)
     residuals = [weighed(prediction - counted) for prediction in predictions]
     if rows.clusters is not None:
-        parts, _, codes = rows.cluster_parts
-        weights = np.bincount(parts, weights, len(codes)).astype(np.float64)
-        residuals = [add_up(parts, each, len(codes)) for each in residuals]
+        # The units of all the ways count, so that their variances add up.
+        ways = rows.cluster_parts
+        codes = np.concatenate([way.group for way in ways])
+
+        def by_unit(values: Floats | None) -> Floats:
+            sums = [np.bincount(way.of_rows, values, len(way.group)) for way in ways]
+            return np.concatenate(sums, dtype=np.float64)
+
+        weights, residuals = by_unit(weights), list(map(by_unit, residuals))
     if weights is None:
         # Where every weight is 1, three of the five sums are known already.
         products = [weight, *(weight * (mean - observed) for mean in predicted)]
@@ -250,23 +269,45 @@ def _gather(
     weighted = rows.weights is not None
     if rows.clusters is None:
         return Sampled(Sampling.of(total, blind, None), Design(weighted))
-    n_clusters = int(rows.clusters.max()) + 1
-    parts, cluster, group = rows.cluster_parts
-    vector = by_part(parts, len(cluster))
-    sampling = Sampling.of(total, blind, _sum_clusters(vector, group, len(blind)))
+    ways = [
+        _sum_way(parts, by_part(parts.of_rows, len(parts.group)), costs)
+        for parts in rows.cluster_parts
+    ]
+    return Sampled(*gather_clusters(total, blind, weighted, rows.groups, ways))
 
+
+def _sum_way(parts: ClusterParts, vector: list[Floats], costs: Floats) -> Way:
+    """Sum over the clusters of one way, given the vector of each part."""
+    cluster, groups = parts.cluster, parts.groups
+    n_clusters, size = int(cluster.max()) + 1, len(groups.keys)
     whole = [add_up(cluster, entry, n_clusters) for entry in vector]
     gains = sum(cost * entry for cost, entry in zip(costs, vector[1::2], strict=True))
     sides = [add_up(cluster, np.maximum(s * gains, 0), n_clusters) for s in (1, -1)]
-    together = _sum_clusters(whole, np.zeros(n_clusters, dtype=np.intp), 1)
-    envelope = float((np.maximum(*sides) ** 2).sum())
-    design = Design.of(weighted, sampling, together, envelope)
-    return Sampled(sampling, design)
+
+    def by_level() -> Floats:
+        # A cluster that lies in one group is the same cluster in each of its levels.
+        spanning, alone = parts.spanning, ~parts.spanning
+        own = _table([entry[alone] for entry in vector], parts.group[alone], size)
+        shared = [entry[spanning] for entry in vector]
+        table = np.zeros((len(groups.levels), own.shape[1]))
+        for codes, (joined, level) in zip(
+            groups.level_codes, parts.within_levels, strict=True
+        ):
+            entries = [add_up(joined, entry, len(level)) for entry in shared]
+            table += add_up(codes, own, len(table)) + _table(entries, level, len(table))
+        return table
+
+    return Way(
+        groups=_table(vector, parts.group, size),
+        whole=_table(whole, np.zeros(n_clusters, dtype=np.intp), 1),
+        envelope=float((np.maximum(*sides) ** 2).sum()),
+        levels=by_level,
+    )
 
 
-def _sum_clusters(vector: list[Floats], groups: Codes, size: int) -> ClusterSums:
+def _table(vector: list[Floats], groups: Codes, size: int) -> Floats:
     """Count each group's clusters, and sum the products of their vectors' entries."""
-    totals = np.zeros((size, 1 + len(vector) // 2 + len(monomials(len(vector) // 2))))
+    totals = np.zeros((size, table_width(len(vector) // 2)))
     order = stable_order(groups, size)
     for start in range(0, len(order), _BLOCK):
         block = order[start : start + _BLOCK]
@@ -275,5 +316,4 @@ def _sum_clusters(vector: list[Floats], groups: Codes, size: int) -> ClusterSums
         present = [weight > 0 for weight in entries[::2]]
         terms = np.array([np.any(present, axis=0), *present, *products(entries)])
         totals[own[firsts]] += np.add.reduceat(terms, firsts, axis=1).T
-    counts = totals[:, : 1 + len(vector) // 2].astype(np.int64)
-    return ClusterSums(counts[:, 0], counts[:, 1:], totals[:, counts.shape[1] :])
+    return totals

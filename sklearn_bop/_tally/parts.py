@@ -9,7 +9,7 @@ import numpy as np
 from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Flags, Floats, ratio
 from sklearn_bop._data.codes import Codes
-from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._data.values import Key, Value, value_order
 from sklearn_bop._tally.records import (
     any_has,
     finite,
@@ -21,9 +21,24 @@ from sklearn_bop._tally.records import (
     write_sums,
     write_value,
 )
-from sklearn_bop._tally.sampled_sums import Design, Overlap, Sampling, monomials
+from sklearn_bop._tally.sampled_sums import (
+    ClusterSums,
+    Design,
+    Overlap,
+    Sampling,
+    monomials,
+    table_width,
+)
 from sklearn_bop._tally.scoring import ClassPair
-from sklearn_bop._tally.sums import Changes, Counts, Means, Moments, Sums, average
+from sklearn_bop._tally.sums import (
+    AbsoluteCubes,
+    Changes,
+    Counts,
+    Means,
+    Moments,
+    Sums,
+    average,
+)
 
 if TYPE_CHECKING:
     from sklearn_bop._tally.tally import Tally
@@ -192,8 +207,30 @@ class Sampled(Part):
             return mean
         first, *rest = (each.whole for each in overlaps)
         envelope = float(average([each.envelope for each in overlaps], shares))
-        overlap = Overlap(first.averaged(rest, shares), envelope)
+        levels = {
+            level: average([each.levels[level] for each in overlaps], shares)
+            for level in overlaps[0].levels
+        }
+        overlap = Overlap(first.averaged(rest, shares), envelope, levels)
         return replace(mean, design=replace(self.design, overlap=overlap))
+
+    def pooled(self, at: Codes, size: int) -> Self:
+        """Merge the groups. If clusters span them, the variances are upper bounds."""
+        if self.design.overlap is None:
+            return replace(self, sampling=self.sampling.pooled(at, size))
+        return replace(self, sampling=self.sampling.pooled_at_worst(at, size))
+
+    def of_levels(self, attribute: str, keys: Sequence[Key]) -> Self:
+        """Give groups that were pooled into an attribute's levels their exact sums."""
+        overlap = self.design.overlap
+        if overlap is None or not overlap.levels:
+            return self
+        n_strata = self.sampling.n.shape[1]
+        empty = np.zeros((self.design.ways, table_width(n_strata)))
+        rows = [overlap.levels.get((attribute, value), empty) for (value,) in keys]
+        exact = ClusterSums.of(list(np.stack(rows, axis=1)), n_strata)
+        design = replace(self.design, overlap=replace(overlap, levels={}))
+        return type(self)(replace(self.sampling, **vars(exact)), design)
 
     def taking(self, kept: Flags) -> Self:
         """Keep only some groups, of which the sums over all rows no longer speak."""
@@ -211,7 +248,14 @@ class Sampled(Part):
         """Return the design."""
         design = dict(vars(self.design))
         if overlap := self.design.overlap:
-            design["overlap"] = vars(overlap) | {"whole": write_sums(overlap.whole)[0]}
+            design["overlap"] = {
+                "whole": write_sums(overlap.whole)[0],
+                "envelope": overlap.envelope,
+                "levels": [
+                    [name, write_value(value), rows.tolist()]
+                    for (name, value), rows in overlap.levels.items()
+                ],
+            }
         return {"design": design}
 
     @classmethod
@@ -222,18 +266,71 @@ class Sampled(Part):
         design = typed(document, "design", dict)
         strata = 1 if tally.by_class is None else 2
 
+        ways = typed({"ways": 1} | design, "ways", int)
+        require(ways >= 1, "ways is not a count")
+
         def read_sampling(records: list[Any]) -> Sampling:
-            powers = (len(monomials(strata)),)
+            powers = (ways * len(monomials(strata)),)
             return read_sums(Sampling, records, (strata,), clusters=(), powers=powers)
+
+        def read_rows(stored: Any) -> Floats:
+            rows = np.array(stored, dtype=np.float64)
+            whole = rows.shape == (ways, table_width(strata))
+            require(whole and np.isfinite(rows).all(), "levels is not all numbers")
+            return rows
 
         sampling = read_sampling(entries(document, "sampling"))
         if (overlap := design["overlap"]) is not None:
+            levels = {
+                (name, read_value(value)): read_rows(rows)
+                for name, value, rows in typed({"levels": []} | overlap, "levels", list)
+            }
             whole = read_sampling([overlap["whole"]])
-            overlap = Overlap(whole, float(overlap["envelope"]))
-        weighted = typed(design, "weighted", bool)
-        return cls(
-            sampling, Design(weighted, typed(design, "clustered", bool), overlap)
+            overlap = Overlap(whole, float(overlap["envelope"]), levels)
+        weighted, clustered = (
+            typed(design, k, bool) for k in ("weighted", "clustered")
         )
+        return cls(sampling, Design(weighted, clustered, overlap, ways))
+
+
+@dataclass(frozen=True, eq=False)
+class Tails(Part):
+    """For an unbounded loss, the sums that show how heavy the gains' tails are."""
+
+    tails: AbsoluteCubes
+
+    def heaviness(self, tally: "Tally") -> Floats:
+        """Return each group's mean of |gain|³, over its mean of gain² to the power 1.5.
+
+        This is Lyapunov's ratio, which is 1.6 for normal noise.
+        """
+        weight, squares = _weight_and_squares(tally)
+        scale = ratio(squares, weight, 0) ** 1.5
+        return ratio(ratio(self.tails.cubes, weight, 0), scale, 0)
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, which every audit by an unbounded loss has."""
+        sums = tally.sums
+        if not isinstance(sums, Moments) or tally.max_gain < np.inf:
+            return None
+        if any_has(document["groups"], "tails"):
+            tails = read_sums(AbsoluteCubes, entries(document, "tails"))
+            require((tails.cubes >= 0).all(), "tails has a negative sum")
+            return cls(tails)
+        # Older audits lack it. Their signed cubes are the least that it can be.
+        signed = sums.cubes + 3 * sums.gain * sums.squares + sums.n * sums.gain**3
+        weight = _weight_and_squares(tally)[0]
+        return cls(AbsoluteCubes(sums.n, weight * ratio(np.abs(signed), sums.n, 0)))
+
+
+def _weight_and_squares(tally: "Tally") -> tuple[Floats, Floats]:
+    """Return each group's weight, and its weighted sum of squared gains."""
+    sums, sampling = tally.sums, tally.sampling
+    if sampling is not None:
+        return sampling.weight[:, 0], sampling.gain_squares[:, 0]
+    assert isinstance(sums, Moments)
+    return sums.n.astype(np.float64), sums.squares + sums.n * sums.gain**2
 
 
 @dataclass(frozen=True, eq=False)

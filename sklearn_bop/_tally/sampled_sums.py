@@ -7,11 +7,11 @@ The rows that a cluster has in a group are summed into a *vector*, with two entr
 each stratum: their weight, and their weighted gain. The variance and the skewness of a
 group's gain are polynomials in those entries. So a tally keeps no cluster, but only the
 sums, over clusters, of the products of two and of three entries. Without clusters, each
-row is a cluster of its own.
+row is a cluster of its own. Crossed clusters have those sums for each way.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from itertools import combinations_with_replacement, product
 from operator import mul
@@ -21,6 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arrays import Floats, Integers
+from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.groups import Groups
+from sklearn_bop._data.values import Value
 from sklearn_bop._tally.sums import Sums
 
 # Given k and j, this returns the sum of weight**k * gain**j in each group and stratum.
@@ -49,13 +52,34 @@ def row_powers(clustered: bool) -> list[tuple[int, int]]:
     return needed
 
 
+def table_width(n_strata: int) -> int:
+    """Count the columns of a *table*, which sums the clusters of one way by group.
+
+    They hold the number of clusters, that in each stratum, and the summed `products`.
+    """
+    return 1 + n_strata + len(monomials(n_strata))
+
+
 @dataclass(frozen=True, eq=False)
 class ClusterSums:
-    """Each group's number of clusters, also by stratum, and their summed `products`."""
+    """Each group's number of clusters, also by stratum, and their summed `products`.
+
+    For crossed clusters the numbers are the smallest of any way, and `powers` holds the
+    sums of one way after another.
+    """
 
     clusters: Integers
     stratum_clusters: Integers
     powers: Floats
+
+    @classmethod
+    def of(cls, tables: Sequence[Floats], n_strata: int) -> Self:
+        """Join the tables of all the ways."""
+        split = 1 + n_strata
+        counts = np.min([table[:, :split] for table in tables], axis=0)
+        counts = counts.round().astype(np.int64)
+        powers = np.hstack([table[:, split:] for table in tables])
+        return cls(counts[:, 0], counts[:, 1:], powers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,21 +113,57 @@ class Sampling(Sums):
         weighted = total(1, 0), total(2, 0), blind, total(1, 1), total(1, 2)
         return cls(n, *weighted, **vars(clusters))
 
+    def each_way(self) -> list[Self]:
+        """Return these sums with the `powers` of one way at a time."""
+        n_ways = self.powers.shape[1] // len(monomials(self.n.shape[1]))
+        return [replace(self, powers=own) for own in np.hsplit(self.powers, n_ways)]
+
+    def pooled_at_worst(self, codes: Codes, size: int) -> Self:
+        """Merge groups that may share clusters, so that no variance is too small.
+
+        The square of a sum of m parts is at most m times the sum of their squares.
+        """
+        pooled = self.pooled(codes, size)
+        parts = np.bincount(codes, self.clusters > 0, size)
+        degrees = [len(term) for term in monomials(self.n.shape[1])]
+        factors = parts[:, None] ** (np.tile(degrees, len(self.each_way())) - 1)
+        clusters = np.zeros_like(pooled.clusters)
+        np.maximum.at(clusters, codes, self.clusters)
+        by_stratum = np.zeros_like(pooled.stratum_clusters)
+        np.maximum.at(by_stratum, codes, self.stratum_clusters)
+        worst = ClusterSums(clusters, by_stratum, pooled.powers * factors)
+        return replace(pooled, **vars(worst))
+
     def over_clusters(self, *forms: Floats, magnitude: bool = False) -> Floats:
         """Sum the product of two or three linear forms of the clusters' vectors.
 
         A form holds, for each group, a coefficient for each entry of the vector. With
         `magnitude`, the terms' absolute values are added, to show how large the
-        rounding error can be.
+        rounding error can be. The ways of crossed clusters are added up.
         """
         index = {term: i for i, term in enumerate(monomials(self.n.shape[1]))}
         total = np.zeros(len(self.n))
+        powers = self.powers.reshape(len(self.n), -1, len(index)).sum(axis=1)
         for entries in product(range(forms[0].shape[1]), repeat=len(forms)):
-            term = self.powers[:, index[tuple(sorted(entries))]]
+            term = powers[:, index[tuple(sorted(entries))]]
             for form, i in zip(forms, entries, strict=True):
                 term = term * form[:, i]
             total += np.abs(term) if magnitude else term
         return total
+
+
+@dataclass(frozen=True, eq=False)
+class Way:
+    """The sums over the clusters of one way, as they were taken.
+
+    `groups` and `whole` are tables, by group and for all rows. `levels` takes the table
+    by `Groups.levels`, which is not always needed. `Overlap` describes `envelope`.
+    """
+
+    groups: Floats
+    whole: Floats
+    envelope: float
+    levels: Callable[[], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,31 +178,41 @@ class Overlap:
         The sum over clusters of max(P, M)², where P and M add up the cluster's positive
         and its negative gains in single groups. It bounds the sum of the clusters'
         squared gains within any set of groups.
+    levels : dict
+        For the name and value of an attribute, its row in the table of each way. It is
+        empty if there is one attribute, and in audits that were stored without it.
     """
 
     whole: Sampling
     envelope: float
+    levels: dict[tuple[str, Value], Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Design:
-    """How the rows were sampled."""
+    """How the rows were sampled. `ways` is above 1 for crossed clusters."""
 
     weighted: bool = False
     clustered: bool = False
     overlap: Overlap | None = None
+    ways: int = 1
 
-    @classmethod
-    def of(
-        cls,
-        weighted: bool,
-        groups: Sampling,
-        whole: ClusterSums | None,
-        envelope: float,
-    ) -> Self:
-        """Describe the rows, with an `overlap` if some cluster is in several groups."""
-        if whole is None or whole.clusters[0] == groups.clusters.sum():
-            return cls(weighted, whole is not None)
-        pooled = groups.pooled(np.zeros(len(groups.n), dtype=np.intp), 1)
-        together = Sampling(**pooled.arrays() | vars(whole))
-        return cls(weighted, True, Overlap(together, envelope))
+
+def gather_clusters(
+    total: PowerSum, blind: Floats, weighted: bool, groups: Groups, ways: Sequence[Way]
+) -> tuple[Sampling, Design]:
+    """Gather the sums of clustered rows, with an overlap if clusters span groups."""
+    n_strata = blind.shape[1]
+    by_group = ClusterSums.of([way.groups for way in ways], n_strata)
+    sampling = Sampling.of(total, blind, by_group)
+    if all(way.whole[0, 0] == way.groups[:, 0].sum() for way in ways):
+        return sampling, Design(weighted, True, None, len(ways))
+    pooled = sampling.pooled(np.zeros(len(blind), dtype=np.intp), 1)
+    whole = ClusterSums.of([way.whole for way in ways], n_strata)
+    levels = {}
+    if len(groups.attributes) > 1:
+        tables = np.stack([way.levels() for way in ways], axis=1)
+        levels = dict(zip(groups.levels, tables, strict=True))
+    envelope = sum(way.envelope for way in ways)
+    overlap = Overlap(replace(pooled, **vars(whole)), envelope, levels)
+    return sampling, Design(weighted, True, overlap, len(ways))

@@ -38,6 +38,7 @@ _OUTCOMES: tuple[type[Outcome], ...] = (Outcome,)
 _PARTS: tuple[type[parts.Part], ...] = (
     parts.ByClass,
     parts.Sampled,
+    parts.Tails,
     parts.Averages,
     parts.Changed,
     parts.ClassWeights,

@@ -290,4 +290,11 @@ class Changes(Sums):
     weight: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class AbsoluteCubes(Sums):
+    """The sum of each row's weight times the cube of its gain's absolute value."""
+
+    cubes: Floats
+
+
 SUMS: dict[str, type[Sums]] = {"counts": Counts, "moments": Moments, "ranks": Ranks}

@@ -424,6 +424,15 @@ class Tally:
         keys = list(dict.fromkeys(groups))
         return self.pooled_into(keys, _positions(groups, keys))
 
+    def by_attribute(self, position: int) -> "Tally":
+        """Pool the groups into the levels of one attribute."""
+        name = self.attributes[position]
+        bins = {name: self.bins[name]} if name in self.bins else {}
+        pooled = self.pooled([(key[position],) for key in self.groups])
+        if (sampled := pooled.part(Sampled)) is not None:
+            pooled = pooled.having(sampled.of_levels(name, pooled.groups))
+        return replace(pooled, attributes=(name,), bins=bins)
+
     def pooled_into(self, keys: list[Key], at: Codes) -> "Tally":
         """Merge the groups, given each one's position among the new `keys`."""
         size = len(keys)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, brier_score_loss
 
-from sklearn_bop import Audit, AuditWarning, PersonalizationAuditor, audit_predictions
+from sklearn_bop import Audit, audit_predictions
 
 N = 3000
 rng = np.random.default_rng(0)
@@ -116,8 +115,9 @@ def test_weighted_batches_and_nested_clusters_add_up(metric):
 
     added = fine(ROWS[:1000], sample_weight="w") + fine(ROWS[1000:], sample_weight="w")
     assert_same_table(added.by("g"), audit(metric=metric, sample_weight="w"))
-    nested = {"clusters": ["site", "g", "h"]}
-    assert_same_table(fine(ROWS, **nested).by("g"), audit(metric=metric, **nested))
+    rows = ROWS.assign(unit=ROWS.site * 6 + ROWS.g * 2 + ROWS.h)
+    coarse = audit(rows, metric, clusters="unit")
+    assert_same_table(fine(rows, clusters="unit").by("g"), coarse)
 
 
 def test_the_impact_allows_for_clusters_that_span_groups():
@@ -183,47 +183,6 @@ def test_weights_in_another_order_are_refused():
 
 def codes(found):
     return set(json.loads(found.to_json())["caveat_codes"])
-
-
-@pytest.mark.parametrize(
-    "second",
-    [
-        ROWS.g + 1,  # a survey's units, numbered afresh in each stratum
-        ROWS.site // 10,  # the regions that sites lie in
-        ROWS.site * 20 + ROWS.index % 20,  # ids that are unique already
-    ],
-)
-def test_nested_cluster_columns_are_noted_without_a_warning(second):
-    rows = ROWS.assign(second=second, joined=ROWS.site * 10**6 + second)
-    both, joined = (audit(rows, clusters=c) for c in (["site", "second"], "joined"))
-    assert codes(both) - codes(joined) == {"combined_clusters"}
-    assert_same_table(both, joined)
-
-
-@pytest.mark.parametrize("metric", ["accuracy", "brier"])
-@pytest.mark.parametrize("n_doctors", [7, 20, 1000])
-def test_crossed_cluster_columns_draw_a_warning_that_is_stored(metric, n_doctors):
-    rows = ROWS.assign(doctor=ROWS.index % n_doctors)
-    with pytest.warns(AuditWarning):
-        found = audit(rows, metric, clusters=["doctor", "site"])
-    stored = Audit.from_json(found.to_json())
-    assert {"crossed_clusters", "combined_clusters"} <= codes(stored)
-
-
-@pytest.mark.parametrize("out_of_fold", [False, True])
-def test_the_auditor_reports_crossed_cluster_columns(out_of_fold):
-    X, clusters = ROWS[["g", "p"]], ROWS[["site"]].assign(doctor=ROWS.index % 20)
-    auditor = PersonalizationAuditor(LogisticRegression(), group_features=["g"])
-
-    def run():
-        if out_of_fold:
-            return auditor.set_params(cv=2).fit(X, ROWS.y, clusters=clusters).audit()
-        auditor.fit(X[:1000], ROWS.y[:1000])
-        return auditor.audit(X[1000:], ROWS.y[1000:], clusters=clusters[1000:])
-
-    with pytest.warns(AuditWarning):
-        found = run()
-    assert "crossed_clusters" in codes(found)
 
 
 def test_a_group_of_zero_weight_does_not_block_a_certificate():

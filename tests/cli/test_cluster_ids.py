@@ -97,9 +97,16 @@ def test_an_id_in_two_encodings_is_refused(clustered):
 
 @pytest.mark.parametrize("command", ["audit", "train"])
 def test_crossed_columns_are_told_from_nested_ones(command, people, save, request):
-    doctor, hospital = np.divmod(np.arange(400), 20)
-    rows = people.assign(old=0, new=1, doctor=doctor, crossed=hospital, own=doctor // 2)
-    run, path = request.getfixturevalue(command), save(rows)
-    for other, warned in ("crossed", True), ("own", False):
-        codes = run(path, "--clusters", f"doctor,{other}").json["caveat_codes"]
-        assert ("crossed_clusters" in codes) == warned
+    doctor, hospital = np.divmod(np.arange(400), 4)
+    rows = people.assign(old=0, new=1, doctor=doctor, own=doctor // 2, w=1 + hospital)
+    path = save(rows.assign(crossed=[f"H{i}" for i in hospital]))
+    run = request.getfixturevalue(command)
+    folds = ["--cv", "2"] if command == "train" else []
+    for other, ways in ("crossed", 2), ("own", 1):
+        flags = "--clusters", f"doctor,{other}", "--weights", "w"
+        stored = run(path, *flags, *folds).json
+        assert stored["design"]["ways"] == ways
+        assert stored["caveat_codes"].count("combined_clusters") == 1
+        assert "split_clusters" not in stored["caveat_codes"]
+    if folds:
+        assert "--cv" in run(path, "--clusters", "doctor,crossed").error

@@ -169,6 +169,9 @@ def assert_same():
                 overlap.envelope, 1e-9
             )
             further.append((found.design.overlap.whole, overlap.whole))
+            assert list(found.design.overlap.levels) == list(overlap.levels)
+            for level, rows in found.design.overlap.levels.items():
+                np.testing.assert_allclose(rows, overlap.levels[level], 1e-9)
         for sums, wanted in further:
             for name, values in wanted.arrays().items():
                 np.testing.assert_allclose(

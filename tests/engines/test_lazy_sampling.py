@@ -13,11 +13,8 @@ ROWS |= {
 }
 ROWS |= {"site": rng.choice(list("abcdefgh"), N), "ward": rng.integers(9, size=N)}
 NET_BENEFIT = {"metric": "net_benefit", "threshold": 0.3}
-# Each ward occurs at each site.
-CROSSED = pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
 
 
-@CROSSED
 @pytest.mark.parametrize("scoring", [NET_BENEFIT, {"metric": "brier"}])
 @pytest.mark.parametrize(
     "sampling",
@@ -25,15 +22,30 @@ CROSSED = pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
 )
 def test_only_groups_come_back(agree, fetched, scoring, sampling):
     agree(ROWS, **scoring, **sampling)
-    assert max(fetched) <= 4
+    # To tell how the columns relate, the eight sites may be fetched too.
+    assert max(fetched) <= (8 if "clusters" in sampling else 4)
 
 
-@CROSSED
 def test_clusters_inside_groups_with_many_classes(agree):
     rows = ROWS | {name: rng.integers(3, size=N) for name in "ybp"}
-    found = agree(rows, group_features=["site"], clusters=["site", "ward"])
+    rows["unit"] = np.char.add(rows["site"], rows["ward"].astype(str))
+    found = agree(rows, group_features=["site"], clusters="unit")
     assert found.design.overlap is None
-    assert [c.code for c in found.caveats] == ["crossed_clusters", "combined_clusters"]
+
+
+@pytest.mark.parametrize(("clusters", "ways"), [("psu", 1), ("ward", 2), ("region", 1)])
+def test_columns_of_clusters_and_the_sums_of_levels(agree, clusters, ways):
+    rows = ROWS | {"psu": ROWS["ward"] % 2 + 1, "region": ROWS["site"] < "d"}
+    found = agree(
+        rows | {"age": rng.random(N)},
+        group_features=["g", "age"],
+        group_bins={"age": [0.5]},
+        metric="squared_error",
+        sample_weight="w",
+        clusters=["site", clusters],
+    )
+    assert found.design.ways == ways
+    assert len(found.design.overlap.levels) == 3 + 2
 
 
 def test_forms_of_prediction_at_a_threshold(agree):

@@ -292,6 +292,8 @@ class _Reader:
         query = query.with_columns({"gain": both["blind"] - both["personalized"]})
         query = query.summing(**both).ranging(**both).counting(**flags).checking(check)
         query = self.weighing.ask(query, [None], *both.values())
+        if metric.max_gain == np.inf:
+            query = self.weighing.ask_tails(query, nw.col("gain"))
         if averaged:
             query = self.weighing.ask_means(query, averaged[0], averaged[1:])
         # Sums of powers lose their digits when a group's mean is far from 0 for its

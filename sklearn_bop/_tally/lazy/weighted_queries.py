@@ -1,13 +1,14 @@
 """Sum weighted or clustered rows inside an engine.
 
 The main query sums the weights. Clusters take two further readings, in which the engine
-first sums each cluster within each group, and then the groups or all the rows. Their
-sums add up over clusters, so an engine may take the clusters a slice at a time.
+first sums each cluster within each group, and then the groups or all the rows. If they
+span groups, each attribute takes one more, and crossed clusters repeat it all for each
+way. The sums add up over clusters, so an engine may take them a slice at a time.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import mul, or_
 from typing import Any
 
@@ -15,12 +16,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sklearn_bop._arrays import Floats, ratio
-from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.clusters import relate_columns
+from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.sampling import (
     bad_weights,
     check_weight_scale,
-    describe_combinations,
     missing_clusters,
 )
 from sklearn_bop._data.values import Value
@@ -34,16 +35,17 @@ from sklearn_bop._tally.lazy.query import (
 )
 from sklearn_bop._tally.lazy.survey import read_numbers
 from sklearn_bop._tally.metrics import total
-from sklearn_bop._tally.parts import Averages, ClassWeights, Sampled
+from sklearn_bop._tally.parts import Averages, ClassWeights, Sampled, Tails
 from sklearn_bop._tally.sampled_sums import (
-    ClusterSums,
     Design,
     Sampling,
+    Way,
+    gather_clusters,
     monomials,
     products,
     row_powers,
 )
-from sklearn_bop._tally.sums import Means, add_up, unit_products
+from sklearn_bop._tally.sums import AbsoluteCubes, Means, add_up, unit_products
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
@@ -96,6 +98,10 @@ class Weighing:
         """Multiply by each row's weight, in a query that `ask` has returned."""
         return nw.col("weight") * value if self.weighted else value
 
+    def ask_tails(self, query: Query, gain: nw.Expr) -> Query:
+        """Add the sum behind `Tails`, to a query that `ask` has returned."""
+        return query.summing(tails=self.weighed(gain * gain * gain.abs()))
+
     def ask_means(
         self, query: Query, truth: nw.Expr, predictions: Sequence[nw.Expr]
     ) -> Query:
@@ -130,7 +136,7 @@ class Weighing:
                 about0=self.weighed(deviation), about1=self.weighed(deviation**2)
             )
             found = again.run()
-            codes = self._positions(found, groups)
+            codes = self.positions(found, groups)
             first, second = add_up(codes, found.table("about", 2), len(n)).T
             squares = np.maximum(second - first * ratio(first, weight, 0), 0)
         return replace(means, squares=squares)
@@ -143,7 +149,7 @@ class Weighing:
         totals = add_up(found.counts("y_true") - 1, found.floats("total"), len(classes))
         return ClassWeights(dict(zip(classes, totals.tolist(), strict=True)))
 
-    def _positions(self, answer: Answer, groups: Groups) -> Codes:
+    def positions(self, answer: Answer, groups: Groups) -> Codes:
         """Find each row of a later answer among the groups of the first one."""
         again = self.keys.groups(answer)
         position = {key: i for i, key in enumerate(groups.keys)}
@@ -184,7 +190,9 @@ class Weighing:
         """Add the sums that were asked for, and query those of the clusters."""
         if "mean0" in query.sums:
             tally = tally.having(Averages(self.read_means(query, answer, groups)))
-        means = tally.means
+        if "tails" in query.sums:
+            cubes = add_up(groups.codes, answer.floats("tails"), len(groups.keys))
+            tally = tally.having(Tails(AbsoluteCubes(tally.sums.n, cubes)))
         if not (self.weighted or self.clusters):
             return tally
 
@@ -193,64 +201,125 @@ class Weighing:
                 groups.codes, answer.table(name, len(costs)), len(groups.keys)
             )
 
-        def gather(clusters: ClusterSums | None) -> Sampling:
-            blind = by_group("weighted_blind")
-            return Sampling.of(lambda k, j: by_group(f"power{k}{j}_"), blind, clusters)
+        def power_sum(k: int, j: int) -> Floats:
+            return by_group(f"power{k}{j}_")
 
+        blind = by_group("weighted_blind")
         if not self.clusters:
-            return tally.having(Sampled(gather(None), Design(True)))
-        entries = [f"entry{i}" for i in range(2 * len(costs))]
-        answers = []
-        for frame in query.frame.slices(
-            self.clusters, int(answer.counts("rows").sum())
-        ):
-            parts = self._parts(frame, [*entries, *(_RESIDUALS if means else ())])
-            by_part = _over_clusters(Query(parts, self.keys.names), entries)
-            if means:
-                by_part = _with_unit_products(by_part, nw.col("entry0"))
-            by_cluster = _across_groups(parts, self.clusters, entries, costs)
-            answers.append((by_part.run(), by_cluster))
-        within, across = map(Answer.joined, zip(*answers, strict=True))
-        size = len(groups.keys)
-        codes = self._positions(within, groups)
-        if means:
-            products = add_up(codes, within.table("unit", 5), size)
-            tally = tally.having(Averages(replace(means, products=products)))
-        sampling = gather(_cluster_sums(within, codes, size, len(costs)))
-        for reading in (within, across):
-            if not np.isclose(
-                reading.floats("total").sum(), sampling.weight.sum(), 1e-9, 0
-            ):
-                raise source_changed()
-        whole = _cluster_sums(
-            across, np.zeros(len(answers), dtype=np.intp), 1, len(costs)
+            sampling = Sampling.of(power_sum, blind, None)
+            return tally.having(Sampled(sampling, Design(True)))
+        reading = relate_columns(
+            len(self.clusters),
+            self.weighted,
+            partial(self._count_combinations, query.frame),
+            partial(self._count_partners, query.frame),
         )
-        envelope = float(across.floats("envelope").sum())
-        design = Design.of(self.weighted, sampling, whole, envelope)
-        if len(self.clusters) > 1:
-            n_values = [_count_values(query.frame, name) for name in self.clusters]
-            n_clusters = int(across.counts("rows").sum())
-            tally = replace(tally, caveats=describe_combinations(n_values, n_clusters))
-        return tally.having(Sampled(sampling, design))
+        n_rows, ways, products = int(answer.counts("rows").sum()), [], []
+        for positions in reading.ways:
+            own = replace(self, clusters=[self.clusters[i] for i in positions])
+            frames = query.frame.slices(own.clusters, n_rows)
+            reader = _WayReader(own, frames, groups, costs, power_sum(1, 0).sum())
+            way, units = reader.read(with_residuals=tally.means is not None)
+            ways.append(way)
+            products.append(units)
+        if tally.means is not None:
+            means = replace(tally.means, products=np.sum(products, axis=0))
+            tally = tally.having(Averages(means))
+        sampled = gather_clusters(power_sum, blind, self.weighted, groups, ways)
+        return replace(tally.having(Sampled(*sampled)), caveats=reading.caveats)
 
-    def _parts(self, frame: Frame, entries: list[str]) -> Frame:
-        """Sum the rows of each cluster in each group."""
+    def _count_combinations(self, frame: Frame, positions: tuple[int, ...]) -> int:
+        combinations = self._distinct(frame, positions).with_columns({"all": nw.lit(0)})
+        return int(Query(combinations, ["all"]).run().counts("rows")[0])
+
+    def _count_partners(self, frame: Frame, at: int, other: int) -> dict[Value, int]:
+        name = self.clusters[at]
+        answer = Query(self._distinct(frame, (at, other)), [name]).run()
+        codes, values = factorize(answer.columns[name], "clusters")
+        counts = add_up(codes, answer.counts("rows"), len(values))
+        return dict(zip(values, counts.tolist(), strict=True))
+
+    def _distinct(self, frame: Frame, positions: tuple[int, ...]) -> Frame:
+        names = [self.clusters[i] for i in positions]
+        return frame.aggregate(names, [nw.col("weight").sum()])
+
+
+@dataclass(frozen=True)
+class _WayReader:
+    """Sums over the clusters of one way, which are whole in each of `frames`.
+
+    `weight` is the total that the first reading found.
+    """
+
+    weighing: Weighing
+    frames: Sequence[Frame]
+    groups: Groups
+    costs: Floats
+    weight: float
+
+    @property
+    def _entries(self) -> list[str]:
+        return [f"entry{i}" for i in range(2 * len(self.costs))]
+
+    def read(self, with_residuals: bool) -> tuple[Way, Floats]:
+        """Return the sums, and `Means.products` if the frames hold residuals."""
+        keys, entries, answers = self.weighing.keys.names, self._entries, []
+        summed = [*entries, *(_RESIDUALS if with_residuals else ())]
+        for frame in self.frames:
+            parts = self._parts(frame, keys, summed)
+            by_part = _over_clusters(Query(parts, keys), entries)
+            if with_residuals:
+                by_part = _with_unit_products(by_part, nw.col("entry0"))
+            whole = _across_groups(parts, self.weighing.clusters, entries, self.costs)
+            answers.append((by_part.run(), whole))
+        within, across = map(Answer.joined, zip(*answers, strict=True))
+        codes, size = (
+            self.weighing.positions(within, self.groups),
+            len(self.groups.keys),
+        )
+        way = Way(
+            groups=self._table(within, codes, size),
+            whole=self._table(across, np.zeros(len(answers), dtype=np.intp), 1),
+            envelope=float(across.floats("envelope").sum()),
+            levels=lambda: np.sum([*map(self._by_level, self.groups.attributes)], 0),
+        )
+        return way, add_up(codes, within.table("unit", 5 * with_residuals), size)
+
+    def _by_level(self, attribute: str) -> Floats:
+        """Return the table of all levels, filled in only for one attribute."""
+        keys, levels, answers = self.weighing.keys, self.groups.levels, []
+        key = keys.columns[attribute]
+        for frame in self.frames:
+            parts = self._parts(frame, [key], self._entries)
+            answers.append(_over_clusters(Query(parts, [key]), self._entries).run())
+        answer = Answer.joined(answers)
+        bins = {attribute: keys.bins[attribute]} if attribute in keys.bins else {}
+        found = Keys({attribute: key}, bins).groups(answer)
+        if found.values[attribute] != self.groups.values[attribute]:
+            raise source_changed()
+        codes = np.array([levels[attribute, value] for (value,) in found.keys])
+        return self._table(answer, codes[found.codes], len(levels))
+
+    def _parts(self, frame: Frame, keys: list[str], summed: list[str]) -> Frame:
+        """Sum the rows that each cluster has with each combination of `keys`."""
         schema = frame.schema
         # Null and NaN are one group, and a cluster's rows in it must stay together.
         floats = {
             name: nw.when(~is_missing(nw.col(name))).then(nw.col(name))
-            for name in self.keys.names
+            for name in keys
             if schema[name].is_float()
         }
         frame = frame.with_columns(floats) if floats else frame
-        keys = [*self.keys.names, *self.clusters]
-        return frame.aggregate(keys, [nw.col(name).sum() for name in entries])
+        sums = [nw.col(name).sum() for name in summed]
+        return frame.aggregate([*keys, *self.weighing.clusters], sums)
 
-
-def _count_values(frame: Frame, name: str) -> int:
-    values = frame.aggregate([name], [nw.col("weight").sum()])
-    answer = Query(values.with_columns({"all": nw.lit(0)}), ["all"]).run()
-    return int(answer.counts("rows")[0])
+    def _table(self, answer: Answer, codes: Codes, size: int) -> Floats:
+        if not np.isclose(answer.floats("total").sum(), self.weight, 1e-9, 0):
+            raise source_changed()
+        n_strata = len(self.costs)
+        present = answer.floats("any"), answer.table("present", n_strata)
+        powers = answer.table("product", len(monomials(n_strata)))
+        return add_up(codes, np.column_stack([*present, powers]), size)
 
 
 def _with_unit_products(query: Query, weight: nw.Expr) -> Query:
@@ -259,7 +328,7 @@ def _with_unit_products(query: Query, weight: nw.Expr) -> Query:
 
 
 def _over_clusters(query: Query, entries: list[str]) -> Query:
-    """Ask for the sums of `ClusterSums`, of a frame with a row per cluster."""
+    """Ask for the sums of a table, of a frame with a row per cluster."""
     vector = [nw.col(name) for name in entries]
     weight = total(vector[::2])
     powers = {f"product{i}": term for i, term in enumerate(products(vector))}
@@ -280,11 +349,3 @@ def _across_groups(
     query = Query(whole.with_columns({"all": nw.lit(0)}), ["all"])
     larger = nw.max_horizontal(*sides)
     return _over_clusters(query, entries).summing(envelope=larger * larger).run()
-
-
-def _cluster_sums(answer: Answer, codes: Codes, size: int, strata: int) -> ClusterSums:
-    present = answer.table("present", strata).astype(np.int64)
-    powers = answer.table("product", len(monomials(strata)))
-    return ClusterSums(
-        *(add_up(codes, v, size) for v in (answer.counts("any"), present, powers))
-    )
