@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         MinimaxBounds,
         PlaceboResult,
         Recommendation,
+        Review,
         ThresholdTestResult,
         add_to_model_card,
         audit_counts,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
         bop_scorer,
         make_bop_scorer,
         make_table_pipeline,
+        review,
     )
     from sklearn_bop._planning import (
         SamplePlan,
@@ -58,6 +60,7 @@ __all__ = [
     "PersonalizationAuditor",
     "PlaceboResult",
     "Recommendation",
+    "Review",
     "SamplePlan",
     "SelectivePersonalizer",
     "SimulationResult",
@@ -79,6 +82,7 @@ __all__ = [
     "max_groups",
     "minimax_bounds",
     "plan_sample_size",
+    "review",
     "simulate",
 ]
 

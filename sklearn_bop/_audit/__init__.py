@@ -14,6 +14,7 @@ from sklearn_bop._audit.limits import (
     minimax_bounds,
 )
 from sklearn_bop._audit.predictions import audit_predictions, bop_score
+from sklearn_bop._audit.review import Review
 from sklearn_bop._report.advice import Recommendation
 from sklearn_bop._results.impact import Impact
 from sklearn_bop._results.placebo import PlaceboResult
@@ -29,6 +30,7 @@ __all__ = [
     "MinimaxBounds",
     "PlaceboResult",
     "Recommendation",
+    "Review",
     "ThresholdTestResult",
     "add_to_model_card",
     "audit_counts",

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args
 from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.envy import EnvyAudit
+from sklearn_bop._audit.review import Review
 from sklearn_bop._report.advice import EVERY_ACTION
 from sklearn_bop._report.attributes import STAMP as BY_ATTRIBUTE
 from sklearn_bop._report.audit import TITLE
@@ -40,7 +41,7 @@ _STAMP = re.compile(rf"\*\*({'|'.join(_STAMPS)})\b")
 
 
 def add_to_model_card(
-    audit: Audit | AttributeAudits | EnvyAudit,
+    audit: Review | Audit | AttributeAudits | EnvyAudit,
     card: Card,
     *,
     section: str = "Personalization audit",
@@ -53,7 +54,7 @@ def add_to_model_card(
 
     Parameters
     ----------
-    audit : Audit, AttributeAudits or EnvyAudit
+    audit : Review, Audit, AttributeAudits or EnvyAudit
         The audit to report. For the last two, the default `section` stands for a title
         of their own, and the eval results are the findings or the verdict.
     card : skops.card.Card or huggingface_hub.ModelCard
@@ -78,15 +79,15 @@ def add_to_model_card(
     >>> card.data.eval_results[0].metric_value
     'certified'
     """
-    if not isinstance(audit, Audit | AttributeAudits | EnvyAudit):
+    if not isinstance(audit, Review | Audit | AttributeAudits | EnvyAudit):
         raise TypeError(
             f"audit must be an Audit, but got a {type(audit).__name__}. Call "
             "add_to_model_card(auditor.audit(X, y), card)."
         )
     if not (isinstance(section, str) and section.strip() and section.isprintable()):
         raise ValueError(f"section must be a title on one line, but got {section!r}.")
-    if isinstance(audit, Audit):
-        results = audit._results
+    if isinstance(audit, Review | Audit):
+        results = (audit.audit if isinstance(audit, Review) else audit)._results
         document, entries = audit._document("markdown"), _results(results)
     else:
         report = audit._report

@@ -144,9 +144,10 @@ class AuditCurve(Reported, Mapping[float, Audit]):
             A curve equal to the one that was stored.
         """
         content = storage.parse(text)
-        if "curve" not in content:
+        if "curve" not in content or "review" in content:
             raise ValueError(
-                "This JSON is not a curve. Open a single audit with Audit.from_json."
+                "This JSON is not a curve. Open a single audit with Audit.from_json, "
+                "and a review with Review.from_json."
             )
         axis, stored = content["curve"], content.get("audits")
         if isinstance(axis, str) and axis in AXES and isinstance(stored, list):

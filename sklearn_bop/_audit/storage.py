@@ -154,6 +154,11 @@ def write_state(tally: Tally, provenance: Provenance) -> dict[str, Any]:
 def read_document(text: str | bytes) -> tuple[Results, Any]:
     """Return an audit's results, and the verdict that the document records."""
     document = parse(text)
+    if "review" in document:
+        raise ValueError(
+            "This JSON holds a review, not one audit. Open it with Review.from_json, "
+            "and take its audit."
+        )
     if "curve" in document:
         raise ValueError(
             "This JSON holds a curve of audits, not one audit. Open it with "

@@ -4,6 +4,7 @@ from sklearn_bop._estimators.attributes import audit_attributes
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.envy import audit_envy
 from sklearn_bop._estimators.raw_tables import make_table_pipeline
+from sklearn_bop._estimators.reviewing import review
 from sklearn_bop._estimators.scorers import audit_estimator, bop_scorer, make_bop_scorer
 from sklearn_bop._estimators.selective import SelectivePersonalizer
 
@@ -16,4 +17,5 @@ __all__ = [
     "bop_scorer",
     "make_bop_scorer",
     "make_table_pipeline",
+    "review",
 ]

@@ -65,7 +65,7 @@ def audit_attributes(
     'negligible'
     """
     _check(auditor, X_test, y_test)
-    request = _request(auditor, audit_arguments)
+    request = read_request(auditor, audit_arguments)
     out_of_fold = X_test is None
     family = auditor._family(
         X_train, y_train, fit_params or {}, out_of_fold=out_of_fold
@@ -113,7 +113,9 @@ def _check(auditor: Any, X: Any, y: Any) -> None:
         )
 
 
-def _request(auditor: PersonalizationAuditor, arguments: Mapping[str, Any]) -> Request:
+def read_request(
+    auditor: PersonalizationAuditor, arguments: Mapping[str, Any]
+) -> Request:
     """Read the arguments that are meant for the auditor's `audit`."""
     inspect.signature(auditor.audit).bind(None, None, **arguments)
     asked = {k: v for k, v in arguments.items() if k in Question.__annotations__}

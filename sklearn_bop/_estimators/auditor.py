@@ -274,8 +274,10 @@ class PersonalizationAuditor(TwinEstimator):
         record, training = template._prepare(X, y, params)
         assert training is not None
 
-        def make_auditor(twins: Twins, training: Training) -> Self:
-            return copy(template)._adopt(twins, training.trainer.X, record, training)
+        def make_auditor(twins: Twins, training: Training, shares: Any) -> Self:
+            auditor = copy(template)
+            auditor._blend_shares = shares
+            return auditor._adopt(twins, training.trainer.X, record, training)
 
         training = replace(training, only_out_of_fold=out_of_fold)
         return Family(record, training, make_auditor)

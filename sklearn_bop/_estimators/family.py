@@ -9,6 +9,7 @@ from sklearn.utils.parallel import delayed
 
 from sklearn_bop._estimators.record import FitRecord
 from sklearn_bop._estimators.training import Training
+from sklearn_bop._twins.calibration import calibrate
 from sklearn_bop._twins.tables import Layout
 from sklearn_bop._twins.trainer import Twins
 
@@ -24,19 +25,41 @@ class Family:
     ----------
     make_auditor : callable
         Turns twins, and the training that they came from, into a fitted auditor.
+    calibrated : bool
+        Whether the risks of every model are corrected, from its folds.
+    blend_shares : sequence of float
+        The blends to tally too, for a selective model.
     """
 
     record: FitRecord
     training: Training
-    make_auditor: Callable[[Twins, Training], Any]
+    make_auditor: Callable[[Twins, Training, Sequence[float]], Any]
+    calibrated: bool = False
+    blend_shares: Sequence[float] = ()
     _first: list[Twins] = field(default_factory=list)
 
     def blind_to(self, *attribute_sets: Sequence[str]) -> Iterator[Any]:
         """Yield a fitted auditor for each set of attributes, whose twin lacks them."""
         layouts = [self.record.layout.only(names) for names in attribute_sets]
-        for on_all_rows, *in_folds in self._twins(layouts):
+        for twins in self._twins(layouts):
+            on_all_rows, *in_folds = (
+                self._calibrate(twins) if self.calibrated else twins
+            )
             training = replace(self.training, fold_twins=in_folds)
-            yield self.make_auditor(on_all_rows, training)
+            yield self.make_auditor(on_all_rows, training, self.blend_shares)
+
+    def _calibrate(self, twins: list[Twins]) -> list[Twins]:
+        trainer, tests = (
+            self.training.trainer,
+            [test for _, test in self.training.folds],
+        )
+        rows = tests, trainer.X, trainer.y, self.training.sample.weights
+        blind = calibrate([pair.blind for pair in twins], *rows)
+        personalized = calibrate([pair.personalized for pair in twins], *rows)
+        return [
+            replace(pair, blind=blind[i], personalized=personalized[i])
+            for i, pair in enumerate(twins)
+        ]
 
     def _twins(self, layouts: list[Layout]) -> Iterator[list[Twins]]:
         """Yield the twins for each layout. All share the first's personalized model."""

@@ -115,7 +115,7 @@ def make_table_pipeline(
     text = one_hot(min_frequency, _limits.FEATURE_VALUES)
     branches = [
         ("numbers", scaled(), columns("number")),
-        ("dates", scaled(CountDays()), columns("time")),
+        ("converted", scaled(AsNumbers()), columns("time", "boxed")),
         ("categories", text, columns("text", "category")),
     ]
     # A blind twin drops an attribute's own branch whole.
@@ -131,19 +131,23 @@ def needs_table_pipeline(estimator: Any, X: Any, layout: Layout) -> bool:
     """Tell whether `X` has a feature that the estimator is known not to read."""
     if not is_plain(estimator) or encodes_text(estimator) or container(X) == "sparse":
         return False
-    readable = {"number", "category"} if reads_categories(estimator) else {"number"}
     for i in layout.others(X):
         column = read_column(X, i)
-        if (kind := _kind(column)) not in readable:
-            return True
-        has_gaps = kind == "number" and np.isnan(to_numbers(column, "X")).any()
-        if has_gaps and not accepts_nan(estimator):
+        kind = _kind(column)
+        if kind in ("number", "boxed"):
+            has_gaps = np.isnan(to_numbers(column, "X")).any()
+            if has_gaps and not accepts_nan(estimator):
+                return True
+        elif kind != "category" or not reads_categories(estimator):
             return True
     return False
 
 
 def _kind(column: Column) -> str:
-    """Tell whether a column holds a "number", a "time", a "category" or "text"."""
+    """Tell whether a column holds a "number", a "time", a "category" or "text".
+
+    Numbers that are held as Python objects are "boxed".
+    """
     if isinstance(column, nw.Series):
         if column.dtype.is_numeric() or column.dtype == nw.Boolean:
             return "number"
@@ -155,7 +159,7 @@ def _kind(column: Column) -> str:
     if isinstance(next(cells, None), datetime.date | datetime.timedelta):
         return "time"
     values = factorize(column, "X")[1]
-    return "text" if any(isinstance(value, str) for value in values) else "number"
+    return "text" if any(isinstance(value, str) for value in values) else "boxed"
 
 
 def _cells(column: Column) -> list[Any]:
@@ -167,8 +171,8 @@ def _cells(column: Column) -> list[Any]:
     return list(column.tolist())
 
 
-class CountDays(Stored, TransformerMixin, BaseEstimator):
-    """Turn durations into numbers of days, and dates into the days since 1970."""
+class AsNumbers(Stored, TransformerMixin, BaseEstimator):
+    """Turn cells into floats: durations into days, and dates into days since 1970."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Record the number of columns."""
@@ -176,24 +180,26 @@ class CountDays(Stored, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Floats:
-        """Return the days, with NaN for a gap."""
+        """Return the numbers, with NaN for a gap."""
         columns = (_cells(read_column(X, i)) for i in range(X.shape[1]))
-        return np.column_stack([list(map(_days, cells)) for cells in columns])
+        return np.column_stack([list(map(_number, cells)) for cells in columns])
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Keep the names."""
         return _names(self.n_features_in_, input_features)
 
 
-def _days(cell: Any) -> float:
-    if canonical(cell) is None:
+def _number(cell: Any) -> float:
+    if (value := canonical(cell)) is None:
         return np.nan
+    if not isinstance(value, str):
+        return float(value)
     if isinstance(cell, datetime.timedelta):
         return cell / _DAY
     if not isinstance(cell, datetime.date):
         raise ValueError(
-            f"A column of dates or durations holds {cell!r}. Convert the whole column, "
-            "as pandas.to_datetime does."
+            f"A column of numbers or dates holds the text {cell!r}. Convert the whole "
+            "column, as pandas.to_numeric or pandas.to_datetime does."
         )
     if not isinstance(cell, datetime.datetime):
         return float((cell - _EPOCH.date()).days)

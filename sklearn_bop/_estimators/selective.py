@@ -237,6 +237,15 @@ class SelectivePersonalizer(TwinEstimator):
                 auditor = clone(auditor).fit(X, y)
             request = replace(request, sample_weight=audit_weight, clusters=clusters)
             deciding = _Deciding(auditor, X, y, request)
+        self._decide(deciding, X)
+        if not trains:
+            # The rows that chose the groups would flatter a later audit too.
+            self._record = self._record.having_seen(X, y, clusters)
+        return self
+
+    def _decide(self, deciding: "_Deciding", X: Any) -> Self:
+        """Choose the shares, and become the fitted model that serves them."""
+        auditor = deciding.auditor
         audit = deciding.evaluate().audit().overrule(*as_list(self.overrule or ()))
         if self.rule == "blend":
             _check_decisions(auditor, X)
@@ -254,9 +263,6 @@ class SelectivePersonalizer(TwinEstimator):
         self._blends = [blend for blend in chosen if 0 < blend[1] < 1]
         if record.classes is not None:
             self.classes_ = auditor.classes_
-        if not trains:
-            # The rows that chose the groups would flatter a later audit too.
-            record = record.having_seen(X, y, clusters)
         caveats = *record.caveats, *effects, *costs.blend_note(results, shares)
         groups = list(results.tally.groups)
         self._record = replace(record, groups=groups, caveats=caveats)
@@ -534,6 +540,17 @@ class _Deciding:
         flags = np.array([key in chosen for key in decisions.groups])
         objects = costs.worse_than_both(Results(decisions, Question()), flags)
         return decisions.metric if objects else None
+
+
+def selective_from_folds(
+    auditor: PersonalizationAuditor, X: Any, rule: str, request: Request
+) -> SelectivePersonalizer:
+    """Make a fitted selective model of an auditor that was fitted on `X` with folds."""
+    # The folds stay out of the model, since a list of them numbers the rows.
+    auditor.cv = None
+    alpha = request.question.alpha
+    model = SelectivePersonalizer(clone(auditor), rule=rule, alpha=alpha)
+    return model._decide(_Deciding(auditor, None, None, request), X)
 
 
 def _check_blend(auditor: PersonalizationAuditor) -> None:

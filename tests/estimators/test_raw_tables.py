@@ -1,14 +1,20 @@
 """Tables with text and gaps, as they come."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from xgboost import XGBClassifier
+
+from sklearn_bop import make_table_pipeline, review
 
 ATTRIBUTES = ["sex", "age_group"]
 
@@ -60,3 +66,57 @@ def test_the_remedy_works(auditor, train, test, model):
     averaged = auditor(FrozenEstimator(own), blinding="marginalize").fit(X, y)
     assert_array_equal(averaged.predict(X_new), own.predict(X_new))
     assert averaged.audit(X_new, y_new).impact.gain > 0
+
+
+def mixed_table(n=300):
+    """A table with a column of each awkward kind, and what it means in numbers."""
+    rng = np.random.default_rng(0)
+    days = rng.integers(19_000, 20_000, n)
+    table = pd.DataFrame(
+        {
+            "sex": rng.choice([1, 2], n),
+            "count": pd.array(rng.choice([1, 2, None], n), dtype="Int64"),
+            "ward": pd.array(rng.choice(["day", "night", None], n), dtype="string"),
+            "kind": pd.Categorical(rng.choice(["a", "b"], n)),
+            "smokes": rng.random(n) < 0.5,
+            "seen": pd.to_datetime(days, unit="D").where(np.arange(n) > 0),
+            "stay": pd.to_timedelta(days % 7, unit="D"),
+        }
+    )
+    return table, days
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, np.asarray])
+def test_a_table_pipeline_reads_text_gaps_and_dates(convert):
+    table, days = mixed_table()
+    y = days + 100.0 * (days % 7) + 50 * table.ward.isin(["day"]).to_numpy(bool)
+    y[0] += np.median(days[1:]) - days[0]
+    X = convert(table)
+    model = make_table_pipeline(LinearRegression(), X, group_features=0)
+    assert_allclose(model.fit(X, y).predict(X), y.astype(float))
+
+
+def test_a_table_pipeline_pools_rare_and_new_values():
+    X = pd.DataFrame({"sex": [0, 1] * 10, "town": [7] * 11 + ["Ely"] * 8 + ["Rye"]})
+    y = np.arange(20.0)
+    model = make_table_pipeline(LinearRegression(), X, group_features="sex").fit(X, y)
+    assert b"Ely" not in pickle.dumps(model)
+    towns = model.predict(pd.DataFrame({"sex": 0, "town": ["Ely", "Rye", "Hay", 7]}))
+    assert towns[0] == towns[1] == towns[2] != towns[3]
+
+
+@pytest.mark.parametrize(
+    ("model", "columns", "encoded"),
+    [
+        (LogisticRegression(), ["smokes"], False),
+        (LogisticRegression(), ["count"], True),
+        (LogisticRegression(), ["kind"], True),
+        (HistGradientBoostingClassifier(max_iter=2), ["count", "kind"], False),
+        (HistGradientBoostingClassifier(max_iter=2), ["seen"], True),
+    ],
+)
+def test_a_review_encodes_only_what_the_model_cannot_read(model, columns, encoded):
+    table, days = mixed_table()
+    X = table[["sex", *columns]]
+    result = review(model, X, days % 2, group_features="sex", cv=2)
+    assert result.choices["encoded"] == encoded

@@ -1,0 +1,205 @@
+"""The result of a review: one recommendation, one page, and the model to ship."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+from sklearn_bop._audit import storage
+from sklearn_bop._audit.attributes import AttributeAudits
+from sklearn_bop._audit.audit import Audit
+from sklearn_bop._audit.curve import AuditCurve
+from sklearn_bop._report.advice import Recommendation
+from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.formats import Reported
+from sklearn_bop._report.review import Choices, choices_made, document, recommend
+from sklearn_bop._text import printable
+
+
+class Review(Reported):
+    """Which model to ship, the evidence for that, and the model itself.
+
+    Get one from `review`, and print it.
+
+    Attributes
+    ----------
+    audit : Audit
+        The audit of hiding all the attributes, on which the recommendation rests.
+    attributes : AttributeAudits or None
+        What each attribute adds alone, if there are several.
+    curve : AuditCurve or None
+        The audit at thresholds around the given one, or across its span.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import Review, review
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> X, y = make_personalization(4000, random_state=0)
+    >>> result = review(LogisticRegression(), X, y, group_features="sex")
+    >>> result.choices["metric"], result.choices["n_folds"]
+    ('brier', 5)
+    >>> Review.from_json(result.to_json()).audit == result.audit
+    True
+    """
+
+    def __init__(
+        self,
+        audit: Audit,
+        attributes: AttributeAudits | None,
+        curve: AuditCurve | None,
+        choices: Choices,
+        model: Any = None,
+    ) -> None:
+        self.audit = audit
+        self.attributes = attributes
+        self.curve = curve
+        self._choices = choices
+        self._model = model
+
+    @property
+    def recommendation(self) -> Recommendation:
+        """Which model to ship, why, and what to do next."""
+        return recommend(self.audit._results, self._choices)
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """What the review chose, which its page also says in words.
+
+        `twins` is "retrained" or "averaged". `folds` is "stratified", "shuffled",
+        "clusters" or "given", beside `n_folds`, `seed` and `metric`. `encoded` and
+        `calibrated` say whether those steps were added. `model` is "personalized",
+        "blind", "selective" or None, and `rule` is that of a selective model.
+        """
+        return asdict(self._choices)
+
+    @property
+    def model(self) -> Any:
+        """The model to ship, which is fitted on all the rows and takes the same `X`.
+
+        It is the personalized model, the blind one (also for "either"), or a
+        `SelectivePersonalizer`. If the review does not settle on one, this raises
+        `sklearn.exceptions.NotFittedError`, with the next step.
+        """
+        if self._model is not None:
+            return self._model
+        from sklearn.exceptions import NotFittedError
+
+        if self._choices.model is not None:
+            raise NotFittedError(
+                "This review was read from JSON, which holds no model. Save the model "
+                "apart, or pickle the whole review."
+            )
+        advice = self.recommendation
+        raise NotFittedError(
+            f"This review settles on no model to ship. {advice.reason} "
+            f"{advice.next_step}"
+        )
+
+    def _changed(self, change: Callable[[Audit], Audit]) -> "Review":
+        """Change every audit alike. If the action changes, the model goes."""
+        audit, choices, model = change(self.audit), self._choices, self._model
+        if audit._results.choice.action != self.audit._results.choice.action:
+            choices, model = replace(choices, model=None, rule=None), None
+        attributes = self.attributes and self.attributes._changed(change)
+        curve = self.curve and self.curve._changed(change)
+        return Review(audit, attributes, curve, choices, model)
+
+    def _document(self, form: Form) -> Document:
+        attributes = None if self.attributes is None else self.attributes._report
+        curve = None if self.curve is None else self.curve._results
+        return document(self.audit._results, attributes, curve, self._choices, form)
+
+    def to_json(self) -> str:
+        """Return strict JSON that `from_json` reads in this and every later release.
+
+        It holds the recommendation, the choices and each part's own JSON, but no model.
+        """
+        audit, attributes = _content(self.audit), _content(self.attributes)
+        if self.attributes is not None:
+            attributes["together_uncorrected"] = _content(self.attributes._together)
+        content = {
+            "format_version": audit["format_version"],
+            "sklearn_bop_version": audit["sklearn_bop_version"],
+            "recommendation": audit["recommendation"]
+            | {"next_step": self.recommendation.next_step},
+            "review": self.choices,
+            "choices_made": choices_made(self._choices),
+            "audit": audit,
+            "attributes": attributes,
+            "curve": _content(self.curve),
+        }
+        return json.dumps(content, indent=2, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Review":
+        """Rebuild a review, without its model, from the stored sums.
+
+        Parameters
+        ----------
+        text : str or bytes
+            What `to_json` returned.
+
+        Returns
+        -------
+        Review
+            A review equal to the one that was stored.
+        """
+        content = storage.parse(text)
+        if "review" not in content:
+            raise ValueError(
+                "This JSON is not a review. Open an audit with Audit.from_json, and a "
+                "curve with AuditCurve.from_json."
+            )
+        try:
+            choices = Choices(**content["review"])
+            choices_made(choices)  # It has words for every valid choice.
+            curve = content["curve"]
+            return cls(
+                _read_audit(content["audit"]),
+                _read_attributes(content["attributes"]),
+                curve and AuditCurve.from_json(json.dumps(curve)),
+                choices,
+            )
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError(
+                f"This review's JSON is damaged ({error}). Restore the file, or run "
+                "the review again."
+            ) from error
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Review):
+            return NotImplemented
+        parts = "audit", "attributes", "curve", "choices"
+        return all(getattr(self, name) == getattr(other, name) for name in parts)
+
+    # Pickles hold the JSON, and so share its promise to open in later releases.
+    def __getstate__(self) -> dict[str, Any]:
+        return {"json": self.to_json(), "model": self._model}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Review.from_json(state["json"])), _model=state["model"])
+
+    def __repr__(self) -> str:
+        return (
+            f"<Review of {printable(self.audit.metric)} by "
+            f"{list(self.audit.attributes)}: {self.recommendation.action}>"
+        )
+
+
+def _content(part: Audit | AttributeAudits | AuditCurve | None) -> Any:
+    return None if part is None else json.loads(part.to_json())
+
+
+def _read_audit(content: Any) -> Audit:
+    return Audit.from_json(json.dumps(content))
+
+
+def _read_attributes(content: Any) -> AttributeAudits | None:
+    if content is None:
+        return None
+    stored = content["audits"].items()
+    attributes = AttributeAudits({name: _read_audit(one) for name, one in stored})
+    if (together := content["together_uncorrected"]) is not None:
+        attributes._together = _read_audit(together)
+    return attributes

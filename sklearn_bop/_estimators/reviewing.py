@@ -1,0 +1,289 @@
+"""Make the choices that an expert would, audit a model, and fit the one to ship."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
+from sklearn.utils import check_random_state
+
+from sklearn_bop import _limits
+from sklearn_bop._arguments import check_count
+from sklearn_bop._audit import Audit
+from sklearn_bop._audit.review import Review
+from sklearn_bop._data.codes import factorize
+from sklearn_bop._data.columns import as_column
+from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._estimators.attributes import audit_each_attribute, read_request
+from sklearn_bop._estimators.auditor import PersonalizationAuditor
+from sklearn_bop._estimators.base import Request
+from sklearn_bop._estimators.family import Family
+from sklearn_bop._estimators.judging import Decider
+from sklearn_bop._estimators.raw_tables import make_table_pipeline, needs_table_pipeline
+from sklearn_bop._estimators.selective import selective_from_folds
+from sklearn_bop._pickles import Stored
+from sklearn_bop._report.review import Choices
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.selection import PARTIAL_SHARES, recommended_rule
+from sklearn_bop._twins.frozen import check_models
+from sklearn_bop._twins.tables import Layout, as_table
+
+# A curve around a threshold runs from half its odds to twice them.
+_ODDS_RATIOS = 2 ** np.linspace(-1, 1, 7)
+
+
+def review(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    group_features: Sequence[str | int] | str | int,
+    group_bins: Mapping[Any, Sequence[float]] | None = None,
+    threshold: float | None = None,
+    capacity: float | None = None,
+    pos_label: Any = None,
+    clusters: Any = None,
+    sample_weight: Any = None,
+    margin: float | None = None,
+    alpha: float = 0.05,
+    cv: Any = 5,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    verbose: int = 0,
+) -> Review:
+    """Tell whether a model should read some attributes, and fit the one to ship.
+
+    Every row is predicted out of fold, by the model and by a twin that is blind to the
+    attributes. The metric follows from how the predictions are used. Risks that are far
+    off overall are calibrated, unless `threshold` or `capacity` is given. With several
+    attributes, each is also hidden alone. The result says which choices were made.
+
+    Parameters
+    ----------
+    estimator : classifier or regressor
+        The model, such as a Pipeline or a search. If it cannot read the text, gaps or
+        dates in `X`, it gets the steps of `make_table_pipeline`. A trained model in a
+        `sklearn.frozen.FrozenEstimator` is not retrained: its blind twin is its mean
+        answer over the attributes, and `X` must be rows that it has not seen.
+    X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
+        The features, attributes included.
+    y : array-like of shape (n_samples,)
+        The target.
+    group_features : list of str or int
+        Names or positions of the attributes among the columns of `X`.
+    group_bins : dict, optional
+        Edges for numeric attributes: ``{"age": [30, 50]}`` gives three groups.
+    threshold : float, optional
+        The risk from which you act. The decisions are then judged by net benefit.
+    capacity : float, optional
+        The share of people for whom you can act. Without a `threshold`, the models are
+        then judged by the cases that they miss.
+    pos_label : label, optional
+        The class that you act on, unless the labels are 0/1, -1/1 or boolean.
+    clusters : array-like or data frame, optional
+        The person or unit of each row. The folds keep each one whole.
+    sample_weight : array-like of shape (n_samples,), optional
+        Sampling weights. They weight the audit, and no estimator is trained with them.
+    margin : float, optional
+        The largest change that does not matter, as in `audit_predictions`.
+    alpha : float, default=0.05
+        The largest allowed chance of each wrong verdict.
+    cv : int, splitter or iterable, default=5
+        The number of shuffled folds, or your own, such as a `TimeSeriesSplit`.
+    n_jobs : int, optional
+        The number of models to train at once.
+    random_state : int or RandomState, optional
+        Seeds the folds, and every `random_state` within `estimator` that is None. By
+        default it is 0, so that the same rows always get the same advice.
+    verbose : int, default=0
+        If positive, progress is shown on standard error.
+
+    Returns
+    -------
+    Review
+        The recommendation, the page that explains it, and the fitted `model`.
+
+    See Also
+    --------
+    PersonalizationAuditor : Make each of these choices yourself.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_bop import review
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> X, y = make_personalization(random_state=0)
+    >>> result = review(LogisticRegression(), X, y, group_features=["sex", "age_group"])
+    >>> result.recommendation.action, result.recommendation.harmed
+    ('selective', (('male', '65+'),))
+    >>> result.model.predict_proba(X[:3]).shape
+    (3, 2)
+    """
+    frozen = isinstance(estimator, FrozenEstimator)
+    check_models(estimator, None, averaged=frozen)
+    X, seed = as_table(X), _seed(random_state)
+    groups: dict[str, Any] = {
+        "group_features": group_features,
+        "group_bins": group_bins,
+    }
+    layout = Layout.find(X, **groups)
+    encoded = needs_table_pipeline(estimator, X, layout)
+    if encoded:
+        estimator = make_table_pipeline(estimator, X, **groups)
+    metric = _choose_metric(estimator, threshold, capacity)
+    labels = y if is_classifier(estimator) else None
+    folds, splitter = _choose_folds(cv, labels, clusters is not None, seed)
+    template = PersonalizationAuditor(
+        estimator,
+        **groups,
+        blinding="marginalize" if frozen else "auto",
+        metric=metric,
+        pos_label=pos_label,
+        threshold=threshold,
+        cv=splitter,
+        n_jobs=n_jobs,
+        random_state=seed,
+        verbose=verbose,
+    )
+    question: dict[str, Any] = {"alpha": alpha, "margin": margin, "capacity": capacity}
+    request = read_request(template, question)
+    sampling = {"clusters": clusters, "audit_weight": sample_weight}
+    family = template._family(X, y, sampling, out_of_fold=True)
+    rule_of_use = DecisionRule(threshold, capacity)
+    Decider(family.record.classes, pos_label, rule_of_use).check(estimator)
+
+    (auditor,) = family.blind_to(layout.attributes)
+    audit = auditor.audit(**question)
+    if _risks_are_far_off(audit):
+        family = replace(family, calibrated=True)
+        (auditor,) = family.blind_to(layout.attributes)
+        audit = auditor.audit(**question)
+    attributes = curve = None
+    if len(layout.attributes) > 1:
+        attributes = audit_each_attribute(family, None, None, request)
+    if threshold is not None:
+        curve = auditor.audit_curve(thresholds=_around(threshold), **question)
+
+    kind, rule = _choose_model(audit._results)
+    choices = Choices(
+        twins="averaged" if frozen else "retrained",
+        metric=metric,
+        folds=folds,
+        n_folds=len(family.training.folds),
+        seed=seed,
+        encoded=encoded,
+        calibrated=family.calibrated,
+        model=kind,
+        rule=rule,
+    )
+    model = None
+    if rule is not None:
+        model = _selective_model(family, auditor, rule, request)
+    elif kind is not None:
+        model = _one_twin(auditor, kind)
+    return Review(audit, attributes, curve, choices, model)
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, Integral):
+        return check_count(random_state or 0, "random_state", 0)
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def _choose_metric(estimator: Any, threshold: Any, capacity: Any) -> str:
+    """Judge the predictions by the use that they are put to."""
+    if not is_classifier(estimator):
+        return "squared_error"
+    if threshold is not None:
+        return "net_benefit"
+    if capacity is not None:
+        return "false_negative_rate"
+    return "brier" if hasattr(estimator, "predict_proba") else "accuracy"
+
+
+def _choose_folds(cv: Any, labels: Any, clustered: bool, seed: int) -> tuple[str, Any]:
+    """Name the kind of folds, and return their splitter."""
+    if not (cv is None or isinstance(cv, Integral | float)):
+        return "given", cv
+    n_folds = check_count(cv, "cv", 2, _limits.FOLDS)
+    name, kind = "shuffled", KFold
+    if clustered:
+        name, kind = "clusters", GroupKFold
+    elif labels is not None:
+        # Not by group too: a fold would then share its groups' luck with the others.
+        sizes = np.bincount(factorize(as_column(labels, "y"), "y")[0])
+        if len(sizes) and sizes.min() >= n_folds:
+            name, kind = "stratified", StratifiedKFold
+    return name, kind(n_folds, shuffle=True, random_state=seed)
+
+
+def _risks_are_far_off(audit: Audit) -> bool:
+    blind_spot = audit._results.choice.blind_spot
+    return blind_spot is not None and blind_spot.kind == "risks"
+
+
+def _around(threshold: float) -> list[float]:
+    """List round thresholds around the given one, which is among them."""
+    odds = _ODDS_RATIOS[_ODDS_RATIOS != 1] * threshold / (1 - threshold)
+    rounded = (float(f"{value:.2g}") for value in odds / (1 + odds))
+    return sorted({threshold, *(value for value in rounded if value < 1)})
+
+
+def _choose_model(results: Results) -> tuple[str | None, str | None]:
+    """Name the model that the advice calls for, and its rule if it is selective."""
+    action = results.choice.action
+    if action == "undecided":
+        return None, None
+    if action != "selective":
+        return "personalized" if action == "personalized" else "blind", None
+    rule = recommended_rule(results)
+    if rule is None:
+        return "blind", None
+    # Groups compete for places, so no rule can choose for one group at a time.
+    competing = results.tally.rule.capacity is not None
+    return (None, None) if competing else ("selective", rule)
+
+
+def _selective_model(family: Family, auditor: Any, rule: str, request: Request) -> Any:
+    if rule == "blend":
+        blending = replace(family, blend_shares=PARTIAL_SHARES)
+        (auditor,) = blending.blind_to(family.record.layout.attributes)
+    return selective_from_folds(auditor, family.training.trainer.X, rule, request)
+
+
+def _one_twin(auditor: Any, kind: str) -> Any:
+    """Take a twin out of its auditor, whose sums describe the audited people."""
+    twin = getattr(auditor, f"{kind}_estimator_")
+    if auditor.threshold is None:
+        return twin
+    return AtThreshold(twin, auditor.threshold, auditor.pos_label).fit()
+
+
+class AtThreshold(Stored, ClassifierMixin, BaseEstimator):
+    """A fitted classifier that predicts `pos_label` from a risk of `threshold`.
+
+    Unlike `FixedThresholdClassifier`, it takes any number of classes.
+    """
+
+    def __init__(self, estimator: Any, threshold: float, pos_label: Any) -> None:
+        self.estimator = estimator
+        self.threshold = threshold
+        self.pos_label = pos_label
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Take over the classes. The estimator is not trained again."""
+        self.classes_ = np.asarray(self.estimator.classes_)
+        return self
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return the estimator's probabilities."""
+        return self.estimator.predict_proba(X)
+
+    def predict(self, X: Any) -> Any:
+        """Predict; below the threshold, the likeliest of the other classes."""
+        rule = DecisionRule(self.threshold)
+        return Decider(self.classes_, self.pos_label, rule).predict(self.estimator, X)
