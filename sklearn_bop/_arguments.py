@@ -29,6 +29,8 @@ def argument(name: str, value: Any = _NO_VALUE) -> str:
     flag = (_FLAGS.get() or {}).get(name)
     if flag is None:
         return name if value is _NO_VALUE else f"{name}={value!r}"
+    if isinstance(value, tuple):
+        value = ":".join(map(str, value))
     return flag if value is _NO_VALUE or value is True else f"{flag} {value}"
 
 

@@ -8,6 +8,7 @@ from sklearn_bop._audit import storage
 from sklearn_bop._audit.limits import MinimaxBounds, minimax_bounds
 from sklearn_bop._audit.subsets import tabulate_subsets
 from sklearn_bop._caveats import Caveat
+from sklearn_bop._data.decisions import Threshold
 from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
 from sklearn_bop._report.advice import Recommendation, recommend
@@ -112,9 +113,15 @@ class Audit(Reported):
         return self._results.question.sequential
 
     @property
-    def threshold(self) -> float | None:
-        """The probability from which a row is called positive, if one was given."""
-        return self._results.tally.rule.threshold
+    def threshold(self) -> Threshold | None:
+        """The probability from which a row is called positive, or a span of them."""
+        given: Threshold | None = self._results.tally.rule.settings()["threshold"]
+        return given
+
+    @property
+    def cutoff(self) -> str | None:
+        """The cut-off that turned numbers into decisions, if one was given."""
+        return self._results.tally.outcome.settings().get("cutoff")
 
     @property
     def capacity(self) -> float | None:

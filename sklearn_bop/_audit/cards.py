@@ -24,6 +24,7 @@ from sklearn_bop._report.phrases import (
 )
 from sklearn_bop._results.groups import Verdict
 from sklearn_bop._results.results import Results
+from sklearn_bop._tally.records import finite
 from sklearn_bop._text import printable
 
 Card = TypeVar("Card")
@@ -172,10 +173,7 @@ def _add_to_hub_card(
         if (result.dataset_type, result.dataset_config) != (_DATASET, section)
     ]
     task = card.data.pipeline_tag or (kept[0].task_type if kept else _task(results))
-    rule = {
-        "threshold": results.tally.rule.threshold,
-        "capacity": results.tally.rule.capacity,
-    }
+    rule = finite(results.tally.rule.settings()) | results.tally.outcome.settings()
     card.data.model_name = card.data.model_name or "model"
     card.data.eval_results = kept + [
         EvalResult(
@@ -200,8 +198,12 @@ def _add_to_hub_card(
 
 
 def _task(results: Results) -> str:
-    tasks = {"number": "tabular-regression", "any": "other"}
-    return tasks.get(results.metric.prediction, "tabular-classification")
+    if results.metric.custom:
+        return "other"
+    regression = (
+        results.metric.of_numbers or "cutoff" in results.tally.outcome.settings()
+    )
+    return "tabular-regression" if regression else "tabular-classification"
 
 
 def _results(results: Results) -> list[Result]:

@@ -9,6 +9,7 @@ from typing import Any
 from sklearn_bop._audit import storage
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.predictions import judge_tally
+from sklearn_bop._data.decisions import AXES
 from sklearn_bop._data.selection import Inputs
 from sklearn_bop._extras import require
 from sklearn_bop._report.curve import caveats, document
@@ -19,7 +20,7 @@ from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
-from sklearn_bop._tally.curves import AXES, Grid, tally_predicted_curve
+from sklearn_bop._tally.curves import Grid, tally_predicted_curve
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.storage import finite
 from sklearn_bop._text import first_few, printable

@@ -6,15 +6,13 @@ from typing import Any
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._audit.audit import Audit, announce
-from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._data.decisions import DecisionRule, Threshold
 from sklearn_bop._data.selection import Inputs
 from sklearn_bop._results.combining import fingerprint
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
-from sklearn_bop._tally.inputs import tally_predictions
-from sklearn_bop._tally.metrics import get_metric
-from sklearn_bop._tally.scoring import Scoring
+from sklearn_bop._tally.inputs import read_outcome, read_scoring, tally_predictions
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
 
@@ -43,18 +41,19 @@ def audit_predictions(
     group_features: Any,
     data: Any = None,
     group_bins: Mapping[Any, Sequence[float]] | None = None,
-    metric: str | Callable[[Any, Any], Any] = "accuracy",
+    metric: str | Callable[[Any, Any], Any] | None = None,
     labels: Any = None,
     pos_label: Any = None,
     min_group_size: int = 0,
     epsilon: float = 0.0,
     alpha: float = 0.05,
-    threshold: float | None = None,
+    threshold: Threshold | None = None,
     margin: float | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
     sequential: bool = False,
     capacity: float | None = None,
+    cutoff: str | None = None,
 ) -> Audit:
     """Tell whether every group gains from a personalized model, given predictions.
 
@@ -80,11 +79,13 @@ def audit_predictions(
     group_bins : dict, optional
         Edges for numeric attributes: ``{"age": [30, 50]}`` gives the groups ``< 30``,
         ``[30, 50)`` and ``>= 50``.
-    metric : str or callable, default="accuracy"
+    metric : str or callable, optional
         "accuracy", "balanced_accuracy", "net_benefit", "false_positive_rate" and
         "false_negative_rate" judge decisions, and hold at any number of rows.
         "log_loss", "brier", "roc_auc", "squared_error", "absolute_error" and a
         function ``(y_true, y_pred)`` that returns each row's loss are approximate.
+        By default it is "accuracy", or "net_benefit" if there is a `threshold` other
+        than one half.
     labels : list, optional
         Every class. By default, the sorted values of `y_true`; a prediction outside
         them is an error.
@@ -99,13 +100,15 @@ def audit_predictions(
         points.
     alpha : float, default=0.05
         The largest allowed chance of each wrong verdict.
-    threshold : float, optional
+    threshold : float or (float, float), optional
         Call a row positive if the probability of `pos_label` is at least this. Columns
         of floats are then probabilities, and others are decisions. "net_benefit" needs
-        it in either case.
+        it in either case. With ``(low, high)``, the metric is averaged over all the
+        thresholds in that span, which needs probabilities and is approximate.
     margin : float, optional
-        The largest change in the metric that does not matter to you, for the finding
-        of `Audit.impact`. By default, a twentieth of the blind model's mean loss.
+        The largest change in the metric that does not matter to you. By default it is
+        a tenth of what the better model gains over the best constant prediction, and at
+        most a twentieth of the blind model's mean loss.
     sample_weight : array-like of shape (n_samples,) or str, optional
         Sampling weights. Their scale is irrelevant, and the verdict is approximate.
     clusters : array-like, data frame, str or list of str, optional
@@ -119,6 +122,11 @@ def audit_predictions(
         highest probability. With `threshold`, a row must meet that too. The cut-offs
         come from these rows, so the verdict is approximate, and the audit cannot be
         sequential, be added to another, or read a lazy frame.
+    cutoff : str, optional
+        For a regression, such as ``"<60"``; the other signs are ``<=``, ``>`` and
+        ``>=``. A row whose true value meets it is a case, and a prediction that meets
+        it is a yes. Any metric of decisions then applies, and `threshold` only sets
+        what a false positive costs.
 
     Returns
     -------
@@ -151,8 +159,8 @@ def audit_predictions(
     inputs = Inputs(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
-    rule = DecisionRule(threshold, capacity)
-    scoring = Scoring(get_metric(metric), labels, pos_label, rule)
+    rule = DecisionRule.of(threshold, capacity)
+    scoring = read_scoring(metric, labels, pos_label, rule, read_outcome(cutoff))
     question.check_applies(scoring.metric, inputs.sampled)
     question.check_rule(rule)
     tally = tally_predictions(inputs, data, group_bins, scoring)
@@ -167,14 +175,15 @@ def bop_score(
     group_features: Any,
     data: Any = None,
     group_bins: Mapping[Any, Sequence[float]] | None = None,
-    metric: str | Callable[[Any, Any], Any] = "accuracy",
+    metric: str | Callable[[Any, Any], Any] | None = None,
     labels: Any = None,
     pos_label: Any = None,
     min_group_size: int = 0,
-    threshold: float | None = None,
+    threshold: Threshold | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
     capacity: float | None = None,
+    cutoff: str | None = None,
 ) -> float:
     """Compute the benefit of personalization: the smallest gain of any group.
 
@@ -187,7 +196,7 @@ def bop_score(
         As in `audit_predictions`.
     data, group_bins, metric, labels, pos_label, min_group_size : optional
         As in `audit_predictions`.
-    threshold, sample_weight, clusters, capacity : optional
+    threshold, sample_weight, clusters, capacity, cutoff : optional
         As in `audit_predictions`. Clusters change no estimate.
 
     Returns
@@ -205,7 +214,7 @@ def bop_score(
     inputs = Inputs(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
-    rule = DecisionRule(threshold, capacity)
-    scoring = Scoring(get_metric(metric), labels, pos_label, rule)
+    rule = DecisionRule.of(threshold, capacity)
+    scoring = read_scoring(metric, labels, pos_label, rule, read_outcome(cutoff))
     tally = tally_predictions(inputs, data, group_bins, scoring)
     return judge_tally(tally, question, Provenance()).groups.bop

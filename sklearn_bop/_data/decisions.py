@@ -1,14 +1,14 @@
 """The rule by which a probability becomes a decision."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_bop._arguments import argument, check_chance
+from sklearn_bop._arguments import argument, check_chance, check_number
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._data.codes import precision, rounded, to_numbers
 from sklearn_bop._data.columns import Column
@@ -19,6 +19,51 @@ _ROUNDING = 1e-10
 
 # A model that leaves more of its capacity empty is not compared like with like.
 UNFILLED = 0.05
+# The mean over a narrower span of thresholds would be lost in rounding.
+NARROWEST_SPAN = 1e-6
+
+Axis = Literal["threshold", "capacity"]
+AXES: dict[Axis, str] = {"threshold": "thresholds", "capacity": "capacities"}
+Threshold = float | tuple[float, float]
+
+
+class Span(NamedTuple):
+    """All the thresholds between two values, or some capacities, in rising order."""
+
+    axis: Axis
+    values: tuple[float, ...]
+
+    @property
+    def low(self) -> float:
+        """The lowest value."""
+        return self.values[0]
+
+    @property
+    def high(self) -> float:
+        """The highest value."""
+        return self.values[-1]
+
+
+def _read_span(given: Sequence[Any]) -> Span:
+    name, example = argument("threshold"), argument("threshold", (0.05, 0.3))
+    if len(given) != 2:
+        raise ValueError(
+            f"{name} must be one probability, or the two ends of a span, as in "
+            f"{example}, but it has {len(given):,} values. To audit at each of "
+            f"them, ask for a curve over {argument('thresholds')}."
+        )
+    low, high = (check_number(end, "threshold") for end in given)
+    if not (0 <= low < 1 and 0 <= high < 1):
+        raise ValueError(
+            f"The ends of {name} must be at least 0 and under 1, but got {low:g} and "
+            f"{high:g}. They are probabilities: pass {example} for 5% to 30%."
+        )
+    if high - low < NARROWEST_SPAN:
+        raise ValueError(
+            f"The span of {name} from {low:g} to {high:g} is empty. Give the lower end "
+            f"first, as in {example}, or pass a single threshold."
+        )
+    return Span("threshold", (low, high))
 
 
 @dataclass(frozen=True)
@@ -33,10 +78,28 @@ class DecisionRule:
     capacity : float or None
         The share of all rows that a model may say yes to. With a threshold as well, a
         row must meet both.
+    span : Span or None
+        The values over which decisions are judged on average. The threshold or the
+        capacity is then their middle, at which a model decides if it must.
     """
 
     threshold: float | None = None
     capacity: float | None = None
+    span: Span | None = None
+
+    @classmethod
+    def of(cls, threshold: Any = None, capacity: float | None = None) -> Self:
+        """Read the arguments, of which `threshold` may be the two ends of a span."""
+        if isinstance(threshold, str) or not isinstance(threshold, Iterable):
+            return cls(threshold, capacity)
+        span = _read_span(list(threshold))
+        return cls((span.low + span.high) / 2, capacity, span)
+
+    @classmethod
+    def over_capacities(cls, values: Iterable[float], threshold: float | None) -> Self:
+        """Make the rule that averages over the capacities of a curve."""
+        rising = sorted(check_chance(value, "capacity", "") for value in values)
+        return cls(threshold, float(np.mean(rising)), Span("capacity", tuple(rising)))
 
     def __post_init__(self) -> None:
         remedies = {
@@ -46,6 +109,13 @@ class DecisionRule:
         for name, remedy in remedies.items():
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = check_chance(value, name, remedy)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the threshold and the capacity as they were given."""
+        given: dict[str, Any] = {"threshold": self.threshold, "capacity": self.capacity}
+        if self.span is not None:
+            given[self.span.axis] = self.span.values
+        return given
 
     @property
     def reads_probabilities(self) -> bool:
@@ -118,6 +188,25 @@ def cannot_rank(source: str) -> ValueError:
         f"{argument('capacity')} takes the rows of highest probability, but "
         f"{argument(source)} holds decisions, which do not rank the rows. Pass the "
         f"output of predict_proba, or leave {argument('capacity')} out."
+    )
+
+
+def not_risks(source: str, rule: DecisionRule, purpose: str) -> ValueError:
+    """Build the error for decisions where a curve or a span needs probabilities."""
+    remedy = "Pass probabilities, as predict_proba gives them."
+    if rule.capacity is None:
+        remedy += " For a fixed rule, pass its decisions as the floats 0.0 and 1.0."
+    return ValueError(
+        f"{argument(source)} holds decisions or text, but {purpose} needs each model's "
+        f"risks. {remedy}"
+    )
+
+
+def no_counted_rows(kind: str) -> ValueError:
+    """Build the error for an error rate over a span, where its class is absent."""
+    return ValueError(
+        f"There are no {kind} rows, so this error rate cannot be measured. Check that "
+        f"the labels hold both classes, and check {argument('pos_label')}."
     )
 
 

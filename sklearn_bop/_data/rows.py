@@ -1,6 +1,6 @@
 """All that an audit reads of each row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,6 +79,16 @@ class Rows:
         if self.weights is None or self.loss_factors is None:
             return self.weights if self.loss_factors is None else self.loss_factors
         return self.weights * self.loss_factors
+
+    def counting(self, kept: NDArray[np.bool_]) -> "Rows":
+        """Keep the groups, weights and clusters of some rows, to sum their losses."""
+        per_row = "weights", "clusters", "loss_factors"
+        given = {name: getattr(self, name) for name in per_row}
+        return replace(
+            self,
+            groups=replace(self.groups, codes=self.groups.codes[kept]),
+            **{name: v[kept] for name, v in given.items() if v is not None},
+        )
 
     @property
     def models(self) -> tuple[Prediction, Prediction]:

@@ -9,7 +9,7 @@ from sklearn_bop._arrays import Floats
 from sklearn_bop._audit import Audit
 from sklearn_bop._pickles import Stored
 from sklearn_bop._report.advice import action_stamp, reason
-from sklearn_bop._report.phrases import be, people
+from sklearn_bop._report.phrases import be, people, span_of
 from sklearn_bop._results.costs import ANY_SECOND_MODEL, people_served
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import percent
@@ -98,7 +98,11 @@ def _cost(results: Results, shares: Floats, kept: float) -> str:
 
 def _basis(audit: Audit) -> str:
     asked = quote(audit._results.groups.hidden)
-    at = "" if audit.threshold is None else f" at a threshold of {audit.threshold:g}"
+    rule, at = audit._results.tally.rule, ""
+    if rule.span is not None:
+        at = f" over {span_of(rule.span)}"
+    elif rule.threshold is not None:
+        at = f" at a threshold of {rule.threshold:g}"
     basis = f"Telling us {asked} is judged by {audit.metric_title}{at}"
     if audit.placebo is not None:
         return f"{basis}, and checked against placebos."

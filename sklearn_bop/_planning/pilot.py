@@ -112,7 +112,7 @@ class Pilot:
 
     def _check(self, tally: Tally, disagreement: float | None) -> None:
         metric, named = tally.metric, argument("metric", tally.metric.name)
-        if metric.kind == "ranks":
+        if metric.of_ranks:
             raise ValueError(
                 f"There is no plan for {named}, which is not a mean over rows. Audit "
                 f"with {argument('metric', 'brier')}, and plan from that."

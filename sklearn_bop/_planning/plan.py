@@ -229,7 +229,7 @@ def _contradiction(results: Results, gain: float) -> list[str]:
     short = groups.included & (groups.high < gain)
     if not short.any():
         return []
-    amount = describe_gain(gain, in_points=results.tally.metric.kind == "counts")
+    amount = describe_gain(gain, in_points=results.tally.metric.judges_decisions)
     return [
         f"Do not count on this plan: the audit already shows a gain below {amount} for "
         f"{count(short.sum(), 'group')} ({groups.name_groups(short)})."

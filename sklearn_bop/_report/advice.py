@@ -404,7 +404,7 @@ def _selective_model(results: Results, rule: str) -> str:
         if (value := getattr(question, name)) != getattr(Question(), name)
     ]
     judged = "your metric" if metric.custom else f"metric={metric.name!r}"
-    if (threshold := results.tally.rule.threshold) is not None:
+    if (threshold := results.tally.rule.settings()["threshold"]) is not None:
         judged += f" and threshold={threshold!r}"
     tool = advice(python="", command="the library's ") + "SelectivePersonalizer"
     if (capacity := results.tally.rule.capacity) is not None:
@@ -462,7 +462,7 @@ def _settling_margin(results: Results) -> str:
 
 
 def _other_metric(results: Results) -> str:
-    if results.metric.prediction == "number":
+    if results.metric.of_numbers:
         return "another metric"
     if results.metric.name == "brier":
         return f"{argument('metric', 'net_benefit')} at your {argument('threshold')}"

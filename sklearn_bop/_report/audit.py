@@ -21,6 +21,7 @@ from sklearn_bop._report.phrases import (
     row_noun,
     settings,
     source,
+    span_of,
     version,
     warnings_of,
 )
@@ -84,10 +85,15 @@ def _compared(results: Results) -> Fact:
         f"{count(len(groups.n), 'group')} by {listed(groups.labels.attributes)}, "
         f"{source(results)}."
     )
-    if tally.positive is not None:
-        noun = "A risk is that of" if tally.by_class is None else "A case, or a yes, is"
+    decisions = tally.metric.judges_decisions
+    if tally.outcome.case is not None:
+        text += f" A case is {tally.outcome.case}."
+    elif tally.positive is not None:
+        noun = "A case, or a yes, is" if decisions else "A risk is that of"
         text += f" {noun} class {quote([tally.positive])}."
-    if (threshold := tally.rule.threshold) is not None:
+    if tally.rule.span is not None:
+        text += f" Each figure is a mean over all {span_of(tally.rule.span)}."
+    elif (threshold := tally.rule.threshold) is not None:
         # Supplied decisions may have been made at any threshold.
         text += f" The threshold is a probability of {threshold:.12g}."
     return Fact("Compared", text)

@@ -218,8 +218,8 @@ class ShiftChart(Across):
 
     def __init__(self, results: Results, rows: list[Move]) -> None:
         self.rows, self.what = rows, predicted_name(results)
-        self.decisions = results.tally.by_class is not None
-        self.shares = results.metric.prediction != "number"
+        self.decisions = results.metric.judges_decisions
+        self.shares = not results.metric.of_numbers
         values = [
             x for row in rows for x in (row.observed, row.blind, row.personalized)
         ]

@@ -11,11 +11,13 @@ import numpy as np
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._caveats import Caveat, gravest_first
+from sklearn_bop._data.decisions import AXES
 from sklearn_bop._report.advice import ACTIONS, next_step, reason
 from sklearn_bop._report.chart import Across
 from sklearn_bop._report.document import Document, Fact, Form
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
+    as_percent,
     guarantee,
     level,
     listed,
@@ -29,7 +31,6 @@ from sklearn_bop._report.phrases import (
 )
 from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.units import Units, percent
-from sklearn_bop._tally.curves import AXES
 from sklearn_bop._text import count, first_few
 
 TITLE = "Personalization audit over a range"
@@ -42,11 +43,6 @@ _LINES = {
     "treat_all": "Treat all",
     "treat_none": "Treat none",
 }
-
-
-def as_percent(value: float) -> str:
-    """Write a threshold or a capacity, such as "7.5%"."""
-    return f"{100 * value:.7g}%"
 
 
 def ranges(curve: CurveResults, flags: Flags) -> str:

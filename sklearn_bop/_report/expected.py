@@ -6,10 +6,9 @@ import numpy as np
 
 from sklearn_bop._arguments import argument
 from sklearn_bop._data.decisions import DecisionRule
-from sklearn_bop._report.curve import as_percent
 from sklearn_bop._report.document import Document, Fact, Form
 from sklearn_bop._report.group_table import Table
-from sklearn_bop._report.phrases import listed
+from sklearn_bop._report.phrases import as_percent, listed
 from sklearn_bop._results.caveats import unfilled_capacity
 from sklearn_bop._results.labels import Labels
 from sklearn_bop._results.units import Units, percent, rate

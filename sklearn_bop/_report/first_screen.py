@@ -12,7 +12,14 @@ from sklearn_bop._arrays import Flags
 from sklearn_bop._report.advice import next_step
 from sklearn_bop._report.document import Fact
 from sklearn_bop._report.group_table import mean_writer
-from sklearn_bop._report.phrases import about_the_models, be, extent, people, stamp
+from sklearn_bop._report.phrases import (
+    about_the_models,
+    be,
+    extent,
+    people,
+    span_of,
+    stamp,
+)
 from sklearn_bop._results.groups import TWINS
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.shifts import off_on_average
@@ -182,19 +189,18 @@ def _more(share: float, noun: str) -> str:
 
 def _decisions(results: Results) -> Iterator[str]:
     """Tell in people how many decisions change, and to what end."""
-    if results.metric.kind != "counts" or not results.groups.share.any():
+    if not results.metric.judges_decisions or not results.groups.share.any():
         return
     whole = results.tally.whole
     changed = whole.further_columns()["changed"][0]
-    lead = f"Per {_PER:,} {people(results)} in this audit, personalization"
+    lead = f"Per {_PER:,} {people(results)} in this audit"
+    if (span := results.tally.rule.span) is not None:
+        lead += f", on average over {span_of(span)}"
+    lead += ", personalization"
     if changed == 0:
         yield f"The two models make the same decision for all these {people(results)}."
-    elif results.errors.by_class:
-        negative, positive = whole.strata.gain[0] / whole.strata.weight.sum()
-        cases, alarms = (
-            _more(positive, "case{} found"),
-            _more(-negative, "false alarm{}"),
-        )
+    elif (more := results.tally.more_yeses) is not None:
+        cases, alarms = _more(more[0], "case{} found"), _more(more[1], "false alarm{}")
         yield (
             f"{lead} changes the decision for {_per(changed)}. On balance, that is "
             f"{cases} and {alarms}."
@@ -212,7 +218,7 @@ def _means(results: Results) -> Iterator[str]:
     if (means := results.tally.means) is None:
         return
     write, predicted = mean_writer(results), (means.blind, means.personalized)
-    what = "mean" if results.metric.prediction == "number" else "risk"
+    what = "mean" if results.metric.of_numbers else "risk"
     off = off_on_average(results.tally, results.alpha)
     for side, flags in enumerate(off):
         if not flags.any():

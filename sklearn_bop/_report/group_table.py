@@ -239,7 +239,7 @@ def detail_table(results: Results, shown: Positions) -> Table | None:
 
 def mean_writer(results: Results) -> Callable[[float], str]:
     """Return the function that writes an observed mean, a mean risk or a yes-rate."""
-    if results.metric.prediction != "number":
+    if not results.metric.of_numbers:
         return rate
     observed = results.tally.further_columns()["observed"]
     return Units.of_values(0, np.abs(observed)).score
@@ -247,9 +247,9 @@ def mean_writer(results: Results) -> Callable[[float], str]:
 
 def predicted_name(results: Results) -> str:
     """Name what the columns `blind_mean` and `personalized_mean` hold."""
-    if results.tally.by_class is not None:
+    if results.metric.judges_decisions:
         return "share told yes"
-    return "mean prediction" if results.metric.prediction == "number" else "mean risk"
+    return "mean prediction" if results.metric.of_numbers else "mean risk"
 
 
 def shift_table(results: Results, shown: Positions) -> Table | None:
@@ -261,7 +261,7 @@ def shift_table(results: Results, shown: Positions) -> Table | None:
     what = predicted_name(results)
     header = ["Group", "Observed", what.capitalize(), "Changed"]
     notes = [f"The {what} runs from the blind model to the personalized one."]
-    if results.tally.by_class is None:
+    if not results.metric.judges_decisions:
         header.pop()
     else:
         notes.append("Changed is the share for whom the two decisions differ.")

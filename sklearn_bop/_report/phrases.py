@@ -5,6 +5,7 @@ from typing import Any, SupportsIndex
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat
+from sklearn_bop._data.decisions import AXES, Span
 from sklearn_bop._results.labels import spell_apart
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, chance, confidence, percent
@@ -56,6 +57,16 @@ def bounds(results: Results, i: int) -> list[str]:
         groups.units.low(groups.low[i]),
         groups.units.high(groups.high[i]),
     ]
+
+
+def as_percent(value: float) -> str:
+    """Write a threshold or a capacity, such as "7.5%"."""
+    return f"{100 * value:.7g}%"
+
+
+def span_of(span: Span) -> str:
+    """Write "thresholds from 5% to 30%"."""
+    return f"{AXES[span.axis]} from {as_percent(span.low)} to {as_percent(span.high)}"
 
 
 def be(number: SupportsIndex) -> str:
@@ -154,9 +165,9 @@ def settings(results: Results, without: str = "") -> str:
         "min_group_size": question.min_group_size,
         "margin": question.margin,
         "sequential": question.sequential or None,
-        "threshold": tally.rule.threshold,
-        "capacity": tally.rule.capacity,
-        "pos_label": tally.pos_label,
+        **tally.rule.settings(),
+        **tally.outcome.settings(),
+        "pos_label": tally.pos_label if tally.outcome.plain else None,
     }
     given.pop(without, None)
     pairs = [(name, value) for name, value in given.items() if value is not None]

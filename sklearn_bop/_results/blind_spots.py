@@ -51,11 +51,13 @@ def find_blind_spot(errors: ErrorRates) -> BlindSpot | None:
     tally = errors.groups.tally
     if tally.metric.name in _LOSSES_ON_RISKS and tally.means is not None:
         return _in_risks(tally.whole)
-    if not (tally.metric.name == "accuracy" and errors.by_class):
+    if tally.metric.name != "accuracy":
         return None
     threshold = tally.rule.threshold
     if threshold is not None and not RARE <= threshold <= 1 - RARE:
         return BlindSpot("threshold")
+    if not errors.by_class:
+        return None
     return _in_decisions(tally.whole, int(errors.class_shares.argmin()))
 
 

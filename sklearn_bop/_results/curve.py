@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arrays import Flags, Floats
+from sklearn_bop._data.decisions import Axis
 from sklearn_bop._data.values import Key
 from sklearn_bop._results.choice import Action
 from sklearn_bop._results.groups import Verdict
 from sklearn_bop._results.results import Results
-from sklearn_bop._tally.curves import Axis, sizes
+from sklearn_bop._tally.curves import sizes
 
 
 @dataclass(frozen=True, eq=False)

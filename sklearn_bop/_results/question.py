@@ -46,7 +46,7 @@ class Question:
                 f"{argument('margin')} applies to the average impact, which {named} "
                 "lacks because it is not a mean over rows. Leave it out."
             )
-        if self.sequential and metric.kind != "counts" and not metric.bounded_loss:
+        if self.sequential and not (metric.of_decisions or metric.bounded_loss):
             raise ValueError(
                 f"{sequential} needs a loss on each row with a known range, which "
                 f"{named} lacks. Use {argument('metric', 'brier')} or a metric of "

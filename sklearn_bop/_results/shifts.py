@@ -130,7 +130,7 @@ def off_on_average(tally: Tally, alpha: float) -> tuple[Flags, Flags]:
     """
     if (means := tally.means) is None:
         return (nobody := np.zeros(len(tally.groups), dtype=bool)), nobody
-    risks = tally.metric.prediction != "number"
+    risks = not tally.metric.of_numbers
     rows = means.n.astype(np.float64)
     if tally.sampling is not None:
         rows = ratio(means.weight**2, tally.sampling.weight_squares.sum(axis=1), 0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._tally.parts import Changed, ClassWeights
+from sklearn_bop._tally.parts import Changed, ClassWeights, Yeses
 from sklearn_bop._tally.sampled_sums import Sampling, monomials
 from sklearn_bop._tally.sums import Counts, Means, Moments, Ranks
 from sklearn_bop._tally.tally import Tally
@@ -96,6 +96,12 @@ def _possible_description(tally: Tally) -> bool:
     sums, sampling = tally.sums, tally.sampling
     weight = sums.n if sampling is None else sampling.weight.sum(axis=1)
     checks = [] if tally.means is None else _check_means(tally, tally.means, weight)
+    if (part := tally.part(Yeses)) is not None:
+        s = part.yeses
+        totals = np.array([s.positives, s.blind, s.personalized, s.changed])
+        checks += [totals >= 0, _at_most(totals, s.weight), s.n >= sums.n]
+        checks.append(_at_most(np.abs(s.personalized - s.blind), s.changed, s.weight))
+        checks.append(_at_most(np.abs(s.found), s.positives, s.weight))
     changed, class_weights = tally.part(Changed), tally.part(ClassWeights)
     if changed is not None:
         changes = changed.changes

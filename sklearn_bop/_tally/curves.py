@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,13 @@ from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._data.bins import Bins, band_names, resolve_bins
 from sklearn_bop._data.codes import Codes, to_numbers
 from sklearn_bop._data.columns import Column, is_lazy
-from sklearn_bop._data.decisions import DecisionRule, find_cut_offs, holds_fractions
+from sklearn_bop._data.decisions import (
+    AXES,
+    Axis,
+    DecisionRule,
+    find_cut_offs,
+    not_risks,
+)
 from sklearn_bop._data.groups import warn_of_odd_attributes
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.selection import Inputs, Selection, select
@@ -21,7 +27,7 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._tally.inputs import read_rows
 from sklearn_bop._tally.lazy.frames import column_holds_fractions, tally_frame
 from sklearn_bop._tally.lazy.query import source_changed
-from sklearn_bop._tally.losses import Errors, read_risks
+from sklearn_bop._tally.losses import Errors, check_risks, read_risks
 from sklearn_bop._tally.memory import sum_rows
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.parts import ByClass
@@ -29,9 +35,6 @@ from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
-
-Axis = Literal["threshold", "capacity"]
-AXES: dict[Axis, str] = {"threshold": "thresholds", "capacity": "capacities"}
 
 _DEFAULT_THRESHOLDS = [step / 20 for step in range(1, 20)]
 # So many rows stay in the cache while they are compared with each value in turn.
@@ -121,15 +124,14 @@ def tally_predicted_curve(
 
 def tally_curve(rows: Rows, scorings: Sequence[Scoring]) -> list[Tally]:
     """Do as `tally_rows` does, for each of the scorings."""
-    for model in rows.models:
-        if len(model.columns) == 1 and not holds_fractions(model.columns[0]):
-            raise _not_risks(model.argument, scorings[0].rule)
+    check_risks(rows, scorings[0], "a curve")
     first, last = scorings[0].rule, scorings[-1].rule
     if (first.capacity or 0) < (last.capacity or 0):
         # The counting takes each rule to be stricter than the one before.
         return tally_curve(rows, scorings[::-1])[::-1]
     rows = scorings[0].outcome.settle(rows)
-    classes, positive, risks = read_risks(rows, scorings[0])
+    found = read_risks(rows, scorings[0])
+    classes, positive, risks = found.classes, found.truth, found.columns
     rules = [scoring.rule for scoring in scorings]
     reached, cut_offs = zip(
         *(_decide(r, rules, rows.weights) for r in risks), strict=True
@@ -149,16 +151,6 @@ def tally_curve(rows: Rows, scorings: Sequence[Scoring]) -> list[Tally]:
         errors = Errors(classes, positive, [each > i for each in reached], pair)
         tallies.append(sum_rows(rows, scoring, errors))
     return tallies
-
-
-def _not_risks(model: str, rule: DecisionRule) -> ValueError:
-    remedy = "Pass probabilities, as predict_proba gives them."
-    if rule.capacity is None:
-        remedy += " For a fixed rule, pass its decisions as the floats 0.0 and 1.0."
-    return ValueError(
-        f"{argument(model)} holds decisions or text, but a curve needs each model's "
-        f"risks. {remedy}"
-    )
 
 
 def _decide(
@@ -214,7 +206,7 @@ def _tally_lazy_curve(
 ) -> list[Tally]:
     for model, positions in selection.models.items():
         if len(positions) == 1 and not column_holds_fractions(data, positions[0]):
-            raise _not_risks(model, scorings[0].rule)
+            raise not_risks(model, scorings[0].rule, "a curve")
     sampled = selection.weights is not None or selection.clusters
     single = all(len(found) == 1 for found in selection.models.values())
     if single and not sampled and scorings[0].rule.capacity is None:

@@ -18,6 +18,7 @@ from sklearn_bop._data.columns import (
     is_lazy,
     named_column,
 )
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import (
     check_has_attributes,
     group_rows,
@@ -27,10 +28,26 @@ from sklearn_bop._data.groups import (
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.sampling import read_sampling, sampling_columns
 from sklearn_bop._data.selection import Inputs, Selection, select
+from sklearn_bop._tally.cutoff import CutOff
 from sklearn_bop._tally.lazy.frames import tally_frame
 from sklearn_bop._tally.memory import tally_rows
+from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
+
+
+def read_outcome(cutoff: str | None = None) -> Outcome:
+    """Tell from the arguments what kind of outcome is predicted."""
+    return Outcome() if cutoff is None else CutOff.parse(cutoff)
+
+
+def read_scoring(
+    metric: Any, labels: Any, pos_label: Any, rule: DecisionRule, outcome: Outcome
+) -> Scoring:
+    """Check the arguments that say how to judge, of which `metric` may be None."""
+    chosen = get_metric(outcome.default_metric(rule) if metric is None else metric)
+    return Scoring(chosen, labels, pos_label, rule, outcome)
 
 
 def tally_predictions(

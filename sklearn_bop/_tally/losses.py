@@ -14,14 +14,18 @@ from sklearn_bop._data import numbers
 from sklearn_bop._data.codes import Codes, factorize, to_numbers
 from sklearn_bop._data.columns import Column, as_column
 from sklearn_bop._data.decisions import (
+    DecisionRule,
     cannot_rank,
     check_not_decisions,
     check_ranks_rows,
+    find_cut_offs,
     holds_fractions,
+    not_risks,
 )
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.values import Value
 from sklearn_bop._tally.scoring import Scoring
+from sklearn_bop._tally.span import mean_loss, share_of_yeses
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ class Losses:
         The classes, if there are any, and the position of each row's true one.
     truth, predictions : ndarray or None, and list of ndarray
         The outcome and both predictions as numbers, where they have a mean. For risks,
-        they are about the class `positive`.
+        they are about the class `positive`. Over a span, the predictions are each
+        row's share of yeses.
     """
 
     losses: list[Floats]
@@ -73,12 +78,26 @@ class Scores:
     predictions: list[Floats]
 
 
+@dataclass(frozen=True)
+class Risks:
+    """Both models' probabilities of the class `positive`, whose rows `truth` flags."""
+
+    classes: list[Value]
+    codes: Codes
+    positive: Value
+    truth: Flags
+    columns: list[Column]
+
+
 def judge_rows(rows: Rows, scoring: Scoring) -> Errors | Losses | Scores:
     """Read the predictions as the metric needs, and compare them with the truth."""
     if scoring.metric.of_decisions:
         return _of_decisions(rows, scoring)
     if scoring.metric.of_ranks:
         return _of_scores(rows, scoring)
+    if scoring.metric.spanned:
+        check_risks(rows, scoring, "a span")
+        return over_span(rows, scoring, read_risks(rows, scoring))
     if scoring.metric.of_probabilities:
         found = _of_probabilities(rows, scoring)
     elif scoring.metric.of_numbers:
@@ -120,13 +139,43 @@ def _of_decisions(rows: Rows, scoring: Scoring) -> Errors:
     return Errors(classes, positive, says_yes, tuple(cut_offs))
 
 
-def read_risks(rows: Rows, scoring: Scoring) -> tuple[list[Value], Flags, list[Column]]:
-    """Return the classes, the positive rows, and each model's column of risks."""
-    truth, classes = _classes(rows, scoring)
+def check_risks(rows: Rows, scoring: Scoring, purpose: str) -> None:
+    """Refuse decisions, which are the same at every threshold."""
+    for model in rows.models:
+        if len(model.columns) == 1 and not holds_fractions(model.columns[0]):
+            raise not_risks(model.argument, scoring.rule, purpose)
+
+
+def read_risks(rows: Rows, scoring: Scoring) -> Risks:
+    """Check the classes and both models' probabilities."""
+    codes, classes = _classes(rows, scoring)
     pair = scoring.class_pair(classes)
     assert pair is not None
-    risks = [_risks(model, classes, pair.positive, scoring) for model in rows.models]
-    return classes, _is_class(truth, classes, pair.positive), risks
+    columns = [_risks(model, classes, pair.positive, scoring) for model in rows.models]
+    truth = _is_class(codes, classes, pair.positive)
+    return Risks(classes, codes, pair.positive, truth, columns)
+
+
+def over_span(rows: Rows, scoring: Scoring, risks: Risks) -> Losses:
+    """Average each row's cost over the span of the rule."""
+    rule, truth = scoring.rule, risks.truth.astype(np.float64)
+    yeses = [_yeses(column, rule, rows.weights) for column in risks.columns]
+    losses = [mean_loss(scoring.metric, rule, truth, each) for each in yeses]
+    return Losses(losses, risks.classes, risks.codes, truth, yeses, risks.positive)
+
+
+def _yeses(column: Column, rule: DecisionRule, weights: Floats | None) -> Floats:
+    """Return the share of the span in which a model says yes to each row."""
+    assert rule.span is not None
+    risks = to_numbers(column, "A probability")
+    if rule.span.axis == "capacity":
+        cut_offs = find_cut_offs(risks, rule.span.values, weights)
+        edges = sorted(rule.lowest_yes(column, cut_off) for cut_off in cut_offs)
+        return np.searchsorted(edges, risks, "right") / len(edges)
+    yeses: Floats = share_of_yeses(rule, risks)
+    if (cut_off := rule.cut_off(column, weights)) is not None:
+        yeses[risks <= cut_off] = 0
+    return yeses
 
 
 def _risks(

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from sklearn_bop._arrays import Flags, Floats, Integers, ratio
 from sklearn_bop._data.clusters import ClusterParts
 from sklearn_bop._data.codes import Codes, stable_order
+from sklearn_bop._data.decisions import no_counted_rows
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
@@ -26,6 +27,7 @@ from sklearn_bop._tally.parts import (
     OverallAuc,
     Sampled,
     Tails,
+    Yeses,
 )
 from sklearn_bop._tally.sampled_sums import (
     Design,
@@ -45,8 +47,10 @@ from sklearn_bop._tally.sums import (
     Counts,
     Means,
     Moments,
+    YesSums,
     add_up,
     unit_products,
+    yes_terms,
 )
 from sklearn_bop._tally.tally import Tally
 
@@ -67,6 +71,8 @@ def sum_rows(rows: Rows, scoring: Scoring, judged: Errors | Losses | Scores) -> 
         return _sum_scores(rows, scoring, judged)
     if isinstance(judged, Errors):
         tally = _sum_errors(rows, scoring, judged)
+    elif scoring.metric.spanned:
+        tally = _sum_span(rows, scoring, judged)
     else:
         tally = _sum_losses(rows, scoring, judged)
     tally = tally.having(*scoring.outcome.further_parts(rows, judged))
@@ -152,6 +158,33 @@ def _tails(rows: Rows, n: Integers, blind: Floats, personalized: Floats) -> Tail
     if rows.loss_weights is not None:
         cubes *= rows.loss_weights
     return Tails(AbsoluteCubes(n, add_up(rows.groups.codes, cubes, len(n))))
+
+
+def _sum_span(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
+    assert found.truth is not None
+    yeses = _yeses(rows, found.truth, found.predictions)
+    counted = replace(found, truth=None)
+    if scoring.metric.rows != "all":
+        kept = found.truth == (scoring.metric.rows == "positive")
+        if not kept.any():
+            raise no_counted_rows(scoring.metric.rows)
+        rows = rows.counting(kept)
+        counted = Losses([loss[kept] for loss in found.losses], [], None, None, [])
+    tally = _sum_losses(rows, scoring, counted).without(ClassWeights)
+    return replace(tally, pos_label=found.positive).having(yeses)
+
+
+def _yeses(rows: Rows, positive: Floats, yeses: list[Floats]) -> Yeses:
+    codes, size = rows.groups.codes, len(rows.groups.keys)
+    if rows.loss_factors is not None:
+        positive = positive * rows.loss_factors
+    terms = yes_terms(positive, *yeses)
+    n = np.bincount(codes, minlength=size).astype(np.int64)
+    weight = n.astype(np.float64)
+    if rows.weights is not None:
+        weight = add_up(codes, rows.weights, size)
+        terms = [rows.weights * term for term in terms]
+    return Yeses(YesSums(n, weight, *(add_up(codes, term, size) for term in terms)))
 
 
 def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) -> Means:

@@ -25,6 +25,13 @@ def check_same_setting(setting: str, mine: object, theirs: object) -> None:
 
 def merge_tallies(one: Tally, other: Tally) -> Tally:
     """Return the tally of both batches together, or refuse with the reason."""
+    if one.rule.capacity is not None or other.rule.capacity is not None:
+        raise ValueError(
+            f"Cannot add audits with {argument('capacity')}: each batch has cut-offs "
+            "of its own, and the top share of all the rows does not follow from their "
+            "sums. Audit all the rows together, or fix the cut-offs beforehand and "
+            "pass each batch's decisions."
+        )
     for part in (*one.parts, *other.parts):
         part.check_adds()
     mine, theirs = _settings(one), _settings(other)
@@ -40,10 +47,10 @@ def merge_tallies(one: Tally, other: Tally) -> Tally:
 
 def _settings(tally: Tally) -> dict[str, object]:
     return {
-        "metric": tally.metric.title,
+        "metric": tally.metric.title if tally.metric.custom else tally.metric.name,
         "attributes": tally.attributes,
         "group_bins": tally.bins,
-        "threshold": tally.rule.threshold,
+        "threshold": tally.rule.settings()["threshold"],
         **tally.outcome.settings(),
         "pos_label": tally.pos_label,
         "use of sample_weight": tally.design.weighted,

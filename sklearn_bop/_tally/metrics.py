@@ -47,6 +47,9 @@ class Metric:
         The largest possible gain in a real-valued loss or a score, with two classes.
     caveat : str or None
         What every report on this metric must say.
+    spanned : bool
+        Whether it is a metric of decisions that `span.py` has turned into a real-valued
+        loss, by averaging it over a span.
     """
 
     name: str
@@ -61,11 +64,17 @@ class Metric:
     balanced: bool = False
     max_gain: float = math.inf
     caveat: str | None = None
+    spanned: bool = False
 
     @property
     def of_decisions(self) -> bool:
         """Whether it counts wrong decisions."""
         return self.prediction == "label"
+
+    @property
+    def judges_decisions(self) -> bool:
+        """Whether it is about decisions, by one rule or over a span."""
+        return self.of_decisions or self.spanned
 
     @property
     def of_probabilities(self) -> bool:
@@ -107,7 +116,7 @@ class Metric:
     @property
     def in_points(self) -> bool:
         """Whether the metric is a share, so that gains are in percentage points."""
-        return self.kind == "counts" and not self.needs_threshold
+        return self.judges_decisions and not self.needs_threshold
 
     @property
     def mean_over_rows(self) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sklearn_bop._data.columns import Column, as_column
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.values import Value
 
@@ -37,6 +38,19 @@ class Outcome:
     def plain(self) -> bool:
         """Whether the rows are judged as they come."""
         return type(self) is Outcome
+
+    @property
+    def case(self) -> str | None:
+        """Complete "A case is ...", unless a case is simply a row of some class."""
+        return None
+
+    def default_metric(self, rule: DecisionRule) -> str:
+        """Name the metric for a user who names none, unless the model is a regressor.
+
+        A threshold says what each error costs, and only one half makes them equal.
+        """
+        equal_costs = rule.threshold in (None, 0.5) and rule.span is None
+        return "accuracy" if equal_costs else "net_benefit"
 
     def check(self, scoring: "Scoring") -> None:
         """Refuse a metric or a setting that does not suit this outcome."""

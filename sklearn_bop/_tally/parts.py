@@ -37,6 +37,7 @@ from sklearn_bop._tally.sums import (
     Means,
     Moments,
     Sums,
+    YesSums,
     average,
 )
 
@@ -140,16 +141,6 @@ class ByClass(Part):
         mean = super().averaged(others, shares)
         return replace(mean, cut_offs=tuple(cut_offs.tolist()))
 
-    def check_adds(self) -> None:
-        """Refuse decisions that were made by a capacity."""
-        if self.cut_offs:
-            raise ValueError(
-                f"Cannot add audits with {argument('capacity')}: each batch has "
-                "cut-offs of its own, and the top share of all the rows does not "
-                "follow from their sums. Audit all the rows together, or fix the "
-                "cut-offs beforehand and pass each batch's decisions."
-            )
-
     def columns(self, tally: "Tally") -> dict[str, Floats]:
         """Return the shares of positive rows, of yeses and of changed decisions."""
         strata = tally.strata
@@ -177,7 +168,8 @@ class ByClass(Part):
         named = document["class_pair"] is not None
         stored = named or any_has(document["groups"], "by_class")
         cut_offs: tuple[float, ...] = ()
-        if document["capacity"] is not None or document["cut_offs"] is not None:
+        capped = document["capacity"] is not None and not tally.metric.spanned
+        if capped or document["cut_offs"] is not None:
             cut_offs = tuple(map(float, typed(document, "cut_offs", list)))
             both = len(cut_offs) == 2 and all(0 <= each <= 1 for each in cut_offs)
             require(both, "cut_offs is not two probabilities")
@@ -370,12 +362,36 @@ class Averages(Part):
         """Rebuild the part, if it was stored."""
         records = document["groups"]
         shown = any(record.get("blind_mean") is not None for record in records)
-        shown = shown and isinstance(tally.sums, Moments)
+        shown = shown and isinstance(tally.sums, Moments) and not tally.metric.spanned
         named = document.get("risk_class") is not None
         if not (shown or named or any_has(records, "means")):
             return None
         means = read_sums(Means, entries(document, "means"), products=(5,))
         return cls(means, read_value(document["risk_class"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Yeses(Part):
+    """Who gets a yes from each model, on average over a span."""
+
+    yeses: YesSums
+
+    def columns(self, tally: "Tally") -> dict[str, Floats]:
+        """Return the shares of positive rows, of yeses and of changed decisions."""
+        totals = {
+            "observed": self.yeses.positives,
+            "blind_mean": self.yeses.blind,
+            "personalized_mean": self.yeses.personalized,
+            "changed": self.yeses.changed,
+        }
+        return {k: ratio(v, self.yeses.weight).clip(0, 1) for k, v in totals.items()}
+
+    @classmethod
+    def read(cls, document: Document, tally: "Tally") -> Self | None:
+        """Rebuild the part, which every audit over a span has."""
+        if tally.metric.spanned or any_has(document["groups"], "yeses"):
+            return cls(read_sums(YesSums, entries(document, "yeses")))
+        return None
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.outcome import Outcome
+from sklearn_bop._tally.span import metric_for
 from sklearn_bop._text import quote
 
 
@@ -45,6 +46,9 @@ class Scoring:
     outcome: Outcome = field(default_factory=Outcome)
 
     def __post_init__(self) -> None:
+        vars(self)["metric"] = metric_for(self.metric, self.rule)
+        if self.labels is None:
+            vars(self)["labels"] = self.outcome.classes
         self.outcome.check(self)
         metric = argument("metric", self.metric.name)
         if self.metric.needs_threshold and self.rule.threshold is None:
@@ -53,7 +57,7 @@ class Scoring:
                 "would act, also when the predictions are decisions already or there "
                 "is a capacity. It sets the cost of a false positive."
             )
-        if self.rule.reads_probabilities and not self.metric.of_decisions:
+        if self.rule.reads_probabilities and not self.metric.judges_decisions:
             raise ValueError(
                 f"{self.rule.argument} turns probabilities into decisions, but "
                 f"{metric} does not judge decisions. Leave it out, or use "

@@ -6,6 +6,7 @@ from sklearn_bop._data.bins import resolve_bins
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._tally import parts
 from sklearn_bop._tally.contradictions import classes_add_up, find_contradiction
+from sklearn_bop._tally.cutoff import CutOff
 from sklearn_bop._tally.metrics import METRICS, custom_metric
 from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.records import (
@@ -34,12 +35,13 @@ __all__ = [
 ]
 
 # A stored tally has the first of these outcomes that finds its settings there.
-_OUTCOMES: tuple[type[Outcome], ...] = (Outcome,)
+_OUTCOMES: tuple[type[Outcome], ...] = (CutOff, Outcome)
 _PARTS: tuple[type[parts.Part], ...] = (
     parts.ByClass,
     parts.Sampled,
     parts.Tails,
     parts.Averages,
+    parts.Yeses,
     parts.Changed,
     parts.ClassWeights,
     parts.OverallAuc,
@@ -57,8 +59,7 @@ def write_tally(tally: Tally) -> dict[str, Any]:
         "classes": list(map(write_value, tally.classes)),
         "pos_label": write_value(tally.pos_label),
         "multiclass": tally.multiclass,
-        "threshold": tally.rule.threshold,
-        "capacity": tally.rule.capacity,
+        **finite(tally.rule.settings()),
         **tally.outcome.settings(),
     }
     per_group = {"sums": write_sums(tally.sums)}
@@ -93,7 +94,11 @@ def read_tally(document: dict[str, Any], averaged: bool = False) -> Tally:
     require({len(key) for key in keys} == {len(attributes)}, "a group lacks a value")
     classes = read_values(document, "classes")
     stored_sums = [record["sums"] for record in records]
-    rule = DecisionRule(document["threshold"], document["capacity"])
+    threshold, capacity = document["threshold"], document["capacity"]
+    if isinstance(capacity, list):
+        rule = DecisionRule.over_capacities(capacity, threshold)
+    else:
+        rule = DecisionRule.of(threshold, capacity)
     outcome = next(filter(None, (kind.read(document) for kind in _OUTCOMES)))
     scoring = Scoring(metric, rule=rule, outcome=outcome)
     tally = Tally(

@@ -61,7 +61,7 @@ class Strata:
         blind, personalized = self.mean(self.blind), self.mean(self.blind - self.gain)
         if self.metric.higher_is_better:
             best: Any = 1.0
-            if self.metric.best == "prevalence":
+            if self.metric.best == "prevalence" and not self.metric.spanned:
                 best = ratio(self.weight[:, 1], self.total)
             blind, personalized = best - blind, best - personalized
         return blind, personalized, self.mean(self.gain)

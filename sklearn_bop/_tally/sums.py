@@ -297,4 +297,33 @@ class AbsoluteCubes(Sums):
     cubes: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class YesSums(Sums):
+    """Who gets a yes, where a row can get a share of one. All are totals by weight.
+
+    Attributes
+    ----------
+    weight, positives : ndarray
+        All rows, and the positive ones.
+    blind, personalized, changed : ndarray
+        Each model's yeses, and the decisions in which the two differ.
+    found : ndarray
+        How many more yeses the positive rows get from the personalized model.
+    """
+
+    weight: Floats
+    positives: Floats
+    blind: Floats
+    personalized: Floats
+    changed: Floats
+    found: Floats
+
+
+def yes_terms(positive: Any, blind: Any, personalized: Any) -> list[Any]:
+    """Return each row's terms of `YesSums` after `weight`, as arrays or expressions."""
+    more = personalized - blind
+    changed = more.abs() if hasattr(more, "abs") else abs(more)
+    return [positive, blind, personalized, changed, positive * more]
+
+
 SUMS: dict[str, type[Sums]] = {"counts": Counts, "moments": Moments, "ranks": Ranks}

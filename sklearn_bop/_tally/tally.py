@@ -14,6 +14,7 @@ from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, value_order
+from sklearn_bop._tally import span
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.parts import (
@@ -24,6 +25,7 @@ from sklearn_bop._tally.parts import (
     Part,
     Placebos,
     Sampled,
+    Yeses,
 )
 from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import ClassPair, Scoring
@@ -158,7 +160,8 @@ class Tally:
         if self.metric.of_decisions:
             return float(max(self.metric.costs(self.rule)))
         # A loss on probabilities is halved for two classes.
-        return self.metric.max_gain * (2 if len(self.classes) > 2 else 1)
+        doubled = len(self.classes) > 2 and not self.metric.spanned
+        return self.metric.max_gain * (2 if doubled else 1)
 
     @cached_property
     def plain(self) -> bool:
@@ -190,8 +193,14 @@ class Tally:
     def scores(self) -> tuple[Floats, Floats, Floats]:
         """Each group's blind value, personalized one and gain; NaN if unknown."""
         if self.plain and (not self.metric.of_decisions or self.metric.right_or_wrong):
-            return self.sums.scores(self.metric.higher_is_better)
-        return self.strata.scores()
+            blind, personalized, gain = self.sums.scores(self.metric.higher_is_better)
+        else:
+            blind, personalized, gain = self.strata.scores()
+        if self.metric.spanned and self.metric.best == "prevalence":
+            # Those scores are 1 less the loss, but no model finds more than the cases.
+            negatives = 1 - self.further_columns()["observed"]
+            blind, personalized = blind - negatives, personalized - negatives
+        return blind, personalized, gain
 
     @property
     def shares(self) -> Floats:
@@ -202,8 +211,10 @@ class Tally:
     @property
     def blind_loss(self) -> float:
         """The blind model's mean loss on all rows."""
-        if self.plain and not self.metric.of_decisions:
+        if self.metric.of_ranks:
             return self.overall()[0]
+        if self.plain and not self.metric.of_decisions:
+            return float(self.whole.sums.scores(higher_is_better=False)[0][0])
         return float(self.whole.strata.mean(self.whole.strata.blind)[0])
 
     @property
@@ -216,6 +227,9 @@ class Tally:
         if self.metric.of_ranks:
             return np.nan
         metric, whole = self.metric, self.whole
+        if metric.spanned:
+            prevalence = whole.further_columns()["observed"][0]
+            return span.constant_loss(metric, self.rule, prevalence)
         if self.by_class is not None:
             # A constant decision is wrong on every row of one class.
             strata = whole.strata
@@ -342,6 +356,23 @@ class Tally:
         """The share of all rows, by weight, that each model says yes to."""
         columns = self.whole.further_columns()
         return float(columns["blind_mean"][0]), float(columns["personalized_mean"][0])
+
+    @property
+    def more_yeses(self) -> tuple[float, float] | None:
+        """The further cases found and false alarms, as shares of all rows.
+
+        They are the personalized model's less the blind one's, and are known if one
+        class is set against the rest.
+        """
+        if self.by_class is not None:
+            strata = self.whole.strata
+            negative, positive = strata.gain[0] / strata.weight.sum()
+            return float(positive), -float(negative)
+        if (part := self.whole.part(Yeses)) is None:
+            return None
+        sums = part.yeses
+        alarms = sums.personalized - sums.blind - sums.found
+        return float(sums.found[0] / sums.weight[0]), float(alarms[0] / sums.weight[0])
 
     def undescribed(self) -> "Tally":
         """Leave out the sums that only describe, which older audits lack."""

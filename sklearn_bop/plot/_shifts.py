@@ -104,7 +104,7 @@ class ShiftDisplay:
             heading = f"{action_stamp(results)}: {reason(results)}"
         title = titled([heading], warnings_of(results))
         notes = [f"Each group's {chart.what}, beside its observed outcome"]
-        if results.tally.by_class is not None:
+        if results.metric.judges_decisions:
             notes.append("A good model need not say yes as often as the outcome occurs")
         notes.append("In a small group, all three marks are uncertain")
         if left_out := len(results.groups.n) - len(names):

@@ -11,7 +11,7 @@ import pytest
 
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.selection import Inputs
-from sklearn_bop._tally.inputs import tally_predictions
+from sklearn_bop._tally.inputs import read_outcome, tally_predictions
 from sklearn_bop._tally.lazy.engines import PlannedFrame
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
 from sklearn_bop._tally.metrics import get_metric
@@ -110,7 +110,9 @@ def _tally(data, y_true="y", y_blind="b", y_personalized="p", **options):
     groups = option("group_features", ["g"])
     inputs = Inputs(y_true, y_blind, y_personalized, groups, *sampling)
     bins, metric = option("group_bins", None), get_metric(option("metric", "accuracy"))
-    scoring = Scoring(metric, rule=DecisionRule(option("threshold", None)), **options)
+    rule = DecisionRule.of(option("threshold", None))
+    outcome = read_outcome(option("cutoff", None))
+    scoring = Scoring(metric, rule=rule, outcome=outcome, **options)
     return tally_predictions(inputs, data, bins, scoring).sorted()
 
 
@@ -148,7 +150,7 @@ def assert_same():
             "caveats",
         ):
             assert repr(getattr(found, name)) == repr(getattr(expected, name))
-        assert found.metric is expected.metric
+        assert found.metric == expected.metric
         if weights := expected.part(ClassWeights):
             own = found.part(ClassWeights).weights
             assert own == pytest.approx(weights.weights, 1e-9)

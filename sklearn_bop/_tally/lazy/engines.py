@@ -29,6 +29,9 @@ class Frame(Protocol):
     def with_columns(self, columns: Mapping[str, nw.Expr]) -> "Frame":
         """Add or replace columns, each computed from its own row alone."""
 
+    def where(self, flag: nw.Expr) -> "Frame":
+        """Keep the rows that are flagged."""
+
     def with_group_mean(self, keys: Sequence[str], of: str, name: str) -> "Frame":
         """Give each row the mean of a column over its group."""
 
@@ -99,6 +102,10 @@ class PlannedFrame:
     def with_columns(self, columns: Mapping[str, nw.Expr]) -> Frame:
         """Add or replace columns, each computed from its own row alone."""
         return PlannedFrame(self.rows.with_columns(**columns))
+
+    def where(self, flag: nw.Expr) -> Frame:
+        """Keep the rows that are flagged."""
+        return PlannedFrame(self.rows.filter(flag))
 
     def with_group_mean(self, keys: Sequence[str], of: str, name: str) -> Frame:
         """Give each row the mean of a column over its group."""

@@ -11,20 +11,32 @@ from sklearn_bop._arrays import Floats
 from sklearn_bop._data import classes as classes_of
 from sklearn_bop._data import numbers
 from sklearn_bop._data.bins import Bins, binned_argument
-from sklearn_bop._data.codes import rounded
 from sklearn_bop._data.columns import Column, check_one_column, unwrapped
-from sklearn_bop._data.decisions import check_not_decisions, is_fractional
+from sklearn_bop._data.decisions import (
+    check_not_decisions,
+    is_fractional,
+    no_counted_rows,
+    not_risks,
+)
 from sklearn_bop._data.selection import Selection
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.lazy.engines import Frame, PlannedFrame
 from sklearn_bop._tally.lazy.partitions import PartitionedFrame
-from sklearn_bop._tally.lazy.query import Answer, Keys, Query, band, source_changed
+from sklearn_bop._tally.lazy.query import (
+    Answer,
+    Keys,
+    Query,
+    band,
+    rounded_like,
+    source_changed,
+)
 from sklearn_bop._tally.lazy.survey import read_numbers, survey_classes
 from sklearn_bop._tally.lazy.weighted_queries import Weighing
 from sklearn_bop._tally.metrics import total
-from sklearn_bop._tally.parts import Averages, Changed
+from sklearn_bop._tally.parts import Averages, Changed, ClassWeights, Yeses
 from sklearn_bop._tally.scoring import Scoring
-from sklearn_bop._tally.sums import Changes, Counts, Moments
+from sklearn_bop._tally.span import mean_loss, share_of_yeses
+from sklearn_bop._tally.sums import Changes, Counts, Moments, yes_terms
 from sklearn_bop._tally.tally import Tally
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -44,9 +56,10 @@ def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -
     positions |= {keys[name]: i for name, i in selection.attributes.items()}
     if selection.weights is not None:
         positions["weight"] = selection.weights
+    from_risks = scoring.rule.reads_probabilities and scoring.outcome.plain
     models: dict[str, dict[str, Any]] = {}
     for argument, found in selection.models.items():
-        if not metric.of_probabilities and scoring.rule.threshold is None:
+        if not (metric.of_probabilities or from_risks):
             check_one_column(len(found), argument)
         names = [argument, *(f"{argument}{k}" for k in range(1, len(found)))]
         positions |= zip(names, found, strict=True)
@@ -55,13 +68,15 @@ def tally_frame(data: Any, selection: Selection, bins: Bins, scoring: Scoring) -
     for name, edges in bins.items():
         number = read_numbers(frame, keys[name], binned_argument(name))
         frame = frame.with_columns(
-            {keys[name]: band(number, _rounded(edges, frame, keys[name]))}
+            {keys[name]: band(number, rounded_like(edges, frame, keys[name]))}
         )
     groups = Keys(keys, bins)
     weighing = Weighing(groups, selection.weights is not None, list(clusters))
     reader = _Reader(frame, models, groups, weighing, scoring)
     if metric.of_decisions:
         return reader.of_decisions()
+    if metric.spanned:
+        return reader.over_span()
     return reader.of_numbers() if metric.of_numbers else reader.of_probabilities()
 
 
@@ -133,7 +148,8 @@ class _Reader:
             for model in self.models:
                 call = _is_class(model, pair.positive, classes)
                 if model not in decided:
-                    query, call = self._decide(query, model, classes, pair.positive)
+                    query, name = self._with_risks(query, model, classes, pair.positive)
+                    call = self._says_yes(name)
                 wrong.append(call != positive)
         query = query.with_columns({"blind": wrong[0], "personalized": wrong[1]})
         blind, personalized = nw.col("blind"), nw.col("personalized")
@@ -167,14 +183,18 @@ class _Reader:
             )
         return tally
 
-    def _decide(
+    def _says_yes(self, name: str) -> nw.Expr:
+        """Flag the rows that a column of probabilities makes positive."""
+        assert self.scoring.rule.threshold is not None
+        (threshold,) = rounded_like([self.scoring.rule.threshold], self.frame, name)
+        return (nw.col(name) >= threshold).fill_null(False)
+
+    def _with_risks(
         self, query: Query, model: str, classes: list[Value], positive: Value
-    ) -> tuple[Query, nw.Expr]:
-        """Flag the rows that a model's probabilities make positive."""
+    ) -> tuple[Query, str]:
+        """Check a model's probabilities, and name the column of the positive class."""
         query, names = self._with_probabilities(query, model, classes)
         name = names[classes.index(positive)] if len(names) > 1 else model
-        assert self.scoring.rule.threshold is not None
-        (threshold,) = _rounded([self.scoring.rule.threshold], self.frame, name)
         if len(names) == 1 and positive != 1:
 
             def check(answer: Answer) -> None:
@@ -185,7 +205,42 @@ class _Reader:
 
             between = (nw.col(model) > 0) & (nw.col(model) < 1)
             query = query.counting(**{f"{model}_between": between}).checking(check)
-        return query, (nw.col(name) >= threshold).fill_null(False)
+        return query, name
+
+    def over_span(self) -> Tally:
+        metric, rule = self.scoring.metric, self.scoring.rule
+        for model, names in self.models.items():
+            if len(names) == 1 and not is_fractional(self.frame.schema[model]):
+                raise not_risks(model, rule, "a span")
+        query, classes = self._classified(["y_true"])
+        pair = self.scoring.class_pair(classes)
+        assert pair is not None
+        positive = _is_class("y_true", pair.positive, classes)
+        columns = {"positive": positive.cast(nw.Float64)}
+        for model in self.models:
+            query, name = self._with_risks(query, model, classes, pair.positive)
+            columns[f"{model}_yeses"] = share_of_yeses(rule, nw.col(name))
+        query = query.with_columns(columns)
+        truth, *yeses = map(nw.col, columns)
+        groups, sums = self.weighing.yeses(query, yes_terms(truth, *yeses))
+
+        # That reading has checked the rows, so the next need only sum their losses.
+        query = Query(query.frame, self.keys.names, n_rows=int(sums.n.sum()))
+        if metric.rows != "all":
+            counted = positive if metric.rows == "positive" else ~positive
+            cases = sums.positives.sum()
+            if cases == (0 if metric.rows == "positive" else sums.weight.sum()):
+                raise no_counted_rows(metric.rows)
+            query, classes = Query(query.frame.where(counted), self.keys.names), []
+        losses = [mean_loss(metric, rule, truth, each) for each in yeses]
+        tally = self._moments(query, losses, classes, []).without(ClassWeights)
+        if not set(tally.groups) <= set(groups.keys):
+            raise source_changed()
+        tally = tally.including(groups.keys)
+        places = {key: i for i, key in enumerate(tally.groups)}
+        at = np.array([places[key] for key in groups.keys])
+        tally = tally.having(Yeses(sums.placed(at, len(at))))
+        return replace(tally, pos_label=pair.positive)
 
     def of_probabilities(self) -> Tally:
         query, classes = self._classified(["y_true"])
@@ -318,11 +373,6 @@ class _Reader:
         if len(classes) > 2 and self.weighing.weighted:
             tally = tally.having(self.weighing.class_weights(query, classes))
         return tally
-
-
-def _rounded(values: Sequence[float], frame: Frame, column: str) -> list[float]:
-    narrow: dict[str, Any] = {"Float32": np.float32, "Float16": np.float16}
-    return rounded(values, narrow.get(str(frame.schema[column]), np.float64))
 
 
 def _is_class(column: str, value: Value, classes: list[Value]) -> nw.Expr:

@@ -47,6 +47,10 @@ class PartitionedFrame:
         """Add or replace columns, each computed from its own row alone."""
         return self._map(partial(_with_columns, columns))
 
+    def where(self, flag: nw.Expr) -> Frame:
+        """Keep the rows that are flagged."""
+        return self._map(partial(_where, flag))
+
     def with_group_mean(self, keys: Sequence[str], of: str, name: str) -> Frame:
         """Give each row the mean of a column over its group."""
         terms = {"total": nw.col(of), "size": nw.lit(1, nw.Int64)}
@@ -94,6 +98,10 @@ def _rename(sources: Mapping[str, Any], rows: Any) -> Any:
 
 def _with_columns(columns: Mapping[str, nw.Expr], rows: Any) -> Any:
     return nw.from_native(rows).with_columns(**columns).to_native()
+
+
+def _where(flag: nw.Expr, rows: Any) -> Any:
+    return nw.from_native(rows).filter(flag).to_native()
 
 
 def _aggregate(keys: Sequence[str], results: Sequence[nw.Expr], rows: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._data.bins import Bins
-from sklearn_bop._data.codes import to_numbers
+from sklearn_bop._data.codes import rounded, to_numbers
 from sklearn_bop._data.columns import Column, check_has_rows
 from sklearn_bop._data.groups import Groups, group_rows
 from sklearn_bop._tally.lazy.engines import Frame
@@ -168,6 +168,12 @@ def as_count(flag: nw.Expr) -> nw.Expr:
 def is_missing(number: nw.Expr) -> nw.Expr:
     """Flag both null and NaN in a column of floats."""
     return number.is_null() | number.is_nan().fill_null(False)
+
+
+def rounded_like(values: Sequence[float], frame: Frame, column: str) -> list[float]:
+    """Round values to a column's own precision, so that its equals compare as equal."""
+    narrow: dict[str, Any] = {"Float32": np.float32, "Float16": np.float16}
+    return rounded(values, narrow.get(str(frame.schema[column]), np.float64))
 
 
 def recode(column: nw.Expr, codes: Sequence[tuple[Any, int]]) -> nw.Expr:

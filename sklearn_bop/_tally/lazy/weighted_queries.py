@@ -45,7 +45,7 @@ from sklearn_bop._tally.sampled_sums import (
     products,
     row_powers,
 )
-from sklearn_bop._tally.sums import AbsoluteCubes, Means, add_up, unit_products
+from sklearn_bop._tally.sums import AbsoluteCubes, Means, YesSums, add_up, unit_products
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
@@ -113,6 +113,17 @@ class Weighing:
         terms = [weight, *map(self.weighed, [truth, *predictions, truth * truth])]
         query = query.summing(**{f"mean{i}": term for i, term in enumerate(terms)})
         return query if self.clusters else _with_unit_products(query, weight)
+
+    def yeses(self, query: Query, terms: Sequence[nw.Expr]) -> tuple[Groups, YesSums]:
+        """Sum the terms of `YesSums`, in a reading of their own."""
+        if self.weighted:
+            query = self._checked(query)
+        terms = [nw.lit(1.0, nw.Float64), *terms]
+        sums = {f"yes{i}": self.weighed(term) for i, term in enumerate(terms)}
+        answer = query.summing(**sums).run()
+        groups = self.keys.groups(answer)
+        found = YesSums(answer.counts("rows"), *answer.table("yes", len(terms)).T)
+        return groups, found.pooled(groups.codes, len(groups.keys))
 
     def read_means(self, query: Query, answer: Answer, groups: Groups) -> Means:
         """Gather the sums that `ask_means` added. `complete` adds the clusters'."""
