@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar, Self
 
 State = dict[str, Any]
 
@@ -62,6 +62,25 @@ class Stored:
                     if found.default is not found.empty:
                         state.setdefault(name, found.default)
         vars(self).update(state)
+
+
+class PartlyStored(Stored):
+    """An immutable value, some of whose fields describe single people.
+
+    Those stay in memory. Pickle, joblib and skops store None in their place, while a
+    copy within the process keeps them.
+    """
+
+    _IN_MEMORY: ClassVar[tuple[str, ...]]
+
+    def __getstate__(self) -> State:
+        return vars(self) | dict.fromkeys(self._IN_MEMORY)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
 
 def _find(module: str, name: str) -> Any:

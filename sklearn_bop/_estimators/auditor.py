@@ -103,6 +103,7 @@ class PersonalizationAuditor(TwinEstimator):
         verdict is approximate, and its intervals are wider. A row that no fold tests
         is left out, and one that several test counts once, with its mean gain. A
         classifier then keeps each row's label, group and risks, for `audit_curve`.
+        They stay in memory, and no pickle holds them.
     n_placebos : int, default=0
         Also train so many personalized models on shuffled attributes, to tell whether
         a result is due to the attributes: see `Audit.placebo`. ``alpha=0.05`` needs 19.

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Floats, Positions
 from sklearn_bop._audit.storage import read_state
 from sklearn_bop._caveats import Caveat
@@ -16,7 +15,7 @@ from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key
 from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
-from sklearn_bop._pickles import State, Stored
+from sklearn_bop._pickles import PartlyStored, State, Stored
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import Layout
@@ -76,7 +75,7 @@ class Risks(Stored):
 
 
 @dataclass(frozen=True)
-class OutOfFold(Stored):
+class OutOfFold(PartlyStored):
     """All that a fitted auditor keeps of its folds.
 
     Attributes
@@ -87,9 +86,13 @@ class OutOfFold(Stored):
         The auditor's `metric`, `pos_label` and `threshold` at the time.
     blends : dict
         For a selective model, a stored tally of the blend at each share.
+    risks : Risks or None
+        A classifier's rows. They are in memory only, or come from a pickle of 0.2.
     leverage : float
         The tested rows for each training row, which widen the bounds.
     """
+
+    _IN_MEMORY = ("risks",)
 
     own: State
     others: Sequence[State]
@@ -113,9 +116,9 @@ class OutOfFold(Stored):
             return [tally], provenance
         if self.risks is None:
             raise ValueError(
-                f"A curve or a {argument('capacity')} needs each row's risks, which "
-                "this auditor has not kept. Fit it again, on its own and with this "
-                "release, or pass held-out rows."
+                "Out of fold, a curve or another decision rule needs each row's risks. "
+                "They are personal data, so an auditor loses them when it is saved or "
+                "sent to another process. Fit it again, or pass held-out rows."
             )
         tallies = self.risks.tallies(judge, auditor._record.layout, placebos)
         return tallies, read_state(self.own)[1]

@@ -13,12 +13,7 @@ from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import Column, as_column
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, folded, value_order
-from sklearn_bop._estimators.seen import (
-    Hashes,
-    SeenRows,
-    clusters_recur,
-    remember_clusters,
-)
+from sklearn_bop._estimators.seen import SeenClusters, SeenRows, remember_clusters
 from sklearn_bop._estimators.training import Training
 from sklearn_bop._pickles import State, Stored
 from sklearn_bop._results.provenance import Provenance, Source
@@ -66,7 +61,7 @@ class FitRecord(Stored):
         Whether the models were trained elsewhere, on rows that nothing here has seen.
         An averaged twin still learns from the rows of `fit`.
     seen : tuple of SeenRows
-        Samples of the rows that shaped the models.
+        Memories of the rows that shaped the models.
     caveats : tuple of Caveat
         What every audit of these models must say about them.
     compared : tuple of str
@@ -75,8 +70,8 @@ class FitRecord(Stored):
         Whether the training rows came in clusters.
     fingerprint : str or None
         A digest by which a sequential audit notices that the models were refitted.
-    seen_clusters : tuple of ndarray
-        Hashes of some of the clusters that the `seen` rows are in.
+    seen_clusters : tuple of SeenClusters
+        Memories of the clusters that the `seen` rows are in.
     """
 
     layout: Layout
@@ -91,12 +86,16 @@ class FitRecord(Stored):
     clustered: bool = False
     fingerprint: str | None = None
     threshold: float | None = None
-    seen_clusters: tuple[Hashes, ...] = ()
+    seen_clusters: tuple[SeenClusters, ...] = ()
 
     @staticmethod
     def _upgrade(state: State) -> None:
         if "notes" in state:
             state["caveats"] = tuple(map(caveat_from_sentence, state.pop("notes")))
+        state["seen_clusters"] = tuple(
+            SeenClusters(None, ids) if isinstance(ids, np.ndarray) else ids
+            for ids in state.get("seen_clusters", ())
+        )
 
     @property
     def hidden(self) -> Layout:
@@ -112,14 +111,15 @@ class FitRecord(Stored):
             for rows, labels in trainer.validation
             if rows.shape[1] == trainer.X.shape[1]
         ]
-        ids = () if training.cluster_ids is None else (training.cluster_ids,)
+        hashes = training.cluster_ids
+        ids = () if hashes is None else (SeenClusters.of(hashes, seen[0]),)
         return replace(self, seen=tuple(seen), clustered=bool(ids), seen_clusters=ids)
 
     def having_seen(self, X: Any, y: Any, clusters: Any) -> "FitRecord":
         """Return this record with a memory of further rows that shaped the models."""
         seen, ids = SeenRows.of(X, as_column(y, "y")), self.seen_clusters
         if clusters is not None:
-            ids = *ids, remember_clusters(clusters)
+            ids = *ids, SeenClusters.of(remember_clusters(clusters), seen)
         return replace(self, seen=(*self.seen, seen), seen_clusters=ids)
 
     def provenance(self, rows: Provenance, design: Design) -> Provenance:
@@ -141,7 +141,8 @@ class FitRecord(Stored):
     def source(self, X: Any, y: Column) -> Source:
         """Tell held-out rows from training rows, and warn of the latter."""
         if not any(rows.recur_in(X, y) for rows in self.seen):
-            return "predictions" if self.frozen else "held_out"
+            unknown = self.frozen or any(rows.forgotten for rows in self.seen)
+            return "predictions" if unknown else "held_out"
         cause = "training rows, on which a model looks better than it is"
         if self.frozen:
             cause = "rows that fit has learnt from, though the model itself is frozen"
@@ -155,7 +156,7 @@ class FitRecord(Stored):
         """Warn if an audit's clusters also shaped the models."""
         if clusters is None:
             return ()
-        known = any(clusters_recur(ids, clusters) for ids in self.seen_clusters)
+        known = any(ids.recur_in(clusters) for ids in self.seen_clusters)
         return (_CLUSTERS_SEEN.warn(),) if known else ()
 
     def new_groups(self, groups: Groups) -> tuple[Caveat, ...]:
@@ -177,12 +178,12 @@ class FitRecord(Stored):
 
 
 def fingerprint_of_training(models: Iterable[Any], X: Any, seen: SeenRows) -> str:
-    """Digest the training rows, and what the models answer on a few of them."""
+    """Digest the sketch of the training rows, and the models' answers on a few."""
     rows = take_rows(X, spread_rows(X.shape[0], 64))
     answers = [finest_response(model, rows) for model in models]
     # Threads add up in any order, which changes the last digits.
     rounded = [a.astype(np.float32) if a.dtype.kind == "f" else a for a in answers]
-    return str(joblib.hash([seen.singles, seen.labelled, rounded]))[:16]
+    return str(joblib.hash([seen.sketch, rounded]))[:16]
 
 
 def fingerprint_of_state(models: Iterable[Any]) -> str | None:

@@ -1,8 +1,12 @@
-"""Recognize training rows and their clusters among others, without keeping them."""
+"""Recognize training rows and their clusters among others.
+
+Hashes find even a small overlap, but would also give a person away, so they stay in
+memory. A saved model has only a `Sketch`.
+"""
 
 import hashlib
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,7 +17,8 @@ from scipy import sparse
 from sklearn_bop._data.codes import factorize, to_numbers, whole_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.groups import read_columns
-from sklearn_bop._pickles import Stored
+from sklearn_bop._estimators.sketch import Sketch, ceiling_for
+from sklearn_bop._pickles import PartlyStored, State
 from sklearn_bop._twins.tables import (
     is_frame,
     native_column,
@@ -82,14 +87,26 @@ def _cells(X: Any, position: int) -> Column:
     return np.asarray(native) if plain else read_column(X, position)
 
 
-def _hash_rows(X: Any, y: Column, columns: dict[int, bool], text: bool) -> Hashes:
-    hashes = _mixed(np.ones(len(y), dtype=np.uint64), _bits(y, text))
+def _hash_rows(X: Any, columns: dict[int, bool], start: Hashes | None = None) -> Hashes:
+    """Hash the features of each row, perhaps on top of the hash of its outcome."""
+    hashes = np.ones(X.shape[0], dtype=np.uint64) if start is None else start
     if sparse.issparse(X):
         weights = np.random.default_rng(0).random(X.shape[1])
         return _mixed(hashes, _bits(X.tocsr().sorted_indices() @ weights, False))
     for position, is_text in columns.items():
         hashes = _mixed(hashes, _bits(_cells(X, position), is_text))
     return hashes
+
+
+def _hash_outcomes(y: Column, text: bool) -> Hashes:
+    return _mixed(np.ones(len(y), dtype=np.uint64), _bits(y, text))
+
+
+def _checksum(hashes: Hashes) -> int | None:
+    """Digest a whole table in 20 bits, unless it is plain enough to be guessed."""
+    if np.count_nonzero(hashes[1:] != hashes[:-1]) < 64:
+        return None
+    return int(_mixed(hashes, np.arange(len(hashes), dtype=np.uint64)).sum()) >> 44
 
 
 def _row_labels(X: Any) -> NDArray[Any]:
@@ -101,14 +118,12 @@ def _row_labels(X: Any) -> NDArray[Any]:
 
 
 @dataclass(frozen=True)
-class SeenRows(Stored):
-    """Hashes of a few thousand of the rows, chosen by their hash.
+class _RowHashes:
+    """Hashes of a few thousand of the rows with their outcomes, chosen by their hash.
 
     `labelled` holds the hashes of a further sample, whose row labels are `labels`.
     """
 
-    columns: dict[int, bool]
-    text_target: bool
     ceiling: int
     singles: Hashes
     n_kept: int
@@ -117,23 +132,14 @@ class SeenRows(Stored):
     labelled: Hashes
 
     @classmethod
-    def of(cls, X: Any, y: Column) -> "SeenRows":
-        """Remember these rows."""
-        columns, text = _telling_columns(X), _is_text(y[:256])
-        try:
-            hashes = _hash_rows(X, y, columns, text)
-        except (TypeError, ValueError):
-            # A column's type changes past the sample; text hashes take any cell.
-            columns, text = {}, True
-            hashes = _hash_rows(X, y, columns, text)
-        ceiling = min(2**64 - 1, 2**64 * _KEPT // len(hashes))
+    def of(cls, hashes: Hashes, labels: NDArray[Any]) -> "_RowHashes":
+        ceiling = ceiling_for(_KEPT, len(hashes))
         kept = hashes[hashes <= np.uint64(ceiling)]
         values, counts = np.unique(kept, return_counts=True)
-        paired = int(counts[counts == 2].sum())
-        rows, labels = spread_rows(len(hashes), _KEPT // 4), _row_labels(X)
+        singles, n_paired = values[counts == 1], int(counts[counts == 2].sum())
+        rows = spread_rows(len(hashes), _KEPT // 4)
         rows = rows[np.argsort(labels[rows])]
-        singles, labelled = values[counts == 1], (labels[rows], hashes[rows])
-        return cls(columns, text, ceiling, singles, len(kept), paired, *labelled)
+        return cls(ceiling, singles, len(kept), n_paired, labels[rows], hashes[rows])
 
     def _same_under_their_labels(self, hashes: Hashes, labels: NDArray[Any]) -> bool:
         """Tell whether the rows that carry a remembered label are the same rows."""
@@ -147,13 +153,9 @@ class SeenRows(Stored):
         agreeing = self.labelled[same]
         return bool(np.count_nonzero(agreeing[1:] != agreeing[:-1]) >= 16)
 
-    def recur_in(self, X: Any, y: Column) -> bool:
+    def overlaps(self, hashes: Hashes, labels: NDArray[Any]) -> bool:
         """Tell whether more of these rows were seen than chance would explain."""
-        try:
-            hashes = _hash_rows(X, y, self.columns, self.text_target)
-        except (TypeError, ValueError):  # columns of other types hold other rows
-            return False
-        if self._same_under_their_labels(hashes, _row_labels(X)):
+        if self._same_under_their_labels(hashes, labels):
             return True
         kept = hashes[hashes <= np.uint64(self.ceiling)]
         # Discrete data repeat by chance. A fresh row matches a row that was seen once
@@ -173,6 +175,72 @@ class SeenRows(Stored):
         spread = np.sqrt(pooled * (1 - pooled) * (1 / len(kept) + 2 / self.n_kept))
         excess = matches / len(kept) - self.n_paired / self.n_kept
         return bool(excess > max(5 * spread, 0.01))
+
+
+@dataclass(frozen=True)
+class SeenRows(PartlyStored):
+    """A memory of some rows.
+
+    Attributes
+    ----------
+    columns : dict
+        The positions of the columns that are hashed, and whether each holds text.
+    sketch : Sketch or None
+        A summary of the features alone. Models from before 0.3 have none.
+    checksum : int or None
+        Finds the very same table, also if its rows are too much alike for the sketch.
+    seed : int or None
+        For the noise of sketches. It comes from all the rows' features, so a fit can be
+        repeated, but only by someone who has them.
+    """
+
+    _IN_MEMORY = ("hashes", "seed")
+
+    columns: dict[int, bool]
+    text_target: bool
+    sketch: Sketch | None
+    hashes: _RowHashes | None
+    checksum: int | None = None
+    seed: int | None = None
+
+    @staticmethod
+    def _upgrade(state: State) -> None:
+        if "singles" in state:
+            parts = {field.name: state.pop(field.name) for field in fields(_RowHashes)}
+            state.update(sketch=None, hashes=_RowHashes(**parts))
+
+    @classmethod
+    def of(cls, X: Any, y: Column) -> "SeenRows":
+        """Remember these rows."""
+        columns, text = _telling_columns(X), _is_text(y[:256])
+        try:
+            hashes = _hash_rows(X, columns, _hash_outcomes(y, text))
+        except (TypeError, ValueError):
+            # A column's type changes past the sample; text hashes take any cell.
+            columns, text = {}, True
+            hashes = _hash_rows(X, columns, _hash_outcomes(y, text))
+        features = _hash_rows(X, columns)
+        seed, exact = int(features.sum()), _RowHashes.of(hashes, _row_labels(X))
+        sketch = Sketch.of(features, seed)
+        return cls(columns, text, sketch, exact, _checksum(features), seed)
+
+    @property
+    def forgotten(self) -> bool:
+        """Whether nothing is left, as when a model from before 0.3 is saved again."""
+        return self.sketch is None and self.hashes is None
+
+    def recur_in(self, X: Any, y: Column) -> bool:
+        """Tell whether more of these rows were seen than chance would explain."""
+        try:
+            start = _hash_outcomes(y, self.text_target) if self.hashes else None
+            hashes = _hash_rows(X, self.columns, start)
+        except (TypeError, ValueError):  # columns of other types hold other rows
+            return False
+        if self.hashes is not None:
+            return self.hashes.overlaps(hashes, _row_labels(X))
+        if self.checksum is not None and self.checksum == _checksum(hashes):
+            return True
+        return self.sketch is not None and self.sketch.overlaps(hashes)
 
 
 def _id_bits(value: Any) -> int:
@@ -197,11 +265,28 @@ def _hash_ids(clusters: Any) -> Hashes:
 
 
 def remember_clusters(clusters: Any) -> Hashes:
-    """Return the hashes of a few thousand of these clusters, chosen by their hash."""
-    return np.unique(_hash_ids(clusters))[:_KEPT].copy()
+    """Return the hash of each distinct cluster, in order."""
+    return np.unique(_hash_ids(clusters))
 
 
-def clusters_recur(remembered: Hashes, clusters: Any) -> bool:
-    """Tell whether any of these clusters is among the remembered ones."""
-    hashes = _hash_ids(clusters)
-    return bool(np.isin(hashes[hashes <= remembered[-1]], remembered).any())
+@dataclass(frozen=True)
+class SeenClusters(PartlyStored):
+    """A memory of some clusters. `hashes` holds the lowest few thousand, in order."""
+
+    _IN_MEMORY = ("hashes",)
+
+    sketch: Sketch | None
+    hashes: Hashes | None
+
+    @classmethod
+    def of(cls, hashes: Hashes, rows: SeenRows) -> "SeenClusters":
+        """Remember the result of `remember_clusters` for rows that were just seen."""
+        assert rows.seed is not None
+        return cls(Sketch.of(hashes, rows.seed), hashes[:_KEPT].copy())
+
+    def recur_in(self, clusters: Any) -> bool:
+        """Tell whether some of these clusters are among the remembered ones."""
+        hashes = _hash_ids(clusters)
+        if self.hashes is not None:
+            return bool(np.isin(hashes[hashes <= self.hashes[-1]], self.hashes).any())
+        return self.sketch is not None and self.sketch.overlaps(np.unique(hashes))

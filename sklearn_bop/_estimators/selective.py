@@ -316,9 +316,6 @@ class SelectivePersonalizer(TwinEstimator):
         if self.rule == "blend":
             fresh._blend_shares = PARTIAL_SHARES
         fresh.fit(X, y, **own, **params)
-        # This model is made to be shipped, and needs no row's outcome or risk.
-        assert fresh._out_of_fold is not None
-        fresh._out_of_fold = replace(fresh._out_of_fold, risks=None)
         return fresh
 
     def _refuse_training_arguments(self, params: dict[str, Any]) -> None:

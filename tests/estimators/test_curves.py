@@ -1,7 +1,5 @@
 """Capacities and curves from a fitted auditor, on held-out rows and out of fold."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +66,7 @@ def test_a_capacity_out_of_fold(fitted, train):
 @pytest.mark.parametrize("cv", [2, RepeatedKFold(n_splits=2, n_repeats=2)])
 def test_each_audit_of_a_curve_is_the_one_at_that_threshold(auditor, train, test, cv):
     settings = {"cv": cv, "n_placebos": 1, "random_state": 0, "min_group_size": 10}
-    model = pickle.loads(pickle.dumps(auditor(**settings).fit(*train)))
+    model = auditor(**settings).fit(*train)
     curves = [model.audit_curve(*rows, thresholds=VALUES) for rows in (test, ())]
     for value in VALUES:
         alone = auditor(threshold=value, metric="net_benefit", **settings).fit(*train)
@@ -111,8 +109,6 @@ def test_groups_that_are_served_the_blind_model_compete_too(auditor, train, test
     blind = table[~table.group.isin(model.personalized_groups_)]
     assert "excluded" not in set(table.status)
     assert blind.changed.max() > 0
-    with pytest.raises(ValueError, match="has not kept"):
-        model.auditor_.audit_curve()
 
 
 def test_what_cannot_have_a_capacity_or_a_curve(auditor, fitted, train, test):

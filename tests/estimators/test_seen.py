@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +13,13 @@ from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop.datasets import make_personalization
 
 
-def test_auditing_training_rows_warns_and_is_reported(auditor, train, test):
-    fitted = auditor().fit(*train)
+def reloaded(thing):
+    return pickle.loads(pickle.dumps(thing))
+
+
+@pytest.mark.parametrize("keep", [copy.deepcopy, reloaded])
+def test_auditing_training_rows_warns_and_is_reported(auditor, train, test, keep):
+    fitted = keep(auditor().fit(*train))
     everything = [
         pd.concat(parts, ignore_index=True) for parts in zip(test, train, strict=True)
     ]
@@ -39,8 +47,9 @@ def test_chance_repeats_in_discrete_data_are_not_training_rows(n, levels, conver
     first = rows()
     seen = SeenRows.of(*first)
     assert seen.recur_in(*first)
-    assert not any(seen.recur_in(*rows()) for _ in range(3))
-    assert len(seen.singles) < 5000
+    assert n < 100 or reloaded(seen).recur_in(*first)
+    for memory in seen, reloaded(seen):
+        assert not any(memory.recur_in(*rows()) for _ in range(3))
 
 
 def test_finds_training_rows_among_few_distinct_values(shared_file):
@@ -71,6 +80,14 @@ def test_clusters_of_fit_are_not_held_out(auditor, train, test, name):
         audit = fitted.audit(*test, clusters=name(ids + 499))
     assert audit._results.provenance.blockers == ("clusters_seen",)
     assert not audit.overrule("clusters_seen").recommendation.blockers
+
+
+def test_a_saved_model_notices_many_clusters_but_confirms_no_single_one(auditor, train):
+    ids, fresh = np.arange(1500) // 3, make_personalization(1500, random_state=2)
+    saved = reloaded(auditor().fit(*train, clusters=ids))
+    with pytest.warns(AuditWarning):
+        assert saved.audit(*fresh, clusters=ids + 100).recommendation.blockers
+    assert not saved.audit(*fresh, clusters=ids + 499).recommendation.blockers
 
 
 def test_ids_are_recognized_in_another_type(auditor, train, test):

@@ -35,6 +35,13 @@ def assert_kept(old, new, place=""):
         assert new == old, place
 
 
+def without_sources(seen):
+    if not isinstance(seen, dict):
+        return seen
+    kept = seen.keys() - {"training rows", "source"}
+    return {key: without_sources(seen[key]) for key in kept}
+
+
 @pytest.mark.parametrize(("release", "name"), every_case(RESULTS, RESULTS_OF_MODELS))
 def test_result(stored_by, release, name):
     old = stored_by(release)["results"][name]
@@ -56,8 +63,9 @@ def test_model(stored_by, release, name):
     if "from rows" in old:
         assert_kept(old["from rows"], use_rows(model, case), "from rows")
     assert_kept(old["seen"], use(model, case), "pickle")
-    again = pickle.loads(pickle.dumps(model))
-    assert_kept(old["seen"], use(again, case), "stored again")
+    # Saved again, a model from before 0.3 forgets its training rows, for their privacy.
+    again = use(pickle.loads(pickle.dumps(model)), case)
+    assert_kept(without_sources(old["seen"]), again, "stored again")
     assert repr(clone(model)) == repr(model)
     if saved := old.get("skops"):
         model = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
