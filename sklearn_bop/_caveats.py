@@ -11,7 +11,14 @@ Severity = Literal["blocker", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 # The blockers that rest on a sign and not on knowledge, so that a user may know better.
-SUSPICIONS = ("repeated_ids", "clusters_left_out", "clusters_seen", "repeated_batch")
+SUSPICIONS = (
+    "repeated_ids",
+    "clusters_left_out",
+    "clusters_seen",
+    "repeated_batch",
+    "near_copy",
+    "warm_start",
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Caveat(Stored):
     @property
     def is_overruled(self) -> bool:
         """Whether this was a blocker that the user has set aside."""
-        return self.is_suspicion and self.severity != "blocker"
+        return self.is_suspicion and self.severity == "warning"
 
     def overruled(self) -> "Caveat":
         """Turn a blocker into a warning that says that the user set it aside."""

@@ -5,9 +5,9 @@ g of P(g | x) f(x, g), where f is the trained model. Only P(g | x) is learnt.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,8 @@ from sklearn_bop._pickles import Stored
 from sklearn_bop._text import quote
 from sklearn_bop._twins.diagnostics import columns_read
 from sklearn_bop._twins.group_model import GroupModel, straight_columns
-from sklearn_bop._twins.parameters import Params, take_row_params
-from sklearn_bop._twins.probes import ask_changed
+from sklearn_bop._twins.parameters import Params, only_weights, take_row_params
+from sklearn_bop._twins.probes import ask_changed, columns_used
 from sklearn_bop._twins.responses import probabilities
 from sklearn_bop._twins.tables import (
     Layout,
@@ -53,6 +53,28 @@ _BATCH_CELLS, _BATCH_ROWS = 2**21, (2**11, 2**16)
 _NO_WEIGHT = 1e-9
 # An AUC on fewer rows of a level than this is mostly noise.
 _ROWS_FOR_AUC = 10
+# A gain over the twin grows in step with the squared error of its chances. A user's
+# group_estimator may have so many times the default's, overall and for any one value.
+_TOLERATED, _TOLERATED_FOR_ONE = 1.02, 1.25
+# The chances are unsettled if a quarter of the rows may leave so many times their
+# error, unless that error is clearly under this share of a constant's.
+_STILL_LEARNING, _NEGLIGIBLE = 1.5, 0.1
+
+_UNSETTLED = Caveat(
+    "weak_average",
+    "blocker",
+    "fit had too few rows to learn how the attributes follow from the other columns. "
+    "The averaged blind model is weaker than it need be, which inflates the gains.",
+    "the blind model was learnt from too few rows",
+    "Give fit more rows, or pass it all of them and set cv.",
+)
+_REPLACED = Caveat(
+    "group_estimator_replaced",
+    "note",
+    "On rows that were set aside, group_estimator was not shown to predict the "
+    "attributes as well as the default does. Poor chances flatter the attributes, so "
+    "the blind model was averaged with the default's.",
+)
 
 
 class AveragedModel(Stored, BaseEstimator):
@@ -68,15 +90,26 @@ class AveragedModel(Stored, BaseEstimator):
         The columns from which the chance of each value is learnt.
     group_estimator : classifier
         Learns those chances.
+    unused : list of int
+        Those of `reads` that must teach nothing. They are held constant, since a user's
+        `group_estimator` may expect them to be there.
     """
 
+    hold_: HoldConstant | None = None
+
     def __init__(
-        self, model: Any, hidden: Layout, reads: Sequence[int], group_estimator: Any
+        self,
+        model: Any,
+        hidden: Layout,
+        reads: Sequence[int],
+        group_estimator: Any,
+        unused: Sequence[int] = (),
     ) -> None:
         self.model = model
         self.hidden = hidden
         self.reads = reads
         self.group_estimator = group_estimator
+        self.unused = unused
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Find the attributes' values, and learn their chances. It never reads `y`."""
@@ -95,7 +128,8 @@ class AveragedModel(Stored, BaseEstimator):
         learner = clone(self.group_estimator)
         if not self.reads or len(first) == 1:
             learner = DummyClassifier()
-            params = {k: v for k, v in params.items() if k == "sample_weight"}
+            params = only_weights(self.group_estimator, params)
+        self.hold_ = HoldConstant(self.unused).fit(X) if self.unused else None
         table = self._others(X)
         try:
             self.group_estimator_ = learner.fit(table, codes, **params)
@@ -112,6 +146,8 @@ class AveragedModel(Stored, BaseEstimator):
         return self
 
     def _others(self, X: Any) -> Any:
+        if self.hold_ is not None:
+            X = self.hold_.transform(X)
         return take_columns(X, self.reads) if self.reads else np.zeros((X.shape[0], 1))
 
     def chances(self, X: Any) -> Floats:
@@ -239,6 +275,24 @@ def predicts_likeliest(model: Any, X: Any) -> bool:
     return bool((chosen >= chances.max(axis=1) - 1e-6).all())
 
 
+class _Trial(NamedTuple):
+    """What rows set aside show of the chances.
+
+    Attributes
+    ----------
+    keeps_own : bool
+        Whether the user's learner is as good as the default.
+    settled : bool
+        Whether there were rows enough, so that more would change little.
+    scores : dict
+        The AUC with which each attribute is predicted.
+    """
+
+    keeps_own: bool
+    settled: bool
+    scores: dict[str, float]
+
+
 @dataclass(frozen=True)
 class Averager:
     """Makes the blind twins of a trained model. It stands in for a `Trainer`.
@@ -247,6 +301,8 @@ class Averager:
     ----------
     personalized : Pipeline
         The trained model, as a twin that takes `X`.
+    group_estimator : classifier or None
+        The user's. The default takes its place if that gives better chances.
     params : dict
         For the `fit` of `group_estimator`.
     clusters : ndarray or None
@@ -260,25 +316,43 @@ class Averager:
     params: Params
     clusters: Codes | None
     validation: tuple[tuple[Any, Any], ...] = ()
+    _trials: dict[tuple[str, ...], _Trial] = field(default_factory=dict)
+
+    @cached_property
+    def _offered(self) -> list[int]:
+        return columns_read(self.personalized, self.X, Layout((), (), {}))
+
+    @cached_property
+    def _used(self) -> list[int]:
+        # Any other column, such as the outcome, would give the twin an edge.
+        return columns_used(self.personalized, self.X, self._offered)
 
     @cached_property
     def _straight(self) -> frozenset[int]:
-        columns = columns_read(self.personalized, self.X, Layout((), (), {}))
-        return frozenset(straight_columns(self.personalized, self.X, columns))
+        return frozenset(straight_columns(self.personalized, self.X, self._used))
 
     def train(self, hidden: Layout, rows: Positions | None = None) -> Any:
         """Return a twin that cannot see `hidden`, taught by `rows` or else by all."""
+        own = self.group_estimator is not None and self._trial(hidden).keeps_own
+        X = self.X if rows is None else take_rows(self.X, rows)
+        return twin(HoldConstant(hidden.positions).fit(X), self._fit(hidden, rows, own))
+
+    def _fit(self, hidden: Layout, rows: Positions | None, own: bool) -> AveragedModel:
+        """Learn the chances with the user's `own` learner, or else with the default."""
         X, params = self.X, self.params
-        # A column that the model does not take would make the twin know more than it.
-        reads = columns_read(self.personalized, X, hidden)
         if rows is not None:
             X, params = take_rows(X, rows), take_row_params(params, len(self.y), rows)
-        if (learner := self.group_estimator) is None:
-            learner = GroupModel(
-                [j for j, i in enumerate(reads) if i in self._straight]
-            )
-        model = AveragedModel(self.personalized, hidden, reads, learner)
-        return twin(HoldConstant(hidden.positions).fit(X), model.fit(X, **params))
+        columns = self._offered if own else self._used
+        reads = [i for i in columns if i not in hidden.positions]
+        if own:
+            learner = self.group_estimator
+        else:
+            straight = [j for j, i in enumerate(reads) if i in self._straight]
+            learner = GroupModel(straight)
+            params = only_weights(self.group_estimator, params)
+        unused = sorted(set(reads).difference(self._used))
+        model = AveragedModel(self.personalized, hidden, reads, learner, unused)
+        return model.fit(X, **params)
 
     def train_twins(
         self, hidden: Layout, rows: Positions | None = None, n_jobs: int | None = 1
@@ -291,34 +365,89 @@ class Averager:
 
     def pair(self, hidden: Layout, blind: Any, personalized: Any) -> Twins:
         """Join the twins, and say what is being compared."""
-        scores = self._predictability(hidden)
-        caveats = _describe(hidden, scores), *_unread_columns(blind[-1], self.X)
+        keeps_own, settled, scores = self._trial(hidden)
+        caveats = [_describe(hidden, scores), *_unread_columns(blind[-1], self.X)]
+        if not settled:
+            caveats.append(_UNSETTLED.warn())
+        if self.group_estimator is not None and not keeps_own:
+            caveats.append(_REPLACED.warn())
         settings = "passthrough", "marginalize"
-        return Twins(blind, personalized, hidden, *settings, caveats, scores)
+        return Twins(blind, personalized, hidden, *settings, tuple(caveats), scores)
 
-    def _predictability(self, hidden: Layout) -> dict[str, float]:
-        """Return the AUC with which each attribute is predicted, on rows set aside."""
+    def _trial(self, hidden: Layout) -> _Trial:
+        """Try the learners on rows set aside, once for all the folds."""
+        if hidden.attributes not in self._trials:
+            self._trials[hidden.attributes] = self._run_trial(hidden)
+        return self._trials[hidden.attributes]
+
+    def _run_trial(self, hidden: Layout) -> _Trial:
         units = np.arange(len(self.y)) if self.clusters is None else self.clusters
         aside = (np.random.default_rng(0).random(units.max() + 1) < 0.3)[units]
         train, test = np.flatnonzero(~aside), np.flatnonzero(aside)
         if min(len(train), len(test)) < 2 * _ROWS_FOR_AUC:
-            return {}
-        model = self.train(hidden, train)[-1]
-        X = take_rows(self.X, test[spread_rows(len(test), 5000)])
-        chances, groups, scores = model.chances(X), hidden.groups(X), {}
-        for at, name in enumerate(hidden.attributes):
-            aucs, sizes = [], []
-            for level in dict.fromkeys(key[at] for key in groups.keys):
-                has = np.array([key[at] == level for key in groups.keys])[groups.codes]
-                if min(has.sum(), (~has).sum()) >= _ROWS_FOR_AUC:
-                    chance = chances @ [key[at] == level for key in model.groups_]
-                    aucs.append(roc_auc_score(has, chance.round(12)))
-                    sizes.append(has.sum())
-            if aucs:
-                scores[name] = round(
-                    max(0.5, float(np.average(aucs, weights=sizes))), 3
-                )
-        return scores
+            return _Trial(keeps_own=False, settled=False, scores={})
+        test = test[spread_rows(len(test), 5000)]
+        X, given = (
+            take_rows(self.X, test),
+            only_weights(self.group_estimator, self.params),
+        )
+        weights = np.asarray(given.get("sample_weight", np.ones(len(self.y))))[test]
+
+        best = self._fit(hidden, train, own=False)
+        errors, keeps_own = _errors(best, X, weights), False
+        quarter = train[spread_rows(len(train), len(train) // 4)]
+        earlier = _errors(self._fit(hidden, quarter, own=False), X, weights)
+        learning = (
+            _mean_bound(earlier.sum(axis=1) - _STILL_LEARNING * errors.sum(axis=1), 2)
+            > 0
+        )
+        if self.group_estimator is not None:
+            own = self._fit(hidden, train, own=True)
+            own_errors = _errors(own, X, weights)
+            if _is_as_good(own_errors, errors):
+                best, errors, keeps_own = own, own_errors, True
+
+        shares = np.bincount(hidden.groups(X).codes, weights) / weights.sum()
+        of_constant = weights.mean() * (1 - shares @ shares)
+        matters = _mean_bound(errors.sum(axis=1), 2) > _NEGLIGIBLE * of_constant > 0
+        return _Trial(keeps_own, not (learning and matters), _predictability(best, X))
+
+
+def _errors(model: AveragedModel, X: Any, weights: Floats) -> Floats:
+    """Return the weighted squared error of each row's chance of each group."""
+    groups = model.hidden.groups(X)
+    keys = list(dict.fromkeys([*groups.keys, *model.groups_]))
+    of_values = np.array([[own == key for key in keys] for own in model.groups_])
+    misses = model.chances(X) @ of_values
+    misses[np.arange(len(misses)), groups.codes] -= 1
+    return np.asarray(misses**2 * weights[:, None])
+
+
+def _mean_bound(values: Floats, errors: float) -> Any:
+    """Return the mean over the rows, plus so many standard errors."""
+    return values.mean(axis=0) + errors * values.std(axis=0) / np.sqrt(len(values))
+
+
+def _is_as_good(errors: Floats, default: Floats) -> bool:
+    """Tell whether chances match the default's, and fail no group however small."""
+    clearly_worse = _mean_bound(errors - _TOLERATED_FOR_ONE * default, -2) > 0
+    return bool(errors.sum() <= _TOLERATED * default.sum() and not clearly_worse.any())
+
+
+def _predictability(model: AveragedModel, X: Any) -> dict[str, float]:
+    """Return the AUC with which the model's chances predict each attribute in `X`."""
+    chances, groups, scores = model.chances(X), model.hidden.groups(X), {}
+    for at, name in enumerate(model.hidden.attributes):
+        aucs, sizes = [], []
+        for level in dict.fromkeys(key[at] for key in groups.keys):
+            has = np.array([key[at] == level for key in groups.keys])[groups.codes]
+            if min(has.sum(), (~has).sum()) >= _ROWS_FOR_AUC:
+                chance = chances @ [key[at] == level for key in model.groups_]
+                aucs.append(roc_auc_score(has, chance.round(12)))
+                sizes.append(has.sum())
+        if aucs:
+            scores[name] = round(max(0.5, float(np.average(aucs, weights=sizes))), 3)
+    return scores
 
 
 def _describe(hidden: Layout, scores: Mapping[str, float]) -> Caveat:
@@ -341,7 +470,7 @@ def _describe(hidden: Layout, scores: Mapping[str, float]) -> Caveat:
 
 
 def _unread_columns(model: AveragedModel, X: Any) -> list[Caveat]:
-    """Warn of the columns from which the default `group_estimator` learnt nothing."""
+    """Void the audit if the default learner could not read a column of the model."""
     names = column_names(X)
     unread = [model.reads[i] for i in getattr(model.group_estimator_, "unread_", ())]
     if not unread:
@@ -350,11 +479,12 @@ def _unread_columns(model: AveragedModel, X: Any) -> list[Caveat]:
     return [
         Caveat(
             "unread_columns",
-            "note",
-            f"The default group_estimator cannot learn from {columns}, whose values "
-            "hardly ever recur. If such a column reveals the attributes, the gains are "
-            "overstated.",
-            remedy="Pass a group_estimator that reads it, such as skrub's "
-            "tabular_pipeline('classifier').",
+            "blocker",
+            f"The model reads {columns}, but the default group_estimator cannot, since "
+            "the cells are neither numbers nor text. If they reveal the attributes, "
+            "the gains are overstated.",
+            "the blind model cannot read all that the personalized one does",
+            "Give each number a column of its own, or pass a group_estimator that "
+            "reads such cells.",
         ).warn()
     ]

@@ -1,6 +1,6 @@
 """Look for signs that the twins are not what the audit takes them for."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,6 @@ from sklearn_bop._twins.tables import (
 from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns
 
-# A shortfall in AUC that noise seldom explains.
-_CLEARLY_WORSE = 0.1
 _SEPARATE = Caveat(
     "separate_blind",
     "note",
@@ -57,38 +55,22 @@ def diagnose(
     if text := _ignored_attributes(twins, X, hidden):
         brief = "the personalized model ignores the attributes"
         caveats.append(Caveat("ignored_attributes", "warning", text, brief).warn())
-    # An averaged twin reads the columns of the model that it averages.
-    reader = twins.personalized if twins.blinding == "marginalize" else twins.blind
-    proxies = Proxies(X, hidden, columns_read(reader, X, hidden))
+    if twins.blinding == "marginalize":
+        averaged = twins.blind[-1]
+        columns = [i for i in averaged.reads if i not in averaged.unused]
+    else:
+        columns = columns_read(twins.blind, X, hidden)
+    proxies = Proxies(X, hidden, columns)
     copies = proxies.near_copies()
     unread = [i for i in copies if ignores(twins.blind, X, i)]
     read = {i: names for i, names in copies.items() if i not in unread}
-    if text := _describe_copies(read, X, attributes):
-        caveats.append(Caveat("near_copy", "note", text).warn())
+    if read:
+        caveats.append(_near_copy(read, X, attributes).warn())
     caveats += [*twins.caveats, *([_SEPARATE] if separate else [])]
     scores = proxies.predictability(without=unread)
-    caveats += _weak_average(twins.inferred, scores)
     for name, auc in twins.inferred.items():
         scores[name] = max(auc, scores.get(name, auc))
     return tuple(caveats), scores
-
-
-def _weak_average(
-    inferred: Mapping[str, float], possible: Mapping[str, float]
-) -> Iterator[Caveat]:
-    """Warn if an averaged twin infers an attribute far worse than the columns allow."""
-    for name, auc in inferred.items():
-        if (best := possible.get(name, auc)) > auc + _CLEARLY_WORSE:
-            yield Caveat(
-                "weak_average",
-                "warning",
-                f"The averaged twin infers {name!r} with an AUC of {auc:.2f}, but the "
-                f"same columns allow {best:.2f}. A model that is trained without it "
-                "could recover more, so the gains may be overstated.",
-                "the blind model is weaker than it need be, which flatters the "
-                "attributes",
-                "Pass a better group_estimator, or give fit more rows.",
-            ).warn()
 
 
 def _ignored_attributes(twins: Twins, X: Any, hidden: Layout) -> str | None:
@@ -125,23 +107,24 @@ def columns_read(twin: Any, X: Any, hidden: Layout) -> list[int]:
     return sorted(set(columns).difference(hidden.positions))
 
 
-def _describe_copies(
-    copies: dict[int, list[str]], X: Any, positions: Collection[int]
-) -> str | None:
-    if not copies:
-        return None
+def _near_copy(copies: dict[int, list[str]], X: Any, known: Collection[int]) -> Caveat:
+    """Void the audit, unless all the copies are among the `known` attributes."""
     names = column_names(X)
     columns = [attribute_name(names and names[i], i) for i in copies]
     attributes = dict.fromkeys(name for found in copies.values() for name in found)
+    text = (
+        f"The blind model is not fully blind: it reads {quote(columns)}, which "
+        f"duplicates or nearly gives away some or all of {quote(attributes)}, so the "
+        "gains can understate what the attributes add."
+    )
+    if all(position in known for position in copies):
+        # The user has asked what these attributes add to the others, and is told that.
+        remedy = "Attributes that stand in for each other must be hidden together."
+        return Caveat("near_copy", "note", f"{text} {remedy}")
     remedy = advice(
         python="Remove such a column, or hide it too as one of group_features, and "
         "keep preprocessing inside the auditor.",
         command="Leave such a column out with --ignore.",
     )
-    if all(position in positions for position in copies):
-        remedy = "Attributes that stand in for each other must be hidden together."
-    return (
-        f"The blind model is not fully blind: it reads {quote(columns)}, which "
-        f"duplicates or nearly gives away some or all of {quote(attributes)}, so the "
-        f"gains can understate what the attributes add. {remedy}"
-    )
+    brief = "the blind model reads a copy of an attribute"
+    return Caveat("near_copy", "blocker", text, brief, remedy)

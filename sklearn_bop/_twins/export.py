@@ -7,7 +7,7 @@ what is left is the Pipeline that the user would have written. If they reach a s
 that needs them, they are put back just before it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from typing import Any
 
@@ -30,10 +30,12 @@ from sklearn.preprocessing import (
 )
 
 from sklearn_bop._twins.inspection import (
+    GRIDS,
     hands_on_all_columns,
     is_estimator,
     is_from,
     is_plain,
+    is_plain_setting,
     walk,
 )
 from sklearn_bop._twins.pipelines import Branch, fitted_branches
@@ -155,6 +157,7 @@ def _narrow_model(model: Any, table: TableSchema, spare: int | None) -> bool:
         _narrow_pipeline(model, table, spare)
         return True
     inner = _fitted_parts(model)
+    settings = set(inner[0].get_params())
     for part in {id(part): part for part in inner}.values():
         _narrow_model(part, table, spare)
     _forget_columns(model, table)
@@ -169,7 +172,24 @@ def _narrow_model(model: Any, table: TableSchema, spare: int | None) -> bool:
         name = "regressor" if "regressor" in vars(model) else "estimator"
         if not isinstance(getattr(model, name), FrozenEstimator):
             setattr(model, name, clone(inner[0]))
+        for name in filter(vars(model).__contains__, GRIDS):
+            gone = settings.difference(inner[0].get_params())
+            setattr(model, name, _narrow_grid(getattr(model, name), gone))
     return True
+
+
+def _narrow_grid(grid: Any, gone: set[str]) -> Any:
+    """Return a search's grid without the steps and settings that are `gone`.
+
+    If a candidate may point at columns, none is kept. Fitting again then trains the
+    winner, whose settings the search's estimator has.
+    """
+    if not is_plain_setting("param_grid", grid):
+        return {}
+    if not isinstance(grid, Mapping):
+        return [_narrow_grid(one, gone) for one in grid]
+    inside = tuple(f"{name}__" for name in gone)
+    return {k: v for k, v in grid.items() if not f"{k}__".startswith(inside)}
 
 
 def _fitted_parts(wrapper: Any) -> list[Any]:

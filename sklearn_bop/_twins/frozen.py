@@ -94,20 +94,21 @@ def _named_columns(model: Any, X: Any, argument: str) -> list[int] | None:
     """Find the columns that the model was trained on, if it knows their names."""
     known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", []))
     names, wanted = column_names(X), list(known)
+    # The boosters turn the numbers that label a frame's columns into text.
+    labels = [str(name) for name in names or ()]
     # LightGBM and CatBoost make names up for an array. The first rewrites white space.
     if any(
         wanted == [f"{stem}{i}" for i in range(len(wanted))] for stem in ("Column_", "")
     ):
         return None
-    if names is None or not all(isinstance(name, str) for name in names):
+    if names is None:
         raise ValueError(
             f"{argument} was trained on the columns {quote(wanted)}, but X has no "
             "names, so they could be mixed up. Pass X as a data frame."
         )
-    if not set(wanted) <= set(names):
-        rewritten = [re.sub(r"\s", "_", name) for name in names]
-        names = rewritten if set(wanted) <= set(rewritten) else names
-    return [find_column(names, str(name), argument, "X") for name in wanted]
+    rewritten = [re.sub(r"\s", "_", label) for label in labels]
+    labels = rewritten if set(wanted) <= set(rewritten) else labels
+    return [find_column(labels, str(name), argument, "X") for name in wanted]
 
 
 def _check_width(model: Any, width: int, argument: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import MaxAbsScaler
 
 from sklearn_bop._arrays import Floats
@@ -21,6 +22,8 @@ from sklearn_bop._pickles import Stored
 from sklearn_bop._twins.probes import ask_changed
 from sklearn_bop._twins.responses import finest_response, probabilities
 from sklearn_bop._twins.tables import (
+    holds_categories,
+    holds_text,
     native_column,
     read_column,
     spread_rows,
@@ -32,6 +35,7 @@ _CELLS = 1_000_000
 # Numbers with few values may be codes, so each value gets a knot of its own.
 _KNOTS, _FEW_VALUES = 6, 24
 _MOST_LEVELS = 2000
+_WORD_SLOTS = 2**12
 _COLUMNS_PROBED = 50
 _PENALTIES = 30.0, 3.0, 0.3, 0.03
 _FOREST_SHARES = 0.0, 0.25, 0.5, 0.75, 0.95
@@ -42,8 +46,9 @@ _WORTHWHILE = 0.005
 class GroupModel(Stored, ClassifierMixin, BaseEstimator):
     """An additive logistic model, mixed with a small forest if columns interact.
 
-    Each number enters as a broken line, and each text as its levels. Part of the rows
-    choose the penalty and the forest's share. The same rows always give the same model.
+    Each number enters as a broken line, and each text as its levels or, if those hardly
+    recur, as its words. Part of the rows choose the penalty and the forest's share. The
+    same rows always give the same model.
 
     Parameters
     ----------
@@ -52,9 +57,14 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
+    texts_ : list of int
+        The columns of free text.
     unread_ : list of int
-        The columns that it cannot learn from, such as free text.
+        The columns that it cannot learn from, such as lists.
     """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    texts_: Sequence[int] = ()
 
     def __init__(self, straight: Collection[int] = ()) -> None:
         self.straight = straight
@@ -76,7 +86,9 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
                 for i in range(X.shape[1])
             ]
             self.scales_ = {i: one for i, one in enumerate(found) if one is not None}
-            self.unread_ = [i for i, one in enumerate(found) if one is None]
+            rest = [i for i, one in enumerate(found) if one is None]
+            self.texts_ = [i for i in rest if holds_text([read_column(X, i)])]
+            self.unread_ = [i for i in rest if i not in self.texts_]
         places, basis = self._encode(X)
         penalty, self.share_ = self._tune(places, basis, y, weights)
         self.coef_ = _fit_logistic(basis, y, weights, len(self.classes_), penalty)
@@ -120,7 +132,9 @@ class GroupModel(Stored, ClassifierMixin, BaseEstimator):
         starts = np.arange(n + 1) * len(slots)
         columns = np.array(slots, dtype=np.int32).T.ravel()
         entries = np.array(values).T.ravel(), columns, starts
-        return places, sparse.csr_matrix(entries, shape=(n, width))
+        parts = [sparse.csr_matrix(entries, shape=(n, width))]
+        parts += [_words(read_column(X, i)) for i in self.texts_]
+        return places, sparse.hstack(parts, format="csr")
 
     def _tune(
         self, places: Any, basis: Any, y: Codes, weights: Floats
@@ -214,11 +228,8 @@ def _numbers(column: Column) -> Floats:
 
 
 def _find_scale(column: Column, straight: bool) -> Scale | None:
-    """Describe a column, or return None if its values hardly ever recur."""
-    categories = isinstance(column, nw.Series) and column.dtype in (
-        nw.Categorical,
-        nw.Enum,
-    )
+    """Describe a column, or return None for free text and for cells such as lists."""
+    categories = holds_categories(column)
     with suppress(TypeError, ValueError):
         if not categories and len(known := _known(_numbers(column))):
             if straight:
@@ -236,11 +247,21 @@ def _find_scale(column: Column, straight: bool) -> Scale | None:
         return None
     counts = np.bincount(codes)
     common = [i for i in np.argsort(-counts)[:_MOST_LEVELS] if counts[i] > 1]
-    if counts[common].sum() < len(codes) / 2:
+    is_text = any(isinstance(value, str) for value in values)
+    if is_text and not categories and counts[common].sum() < len(codes) / 2:
         return None
     # Ties go by name, so that every kind of frame gives the same model.
     common.sort(key=lambda i: (-counts[i], str(values[i])))
     return {values[i]: level for level, i in enumerate(common)}
+
+
+def _words(column: Column) -> Any:
+    """Flag the words in each cell. Hashing them keeps nobody's text in the model."""
+    codes, texts = factorize(column, "A column of X")
+    hasher = HashingVectorizer(
+        token_pattern=r"[^\W\d_]+|\d+", n_features=_WORD_SLOTS, binary=True, norm=None
+    )
+    return hasher.transform(map(str, texts))[codes]
 
 
 def _known(numbers: Floats) -> Floats:

@@ -7,6 +7,7 @@ is called plain. Any estimator that is not known to be plain counts as column-aw
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from numbers import Number
 from typing import Any
 
@@ -86,12 +87,14 @@ _ABOUT_COLUMNS = re.compile(
 _METRICS_OF_COLUMNS = ("precomputed", "haversine")
 # Settings that may hold a list, a dict or a function, and are not about columns.
 _NOT_ABOUT_COLUMNS = """
-    Cs alphas callbacks class_prior class_weight cv degree early_stopping error_score
+    Cs alphas callbacks class_prior class_weight degree early_stopping error_score
     eval_metric feature_range hidden_layer_sizes l1_ratio l1_ratios memory objective
-    priors quantile_range refit score_func scoring transform_input transformer_weights
+    priors quantile_range refit transform_input transformer_weights
     weights class_names class_weights custom_loss custom_metric auc_mu_weights
     base_score loss_function quantile_alpha train_dir
 """
+# Settings whose value is called with X, so that a user's own may pick columns from it.
+_CALLED_WITH_X = ("cv", "score_func", "scoring")
 # In LightGBM these name evaluation metrics. Elsewhere `metric` is a distance.
 _LIGHTGBM_METRICS = ("metric", "metrics", "metric_types")
 _SCALARS = (Number, np.bool_, np.random.RandomState, np.random.Generator, type)
@@ -179,7 +182,10 @@ def reads_categories(estimator: Any) -> bool:
     params = estimator.get_params(deep=False)
     inner = params.get("estimator", params.get("regressor"))
     if is_estimator(inner):
-        return reads_categories(inner)
+        # A search may put another model in the place of the trees.
+        others = list(walk([params.get(name) for name in GRIDS]))
+        handed_on = hands_on_all_columns(estimator) and not others
+        return handed_on and reads_categories(inner)
     return (
         is_from(estimator, "lightgbm")
         or bool(params.get("enable_categorical"))  # XGBoost
@@ -305,9 +311,24 @@ def is_plain_setting(name: str, value: Any) -> bool:
         return all(is_plain(part) for _, part in value)
     if isinstance(value, str):
         return value not in _METRICS_OF_COLUMNS
+    if name in _CALLED_WITH_X:
+        return not _may_pick_columns(value)
     if name in _LIGHTGBM_METRICS and isinstance(value, list | tuple | set):
         return True
     return isinstance(value, _SCALARS) or name in _NOT_ABOUT_COLUMNS.split()
+
+
+def _may_pick_columns(value: Any) -> bool:
+    """Tell whether a function or a splitter may treat some columns of `X` apart."""
+    if isinstance(value, partial):
+        settings = value.keywords.items()
+        plain = not value.args and all(is_plain_setting(*one) for one in settings)
+        return not plain or _may_pick_columns(value.func)
+    if isinstance(value, Mapping):
+        return any(map(_may_pick_columns, value.values()))
+    if isinstance(value, str) or not (callable(value) or hasattr(value, "split")):
+        return False
+    return not str(getattr(value, "__module__", "")).startswith("sklearn.")
 
 
 def names_no_column(value: Any) -> bool:

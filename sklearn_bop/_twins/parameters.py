@@ -72,6 +72,12 @@ def with_role(model: Any, params: Params, *roles: Role) -> list[str]:
     ]
 
 
+def only_weights(model: Any, params: Params) -> dict[str, Any]:
+    """Keep only the weights among a model's parameters, for a model in its place."""
+    names = with_role(model, params, "weight")
+    return {"sample_weight": params[names[-1]]} if names else {}
+
+
 def _role(model: Any, name: str, value: Any) -> Role | None:
     """Return a parameter's role, or None if its value leaves it without effect."""
     role = _ROLES.get(_meaning(model, name), "unknown")
@@ -115,10 +121,12 @@ def parameter_caveats(*fits: tuple[Any, Params]) -> Iterator[Caveat]:
     if names := named("start"):
         yield Caveat(
             "warm_start",
-            "note",
+            "blocker",
             f"Both models were trained onward from {quote(names)}. If that start has "
             "learnt from the attributes or from the audited rows, the comparison is "
-            "void. Train each model from a start of its own, and wrap both in "
+            "void.",
+            "both models were trained onward from one start",
+            "Train each model from a start of its own, and wrap both in "
             "FrozenEstimator.",
         ).warn()
     if names := named("unknown"):
@@ -243,7 +251,8 @@ def _steps_before(model: Any, name: str) -> list[Any]:
             return []
         names, (step, _, rest) = [n for n, _ in model.steps], name.partition("__")
         at = names.index(step) if rest and step in names else len(names) - 1
-        before = [step for _, step in model.steps[:at] if is_estimator(step)]
+        # A resampler has no transform, and leaves other rows as they are.
+        before = [step for _, step in model.steps[:at] if hasattr(step, "transform")]
         return before + _steps_before(model.steps[at][1], rest or name)
     inner = getattr(model, "estimator", getattr(model, "regressor", None))
     return _steps_before(inner, name) if is_estimator(inner) else []

@@ -10,12 +10,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from sklearn_bop._arrays import Positions
 from sklearn_bop._data.codes import factorize
-from sklearn_bop._twins.inspection import is_library_code
+from sklearn_bop._twins.inspection import is_library_code, is_plain
 from sklearn_bop._twins.responses import assemble, finest_response, same_response
 from sklearn_bop._twins.tables import (
+    as_numbers,
+    as_table,
     has_index,
     native_column,
     read_column,
@@ -28,6 +33,8 @@ from sklearn_bop._twins.tables import (
 # Most models respond on the first few rows; only the others pay for a long search.
 _FEW, _SOME, _MANY = 128, 2048, 20_000
 _VALUES_TRIED = 20
+# A wider sparse matrix was made by an encoder, and has no stray column of outcomes.
+_SPARSE_COLUMNS_PROBED = 200
 
 # Rows to predict, and for each of them the row whose value to try in it.
 Trial = tuple[Positions, Positions]
@@ -91,13 +98,28 @@ def responds_to(model: Any, X: Any, position: int) -> bool:
     return all(same_response(first, output) for output in again)
 
 
-def columns_used(model: Any, X: Any, positions: Sequence[int]) -> list[int]:
-    """List those of these columns whose shuffling changes some row's output."""
+def columns_used(twin: Any, X: Any, positions: Sequence[int]) -> list[int]:
+    """List those of these columns that a trained model is seen to take in.
+
+    A column counts if shuffling it changes the output, or the table that a plain last
+    step gets. Trees may make no use of a proxy while they have the attribute itself,
+    but they would if they were trained without it.
+    """
+    *steps, last = _fitted_steps(twin)
+    # The first step is our own view.
+    if all(map(is_plain, [*steps[1:], last])):
+        return list(positions)
+    if sparse.issparse(X) and len(positions) > _SPARSE_COLUMNS_PROBED:
+        return list(positions)
+    asks = [_last_input, finest_response] if is_plain(last) else [finest_response]
     X = take_rows(X, spread_rows(X.shape[0], _SOME))
 
     def is_used(position: int) -> bool:
         try:
-            return _changes(model, X, position, _shuffles(X, _FEW, _SOME))
+            return any(
+                _changes(twin, X, position, _shuffles(X, _FEW, _SOME), ask)
+                for ask in asks
+            )
         except (ValueError, AssertionError):
             # A step that checks one column against another has read it.
             return True
@@ -105,12 +127,40 @@ def columns_used(model: Any, X: Any, positions: Sequence[int]) -> list[int]:
     return list(filter(is_used, positions))
 
 
-def _changes(model: Any, X: Any, position: int, trials: Iterable[Trial]) -> bool:
-    """Tell whether any trial changes the output of any of its rows."""
+def _fitted_steps(model: Any) -> list[Any]:
+    """List what a fitted model applies to its table, in order."""
+    if isinstance(model, FrozenEstimator):
+        return _fitted_steps(model.estimator)
+    if hasattr(model, "best_estimator_"):
+        return _fitted_steps(model.best_estimator_)
+    if not isinstance(model, Pipeline):
+        return [model]
+    *steps, last = (step for _, step in model.steps)
+    return [step for step in steps if hasattr(step, "transform")] + _fitted_steps(last)
+
+
+def _last_input(model: Any, X: Any) -> NDArray[Any]:
+    """Sum up each row, as the model's last step gets it, in one number."""
+    for step in _fitted_steps(model)[:-1]:
+        X = step.transform(X)
+    if not sparse.issparse(X):
+        X = as_numbers(as_table(X), range(np.shape(X)[1]))
+        X = np.nan_to_num(X, nan=-np.pi, posinf=np.e, neginf=-np.e)
+    return np.nan_to_num(X @ np.random.default_rng(0).normal(size=X.shape[1]))
+
+
+def _changes(
+    model: Any,
+    X: Any,
+    position: int,
+    trials: Iterable[Trial],
+    ask: Callable[[Any, Any], Any] = finest_response,
+) -> bool:
+    """Tell whether any trial changes the answer for any of its rows."""
     column = native_column(X, position)
     for rows, donors in trials:
         cells = {position: take_rows(column, np.r_[rows, donors])}
-        both = ask_changed(model, finest_response, X, np.r_[rows, rows], cells)
+        both = ask_changed(model, ask, X, np.r_[rows, rows], cells)
         if not same_response(*np.split(both, 2)):
             return True
     return False

@@ -260,6 +260,11 @@ def holds_text(columns: Iterable[Column]) -> bool:
     return False
 
 
+def holds_categories(column: Column) -> bool:
+    """Tell whether a column has a frame's own type for categories."""
+    return isinstance(column, nw.Series) and column.dtype in (nw.Categorical, nw.Enum)
+
+
 def as_numbers(X: Any, positions: Sequence[int]) -> NDArray[np.float64]:
     """Copy columns as floats, with NaN for a gap.
 

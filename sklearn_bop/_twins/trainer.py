@@ -1,6 +1,6 @@
 """Decide what each twin sees of `X`, and train it."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -22,11 +22,13 @@ from sklearn_bop._twins.inspection import (
     accepts_nan,
     encodes_text,
     is_plain,
+    reads_categories,
     seeded_clone,
     walk,
 )
 from sklearn_bop._twins.parameters import (
     Params,
+    only_weights,
     parameter_caveats,
     pointing_params,
     raw_validation,
@@ -41,6 +43,7 @@ from sklearn_bop._twins.pipelines import (
 from sklearn_bop._twins.tables import (
     Layout,
     as_table,
+    holds_categories,
     holds_text,
     measurements,
 )
@@ -50,7 +53,6 @@ from sklearn_bop._twins.views import (
     EncodeAttributes,
     HoldConstant,
     SelectColumns,
-    category_caveats,
     twin,
 )
 
@@ -67,9 +69,11 @@ _HELD_CONSTANT = Caveat(
 _BLINDED = {"drop": "removed from X", "constant": "held constant in X"}
 _POSITIONS = Caveat(
     "blind_positions",
-    "note",
+    "blocker",
     "blind_estimator selects an attribute by position, so it may be reading the wrong "
-    "columns. Pass blinding='drop' if its positions count X without the attributes, or "
+    "columns.",
+    "the blind model may be reading the wrong columns",
+    "Pass blinding='drop' if its positions count X without the attributes, or "
     "blinding='constant' if they count all of X.",
 )
 
@@ -202,7 +206,7 @@ class Trainer:
         if self.blinding == "drop":
             positions = tuple(map(view.positions.index, shown.positions))
             shown = replace(shown, positions=positions)
-        columns = layout.columns(X).values()
+        columns = layout.columns(X)
         _, encoder = _encoder(self.asked_encoding, given, shown, self.groups, columns)
         if isinstance(encoder, EncodeAttributes) and (encoder.one_hot or encoder.fill):
             view = Pipeline([("hide", view), ("encode", encoder)])
@@ -246,11 +250,9 @@ def make_trainer(
         encoding, how = "decoupled", "constant" if _column_aware(own) else blinding
         personalized = _validating(_hide(own, how, layout, X)[0], own, X, y)
     else:
-        columns = layout.columns(X).values()
+        columns = layout.columns(X)
         encoding, view = _encoder(group_encoding, own, layout, groups, columns)
         personalized = replace(own, view=view)
-        if group_encoding == "auto":
-            caveats += category_caveats(view, estimator, X)
     sets = chain.from_iterable(raw_validation(estimator, params).values())
     return Trainer(
         X,
@@ -293,9 +295,7 @@ def _hide(
     model, params, others = clone(given.model), given.params, hidden.others(X)
     if not others:
         dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
-        names = with_role(model, params, "weight")
-        weights = {"sample_weight": params[names[-1]]} if names else {}
-        return Untrained(SelectColumns([]), dummy, weights), True
+        return Untrained(SelectColumns([]), dummy, only_weights(model, params)), True
     context = (
         f"This happened in training the blind twin, with the attributes "
         f"{_BLINDED[blinding]}. If the estimator cannot work so, pass a "
@@ -326,7 +326,7 @@ def _encoder(
     one: Untrained,
     layout: Layout,
     groups: Groups,
-    columns: Iterable[Column],
+    columns: Mapping[str, Column],
 ) -> tuple[str, AllColumns]:
     """Resolve `group_encoding`, and return it with the view that does it.
 
@@ -341,7 +341,7 @@ def _encoder(
         _check_movable(cause, f"group_encoding={encoding!r}", "Encode them in it")
     elif encoding == "passthrough" or cause or encodes_text(model):
         return "passthrough", AllColumns()
-    elif validation and not holds_text(columns):
+    elif validation and not holds_text(columns.values()):
         # Boosted models read categories themselves, and the sets were made for that.
         return "passthrough", AllColumns()
     names = layout.attributes
@@ -353,6 +353,8 @@ def _encoder(
     else:
         one_hot, copes, raw = [], accepts_nan(model), measurements(groups)
         for name in names:
+            if reads_categories(model) and holds_categories(columns[name]):
+                continue  # The model splits on them in its own way.
             distinct = groups.values[name]
             kinds = set(map(type, distinct))
             if name not in layout.bins and (str in kinds or distinct == {None}):

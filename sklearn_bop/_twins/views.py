@@ -15,14 +15,11 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import column_names
 from sklearn_bop._data.groups import Groups, group_rows
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._pickles import Stored
-from sklearn_bop._text import quote
-from sklearn_bop._twins.inspection import reads_categories
 from sklearn_bop._twins.tables import (
     Layout,
     as_numbers,
@@ -212,26 +209,6 @@ class EncodeAttributes(AllColumns):
         if removed:
             return take_columns(X, [i for i in range(X.shape[1]) if i not in removed])
         return X
-
-
-def category_caveats(view: AllColumns, model: Any, X: Any) -> tuple[Caveat, ...]:
-    """Return a caveat if `view` encodes categories that `model` could read itself."""
-    if not isinstance(view, EncodeAttributes) or not reads_categories(model):
-        return ()
-    names = [
-        name
-        for name, column in view.layout.columns(X).items()
-        if (name,) in view.one_hot
-        and isinstance(column, nw.Series)
-        and column.dtype in (nw.Categorical, nw.Enum)
-    ]
-    text = (
-        f"The categories of {quote(names)} were one-hot encoded. Given X as it is, the "
-        "estimator would split on them in its own way, so the audited model differs "
-        "from one that you train yourself. To keep the categories, pass "
-        "group_encoding='passthrough'."
-    )
-    return (Caveat("categories_encoded", "note", text),) if names else ()
 
 
 class DropConstantColumns(Stored, BaseEstimator):

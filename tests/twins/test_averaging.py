@@ -14,13 +14,18 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_bop import (
     AuditWarning,
@@ -147,12 +152,67 @@ def test_the_audit_says_what_was_compared(fitted):
     )
 
 
-def test_a_poor_group_estimator_draws_a_warning(model, fitted):
-    with pytest.warns(AuditWarning):
-        poor = averaging(model, group_estimator=DummyClassifier()).fit(X, y)
-    audit = poor.audit(X_new, y_new)
-    assert caveats(audit)["weak_average"].severity == "warning"
-    assert audit.impact.gain > fitted.audit(X_new, y_new).impact.gain
+@pytest.mark.parametrize(
+    "poor",
+    [
+        DummyClassifier(),
+        pipeline(DecisionTreeClassifier(), text=["sex"]),
+        pipeline(LogisticRegression(C=1e-3), text=["sex"]),
+    ],
+)
+def test_a_poor_group_estimator_gives_way_to_the_default(model, fitted, poor):
+    with pytest.warns(AuditWarning, match="group_estimator"):
+        audit = averaging(model, group_estimator=poor).fit(X, y).audit(X_new, y_new)
+    assert "group_estimator_replaced" in caveats(audit)
+    assert audit.impact.gain == fitted.audit(X_new, y_new).impact.gain
+
+
+def test_chances_from_too_few_rows_give_no_advice():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(6000, 7))
+    # The other columns fix the attribute, so its true gain is 0.
+    table[:, 0] = table[:, 1:4].sum(axis=1) > 0
+    target = 3 * table[:, 0] + table[:, 4] + rng.logistic(size=6000) > 1.5
+    trees = HistGradientBoostingClassifier(max_iter=30).fit(table[:2000], target[:2000])
+    for n in 40, 200:
+        with pytest.warns(AuditWarning, match="too few rows"):
+            auditor = averaging(trees, 0).fit(table[:n], target[:n])
+        audit = auditor.audit(table[2000:], target[2000:])
+        assert audit.recommendation.action == "undecided"
+
+
+def test_a_group_estimator_may_not_fail_a_small_group():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=10_000)
+    table = np.c_[np.where(u > 2.5, 20, rng.integers(20, size=10_000)), u]
+    model = LinearRegression().fit(table, table.sum(axis=1))
+    # Among 20 groups that nothing predicts, the loss for the 21st hardly shows.
+    auditor = averaging(model, 0, metric=None, group_estimator=DummyClassifier())
+    with pytest.warns(AuditWarning) as raised:
+        auditor.fit(table, u)
+    assert any("group_estimator" in str(one.message) for one in raised)
+
+
+@pytest.mark.parametrize("learner", [None, LogisticRegression()])
+def test_a_column_that_the_models_own_code_drops_teaches_nothing(learner):
+    def table(X, y):
+        return X[["u", "v"]].assign(west=X.site == "west", outcome=y)
+
+    drop = FunctionTransformer(lambda X: X.drop(columns="outcome"))
+    model = make_pipeline(drop, LogisticRegression()).fit(table(X, y), y)
+    auditor = averaging(model, "west", group_estimator=learner)
+    twin = auditor.fit(table(X_new, y_new), y_new).blind_estimator_
+    one, other = (twin.predict_proba(table(X_new, outcome)) for outcome in (0, 1))
+    assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize("first", ["passthrough", FunctionTransformer(np.asarray)])
+def test_a_proxy_that_trees_get_but_never_split_on_still_teaches(first):
+    table = X[["u"]].assign(west=X.site == "west")
+    stump = make_pipeline(first, DecisionTreeClassifier(max_depth=1))
+    auditor = averaging(stump.fit(table, table.west), "west").fit(table, table.west)
+    risks = auditor.blind_estimator_.predict_proba(table)[:, 1]
+    assert np.corrcoef(risks, table.u)[0, 1] > 0.8
 
 
 def test_columns_that_the_model_does_not_read_teach_nothing(fitted):
@@ -169,16 +229,41 @@ def test_raw_columns_of_every_kind():
         return X.assign(
             u=X.u.where(X.v < 1),
             day=pd.Timestamp("2020-01-01") + pd.to_timedelta(X.u.round(2), "D"),
-            note=[f"note {i}" for i in X.index],
         )
 
-    first = make_column_transformer((OneHotEncoder(), ["site"]), ("passthrough", ["v"]))
-    # Behind a step that takes every column, nobody can tell which ones are read.
-    model = make_pipeline("passthrough", first, LogisticRegression()).fit(raw(X), y)
-    with pytest.warns(AuditWarning, match="'note'"):
-        audit = averaging(model).fit(raw(X), y).audit(raw(X_new), y_new)
-    assert "unread_columns" in caveats(audit)
+    gaps = FunctionTransformer(lambda cells: cells.isna() | (cells == cells.max()))
+    first = make_column_transformer(
+        (OneHotEncoder(), ["site"]), ("passthrough", ["v"]), (gaps, ["u", "day"])
+    )
+    model = make_pipeline(first, LogisticRegression()).fit(raw(X), y)
+    audit = averaging(model).fit(raw(X), y).audit(raw(X_new), y_new)
     assert audit._results.provenance.predictability["site"] > 0.7
+
+
+def test_the_default_reads_free_text():
+    def noted(X):
+        said = X.site.where(X.v > 0, "nowhere")
+        return X[["site"]].assign(note=[f"no. {i} of {s}" for i, s in said.items()])
+
+    first = make_column_transformer(
+        (OneHotEncoder(), ["site"]), (CountVectorizer(), "note")
+    )
+    model = make_pipeline(first, LogisticRegression()).fit(noted(X), y)
+    twin = averaging(model).fit(noted(X), y).blind_estimator_
+    telling = noted(X_new)[X_new.v > 0]
+    assert_allclose(
+        twin.predict_proba(telling), model.predict_proba(telling), atol=0.05
+    )
+
+
+def test_cells_that_the_default_cannot_read_void_the_audit():
+    table = X[["site"]].assign(pair=X[["u", "v"]].to_numpy().tolist())
+    spread = FunctionTransformer(lambda cells: np.array(cells.tolist()))
+    first = make_column_transformer((OneHotEncoder(), ["site"]), (spread, "pair"))
+    model = make_pipeline(first, LogisticRegression()).fit(table, y)
+    with pytest.warns(AuditWarning, match="'pair'"):
+        audit = averaging(model, cv=2).fit(table, y).audit()
+    assert audit._results.provenance.blockers == ("unread_columns",)
 
 
 def test_the_rows_of_fit_are_not_held_out(fitted):

@@ -24,6 +24,8 @@ def test_warns_of_a_column_that_gives_an_attribute_away(auditor, train, test, co
         fitted = auditor().fit(train[0].assign(copy=copy), train[1])
     audit = fitted.audit(test[0].assign(copy=copy), test[1])
     assert [one.code for one in audit._results.provenance.caveats] == ["near_copy"]
+    assert audit.recommendation.action == "undecided"
+    assert not audit.overrule("near_copy").recommendation.blockers
 
 
 def test_warns_of_a_selector_that_never_picks_the_attribute(auditor, train):
@@ -86,5 +88,6 @@ def test_warns_of_an_earlier_step_that_spreads_an_attribute(auditor, train, test
         model = make_pipeline(spread, auditor()).fit(*train)
     with pytest.warns(AuditWarning, match="carries 'sex' into other columns"):
         assert audit_estimator(model, *test)._results.provenance.blockers == (
+            "near_copy",
             "not_blind",
         )

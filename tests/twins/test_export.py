@@ -13,9 +13,11 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from sklearn_bop import PersonalizationAuditor
 from sklearn_bop._twins.export import export_blind
 from sklearn_bop._twins.frozen import frozen_twins
 from sklearn_bop._twins.tables import Layout, take_columns
@@ -154,3 +156,35 @@ def test_frozen_models(columns):
 def test_only_attributes_can_be_hidden(blind_to, message):
     with pytest.raises(ValueError, match=message):
         fit(LR, *make_rows(0), blind_to)
+
+
+def scaling(*others):
+    return make_column_transformer((StandardScaler(), ["a"]), *others)
+
+
+@pytest.mark.parametrize(
+    ("grid", "left"),
+    [
+        ({"first__standardscaler__with_std": [True, False], "last__C": [1, 1e-4]}, 2),
+        ([{"first__standardscaler": ["passthrough"]}, {"last__C": [1e-4]}], 2),
+        (
+            {
+                "first": [
+                    scaling(("passthrough", ["u"])),
+                    scaling(("passthrough", ["v"])),
+                ]
+            },
+            1,
+        ),
+    ],
+)
+def test_an_exported_search_can_be_fitted_again(grid, left):
+    X, y = make_rows(0, text=False)
+    model = Pipeline([("first", scaling(("passthrough", ["u", "v"]))), ("last", LR)])
+    auditor = PersonalizationAuditor(
+        GridSearchCV(model, grid, cv=2), group_features="a"
+    )
+    exported, rest = auditor.fit(X, y).export_blind(), X.drop(columns="a")
+    again = clone(exported).fit(rest, y)
+    assert_allclose(again.predict_proba(rest), exported.predict_proba(rest))
+    assert len(again.cv_results_["params"]) == left

@@ -109,3 +109,13 @@ def test_named_models_need_named_columns_and_must_be_fitted():
 def test_a_better_model_that_ignores_the_attributes_is_no_personalization():
     with pytest.warns(AuditWarning, match="no benefit of personalization"):
         auditor(trained(X[["u", "v"]]), trained(X[["w"]])).fit(X, y)
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3, 4, 5], [4, 3, 2, 1, 0]])
+def test_columns_that_are_labelled_by_numbers(labels):
+    old, new = (pd.DataFrame(rows, columns=labels) for rows in (A, A_new))
+    trees = LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1)
+    own, blind = trained(old, clone(trees)), trained(old.iloc[:, 2:], clone(trees))
+    audit = auditor(own, blind).fit(new, y_new).audit(new, y_new)
+    expected = gains(blind.predict(new.iloc[:, 2:]), own.predict(new))
+    assert list(audit.by_group["gain"]) == expected

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import BaggingClassifier, HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -185,7 +185,7 @@ def test_folds_validate_on_the_whole_set_even_if_it_is_as_long_as_x():
 def test_parameters_that_void_the_comparison(model, params, code):
     with pytest.warns(AuditWarning, match=next(iter(params))):
         fitted = auditor(model).fit(X, y, **params)
-    assert (caveats(fitted)[code] == "blocker") is (code == "offset")
+    assert caveats(fitted)[code] == "blocker"
 
 
 def test_weights_for_a_searchs_scorer_under_an_alias():
@@ -283,19 +283,50 @@ def test_a_group_that_lacks_a_class(model, weights, settings):
         make_pipeline(HistGradientBoostingClassifier(max_iter=5)),
     ],
 )
-def test_a_booster_can_keep_its_own_categories(model):
+def test_a_booster_keeps_its_own_categories(model):
     rows, new = (
         table.assign(g=pd.Categorical.from_codes(table.g, list("pqr")))
         for table in (X, NEW[0])
     )
-    encoded, kept = (
-        auditor(model, group_encoding=encoding).fit(rows, y)
-        for encoding in ("auto", "passthrough")
-    )
-    assert "categories_encoded" in caveats(encoded, new)
-    assert "categories_encoded" not in caveats(kept, new)
+    kept = auditor(model).fit(rows, y)
     own = clone(model).fit(rows, y)
     assert_allclose(kept.predict_proba(new), own.predict_proba(new))
+
+
+def test_categories_are_encoded_if_they_may_reach_another_model():
+    rows = X.assign(g=pd.Categorical.from_codes(X.g, list("pqr")))
+    trees = HistGradientBoostingClassifier(max_iter=2)
+    for model in (
+        BaggingClassifier(trees, n_estimators=2),
+        GridSearchCV(Pipeline([("last", trees)]), {"last": [LogisticRegression()]}),
+    ):
+        assert auditor(model).fit(rows, y).group_encoding_ == "onehot"
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_validation_set_behind_a_resampler(scale):
+    pipelines = pytest.importorskip("imblearn.pipeline", exc_type=ImportError)
+    from imblearn.under_sampling import RandomUnderSampler
+
+    def by_hand(rows, valid):
+        steps = [("thin", RandomUnderSampler(random_state=0))]
+        if scale:
+            steps.append(("scale", StandardScaler()))
+            thinned = clone(steps[0][1]).fit_resample(rows, y)[0]
+            valid = StandardScaler().fit(thinned).transform(valid)
+        trees = XGBClassifier(**STOP, early_stopping_rounds=3, n_jobs=1)
+        params = {"trees__eval_set": [(valid, v)], "trees__verbose": False}
+        model = pipelines.Pipeline([*steps, ("trees", trees)])
+        return model.fit(rows, y, **params), params
+
+    own, params = by_hand(X, V)
+    blind, _ = by_hand(X.drop(columns="g"), V.drop(columns="g"))
+    fitted = auditor(clone(own)).fit(X, y, **params)
+    assert_allclose(fitted.predict_proba(NEW[0]), own.predict_proba(NEW[0]))
+    assert_allclose(
+        fitted.blind_estimator_.predict_proba(NEW[0]),
+        blind.predict_proba(NEW[0].drop(columns="g")),
+    )
 
 
 @pytest.mark.parametrize("wrap", [FrozenEstimator, lambda booster: booster])

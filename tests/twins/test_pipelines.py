@@ -75,7 +75,7 @@ def test_a_blind_estimator_that_may_count_positions_differently(auditor):
     model = auditor(picking([0, 1, 2, 3]), [0], blind_estimator=picking([0, 1, 2]))
     with pytest.warns(AuditWarning, match="may be reading the wrong columns"):
         model.fit(*TRAIN)
-    assert "blind_positions" in codes(model.audit(*TEST))
+    assert model.audit(*TEST)._results.provenance.blockers == ("blind_positions",)
     model.set_params(blinding="drop").fit(*TRAIN)
     assert "blind_positions" not in codes(model.audit(*TEST))
 
