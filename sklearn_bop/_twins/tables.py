@@ -301,7 +301,8 @@ def pack_cell(cell: Any) -> Any:
     with suppress(TypeError, ValueError, NotImplementedError):
         if unpack_cell(packed).dtype == cell.dtype:
             return packed
-    return cell
+    # Its label could be a record number.
+    return cell.reset_index(drop=True)
 
 
 def unpack_cell(packed: Any) -> Any:
