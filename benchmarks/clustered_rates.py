@@ -28,6 +28,7 @@ SIZES = {
     "1": lambda rng, n: np.ones(n, dtype=int),
     "10": lambda rng, n: np.full(n, 10),
     "100": lambda rng, n: np.full(n, 100),
+    "2,000": lambda rng, n: np.full(n, 2000),
     "geometric": lambda rng, n: rng.geometric(0.1, n),
     "Zipf": lambda rng, n: np.minimum(rng.zipf(2, n), 500),
 }
@@ -56,6 +57,14 @@ def ruined(rng, sizes, correlation):
     y, blind, own = decisions(rng, sizes, correlation, wins=0.15, losses=0.1)
     lost = (rng.random(len(sizes)) < 0.02).repeat(sizes)
     return y, np.where(lost, y, blind), np.where(lost, 1 - y, own)
+
+
+def skewed(rng, sizes, correlation):
+    """Most clusters gain a little, and a few lose much."""
+    gain = 0.05 * (1 - rng.exponential(size=len(sizes))).clip(-8).repeat(sizes)
+    draw, y = rng.random(len(gain)), rng.integers(2, size=len(gain))
+    wins = draw < 0.2 + gain / 2
+    return y, y ^ wins, y ^ (~wins & (draw < 0.4))
 
 
 def correlated(rng, sizes, correlation):
@@ -89,8 +98,10 @@ OUTCOMES = {
     "prevalence 20%": probabilities,
     "normal effect": partial(regression, tail=lambda z: z),
     "log-normal effect": partial(regression, tail=lambda z: np.exp(0.75 * z)),
+    "skewed gains of clusters": skewed,
 }
-COMMON, LOPSIDED, UNCOMMON, RARE, RUINED, PREVALENCE, NORMAL, LOG_NORMAL = OUTCOMES
+COMMON, LOPSIDED, UNCOMMON, RARE, RUINED, PREVALENCE, *REGRESSIONS, SKEWED = OUTCOMES
+NORMAL, LOG_NORMAL = REGRESSIONS
 
 
 @dataclass(frozen=True)
@@ -254,6 +265,13 @@ def limits(runs):
         )
 
 
+def few(runs):
+    """Large clusters look precise, however few they are."""
+    for clusters in (3, 4, 5, 6, 7, 8, 12, 20):
+        design = Design("accuracy", SKEWED, clusters, "2,000", 0, "none")
+        yield delayed(measure)(design, runs // 8)
+
+
 def across(runs):
     for n_groups, *design in [
         (4, "accuracy", COMMON, 8, "100", 0.3, "none"),
@@ -283,6 +301,7 @@ TABLES = {
     "decisions": (other_decisions, COMPARED),
     "losses": (losses, COMPARED),
     "limits": (limits, COMPARED),
+    "few": (few, COMPARED),
     "across": (across, WRONG),
 }
 

@@ -7,13 +7,13 @@ worst figures.
 """
 
 import argparse
-import json
 from itertools import product
 
 import numpy as np
 
 from sklearn_bop import audit_predictions
 from sklearn_bop._stats import gaffke, impact
+from sklearn_bop._stats.approximate import unseen_row
 
 ALPHA = 0.05
 ACCURACY = np.array([-1, 0, 1])
@@ -45,7 +45,9 @@ def real(noise, *blocks):
         rows = gains[group] + scales[group] * noise(rng, len(group))
         mean = np.bincount(group, rows) / sizes
         moments = (np.bincount(group, (rows - mean[group]) ** k) for k in (2, 3))
-        return impact.max_harm_of_moments(sizes, mean, *moments, ALPHA)
+        heaviness = np.mean(np.abs(rows) ** 3) / max(np.mean(rows**2) ** 1.5, 1e-300)
+        unseen = unseen_row(heaviness, len(rows))
+        return impact.max_harm_of_moments(sizes, mean, *moments, ALPHA, unseen)
 
     return bound, np.average(np.maximum(-gains, 0), weights=sizes)
 
@@ -154,34 +156,37 @@ def slack(runs):
     )
 
 
+def costs(kind, sigma, n, rng):
+    """Return log-normal costs, both forecasts, and the true gain of the second one.
+
+    The blind model misses a factor of the mean. It is the same in all rows, differs
+    from row to row, or is large in 3% of them.
+    """
+    base = rng.lognormal(0, 0.5, n)
+    factor, guess, gap = {
+        "even": (1.5, 1, 0.25),
+        "varied": (rng.lognormal(-0.045, 0.3, n), 1, np.expm1(0.09)),
+        "rare": (1 + 2 * (rng.random(n) < 0.03), 1.06, 4 * 0.03 * 0.97),
+    }[kind]
+    cost = base * factor * rng.lognormal(-(sigma**2) / 2, sigma, n)
+    # The mean square of the base is e^0.5.
+    return cost, base * guess, base * factor, np.exp(0.5) * gap
+
+
 def tails(runs):
-    """Audit log-normal costs, and count the low bounds that no caveat mentions."""
-    print("| Sigma | Rows | Benefit too low | And no caveat |\n" + "|---" * 4 + "|")
+    """Count the bounds that are too low. Swapping the models gives those on harm."""
+    print("| Factor | Sigma | Rows | Benefit | Group's gain |\n" + "|---" * 5 + "|")
     rng = np.random.default_rng(0)
-    effect = 0.6
-    # The mean squared gap between the true mean and the blind one, as E exp(x) = e^0.5.
-    benefit = np.exp(0.5) * np.sinh(effect) ** 2
-    for sigma, n in product((0.5, 1, 1.5), (1000, 5000)):
-        low = silent = 0
+    for design in product(("even", "varied", "rare"), (0.5, 1, 1.5), (1000, 5000)):
+        low = []
         for _ in range(runs):
-            group, base = rng.integers(2, size=n), np.exp(rng.normal(size=n) / 2)
-            mean = base * np.exp(effect * (2 * group - 1))
-            cost = mean * rng.lognormal(-(sigma**2) / 2, sigma, n)
+            *rows, gain = costs(*design, rng)
             audit = audit_predictions(
-                cost,
-                base * np.cosh(effect),
-                mean,
-                group_features=group,
-                metric="squared_error",
+                *rows, group_features=np.zeros(design[2]), metric="squared_error"
             )
-            if audit.impact.max_benefit < benefit:
-                low += 1
-                silent += (
-                    "heavy_tails" not in json.loads(audit.to_json())["caveat_codes"]
-                )
-        print(
-            f"| {sigma} | {n:,} | {low / runs:.1%} | {silent / runs:.1%} |", flush=True
-        )
+            low.append(np.less([audit.impact.max_benefit, audit.bop_interval[1]], gain))
+        rates = (f"{rate:.1%}" for rate in np.mean(low, axis=0))
+        print(f"| {' | '.join([*map(str, design), *rates])} |", flush=True)
 
 
 def main():

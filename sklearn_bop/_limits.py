@@ -14,6 +14,9 @@ CLASSES = 1_000
 BIN_EDGES = 1_000
 """The edges that cut one attribute into bands."""
 
+CLUSTER_COLUMNS = 10
+"""The columns of clusters, every pair of which is compared."""
+
 CURVE_VALUES = 1_000
 """The thresholds or capacities of a curve."""
 

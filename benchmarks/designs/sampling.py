@@ -45,14 +45,37 @@ def few_sites(n_sites, gain, rng, rows=4000):
     return decisions(rng, gain + 0.05 * (1 - rng.exponential(size=n_sites))[site], site)
 
 
-def costs(true, used, n, rng, share=0.1):
-    """Log-normal costs, which are `true` times as high in a tenth of the rows."""
-    rare, base = rng.random(n) < share, rng.lognormal(0, 0.5, n)
-    cost = base * np.where(rare, true, 1) * rng.lognormal(-(1.5**2) / 2, 1.5, n)
-    others = (1 + share * (true - 1)) * base
-    own = base * np.where(rare, used, 1)
+def few_sites_by_brier(n_sites, rng, rows=2000):
+    """The same for risks: the personalized model's are too high in a few sites."""
+    site = np.arange(n_sites).repeat(rows)
+    # A risk of 0.4 in place of 0.3 gains nothing where 35% have the outcome.
+    rate = 0.35 + 0.03 * (1 - rng.exponential(size=n_sites)).clip(-10)
+    y, group = rng.random(len(site)) < rate[site], rng.integers(2, size=len(site))
+    risks = np.full(len(site), 0.3), np.full(len(site), 0.4)
     return audit_predictions(
-        cost, others, own, group_features=rare, metric="squared_error"
+        y, *risks, group_features=group, metric="brier", clusters=site
+    )
+
+
+def costs(share, n, rng):
+    """Log-normal costs, which one model knows to be thrice as high in a `share`."""
+    costly, base = rng.random(n) < share, rng.lognormal(0, 1, n)
+    mean = base * np.where(costly, 3, 1)
+    return audit_predictions(
+        mean * rng.lognormal(-1 / 2, 1, n),
+        base * (1 + 2 * share),
+        mean,
+        group_features=costly,
+        metric="squared_error",
+    )
+
+
+def useless_for_costs(n, rng):
+    """Log-normal costs, which do not depend on the attribute."""
+    group, base = rng.integers(2, size=n), rng.lognormal(0, 1, n)
+    cost, own = base * rng.lognormal(-1 / 2, 1, n), base * (0.98 + 0.04 * group)
+    return audit_predictions(
+        cost, base, own, group_features=group, metric="squared_error"
     )
 
 
@@ -84,19 +107,25 @@ DESIGNS = [
     ("Doctors within 20 hospitals; no gain", nested, NO_GAIN, CREDITS_IT),
     ("4 sites; no gain", partial(few_sites, 4, 0), NO_GAIN, CREDITS_IT),
     ("6 sites; no gain", partial(few_sites, 6, 0), NO_GAIN, CREDITS_IT),
-    ("6 sites; a gain", partial(few_sites, 6, 0.15), CREDITS_IT, DROPS_IT),
-    ("Log-normal costs; 10% need it", partial(costs, 3, 3, 4000), CREDITS_IT, DROPS_IT),
     (
-        "Log-normal costs; 10% need it, 40,000 rows",
-        partial(costs, 3, 3, 40_000),
+        "6 sites, Brier score; no gain",
+        partial(few_sites_by_brier, 6),
+        NO_GAIN,
+        CREDITS_IT,
+    ),
+    ("6 sites; a gain", partial(few_sites, 6, 0.15), CREDITS_IT, DROPS_IT),
+    ("Log-normal costs; 3% need it", partial(costs, 0.03, 2000), CREDITS_IT, DROPS_IT),
+    (
+        "Log-normal costs; 20% need it",
+        partial(costs, 0.2, 20_000),
         CREDITS_IT,
         DROPS_IT,
     ),
     (
-        "Log-normal costs; 10% get too low a forecast",
-        partial(costs, 1.3, 0.75, 4000),
-        NO_GAIN,
-        ("personalized", "either"),
+        "Log-normal costs; no gain",
+        partial(useless_for_costs, 2000),
+        ("blind",),
+        CREDITS_IT,
     ),
     ("One split tests 80%; no gain", partial(one_split, 0), NO_GAIN, CREDITS_IT),
     ("One split tests 80%; a gain", partial(one_split, 1), CREDITS_IT, DROPS_IT),

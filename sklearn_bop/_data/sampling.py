@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop import _limits
 from sklearn_bop._arguments import argument
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.clusters import relate_columns
@@ -52,9 +53,14 @@ def sampling_columns(sample_weight: Any, clusters: Any) -> dict[str, Column]:
 
 
 def check_has_clusters(n_columns: int) -> None:
-    """Refuse an empty `clusters`."""
+    """Refuse `clusters` that has no columns, or too many."""
     if not n_columns:
         raise ValueError("clusters is empty. Give a column, or leave it out.")
+    if n_columns > _limits.CLUSTER_COLUMNS:
+        raise ValueError(
+            f"{argument('clusters')} has {n_columns:,} columns, but the limit is "
+            f"{_limits.CLUSTER_COLUMNS}. Give only the columns of ids that rows share."
+        )
 
 
 def bad_weights(where: str) -> ValueError:

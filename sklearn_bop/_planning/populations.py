@@ -19,6 +19,7 @@ from sklearn_bop._stats.approximate import (
     MIN_ROWS,
     MIN_ROWS_WITH_CLASSES,
     Estimates,
+    unseen_row,
 )
 from sklearn_bop._stats.forecast import Rows
 from sklearn_bop._stats.power import PowerDesign
@@ -207,10 +208,14 @@ class BalancedDecisions(Population):
 
 @dataclass(frozen=True, kw_only=True)
 class Losses(Population):
-    """Rows with a real-valued gain. `class_shares` has no column in regression."""
+    """Rows with a real-valued gain. `class_shares` has no column in regression.
+
+    `heaviness` is that of `Tails`, or 0 for a bounded loss.
+    """
 
     spread: Floats
     skew: Floats
+    heaviness: Floats
     class_shares: Floats
     held: sequential.MomentBets
 
@@ -247,7 +252,9 @@ class Losses(Population):
             spread = self.clustering.spread(rows, n, variance)
             estimates = clustered.estimates(spread, gain)
             judged &= spread.judged_for_losses
-        estimates = replace(estimates, error=np.where(judged, estimates.error, np.inf))
+        error = np.where(judged, estimates.error, np.inf)
+        unseen = unseen_row(self.heaviness[rows], size)
+        estimates = replace(estimates, error=error, unseen=unseen)
         return np.where(judged, estimates.pvalue_above(self.design.epsilon), 1)
 
     def _class_shortage(self, rows: Rows, n: Floats) -> Floats:
