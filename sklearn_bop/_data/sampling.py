@@ -1,5 +1,6 @@
 """Read the sampling weights of rows, and the clusters that they fall into."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn_bop import _limits
 from sklearn_bop._arguments import argument
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._data.clusters import relate_columns
+from sklearn_bop._data.clusters import Reading, relate_columns
 from sklearn_bop._data.codes import (
     Codes,
     compress,
@@ -108,25 +109,35 @@ def _read_clusters(
     columns: list[Column], weighted: bool
 ) -> tuple[Codes, tuple[Caveat, ...]]:
     codes = list(map(_cluster_codes, columns))
+    reading = _relate(columns, codes, weighted)
+    ways = [_joined(codes, positions) for positions in reading.ways]
+    return ways[0] if len(ways) == 1 else np.column_stack(ways), reading.caveats
 
-    def joined(positions: tuple[int, ...]) -> Codes:
-        if len(positions) == 1:
-            return codes[positions[0]]
-        first, second = (codes[i] for i in positions)
-        span = int(second.max()) + 1
-        return compress(first * span + second, (int(first.max()) + 1) * span)[0]
 
+def cluster_ways(columns: list[Column], weighted: bool) -> Sequence[tuple[int, ...]]:
+    """List, for each way, the positions of the columns that name a cluster."""
+    return _relate(columns, list(map(_cluster_codes, columns)), weighted).ways
+
+
+def _relate(columns: list[Column], codes: list[Codes], weighted: bool) -> Reading:
     def combinations(positions: tuple[int, ...]) -> int:
-        return int(np.count_nonzero(np.bincount(joined(positions))))
+        return int(np.count_nonzero(np.bincount(_joined(codes, positions))))
 
     def partners(position: int, other: int) -> dict[Any, int]:
         own, values = factorize(columns[position], argument("clusters"))
-        examples = np.unique(joined((position, other)), return_index=True)[1]
+        examples = np.unique(_joined(codes, (position, other)), return_index=True)[1]
         return dict(zip(values, np.bincount(own[examples]).tolist(), strict=True))
 
-    reading = relate_columns(len(columns), weighted, combinations, partners)
-    ways = list(map(joined, reading.ways))
-    return ways[0] if len(ways) == 1 else np.column_stack(ways), reading.caveats
+    return relate_columns(len(columns), weighted, combinations, partners)
+
+
+def _joined(codes: list[Codes], positions: tuple[int, ...]) -> Codes:
+    """Give a code to each value of one column, or to each combination of two."""
+    if len(positions) == 1:
+        return codes[positions[0]]
+    first, second = (codes[i] for i in positions)
+    span = int(second.max()) + 1
+    return compress(first * span + second, (int(first.max()) + 1) * span)[0]
 
 
 def _cluster_codes(column: Column) -> Codes:

@@ -191,7 +191,8 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         groups = record.layout.groups(X)
         sample = Sample.read(X, truth, groups, request.sample_weight, request.clusters)
         source = record.source(X, truth)
-        caveats = *record.known_clusters(request.clusters), *record.new_groups(groups)
+        known = record.known_clusters(request.clusters, request.sample_weight)
+        caveats = *known, *record.new_groups(groups)
         return HeldOut(X, sample, Provenance(source, caveats))
 
     def _compare(

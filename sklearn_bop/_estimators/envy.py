@@ -102,7 +102,7 @@ def audit_envy(
     # The rows of fit teach a frozen model's twin, which only a selective model serves.
     if auditor is not twins or not record.frozen:
         source = record.source(X, truth)
-        notes += record.known_clusters(clusters)
+        notes += record.known_clusters(clusters, sample_weight)
     auditor._warn_if_attributes_are_ignored()
 
     if isinstance(auditor, SelectivePersonalizer):

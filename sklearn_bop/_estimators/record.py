@@ -152,11 +152,13 @@ class FitRecord(Stored):
         )
         return "training_rows"
 
-    def known_clusters(self, clusters: Any) -> tuple[Caveat, ...]:
+    def known_clusters(self, clusters: Any, weights: Any) -> tuple[Caveat, ...]:
         """Warn if an audit's clusters also shaped the models."""
         if clusters is None:
             return ()
-        known = any(ids.recur_in(clusters) for ids in self.seen_clusters)
+        known = any(
+            ids.recur_in(clusters, weights is not None) for ids in self.seen_clusters
+        )
         return (_CLUSTERS_SEEN.warn(),) if known else ()
 
     def new_groups(self, groups: Groups) -> tuple[Caveat, ...]:

@@ -6,7 +6,9 @@ memory. A saved model has only a `Sketch`.
 
 import hashlib
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import reduce
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -17,6 +19,7 @@ from scipy import sparse
 from sklearn_bop._data.codes import factorize, to_numbers, whole_numbers
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.groups import read_columns
+from sklearn_bop._data.sampling import cluster_ways
 from sklearn_bop._estimators.sketch import Sketch, ceiling_for
 from sklearn_bop._pickles import PartlyStored, State
 from sklearn_bop._twins.tables import (
@@ -251,22 +254,28 @@ def _id_bits(value: Any) -> int:
     return int.from_bytes(hashlib.blake2b(ascii(text).encode(), digest_size=8).digest())
 
 
-def _hash_ids(clusters: Any) -> Hashes:
-    """Hash the cluster of each row, which may take several columns to name."""
-    hashes = np.ones(1, dtype=np.uint64)
-    for column in read_columns(clusters, "clusters").values():
-        if (numbers := whole_numbers(column)) is not None:
-            bits = numbers.astype(np.uint64)
-        else:
-            codes, values = factorize(column, "clusters")
-            bits = np.array(list(map(_id_bits, values)), dtype=np.uint64)[codes]
-        hashes = _mixed(hashes, bits)
-    return hashes
+def _column_bits(column: Column) -> Hashes:
+    if (numbers := whole_numbers(column)) is not None:
+        return numbers.astype(np.uint64)
+    codes, values = factorize(column, "clusters")
+    return np.array(list(map(_id_bits, values)), dtype=np.uint64)[codes]
+
+
+def _hash_ids(columns: list[Column], alone: Iterable[int]) -> Hashes:
+    """Hash each row's combination of ids, and its id in each of the columns `alone`."""
+    bits, start = list(map(_column_bits, columns)), np.ones(1, dtype=np.uint64)
+    hashes = [reduce(_mixed, bits, start)]
+    for position in alone if len(columns) > 1 else ():
+        # Doctor 3 is not hospital 3.
+        own = _mixed(start, np.array([2**63 + position], dtype=np.uint64))
+        hashes.append(_mixed(own, bits[position]))
+    return np.concatenate(hashes)
 
 
 def remember_clusters(clusters: Any) -> Hashes:
-    """Return the hash of each distinct cluster, in order."""
-    return np.unique(_hash_ids(clusters))
+    """Return the distinct hashes, in order, of all that an audit may call a cluster."""
+    columns = list(read_columns(clusters, "clusters").values())
+    return np.unique(_hash_ids(columns, range(len(columns))))
 
 
 @dataclass(frozen=True)
@@ -284,9 +293,11 @@ class SeenClusters(PartlyStored):
         assert rows.seed is not None
         return cls(Sketch.of(hashes, rows.seed), hashes[:_KEPT].copy())
 
-    def recur_in(self, clusters: Any) -> bool:
+    def recur_in(self, clusters: Any, weighted: bool) -> bool:
         """Tell whether some of these clusters are among the remembered ones."""
-        hashes = _hash_ids(clusters)
+        columns = list(read_columns(clusters, "clusters").values())
+        ways = cluster_ways(columns, weighted)
+        hashes = _hash_ids(columns, [way[0] for way in ways if len(way) == 1])
         if self.hashes is not None:
             return bool(np.isin(hashes[hashes <= self.hashes[-1]], self.hashes).any())
         return self.sketch is not None and self.sketch.overlaps(np.unique(hashes))

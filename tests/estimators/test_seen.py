@@ -90,6 +90,21 @@ def test_a_saved_model_notices_many_clusters_but_confirms_no_single_one(auditor,
     assert not saved.audit(*fresh, clusters=ids + 499).recommendation.blockers
 
 
+def test_one_shared_column_counts_unless_the_rows_are_a_survey(auditor, train, test):
+    rows = np.arange(1500)
+    ids = np.c_[rows // 30, rows % 2]
+    fitted = auditor().fit(*train, clusters=ids)
+    new_first = ids + np.array([50, 0])
+    with pytest.warns(AuditWarning):
+        crossed = fitted.audit(*test, clusters=new_first)
+    assert crossed._results.provenance.blockers == ("clusters_seen",)
+    for found in (
+        fitted.audit(*test, clusters=new_first, sample_weight=1 + rows % 3),
+        fitted.audit(*test, clusters=ids + np.array([50, 2])),
+    ):
+        assert not found.recommendation.blockers
+
+
 def test_ids_are_recognized_in_another_type(auditor, train, test):
     ids = np.arange(1500) // 3
     fitted = auditor().fit(*train, clusters=ids)
