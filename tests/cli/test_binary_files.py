@@ -354,7 +354,10 @@ def with_column(rows, name, cells, path):
 @pytest.mark.parametrize("kind", ODD)
 def test_an_odd_type_that_no_flag_names(kind, scored, save, audit, train):
     expected = audit(save(scored)).json
-    for path in ["a.feather"] if kind == "interval" else ["a.feather", "a.parquet"]:
+    paths = ["a.feather"]
+    if kind not in ("interval", "list view"):  # PyArrow 21 cannot write these.
+        paths.append("a.parquet")
+    for path in paths:
         assert audit(with_column(scored, "odd", ODD[kind], path)).json == expected
     result = train(path)
     assert sum(result.sizes.values()) == 60

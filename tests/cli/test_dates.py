@@ -79,6 +79,11 @@ def test_other_digits_that_would_be_out_of_order_as_times(form):
     assert as_time(MONTHS.strftime(form), form) == days(MONTHS)
 
 
+def test_the_months_of_a_long_panel_are_noticed():
+    with pytest.raises(InputError, match="could be dates or numbers"):
+        as_feature(list(MONTHS[:12].strftime("%m.%Y")) * 950)
+
+
 def test_october_is_not_january():
     cells = [f"{month.year}.{month.month}" for month in MONTHS]
     with pytest.raises(InputError, match=r"when=%Y\.%m"):

@@ -190,11 +190,12 @@ def write(name, text):
         ("run=1/a.parquet", "run=2/a.parquet"),
     ],
 )
-def test_a_copy_of_a_part_is_refused(names, order, scored, save, audit):
+def test_a_copy_of_a_part_is_refused(names, order, scored, save, audit, train):
     for name in names:
         Path("out", name).parent.mkdir(parents=True, exist_ok=True)
         save(scored.sort_values(order), f"out/{name}")
     assert "would count twice" in audit("out").error
+    assert "would count twice" in train("out").error
     save(scored[::-1], f"out/{names[1]}")
     assert sum(audit("out").sizes.values()) == 240
 

@@ -255,9 +255,10 @@ def _formats_in_digits(
 
 
 def _sample(column: FileColumn) -> list[str]:
-    """Take the texts of about a thousand filled cells, from all over the column."""
+    """Take the texts of about a thousand rows, from all over the column."""
     table = column.table
-    cells = table.frame.select(column.key).drop_nulls().with_row_index("row")
-    taken = cells.filter(pl.col("row") % (table.n_rows // 1000 + 1) == 0)
+    rows = table.frame.select(column.key).with_row_index("row")
+    # By hash, since every twelfth row of a panel could be the same month.
+    taken = rows.filter(pl.col("row").hash() % (table.n_rows // 1000 + 1) == 0)
     texts = taken.collect(engine="streaming").select(text_of(column))
     return texts.to_series().drop_nulls().to_list()

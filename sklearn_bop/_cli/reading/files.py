@@ -16,7 +16,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
@@ -25,7 +24,7 @@ from pyarrow import ArrowException
 
 from sklearn_bop._cli import console, limits
 from sklearn_bop._cli.console import InputError, listed
-from sklearn_bop._cli.reading.parts import refuse_copies
+from sklearn_bop._cli.reading.parts import folder_values, refuse_copies
 from sklearn_bop._cli.reading.table import (
     FileTable,
     ReadRequest,
@@ -101,8 +100,7 @@ def _read(path: Path, request: ReadRequest) -> FileTable | None:
 
 def _read_part(path: Path, request: ReadRequest) -> FileTable | None:
     """Read a part, with a column for each folder named like ``sex=F``."""
-    folders = (name.split("=", 1) for name in path.parent.parts if "=" in name)
-    values = {unquote(name): unquote(value) for name, value in folders}
+    values = folder_values(path)
     inside = [name for name in request.names if fold(name) not in map(fold, values)]
     optional = [*request.names, *request.optional]
     try:
@@ -142,7 +140,7 @@ def _join(paths: Sequence[Path], request: ReadRequest) -> FileTable | None:
         frames.append(part.frame.select(same).cast({pl.Enum: pl.String}))
     if not parts:
         return None
-    refuse_copies(parts)
+    refuse_copies(parts, request)
     console.note(f"Files with rows, read as one table: {listed(map(str, parts), 3)}.")
 
     def locate(row: int) -> str:

@@ -5,14 +5,15 @@ import glob
 import math
 import os
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
 from sklearn_bop._cli.console import InputError, warn
-from sklearn_bop._cli.reading.table import FileTable, is_needed
+from sklearn_bop._cli.reading.table import FileTable, ReadRequest, is_among, is_needed
 
 # These tables keep replaced rows in their files. Each is known by what its folder has.
 _WITH_A_LOG = {
@@ -106,28 +107,32 @@ def _refuse_work_files(files: Sequence[Path]) -> None:
             )
 
 
-def refuse_copies(parts: Mapping[Path, FileTable]) -> None:
+def folder_values(path: Path) -> dict[str, str]:
+    """Read the folders above a part that are named like ``sex=F``."""
+    folders = (name.split("=", 1) for name in path.parent.parts if "=" in name)
+    return {unquote(name): unquote(value) for name, value in folders}
+
+
+def refuse_copies(parts: Mapping[Path, FileTable], request: ReadRequest) -> None:
     """Refuse two parts with the same rows, whatever their names and compression."""
-    by_size = defaultdict(list)
-    for path, part in parts.items():
-        by_size[part.n_rows].append(path)
+    sizes = Counter(part.n_rows for part in parts.values())
     first_with: dict[tuple[int, int], Path] = {}
     small_copies = []
-    for n_rows, paths in by_size.items():
-        for path in paths if len(paths) > 1 else ():
-            digest, n_changes = _fingerprint(parts[path])
-            first = first_with.setdefault((n_rows, digest), path)
-            if first == path:
-                continue
-            pair = f"{str(first)!r} and {str(path)!r} hold the same rows"
-            # Small parts, and those whose rows are nearly all alike, agree by chance.
-            bits = n_changes * math.log2(2 * n_rows / max(n_changes, 1))
-            if bits >= _ENOUGH_BITS:
-                raise InputError(
-                    f"{pair}, which would count twice. Move one of them away."
-                )
-            if first.parent == path.parent and filecmp.cmp(first, path, shallow=False):
-                small_copies.append(pair)
+    for path, part in parts.items():
+        if sizes[part.n_rows] == 1:
+            continue
+        digest, n_changes = _fingerprint(path, part, request)
+        first = first_with.setdefault((part.n_rows, digest), path)
+        if first == path:
+            continue
+        pair = f"{str(first)!r} and {str(path)!r} hold the same rows"
+        # Small parts, and those whose rows are nearly all alike, agree by chance.
+        # Each change from row to row takes about this many bits to place.
+        bits = math.log2(2 * part.n_rows / max(n_changes, 1))
+        if n_changes * bits >= _ENOUGH_BITS:
+            raise InputError(f"{pair}, which would count twice. Move one of them away.")
+        if first.parent == path.parent and filecmp.cmp(first, path, shallow=False):
+            small_copies.append(pair)
     if small_copies:
         warn(
             f"{small_copies[0]}. That can be chance in parts like these, so both "
@@ -135,10 +140,15 @@ def refuse_copies(parts: Mapping[Path, FileTable]) -> None:
         )
 
 
-def _fingerprint(part: FileTable) -> tuple[int, int]:
+def _fingerprint(path: Path, part: FileTable, request: ReadRequest) -> tuple[int, int]:
     """Hash the needed columns, and count the rows that differ from the one before."""
-    by_name = sorted(part.names, key=part.names.__getitem__)
-    keys = [key for key in by_name if is_needed(part.names[key], part.request)]
+    # A folder such as run=2 tells two parts apart only if a flag names it.
+    unnamed = [n for n in folder_values(path) if not is_among(n, request.names)]
+    keys = [
+        key
+        for key in sorted(part.names, key=part.names.__getitem__)
+        if is_needed(part.names[key], request) and part.names[key] not in unnamed
+    ]
     # An Enum would be hashed by its codes, which differ from part to part.
     frame = part.frame.select(keys).cast({pl.Enum: pl.String})
     hashes = frame.select(row=pl.struct(keys).hash()).with_row_index("position")
