@@ -13,6 +13,8 @@ from sklearn_bop._report.advice import Recommendation
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.formats import Reported
 from sklearn_bop._report.review import Choices, choices_made, document, recommend
+from sklearn_bop._results.results import Results
+from sklearn_bop._results.selection import recommended_rule
 from sklearn_bop._text import printable
 
 
@@ -87,8 +89,8 @@ class Review(Reported):
 
         if self._choices.model is not None:
             raise NotFittedError(
-                "This review was read from JSON, which holds no model. Save the model "
-                "apart, or pickle the whole review."
+                "This review holds no model, since it was read from JSON or its advice "
+                "has changed. Run it again, and pickle it or its model."
             )
         advice = self.recommendation
         raise NotFittedError(
@@ -96,11 +98,16 @@ class Review(Reported):
             f"{advice.next_step}"
         )
 
+    def overrule(self, *codes: str) -> "Review":
+        """Return this review without some blockers, as `Audit.overrule` does."""
+        return self._changed(lambda audit: audit.overrule(*codes))
+
     def _changed(self, change: Callable[[Audit], Audit]) -> "Review":
-        """Change every audit alike. If the action changes, the model goes."""
+        """Change every audit alike. If they call for another model, this one goes."""
         audit, choices, model = change(self.audit), self._choices, self._model
-        if audit._results.choice.action != self.audit._results.choice.action:
-            choices, model = replace(choices, model=None, rule=None), None
+        kind, rule = choose_model(audit._results)
+        if (kind, rule) != choose_model(self.audit._results):
+            choices, model = replace(choices, model=kind, rule=rule), None
         attributes = self.attributes and self.attributes._changed(change)
         curve = self.curve and self.curve._changed(change)
         return Review(audit, attributes, curve, choices, model)
@@ -185,6 +192,21 @@ class Review(Reported):
             f"<Review of {printable(self.audit.metric)} by "
             f"{list(self.audit.attributes)}: {self.recommendation.action}>"
         )
+
+
+def choose_model(results: Results) -> tuple[str | None, str | None]:
+    """Name the model that the advice calls for, and its rule if it is selective."""
+    action = results.choice.action
+    if action == "undecided":
+        return None, None
+    if action != "selective":
+        return "personalized" if action == "personalized" else "blind", None
+    rule = recommended_rule(results)
+    if rule is None:
+        return "blind", None
+    # Groups compete for places, so no rule can choose for one group at a time.
+    competing = results.tally.rule.capacity is not None
+    return (None, None) if competing else ("selective", rule)
 
 
 def _content(part: Audit | AttributeAudits | AuditCurve | None) -> Any:

@@ -50,6 +50,10 @@ _DEMO_EXAMPLES = """\
   sklearn-bop demo
   sklearn-bop demo --html demo.html
 """
+_REVIEW_EXAMPLES = """\
+  # Tell whether a model should read sex and race, on one page
+  sklearn-bop review patients.csv --target died --groups sex,race --html review.html
+"""
 _AUDIT_EXAMPLES = """\
   # Train a blind and a personalized model, and audit them on held-out rows
   sklearn-bop audit patients.csv --target died --groups sex,age --bins age=50,70
@@ -138,7 +142,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "attributes.",
         epilog="examples:\n"
         + "\n".join(
-            [_DEMO_EXAMPLES, _AUDIT_EXAMPLES, _ATTRIBUTES_EXAMPLES, _PLAN_EXAMPLES]
+            [
+                _DEMO_EXAMPLES,
+                _REVIEW_EXAMPLES,
+                _AUDIT_EXAMPLES,
+                _ATTRIBUTES_EXAMPLES,
+                _PLAN_EXAMPLES,
+            ]
         )
         + _EXIT_STATUS,
     )
@@ -150,6 +160,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parsers = {
         "demo": _demo(commands),
+        "review": _review(commands),
         "audit": _audit(commands),
         "attributes": _attributes(commands),
         "plan": _plan(commands),
@@ -160,7 +171,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if unknown:
         chosen.refuse(unknown[0])
     if args.command is None:
-        parser.error("name a command: demo, audit, attributes or plan")
+        parser.error("name a command: demo, review, audit, attributes or plan")
     if args.command == "audit" and is_curve(args) and "metric" not in args.given:
         args.metric = "net_benefit"
     check_flags(args)
@@ -196,11 +207,33 @@ def _attach_negatives(words: Sequence[str]) -> list[str]:
 def _demo(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     parser = commands.add_parser(
         "demo",
-        help="audit a small synthetic data set",
-        description="Train and audit two models on a small synthetic data set.",
+        help="review a small synthetic data set",
+        description="Review a model of a small synthetic data set.",
         epilog=f"examples:\n{_DEMO_EXAMPLES}",
     )
     flags.add_output(parser, flags.AUDIT_FORMATS)
+    return parser
+
+
+def _review(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
+    parser = commands.add_parser(
+        "review",
+        help="tell which model to ship, with the choices made for you",
+        usage="%(prog)s FILE --target COL --groups COLS [options]",
+        description="Train a model on FILE with and without the group attributes, and "
+        "tell which to\nship. It chooses the metric and the folds, and says what it "
+        "chose. COLS is a\ncomma list of column names.",
+        epilog=f"examples:\n{_REVIEW_EXAMPLES}{_EXIT_STATUS}",
+    )
+    flags.add_subject(parser, review=True)
+    flags.add_verdict(parser, gate=True, review=True)
+    flags.add_training(parser, review=True)
+    flags.add_reading(parser)
+    flags.add_output(parser, flags.AUDIT_FORMATS)
+    parser.set_defaults(cv=5, blind=[], personalized=[], labels=[], blind_to=[])
+    parser.set_defaults(
+        sequential=False, previous=None, thresholds=None, capacities=None
+    )
     return parser
 
 
@@ -219,11 +252,7 @@ def _audit(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     flags.add_verdict(parser, gate=True)
     flags.add_curve(parser)
     flags.add_predictions(parser)
-    flags.add_training(
-        parser,
-        placebos="enough for --alpha, if the result credits or blames the attributes; "
-        "0 turns the check off",
-    )
+    flags.add_training(parser)
     flags.add_reading(parser)
     flags.add_output(parser, flags.AUDIT_FORMATS)
     return parser
@@ -241,7 +270,7 @@ def _attributes(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     )
     flags.add_subject(parser)
     flags.add_verdict(parser, gate=False)
-    flags.add_training(parser, placebos="0; each attribute gets this many")
+    flags.add_training(parser)
     flags.add_reading(parser)
     flags.add_output(parser, flags.AUDIT_FORMATS)
     parser.set_defaults(
@@ -298,6 +327,8 @@ def _faults(args: Namespace) -> Iterator[str]:
     short_years = any("%y" in form for _, form in args.date_format)
     if args.earliest_year is not None and not short_years:
         yield "--earliest-year needs a --date-format with %y, such as born=%m/%d/%y"
+    if args.command == "review" and args.model == "linear" and args.pos_label:
+        yield "--model linear predicts a quantity, and no class; remove --pos-label"
     if args.command == "attributes" and is_curve(args):
         yield (
             "the table of attributes is for one --threshold or --capacity. For one "

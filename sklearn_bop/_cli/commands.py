@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sklearn_bop import Audit, AuditCurve
+from sklearn_bop import Audit, AuditCurve, Review
 from sklearn_bop._arguments import as_flags
 from sklearn_bop._cli import console, gate, running_total
 from sklearn_bop._cli.arguments import FLAGS, check_metric, is_curve
@@ -48,10 +48,13 @@ def run(args: Namespace) -> int:
     wanted = destinations(args, AUDIT_FORMATS, files)
     with running_total.locked(args):
         with as_flags(FLAGS):
-            result = _overrule(_audit(files, args), args.overrule)
+            make = _review if args.command == "review" else _audit
+            result = _overrule(make(files, args), args.overrule)
         _write(result, wanted, args.title)
     if args.require is None:
         return 0
+    if isinstance(result, Review):
+        result = result.audit
     assert isinstance(result, Audit | AuditCurve)
     with as_flags(FLAGS):
         return 0 if gate.meets(result, args.require) else 1
@@ -77,11 +80,11 @@ def _write(result: Result, wanted: list[Destination], title: str | None) -> None
 def _demo(args: Namespace) -> None:
     wanted = destinations(args, AUDIT_FORMATS, [])
     _require("demo", "pandas")
-    from sklearn_bop._cli.training import audit_demo
+    from sklearn_bop._cli.training import review_demo
 
     with as_flags(FLAGS):
-        audit = audit_demo()
-    _write(audit, wanted, args.title)
+        result = review_demo()
+    _write(result, wanted, args.title)
 
 
 def _require(command: str, *modules: str) -> None:
@@ -90,6 +93,18 @@ def _require(command: str, *modules: str) -> None:
             require(module, extra="cli", purpose=f"'sklearn-bop {command}'")
     except ImportError as error:
         raise InputError(str(error)) from error
+
+
+def _review(files: list[Path], args: Namespace) -> Result:
+    _require(args.command, "pandas")
+    from sklearn_bop._cli.features import read_dataset, target_is_quantity
+    from sklearn_bop._cli.training import review_rows
+
+    with _open(files, args) as table, console.progress("Checking the columns"):
+        # This only says how to read the target. The review chooses what it judges by.
+        args.metric = "squared_error" if target_is_quantity(table, args) else "brier"
+        data = read_dataset(table, args)
+    return review_rows(data, args)
 
 
 def _audit(files: list[Path], args: Namespace) -> Result:

@@ -63,6 +63,8 @@ _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|key|index|uuid|mrn|no|nr)([^a-z]|$))|[a-z]I[dD]$"
 )
 _ENOUGH_ROWS = 20
+# A target of up to so many different numbers is taken to hold classes.
+_FEW_VALUES = 10
 # What pandas, Dask and R call an index that had no name.
 _INDEX = re.compile(
     r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|\.\.\.1"
@@ -92,6 +94,8 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
 
     if METRICS[args.metric].prediction == "number":
         remedy = f"{args.metric} needs one: correct it, or use another --metric."
+        if args.command == "review":
+            remedy = "Correct it, or if these are classes, give --model logistic."
         outcome = read_numbers(target, remedy=remedy, required=True)
         read = Classes([outcome.cast(pl.Float64)], None, None)
     else:
@@ -120,6 +124,17 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
         pos_label=read.pos_label,
         caveats=caveats,
     )
+
+
+def target_is_quantity(table: FileTable, args: Namespace) -> bool:
+    """Tell a target of amounts from one of classes, where no --metric says which."""
+    if args.model in ("linear", "logistic"):
+        return bool(args.model == "linear")
+    if (args.pos_label, args.threshold, args.capacity) != (None, None, None):
+        return False
+    target = find(table, args.target)
+    (n_values,) = table.compute(text_of(target).drop_nulls().n_unique())
+    return n_values > _FEW_VALUES and (has_numbers(target) or _holds_numbers(target))
 
 
 def _choose_columns(
@@ -241,9 +256,12 @@ def _check_target(y: pl.Series, args: Namespace) -> None:
     if METRICS[args.metric].prediction == "number":
         return
     if y.dtype.is_float():
+        flag = (
+            "--model linear" if args.command == "review" else "--metric squared_error"
+        )
         raise InputError(
             f"Column {name} has fractions as classes, which scikit-learn cannot train "
-            "on. Recode them as whole numbers or words, or use --metric squared_error."
+            f"on. Recode them as whole numbers or words, or use {flag}."
         )
     if counts[-2] < (needed := args.cv or 2):
         raise InputError(

@@ -155,8 +155,8 @@ _COLUMNS: dict[str, Any] = {
 _VALUES: dict[str, Any] = _COLUMNS | {"metavar": "VALUES"}
 
 
-def add_subject(parser: ArgumentParser) -> None:
-    """Add the file, its columns and the metric."""
+def add_subject(parser: ArgumentParser, *, review: bool = False) -> None:
+    """Add the file, its columns and the metric, which a `review` chooses itself."""
     parser.add_argument(
         "files",
         metavar="FILE",
@@ -175,14 +175,20 @@ def add_subject(parser: ArgumentParser) -> None:
         default=[],
         help="cut a numeric attribute into bands, as in age=30,50; repeatable",
     )
-    add(
-        "--metric",
-        metavar="NAME",
-        choices=tuple(METRICS),
-        default="accuracy",
-        help=f"{', '.join(METRICS)} (default: accuracy, or net_benefit for a curve)",
-    )
-    add("--labels", **_VALUES, help="every class, in the order of probability columns")
+    if not review:
+        add(
+            "--metric",
+            metavar="NAME",
+            choices=tuple(METRICS),
+            default="accuracy",
+            help=f"{', '.join(METRICS)} (default: accuracy, or net_benefit for a "
+            "curve)",
+        )
+        add(
+            "--labels",
+            **_VALUES,
+            help="every class, in the order of probability columns",
+        )
     add(
         "--pos-label",
         metavar="VALUE",
@@ -217,30 +223,31 @@ def add_curve(parser: ArgumentParser) -> None:
     add("--capacities", metavar="SHARES", type=_shares, help="likewise, for --capacity")
 
 
-def add_verdict(parser: ArgumentParser, *, gate: bool) -> None:
+def add_verdict(parser: ArgumentParser, *, gate: bool, review: bool = False) -> None:
     """Add the question, and perhaps --require."""
     add = parser.add_argument_group("the verdict").add_argument
-    add(
-        "--epsilon",
-        metavar="GAIN",
-        type=_number,
-        default=0.0,
-        help="the gain that every group must exceed; -0.02 asks whether nobody "
-        "loses two points (default: 0)",
-    )
+    if not review:
+        add(
+            "--epsilon",
+            metavar="GAIN",
+            type=_number,
+            default=0.0,
+            help="the gain that every group must exceed; -0.02 asks whether nobody "
+            "loses two points (default: 0)",
+        )
+        add(
+            "--min-group-size",
+            metavar="ROWS",
+            type=_whole(0),
+            default=0,
+            help="leave smaller groups out of the claim (default: 0)",
+        )
     add(
         "--alpha",
         metavar="RATE",
         type=_between(0, 0.5),
         default=0.05,
         help="the accepted chance of a wrong verdict (default: 0.05)",
-    )
-    add(
-        "--min-group-size",
-        metavar="ROWS",
-        type=_whole(0),
-        default=0,
-        help="leave smaller groups out of the claim (default: 0)",
     )
     add(
         "--margin",
@@ -290,30 +297,33 @@ def add_predictions(parser: ArgumentParser) -> None:
     )
 
 
-def add_training(parser: ArgumentParser, *, placebos: str) -> None:
-    """Add the flags that apply only to training. `placebos` describes a default."""
+def add_training(parser: ArgumentParser, *, review: bool = False) -> None:
+    """Add the flags that apply only to training. A `review` always uses folds."""
     group = parser.add_argument_group("training both models")
     group.add_argument(
         "--model",
         choices=("logistic", "linear", "boosting", "forest"),
-        help="default: logistic, or linear for squared_error and absolute_error",
+        help="default: logistic, or linear if the target is a quantity",
     )
     add = group.add_mutually_exclusive_group().add_argument
     add("--features", **_COLUMNS, help="train on these columns (default: all others)")
     add("--ignore", **_COLUMNS, help="train on all but these, such as ids and outcomes")
     group.add_argument("--categorical", **_COLUMNS, help="read these features as codes")
     add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--test-size",
-        metavar="SHARE",
-        type=_between(0, 1),
-        help="the share of rows held out for the audit (default: 0.5)",
-    )
+    if not review:
+        add(
+            "--test-size",
+            metavar="SHARE",
+            type=_between(0, 1),
+            help="the share of rows held out for the audit (default: 0.5)",
+        )
     add(
         "--cv",
         metavar="FOLDS",
         type=_whole(2, _limits.FOLDS),
-        help="audit every row out of fold; the error rate can then exceed alpha",
+        help="the number of folds (default: 5)"
+        if review
+        else "audit every row out of fold; the error rate can then exceed alpha",
     )
     group.add_argument(
         "--time",
@@ -326,6 +336,8 @@ def add_training(parser: ArgumentParser, *, placebos: str) -> None:
         type=_whole(0),
         help="seed of the split and the models (default: 0)",
     )
+    if review:
+        return
     group.add_argument(
         "--blind-to", **_COLUMNS, help="hide only these of --groups (default: all)"
     )
@@ -333,7 +345,7 @@ def add_training(parser: ArgumentParser, *, placebos: str) -> None:
         "--placebos",
         metavar="N",
         type=_whole(0, _limits.PLACEBOS),
-        help=f"models to train on shuffled attributes (default: {placebos})",
+        help="models to train on shuffled attributes, beside each blind one",
     )
 
 

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from sklearn_bop import AttributeAudits, Audit, AuditCurve
+from sklearn_bop import AttributeAudits, Audit, AuditCurve, Review
 from sklearn_bop._arguments import as_flags
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
@@ -35,7 +35,7 @@ from sklearn_bop._text import printable
 if TYPE_CHECKING:
     from sklearn_bop import SamplePlan
 
-Result: TypeAlias = Audit | AuditCurve | AttributeAudits
+Result: TypeAlias = Review | Audit | AuditCurve | AttributeAudits
 AnyResult = TypeVar("AnyResult", bound=Result)
 
 _EXTENSIONS = {
@@ -59,6 +59,8 @@ _PEOPLE_COLUMNS = "observed", "blind_mean", "personalized_mean", "changed"
 
 def audits_in(result: Result) -> list[Audit]:
     """List the one audit, or those of each value or each attribute."""
+    if isinstance(result, Review):
+        return [result.audit]
     return [result] if isinstance(result, Audit) else list(result.values())
 
 
@@ -269,7 +271,7 @@ def _termination_deferred() -> Iterator[None]:
 
 
 def render_audit(audit: Result, form: str, title: str | None) -> str:
-    """Write an audit, a curve or the table of attributes, in any of the formats."""
+    """Write any kind of result, in any of the formats."""
     if form == "json":  # Read by programs, so the same as the library's.
         return audit.to_json()
     with as_flags(FLAGS):
@@ -279,6 +281,8 @@ def render_audit(audit: Result, form: str, title: str | None) -> str:
             return audit.to_html(title)
         if form == "text":
             return str(audit)
+        if isinstance(audit, Review):
+            return _audit_csv(audit.audit)
         if isinstance(audit, AuditCurve):
             return _curve_csv(audit)
         return _audit_csv(audit) if isinstance(audit, Audit) else _attributes_csv(audit)

@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, train_test_split
 
+from sklearn_bop._arguments import check_folds
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._cli.console import InputError, quoted
+from sklearn_bop._cli.console import InputError, library_errors, quoted
 from sklearn_bop._data.clusters import each_way, share_a_cluster
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
@@ -63,6 +64,8 @@ class Split:
 
 def split_rows(data: Dataset, args: Namespace, seed: int) -> Split:
     """Make folds if --cv is given, and otherwise hold rows out."""
+    with library_errors():
+        check_folds(args.cv or 1, len(data.y))
     if data.times is not None:
         return _split_in_time(data, data.times, args)
     # A unit is a cluster, or else a row. Only rows can be stratified by class.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from sklearn.base import is_classifier
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -16,22 +17,22 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import train_test_split
 
 from sklearn_bop import (
     AttributeAudits,
     Audit,
     AuditCurve,
     PersonalizationAuditor,
+    Review,
     _limits,
     audit_attributes,
     make_table_pipeline,
+    review,
 )
-from sklearn_bop._arguments import check_folds
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
 from sklearn_bop._cli.arguments import is_curve
-from sklearn_bop._cli.console import InputError, library_errors, one_line
+from sklearn_bop._cli.console import InputError, library_errors, one_line, quoted
 from sklearn_bop._cli.reports import audits_in, with_caveats
 from sklearn_bop._cli.splits import Dataset, Split, split_rows
 from sklearn_bop._results.placebo import placebos_needed
@@ -82,39 +83,71 @@ def audit_each_attribute(data: Dataset, args: Namespace) -> AttributeAudits:
     return with_caveats(audits, [*data.caveats, *split.caveats])
 
 
-def audit_demo() -> Audit:
-    """Train and audit two models on a small synthetic data set."""
+def review_rows(data: Dataset, args: Namespace) -> Review:
+    """Review a model of these rows, in folds that are shuffled or in time order."""
+    name, model = _make_pipeline(data, args)
+    seed = args.seed or 0
+    split = split_rows(data, args, seed)
+    kind = "classes" if is_classifier(model) else "a quantity"
+    console.note(f"Training {name} models of {quoted(args.target)}, read as {kind}.")
+    with library_errors():
+        result = review(
+            model,
+            data.X,
+            data.y,
+            group_features=data.attributes,
+            group_bins=data.bins or None,
+            threshold=args.threshold,
+            capacity=args.capacity,
+            pos_label=data.pos_label,
+            clusters=split.fit_params["clusters"],
+            sample_weight=data.weights,
+            margin=args.margin,
+            alpha=args.alpha,
+            cv=args.cv if data.times is None else split.cv,
+            random_state=seed,
+            verbose=console.is_terminal(),
+        )
+    return with_caveats(result, [*data.caveats, *split.caveats])
+
+
+def review_demo() -> Review:
+    """Review a model of a small synthetic data set."""
     X, y = make_personalization(random_state=0)
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=0.5, random_state=0
-    )
     console.note(
-        f"Training two logistic models on {len(y_train):,} synthetic rows, with and "
-        f"without sex and age_group, and auditing {len(y_test):,} others."
+        f"Training logistic models on {len(y):,} synthetic rows, with and without sex "
+        "and age_group."
     )
-    auditor = PersonalizationAuditor(
-        LogisticRegression(), group_features=["sex", "age_group"], random_state=0
+    return review(
+        LogisticRegression(),
+        X,
+        y,
+        group_features=["sex", "age_group"],
+        verbose=console.is_terminal(),
     )
-    ask = partial(auditor.audit, X_test, y_test)
-    return _fit_and_audit(auditor, (X_train, y_train), {}, ask, None)
 
 
-def _set_up(
-    data: Dataset, args: Namespace, models: str
-) -> tuple[Split, PersonalizationAuditor]:
-    """Split the rows, set up the auditor, and announce the `models`."""
-    regression, seed = METRICS[args.metric].prediction == "number", args.seed or 0
+def _make_pipeline(data: Dataset, args: Namespace) -> tuple[str, Any]:
+    """Return the name of the model that the flags ask for, and the model."""
+    regression = METRICS[args.metric].prediction == "number"
     name = args.model or ("linear" if regression else "logistic")
     with library_errors():
-        check_folds(args.cv or 1, len(data.y))
-        model = make_table_pipeline(
-            _make_model(name, regression, seed),
+        return name, make_table_pipeline(
+            _make_model(name, regression, args.seed or 0),
             data.X,
             group_features=data.attributes,
             group_bins=data.bins or None,
             # These models are never saved, so they may know the rarest values too.
             min_frequency=1,
         )
+
+
+def _set_up(
+    data: Dataset, args: Namespace, models: str
+) -> tuple[Split, PersonalizationAuditor]:
+    """Split the rows, set up the auditor, and announce the `models`."""
+    name, model = _make_pipeline(data, args)
+    seed = args.seed or 0
     split = split_rows(data, args, seed)
     auditor = PersonalizationAuditor(
         model,

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn_bop import _limits
 from sklearn_bop._arguments import check_count
 from sklearn_bop._audit import Audit
-from sklearn_bop._audit.review import Review
+from sklearn_bop._audit.review import Review, choose_model
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.decisions import DecisionRule
@@ -27,8 +27,7 @@ from sklearn_bop._estimators.raw_tables import make_table_pipeline, needs_table_
 from sklearn_bop._estimators.selective import selective_from_folds
 from sklearn_bop._pickles import Stored
 from sklearn_bop._report.review import Choices
-from sklearn_bop._results.results import Results
-from sklearn_bop._results.selection import PARTIAL_SHARES, recommended_rule
+from sklearn_bop._results.selection import PARTIAL_SHARES
 from sklearn_bop._twins.frozen import check_models
 from sklearn_bop._twins.tables import Layout, as_table
 
@@ -168,7 +167,7 @@ def review(
     if threshold is not None:
         curve = auditor.audit_curve(thresholds=_around(threshold), **question)
 
-    kind, rule = _choose_model(audit._results)
+    kind, rule = choose_model(audit._results)
     choices = Choices(
         twins="averaged" if frozen else "retrained",
         metric=metric,
@@ -231,21 +230,6 @@ def _around(threshold: float) -> list[float]:
     odds = _ODDS_RATIOS[_ODDS_RATIOS != 1] * threshold / (1 - threshold)
     rounded = (float(f"{value:.2g}") for value in odds / (1 + odds))
     return sorted({threshold, *(value for value in rounded if value < 1)})
-
-
-def _choose_model(results: Results) -> tuple[str | None, str | None]:
-    """Name the model that the advice calls for, and its rule if it is selective."""
-    action = results.choice.action
-    if action == "undecided":
-        return None, None
-    if action != "selective":
-        return "personalized" if action == "personalized" else "blind", None
-    rule = recommended_rule(results)
-    if rule is None:
-        return "blind", None
-    # Groups compete for places, so no rule can choose for one group at a time.
-    competing = results.tally.rule.capacity is not None
-    return (None, None) if competing else ("selective", rule)
 
 
 def _selective_model(family: Family, auditor: Any, rule: str, request: Request) -> Any:

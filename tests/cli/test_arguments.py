@@ -11,7 +11,9 @@ TRAIN = "audit a.csv --target y --groups g"
 SCORED = f"{TRAIN} --blind b --personalized p"
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["audit"], ["attributes"], ["plan"]])
+@pytest.mark.parametrize(
+    "command", [[], ["demo"], ["review"], ["audit"], ["attributes"], ["plan"]]
+)
 def test_help_shows_examples(command, run):
     result = run(*command, "--help")
     assert (result.status, result.err) == (0, "")

@@ -71,7 +71,7 @@ def test_the_documented_total_keeps_both_months(scored, save, run):
     assert Audit.from_json(Path("total.json").read_text()).by_group["n"].sum() == 120
 
 
-@pytest.mark.parametrize("command", ["demo", "audit", "attributes", "plan"])
+@pytest.mark.parametrize("command", ["demo", "review", "audit", "attributes", "plan"])
 def test_every_flag_is_documented(command, run):
     flags = set(re.findall(r"--[a-z-]+", run(command, "--help").out))
     assert (

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from sklearn_bop import plan_sample_size
+from sklearn_bop import Review, plan_sample_size
 from sklearn_bop._arguments import as_flags
 from sklearn_bop._cli import main
 from sklearn_bop._cli.arguments import FLAGS
@@ -236,12 +236,13 @@ def test_a_missing_extra_is_named(module, train, monkeypatch):
 
 def test_demo_prints_text_and_writes_html(run):
     result = run("demo", "--html", "build/demo.html")
-    stored = run("demo", "--format", "json").audit
+    stored = Review.from_json(run("demo", "--format", "json").out)
     with as_flags(FLAGS):
         text, page = str(stored), stored.to_html()
     assert result.out.rstrip() == text.rstrip()
     assert Path("build/demo.html").read_text("utf-8").rstrip() == page.rstrip()
-    assert (stored.verdict, stored.attributes) == ("refuted", ("sex", "age_group"))
+    assert stored.recommendation.action == "selective"
+    assert list(stored.attributes) == ["sex", "age_group"]
 
 
 def test_an_inconclusive_report_points_to_the_plan_command(save, audit):

@@ -205,7 +205,7 @@ def test_the_same_rows_get_the_same_review_unless_the_seed_differs():
     assert run(*rows) == run(*rows, n_jobs=1) != run(*rows, random_state=1)
 
 
-@pytest.mark.parametrize("action", ["personalized", "blind"])
+@pytest.mark.parametrize("action", ["personalized", "blind", "selective"])
 def test_the_shipped_model_holds_nothing_of_any_person(action):
     def shipped(n):
         X, y = people(n)
