@@ -1,9 +1,10 @@
 """Plain text for messages and reports: safe characters, counts, lists and tables."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
+
+from wcwidth import ljust, rjust, width, wrap
 
 WIDTH = 88
 # How many values a message shows.
@@ -50,30 +51,29 @@ def quote(values: Iterable[Any], limit: int = QUOTED, *, counted: bool = True) -
     return f"{', '.join(items[:-1])} {items[-1] if counted else 'and more'}"
 
 
-def width(text: str) -> int:
-    """Count the columns that a terminal gives to `text`."""
-    return sum(
-        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
-        for c in text
+def fill(text: str, first: str = "", rest: str = "", code: str = "") -> str:
+    """Wrap `text` behind indents, and then `code`, which gets one line if it fits."""
+    lines, code = _wrap(printable(text), first, rest), printable(code)
+    if not code:
+        return "\n".join(lines) or first
+    if not lines:
+        lines = _wrap(code, first, rest)
+    elif width(f"{lines[-1]} {code}") <= WIDTH:
+        lines[-1] += f" {code}"
+    else:
+        lines += _wrap(code, rest, rest)
+    return "\n".join(lines)
+
+
+def _wrap(text: str, first: str, rest: str) -> list[str]:
+    return wrap(
+        text,
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_on_hyphens=False,
+        line_break="ascii",
     )
-
-
-def fill(text: str, first: str = "", rest: str = "", unbroken: str = "") -> str:
-    """Wrap `text`, then `unbroken`, behind indents. textwrap knows no wide letters."""
-    lines, line, gap = [], first, ""
-    for word in filter(None, [*printable(text).split(" "), unbroken]):
-        if gap and width(line + gap + word) > WIDTH:
-            lines.append(line)
-            line, gap = rest, ""
-        line += gap
-        gap, room = " ", WIDTH - width(line)
-        for character in word:
-            if width(character) > room:
-                lines.append(line)
-                line, room = rest, WIDTH - len(rest)
-            line += character
-            room -= width(character)
-    return "\n".join([*lines, line])
 
 
 def bullets(items: Iterable[str]) -> str:
@@ -96,9 +96,9 @@ def align(rows: Sequence[Sequence[str]], sides: str, widest: int = 104) -> str:
         if width(name) > widths[0]:
             lines.append(fill(name, "", "  "))
             name = ""
-        padded = []
-        for cell, side, size in zip([name, *cells], sides, widths, strict=True):
-            gap = " " * (size - width(cell))
-            padded.append(cell + gap if side == "<" else gap + cell)
+        padded = [
+            ljust(cell, size) if side == "<" else rjust(cell, size)
+            for cell, side, size in zip([name, *cells], sides, widths, strict=True)
+        ]
         lines.append("  ".join(padded).rstrip())
     return "\n".join(lines)

@@ -4,6 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, TypeVar, get_args
 
 from sklearn_bop._audit.attributes import AttributeAudits
@@ -33,9 +34,6 @@ Result = tuple[str, str, str | float]
 # With the section's title, this tells our eval results from the author's.
 _DATASET = "sklearn-bop-audit"
 _SKOPS_PLACEHOLDER = "[More Information Needed]"
-_HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*?)(?:[ \t]+#+)?\s*")
-# The blocks in which Markdown is not rendered: code, and comments.
-_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,}|<!--)")
 # A report opens with one of these. Earlier releases opened with the verdict.
 _STAMPS = [*EVERY_ACTION, *map(str.upper, get_args(Verdict)), BY_ATTRIBUTE]
 _STAMP = re.compile(rf"\*\*({'|'.join(_STAMPS)})\b")
@@ -263,25 +261,28 @@ def _results(results: Results) -> list[Result]:
     return [*entries, ("bop_recommendation", "Model to ship", action)]
 
 
-def _rendered(lines: Sequence[str]) -> list[str]:
-    """Blank the lines that lie in a block of code or in a comment."""
-    shown, opened = [], ""
-    for line in lines:
-        fence = _FENCE.match(line)
-        shown.append("" if opened or fence else line)
-        if not opened:
-            opened = fence[1] if fence else ""
-        elif opened != "<!--" and fence and fence[1].startswith(opened):
-            opened = ""
-        if opened == "<!--" and "-->" in line:
-            opened = ""
-    return shown
+def _blocks(lines: Sequence[str], kind: str) -> dict[range, str]:
+    """Map the lines of each "heading" or "paragraph" to its source.
+
+    Those within code, comments, lists and quotations are left out.
+    """
+    from markdown_it import MarkdownIt
+
+    # To the parser a stray carriage return is a new line, which would shift its map.
+    tokens = MarkdownIt("commonmark").parse("\n".join(lines).replace("\r", " "))
+    return {
+        range(*opening.map): content.content
+        for opening, content in pairwise(tokens)
+        if opening.type == f"{kind}_open" and opening.level == 0 and opening.map
+    }
 
 
 def _earlier_report(lines: Sequence[str], within: range, title: str) -> range | None:
     """Find the lines from a report's verdict to its signature."""
-    starts = [i for i in within if _STAMP.match(lines[i])]
-    ends = [i for i in within if lines[i].startswith(SIGNATURE)]
+    paragraphs = _blocks(lines, "paragraph")
+    shown = [i for block in paragraphs for i in block if i in within]
+    starts = [i for i in shown if _STAMP.match(lines[i])]
+    ends = [i for i in shown if lines[i].startswith(SIGNATURE)]
     if not starts and not ends:
         return None
     if len(starts) != 1 or len(ends) != 1 or ends < starts:
@@ -294,7 +295,7 @@ def _earlier_report(lines: Sequence[str], within: range, title: str) -> range | 
 
 
 def _splice(lines: list[str], within: range, title: str, body: str) -> None:
-    if old := _earlier_report(_rendered(lines), within, title):
+    if old := _earlier_report(lines, within, title):
         lines[old.start : old.stop] = [body]
     else:
         lines[within.start : within.start] = ["", body, ""]
@@ -311,9 +312,8 @@ def _place_in_card(text: str, title: str, body: str) -> str:
     """Put `body` under the heading `title`, and keep all that the author wrote."""
     newline = "\r\n" if "\r\n" in text else "\n"
     lines = text.replace("\r\n", "\n").split("\n")
-    matches = enumerate(map(_HEADING.fullmatch, _rendered(lines)))
-    headings = {i: heading[1] for i, heading in matches if heading}
-    found = [i for i, name in headings.items() if name in (title, escape(title))]
+    headings = _blocks(lines, "heading")
+    found = [at for at, name in headings.items() if name in (title, escape(title))]
     if len(found) > 1:
         raise ValueError(
             f"The card has {len(found)} sections named {title!r}, so it is unclear "
@@ -322,14 +322,16 @@ def _place_in_card(text: str, title: str, body: str) -> str:
     if not found:
         while lines and not lines[-1].strip():
             lines.pop()
-        lines += ["", f"## {escape(title)}", "", body, ""]
-        if not _rendered(lines)[-2]:
+        lines += ["", f"## {escape(title)}"]
+        if len(_blocks(lines, "heading")) == len(headings):
             raise ValueError(
                 "The card ends inside a comment or a block of code, which would hide "
                 "the audit. Close it first."
             )
+        lines += ["", body, ""]
     else:
-        start = found[0] + 1
-        stop = min((i for i in headings if i >= start), default=len(lines))
+        start = found[0].stop
+        later = (at.start for at in headings if at.start >= start)
+        stop = min(later, default=len(lines))
         _splice(lines, range(start, stop), title, body)
     return "\n".join(lines).replace("\n", newline)

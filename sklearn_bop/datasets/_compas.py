@@ -60,9 +60,10 @@ def fetch_compas(
     n_retries : int, default=3
         How often to repeat a download that fails.
     delay : float, default=1.0
-        The seconds between attempts, or up to 60 if the server asks for more.
+        The seconds between attempts.
     timeout : float, default=30.0
-        The seconds for which the server may be silent before an attempt fails.
+        The seconds for which the server may be silent before an attempt fails. While
+        a download runs, this is the default timeout of the process's new sockets.
 
     Returns
     -------

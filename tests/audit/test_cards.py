@@ -144,6 +144,20 @@ def test_a_heading_is_filled_unless_it_is_not_rendered(certified, block):
     assert card.text == f"{code}{certified.to_markdown()}\nOur note.\n"
 
 
+def test_an_underlined_heading_is_a_heading(refuted, certified):
+    heading, licence = "Personalization audit\n---", "Licence\n===\n\nMIT\n"
+    card = add_to_model_card(certified, hub_card(f"{heading}\n{licence}"))
+    body = refuted.to_markdown().removeprefix(HEADING)
+    assert add_to_model_card(refuted, card).text == f"{heading}{body}\n{licence}"
+
+
+def test_a_stray_carriage_return_moves_no_line(refuted, certified):
+    card = hub_card(f"a\rb\rc\n\n{certified.to_markdown()}")
+    assert (
+        add_to_model_card(refuted, card).text == f"a\rb\rc\n\n{refuted.to_markdown()}"
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -16,11 +16,6 @@ class Handler(BaseHTTPRequestHandler):
         body = self.server.files.get(self.path)
         if fault == "silent":
             self.server.closing.wait()
-        elif isinstance(fault, tuple):
-            status, retry_after = fault
-            self.send_response(status)
-            self.send_header("Retry-After", retry_after)
-            self.end_headers()
         elif isinstance(fault, int) or body is None:
             self.send_error(fault or 404)
         else:

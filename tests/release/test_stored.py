@@ -14,6 +14,13 @@ from .results import RESULTS
 
 pytestmark = [pytest.mark.release, pytest.mark.filterwarnings("ignore::UserWarning")]
 
+# Results whose bounds were too narrow, and are corrected as they open. Their sums and
+# estimates must stay. Each has its entry in CHANGELOG.md.
+WIDENED = ["few clusters"]
+BOUNDS = {"bop_interval", "gain_low", "gain_high", "status", "verdict", "impact"}
+# Saved again, a model from before 0.3 forgets its training rows, for their privacy.
+SOURCES = {"training rows", "source"}
+
 
 def every_case(*tables):
     return [(commit, name) for commit in RELEASES for name in cases_of(commit, *tables)]
@@ -35,25 +42,24 @@ def assert_kept(old, new, place=""):
         assert new == old, place
 
 
-def without_sources(seen):
-    if not isinstance(seen, dict):
-        return seen
-    kept = seen.keys() - {"training rows", "source"}
-    return {key: without_sources(seen[key]) for key in kept}
+def without(keys, seen):
+    if isinstance(seen, list):
+        return [without(keys, item) for item in seen]
+    if isinstance(seen, dict):
+        return {key: without(keys, seen[key]) for key in seen.keys() - keys}
+    return seen
 
 
 @pytest.mark.parametrize(("release", "name"), every_case(RESULTS, RESULTS_OF_MODELS))
 def test_result(stored_by, release, name):
     old = stored_by(release)["results"][name]
+    seen = without(BOUNDS, old["seen"]) if name in WIDENED else old["seen"]
     result = pickle.loads(old["pickle"])
-    assert_kept(old["seen"], observe(result), "pickle")
-    assert_kept(
-        old["seen"], observe(pickle.loads(pickle.dumps(result))), "stored again"
-    )
+    assert_kept(seen, observe(result), "pickle")
+    assert_kept(seen, observe(pickle.loads(pickle.dumps(result))), "stored again")
     if "json" in old:
         kind, text = old["json"]
-        opened = getattr(sklearn_bop, kind).from_json(text)
-        assert_kept(old["seen"], observe(opened), "json")
+        assert_kept(seen, observe(getattr(sklearn_bop, kind).from_json(text)), "json")
 
 
 @pytest.mark.parametrize(("release", "name"), every_case(MODELS))
@@ -63,9 +69,8 @@ def test_model(stored_by, release, name):
     if "from rows" in old:
         assert_kept(old["from rows"], use_rows(model, case), "from rows")
     assert_kept(old["seen"], use(model, case), "pickle")
-    # Saved again, a model from before 0.3 forgets its training rows, for their privacy.
     again = use(pickle.loads(pickle.dumps(model)), case)
-    assert_kept(without_sources(old["seen"]), again, "stored again")
+    assert_kept(without(SOURCES, old["seen"]), again, "stored again")
     assert repr(clone(model)) == repr(model)
     if saved := old.get("skops"):
         model = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
