@@ -1,7 +1,7 @@
 """The rule by which a probability becomes a decision."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
@@ -92,14 +92,27 @@ class DecisionRule:
         """Read the arguments, of which `threshold` may be the two ends of a span."""
         if isinstance(threshold, str) or not isinstance(threshold, Iterable):
             return cls(threshold, capacity)
-        span = _read_span(list(threshold))
-        return cls((span.low + span.high) / 2, capacity, span)
+        if capacity is not None:
+            raise ValueError(
+                f"{argument('capacity')} takes one {argument('threshold')}, and not a "
+                f"span. Pass one, or ask for a curve over {argument('thresholds')}, "
+                "whose recommendation is for their span."
+            )
+        return cls().over(_read_span(list(threshold)))
 
     @classmethod
-    def over_capacities(cls, values: Iterable[float], threshold: float | None) -> Self:
-        """Make the rule that averages over the capacities of a curve."""
-        rising = sorted(check_chance(value, "capacity", "") for value in values)
-        return cls(threshold, float(np.mean(rising)), Span("capacity", tuple(rising)))
+    def read(cls, settings: Mapping[str, Any]) -> Self:
+        """Rebuild a rule from its stored `settings`."""
+        threshold, capacity = settings["threshold"], settings["capacity"]
+        if isinstance(capacity, list):
+            values = sorted(check_chance(each, "capacity", "") for each in capacity)
+            return cls(threshold).over(Span("capacity", tuple(values)))
+        return replace(cls.of(threshold), capacity=capacity)
+
+    def over(self, span: Span) -> Self:
+        """Return the rule that averages over a span, and is otherwise this one."""
+        middle: dict[str, Any] = {span.axis: sum(span.values) / len(span.values)}
+        return replace(self, span=span, **middle)
 
     def __post_init__(self) -> None:
         remedies = {

@@ -23,7 +23,7 @@ from sklearn_bop._arguments import argument
 from sklearn_bop._audit import Audit, MinimaxBounds, ThresholdTestResult
 from sklearn_bop._audit.curve import AuditCurve, announce_curve
 from sklearn_bop._data.columns import check_aligned
-from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._data.decisions import DecisionRule, Threshold
 from sklearn_bop._data.groups import warn_of_odd_attributes
 from sklearn_bop._data.values import key_order
 from sklearn_bop._estimators.base import Request, TwinEstimator
@@ -88,14 +88,16 @@ class PersonalizationAuditor(TwinEstimator):
         Hide only these of `group_features` from the blind twin. The groups are still
         those of all the attributes.
     metric : str or callable, optional
-        As in `audit_predictions`; by default "accuracy", or "squared_error" for a
-        regressor. A function gets the output of `predict`.
+        As in `audit_predictions`; by default "accuracy", "net_benefit" if there is a
+        `threshold` other than one half, or "squared_error" for a regressor. A function
+        gets the output of `predict`.
     pos_label : label, optional
         The positive class for `threshold` and the two error rates, unless the labels
         are 0/1, -1/1 or boolean.
-    threshold : float, optional
+    threshold : float or (float, float), optional
         Predict `pos_label` if its probability is at least this, in `predict` and in
-        audits of decisions alike. "net_benefit" needs it.
+        audits of decisions alike. "net_benefit" needs it. With ``(low, high)``, audits
+        average over that span, and `predict` uses its middle.
     min_group_size : int, default=0
         Leave groups with fewer audit rows out of the claim.
     cv : int, splitter or iterable, optional
@@ -191,7 +193,7 @@ class PersonalizationAuditor(TwinEstimator):
         blind_to: Sequence[str | int] | str | int | None = None,
         metric: str | Callable[[Any, Any], Any] | None = None,
         pos_label: Any = None,
-        threshold: float | None = None,
+        threshold: Threshold | None = None,
         min_group_size: int = 0,
         cv: Any = None,
         n_placebos: int = 0,
@@ -359,7 +361,7 @@ class PersonalizationAuditor(TwinEstimator):
         return self
 
     def _judge(self, classes: Any) -> Judge:
-        rule = DecisionRule(self.threshold)
+        rule = DecisionRule.of(self.threshold)
         return Judge.of(self.metric, Decider(classes, self.pos_label, rule))
 
     def _learns(self) -> bool:
@@ -413,6 +415,9 @@ class PersonalizationAuditor(TwinEstimator):
         clusters: Any = None,
         sequential: bool = False,
         capacity: float | None = None,
+        threshold: Threshold | None = None,
+        cutoff: str | None = None,
+        min_group_size: int | None = None,
     ) -> Audit:
         """Tell whether every group gains more than `epsilon`.
 
@@ -433,6 +438,14 @@ class PersonalizationAuditor(TwinEstimator):
         capacity : float, optional
             Each model says yes only to this share of the rows, those of highest risk.
             With the auditor's `threshold`, a row must meet both.
+        threshold : float or (float, float), optional
+            Replaces the auditor's own for this audit, with no refit. If the auditor's
+            metric does not judge decisions, the default one for a threshold applies.
+        cutoff : str, optional
+            For a regressor, as in `audit_predictions`: ``"<60"`` audits the decisions
+            that its predictions lead to.
+        min_group_size : int, optional
+            By default, the auditor's.
 
         Returns
         -------
@@ -443,7 +456,15 @@ class PersonalizationAuditor(TwinEstimator):
             epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
         )
         request = Request(
-            question, metric, sample_weight, clusters, placebos=True, capacity=capacity
+            question,
+            metric,
+            sample_weight,
+            clusters,
+            placebos=True,
+            capacity=capacity,
+            threshold=threshold,
+            cutoff=cutoff,
+            min_group_size=min_group_size,
         )
         return self._evaluate(X, y, request).audit()
 
@@ -455,7 +476,7 @@ class PersonalizationAuditor(TwinEstimator):
         thresholds: Sequence[float] | None = None,
         capacities: Sequence[float] | None = None,
         metric: str = "net_benefit",
-        threshold: float | None = None,
+        threshold: Threshold | None = None,
         capacity: float | None = None,
         epsilon: float = 0.0,
         alpha: float = 0.05,
@@ -463,6 +484,7 @@ class PersonalizationAuditor(TwinEstimator):
         sample_weight: Any = None,
         clusters: Any = None,
         sequential: bool = False,
+        min_group_size: int | None = None,
     ) -> AuditCurve:
         """Audit a classifier at each of several thresholds, or capacities.
 
@@ -479,7 +501,9 @@ class PersonalizationAuditor(TwinEstimator):
             A threshold that holds at every capacity; by default the auditor's.
         capacity : float, optional
             A capacity that holds at every threshold.
-        epsilon, alpha, margin, sample_weight, clusters, sequential : optional
+        epsilon, alpha, margin, min_group_size : optional
+            As in `audit`.
+        sample_weight, clusters, sequential : optional
             As in `audit`.
 
         Returns
@@ -504,9 +528,15 @@ class PersonalizationAuditor(TwinEstimator):
         if capacities is not None and threshold is None:
             threshold = self.threshold
         grid = Grid.read(thresholds, capacities, threshold=threshold, capacity=capacity)
-        grid.scorings(get_metric(metric), None, None)  # refuses an unsuitable metric
+        rules = [each.rule for each in grid.scorings(get_metric(metric), None, None)]
         request = Request(
-            question, metric, sample_weight, clusters, placebos=True, rules=grid.rules
+            question,
+            metric,
+            sample_weight,
+            clusters,
+            placebos=True,
+            rules=rules,
+            min_group_size=min_group_size,
         )
         evaluations = self._evaluate_each(X, y, request)
         evaluations[0].warn()
@@ -521,10 +551,20 @@ class PersonalizationAuditor(TwinEstimator):
         sample_weight: Any = None,
         clusters: Any = None,
         capacity: float | None = None,
+        threshold: Threshold | None = None,
+        cutoff: str | None = None,
+        min_group_size: int | None = None,
     ) -> float:
         """Return the smallest gain of any group; the arguments are as in `audit`."""
         request = Request(
-            Question(), metric, sample_weight, clusters, capacity=capacity
+            Question(),
+            metric,
+            sample_weight,
+            clusters,
+            capacity=capacity,
+            threshold=threshold,
+            cutoff=cutoff,
+            min_group_size=min_group_size,
         )
         return self._evaluate(X, y, request).results().groups.bop
 
@@ -540,10 +580,22 @@ class PersonalizationAuditor(TwinEstimator):
         clusters: Any = None,
         sequential: bool = False,
         capacity: float | None = None,
+        threshold: Threshold | None = None,
+        cutoff: str | None = None,
+        min_group_size: int | None = None,
     ) -> ThresholdTestResult:
         """Return the verdict with its p-values; the arguments are as in `audit`."""
         question = Question(epsilon=epsilon, alpha=alpha, sequential=sequential)
-        request = Request(question, metric, sample_weight, clusters, capacity=capacity)
+        request = Request(
+            question,
+            metric,
+            sample_weight,
+            clusters,
+            capacity=capacity,
+            threshold=threshold,
+            cutoff=cutoff,
+            min_group_size=min_group_size,
+        )
         return self._evaluate(X, y, request).audit().threshold_test()
 
     def minimax_bounds(
@@ -566,7 +618,7 @@ class PersonalizationAuditor(TwinEstimator):
         check_is_fitted(self)
         model = export_blind(self.blind_estimator_, self._record.hidden)
         decider = self._decider()
-        if self.threshold is None:
+        if decider.rule.threshold is None:
             return model
         decider.check(model)
         if len(decider.classes) != 2:
@@ -577,7 +629,7 @@ class PersonalizationAuditor(TwinEstimator):
             )
         exported = FixedThresholdClassifier(
             model,
-            threshold=float(self.threshold),
+            threshold=decider.rule.threshold,
             pos_label=decider.classes.tolist()[decider.positive()],
             response_method="predict_proba",
         )

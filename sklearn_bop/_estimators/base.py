@@ -11,11 +11,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.audit import announce
 from sklearn_bop._audit.predictions import judge_tally
 from sklearn_bop._audit.storage import write_state
-from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._data.decisions import DecisionRule, Threshold
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key
 from sklearn_bop._estimators.judging import (
@@ -31,6 +32,8 @@ from sklearn_bop._pickles import State, Stored
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
+from sklearn_bop._tally.cutoff import CutOff
+from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import check_table
 from sklearn_bop._twins.views import unpack
@@ -48,10 +51,11 @@ class HeldOut(NamedTuple):
 class Request:
     """The arguments of an audit, other than `X` and `y`.
 
-    If `metric` or `min_group_size` is None, the auditor's own applies. `placebos` says
-    whether to score the placebos too, which is wasted if the result cannot show them.
-    `rules` replace the auditor's own decision rule, and each gets an audit. `rows` are
-    `X` and `y` as they were read already, for another blind twin of the same fit.
+    If `metric`, `threshold` or `min_group_size` is None, the auditor's own applies.
+    `placebos` says whether to score the placebos too, which is wasted if the result
+    cannot show them. `rules` replace the auditor's own decision rule, and each gets
+    an audit. `rows` are `X` and `y` as they were read already, for another blind
+    twin of the same fit.
     """
 
     question: Question
@@ -63,6 +67,8 @@ class Request:
     capacity: float | None = None
     rules: Sequence[DecisionRule] = ()
     rows: HeldOut | None = None
+    threshold: Threshold | None = None
+    cutoff: str | None = None
 
     @property
     def sampled(self) -> bool:
@@ -147,7 +153,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
 
     def _decider(self) -> Decider:
         auditor = self._fitted_auditor()
-        rule = DecisionRule(auditor.threshold)
+        rule = DecisionRule.of(auditor.threshold)
         return Decider(self._record.classes, auditor.pos_label, rule)
 
     def _warn_if_attributes_are_ignored(self) -> None:
@@ -155,6 +161,28 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         for caveat in self._record.caveats:
             if caveat.code == "ignored_attributes":
                 caveat.warn()
+
+    def _judge_of(self, request: Request) -> tuple[Request, Judge]:
+        """Fill in a request with the auditor's settings, and make its judge."""
+        auditor, decider = self._fitted_auditor(), self._decider()
+        metric, rules = auditor.metric, request.rules
+        if request.cutoff is not None:
+            if decider.classes is not None:
+                raise ValueError(
+                    f"{argument('cutoff')} turns a regressor's numbers into decisions. "
+                    f"For this model's probabilities, pass {argument('threshold')}."
+                )
+            decider = replace(decider, outcome=CutOff.parse(request.cutoff))
+        decided = request.threshold is not None or request.cutoff is not None
+        if decided or request.capacity is not None:
+            given = request.threshold
+            threshold = auditor.threshold if given is None else given
+            rules = [DecisionRule.of(threshold, request.capacity)]
+        if decided and metric is not None and not get_metric(metric).of_decisions:
+            metric = None  # The auditor's own cannot judge the decisions asked for.
+        if request.metric is None:
+            request = replace(request, metric=metric)
+        return request, Judge.of(request.metric, decider, rules)
 
     def _evaluate(self, X: Any, y: Any, request: Request) -> Evaluation:
         """Tally the rows as `request` asks."""
@@ -168,12 +196,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         size = request.min_group_size
         size = auditor.min_group_size if size is None else size
         question = replace(request.question, min_group_size=size)
-        if request.metric is None:
-            request = replace(request, metric=auditor.metric)
-        rules = request.rules
-        if request.capacity is not None:
-            rules = [DecisionRule(auditor.threshold, request.capacity)]
-        judge = Judge.of(request.metric, self._decider(), rules)
+        request, judge = self._judge_of(request)
         question.check_rule(judge.decider.rule)
         self._warn_if_attributes_are_ignored()
         found = self._compare(X, y, request, judge)

@@ -88,6 +88,11 @@ class Decider:
     rule: DecisionRule
     outcome: Outcome = _PLAIN
 
+    @property
+    def decides_by(self) -> str:
+        """Name, as `Judge.reads` does, the output from which any rule can decide."""
+        return "prediction" if self.classes is None else "risk"
+
     def read_target(self, X: Any, y: Any) -> Column:
         """Check the target of the rows of `X`."""
         target = self.outcome.read_target(y)
@@ -96,12 +101,15 @@ class Decider:
 
     def check(self, *models: Any) -> None:
         """Refuse a threshold or a capacity that cannot apply to these models."""
+        if self.classes is None and self.outcome.classes is not None:
+            return  # The outcome makes the decisions, and a threshold only their costs.
         if not self.rule.reads_probabilities:
             return
         if self.classes is None:
             raise ValueError(
                 f"{self.rule.argument} turns probabilities into decisions, so it "
-                "does not apply to a regressor. Leave it out."
+                "does not apply to a regressor. Leave it out, or make decisions by "
+                f"a {argument('cutoff')} in the audit."
             )
         self.positive()
         asked = map(self.outcome.as_model, models)
@@ -161,9 +169,15 @@ class Judge:
         if rules:
             decider = replace(decider, rule=rules[0])
             decider.check()
-        regressor = decider.classes is None
-        default = "squared_error" if regressor else "accuracy"
+        regressor = decider.classes is None and decider.outcome.classes is None
+        default = decider.outcome.default_metric(decider.rule)
+        if regressor:
+            default = "squared_error"
         chosen = get_metric(default if metric is None else metric)
+        if decider.classes is None and not regressor:
+            judge = cls(chosen, decider, rules=rules)
+            judge.scoring(None)  # refuses what does not suit the outcome
+            return judge
         if not chosen.custom and chosen.of_numbers != regressor:
             kind = "regressor" if regressor else "classifier"
             raise ValueError(
@@ -187,7 +201,11 @@ class Judge:
     @property
     def reads(self) -> str:
         """Name the output that it asks for. Judges that agree can share answers."""
-        if self.rules or (self._decides and self.decider.outcome.needs_risks):
+        decider = self.decider
+        if decider.classes is None:
+            return "prediction"
+        needs_risks = decider.outcome.needs_risks or decider.rule.span is not None
+        if self.rules or (self._decides and needs_risks):
             return "risk"
         if self.metric.of_probabilities:
             return "probability"
@@ -196,7 +214,8 @@ class Judge:
     @property
     def _decides(self) -> bool:
         """Whether the decisions that it judges are made by the rule."""
-        return self.metric.of_decisions and self.decider.rule.reads_probabilities
+        by_rule = self.decider.rule.reads_probabilities
+        return self.metric.of_decisions and by_rule and self.decider.classes is not None
 
     def check_models(self, *models: Any) -> None:
         """Refuse models that lack the method that is needed."""
@@ -209,7 +228,8 @@ class Judge:
         decider = self.decider
         if self.reads == "risk":
             return decider.probabilities(model, X)[:, decider.positive()].copy()
-        if decider.rule.reads_probabilities and self.reads == "prediction":
+        by_rule = decider.rule.reads_probabilities and decider.classes is not None
+        if by_rule and self.reads == "prediction":
             return np.asarray(decider.predict(model, X))
         return respond(decider.outcome.as_model(model), X, self.metric, decider.classes)
 
@@ -234,7 +254,7 @@ class Judge:
             classes = self.decider.classes
             labels = audit_labels(sample.truth, classes, self.metric, quiet=quiet)
         scoring = self.scoring(labels)
-        decided = scoring.rule.reads_probabilities and self.reads != "risk"
+        decided = self._decides and self.reads != "risk"
         if decided and blind.dtype.kind == "f":
             # These are classes, but beside a threshold floats pass for probabilities.
             blind, personalized = blind.astype(int), personalized.astype(int)

@@ -12,6 +12,7 @@ from sklearn_bop._arrays import Floats, Positions
 from sklearn_bop._audit.storage import read_state
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import Codes
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key
 from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
@@ -41,7 +42,7 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Risks(Stored):
-    """A classifier's risks out of fold, to audit at other thresholds and capacities.
+    """The risks out of fold, or a regressor's numbers, to audit by other rules.
 
     The fields before `rows` hold the `Sample` of the tested rows. The others have an
     entry for each answer, and `rows` says whose it is. No feature is kept.
@@ -96,7 +97,7 @@ class OutOfFold(PartlyStored):
 
     own: State
     others: Sequence[State]
-    settings: tuple[Any, Any, float | None]
+    settings: tuple[Any, Any, Any]
     blends: dict[float, State] = field(default_factory=dict)
     risks: Risks | None = None
     leverage: float = 1.0
@@ -107,7 +108,8 @@ class OutOfFold(PartlyStored):
         """Return the tallies that `judge` asks for, which was made from `metric`."""
         fitted, pos_label, threshold = self.settings
         # The risks serve any threshold.
-        stale = not judge.rules and threshold != auditor.threshold
+        changed = DecisionRule.of(threshold) != DecisionRule.of(auditor.threshold)
+        stale = changed and not judge.rules
         if stale or pos_label != auditor.pos_label:
             raise ValueError("pos_label or threshold changed since fit. Fit again.")
         if not judge.rules:

@@ -85,7 +85,7 @@ class FitRecord(Stored):
     predictability: dict[str, float] | None = None
     clustered: bool = False
     fingerprint: str | None = None
-    threshold: float | None = None
+    threshold: Any = None
     seen_clusters: tuple[SeenClusters, ...] = ()
 
     @staticmethod

@@ -14,10 +14,12 @@ from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._audit import Audit
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import check_aligned, column_names
+from sklearn_bop._data.decisions import DecisionRule, Threshold
 from sklearn_bop._data.sampling import sampling_columns
 from sklearn_bop._estimators.base import Evaluation, Request, TwinEstimator
 from sklearn_bop._pickles import Stored
 from sklearn_bop._results.question import Question, check_alpha
+from sklearn_bop._tally.inputs import read_outcome
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._twins.inspection import is_search
 from sklearn_bop._twins.probes import responds_to
@@ -94,6 +96,9 @@ def audit_estimator(
     clusters: Any = None,
     sequential: bool = False,
     capacity: float | None = None,
+    threshold: Threshold | None = None,
+    cutoff: str | None = None,
+    min_group_size: int | None = None,
 ) -> Audit:
     """Audit a fitted model that holds an auditor.
 
@@ -116,6 +121,8 @@ def audit_estimator(
     capacity : float, optional
         Each model says yes only to this share of the rows, those of highest risk. All
         groups then compete for places, so none is excluded for the model it is served.
+    threshold, cutoff, min_group_size : optional
+        As in `PersonalizationAuditor.audit`.
 
     Returns
     -------
@@ -140,7 +147,15 @@ def audit_estimator(
         epsilon=epsilon, alpha=alpha, margin=margin, sequential=sequential
     )
     request = Request(
-        question, metric, sample_weight, clusters, placebos=True, capacity=capacity
+        question,
+        metric,
+        sample_weight,
+        clusters,
+        placebos=True,
+        capacity=capacity,
+        threshold=threshold,
+        cutoff=cutoff,
+        min_group_size=min_group_size,
     )
     audit = _evaluate(estimator, X, y, request).audit()
     return audit._adding(*_leaks(estimator, X))
@@ -171,6 +186,8 @@ class BopScorer(Stored):
     metric: Any = None
     min_group_size: int | None = None
     alpha: float = 0.05
+    threshold: Threshold | None = None
+    cutoff: str | None = None
     _requests: tuple[tuple[str, Any], ...] = field(
         default=(), compare=False, repr=False
     )
@@ -186,7 +203,15 @@ class BopScorer(Stored):
     ) -> float:
         """Return the statistic on these rows."""
         question, size = Question(alpha=self.alpha), self.min_group_size
-        request = Request(question, self.metric, sample_weight, clusters, size)
+        request = Request(
+            question,
+            self.metric,
+            sample_weight,
+            clusters,
+            size,
+            threshold=self.threshold,
+            cutoff=self.cutoff,
+        )
         evaluation = _evaluate(estimator, X, y, request)
         if evaluation.provenance.fallback.issuperset(evaluation.tally.groups):
             return 0.0  # a selective model that personalizes nobody is the blind one
@@ -244,6 +269,8 @@ def make_bop_scorer(
     metric: str | Callable[[Any, Any], Any] | None = None,
     min_group_size: int | None = None,
     alpha: float = 0.05,
+    threshold: Threshold | None = None,
+    cutoff: str | None = None,
 ) -> Callable[[Any, Any, Any], float]:
     """Make a scorer of the benefit of personalization, for `scoring=`.
 
@@ -260,6 +287,8 @@ def make_bop_scorer(
         By default, the auditor's.
     alpha : float, default=0.05
         The level of each end of the interval.
+    threshold, cutoff : optional
+        As in `PersonalizationAuditor.audit`.
 
     Returns
     -------
@@ -285,7 +314,10 @@ def make_bop_scorer(
         get_metric(metric)
     if min_group_size is not None:
         check_count(min_group_size, "min_group_size", 0)
-    return BopScorer(statistic, metric, min_group_size, check_alpha(alpha))
+    threshold = DecisionRule.of(threshold).settings()["threshold"]
+    read_outcome(cutoff)
+    alpha = check_alpha(alpha)
+    return BopScorer(statistic, metric, min_group_size, alpha, threshold, cutoff)
 
 
 bop_scorer = BopScorer()

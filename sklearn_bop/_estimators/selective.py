@@ -25,6 +25,7 @@ from sklearn_bop._arrays import Flags, Floats, Positions
 from sklearn_bop._audit.storage import read_state
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import check_aligned
+from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, key_order
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
@@ -45,6 +46,7 @@ from sklearn_bop._results.selection import (
     passing_groups,
 )
 from sklearn_bop._tally.metrics import Metric, get_metric
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
 from sklearn_bop._twins.averaging import predicts_likeliest
@@ -553,7 +555,8 @@ def selective_from_folds(
 def _check_blend(auditor: PersonalizationAuditor) -> None:
     """Refuse a metric that cannot judge a blend, before any model is trained."""
     regressor = is_regressor(auditor)
-    default = "squared_error" if regressor else "accuracy"
+    by_rule = Outcome().default_metric(DecisionRule.of(auditor.threshold))
+    default = "squared_error" if regressor else by_rule
     metric = get_metric(default if auditor.metric is None else auditor.metric)
     if can_blend(metric):
         return

@@ -113,7 +113,7 @@ class Training:
         self,
         twins: Twins,
         judge: Judge,
-        settings: tuple[Any, Any, float | None],
+        settings: tuple[Any, Any, Any],
         n_placebos: int,
         shares: Sequence[float] = (),
     ) -> OutOfFold:
@@ -178,9 +178,9 @@ class Training:
         tasks = [delayed(self._placebo_folds)(k, *shared) for k in range(n_placebos)]
         placebos = list(self.run(tasks, "Training placebos in the folds"))
         tallies = with_placebos(tallies, [gains for gains, _ in placebos])
-        if "risk" not in own.outputs:
+        if (kept := judges[0].decider.decides_by) not in own.outputs:
             return tallies, None
-        risks = blind.outputs["risk"], own.outputs["risk"], *(r for _, r in placebos)
+        risks = blind.outputs[kept], own.outputs[kept], *(r for _, r in placebos)
         return tallies, Risks.of(sample, blind.rows, *risks)
 
     def _fold(
@@ -226,7 +226,7 @@ class Training:
                 for j in judges
                 if not j.rules
             ]
-        return np.concatenate(gains), own.get("risk")
+        return np.concatenate(gains), own.get(judges[0].decider.decides_by)
 
     def _validation_caveats(self, model: Any) -> Iterator[Caveat]:
         """Warn if rows that the folds test can also have stopped the training."""

@@ -56,6 +56,8 @@ def find_blind_spot(errors: ErrorRates) -> BlindSpot | None:
     threshold = tally.rule.threshold
     if threshold is not None and not RARE <= threshold <= 1 - RARE:
         return BlindSpot("threshold")
+    if tally.metric.spanned:
+        return _in_decisions(tally.whole, int(_rates(tally.whole)[0] < 0.5))
     if not errors.by_class:
         return None
     return _in_decisions(tally.whole, int(errors.class_shares.argmin()))

@@ -94,11 +94,7 @@ def read_tally(document: dict[str, Any], averaged: bool = False) -> Tally:
     require({len(key) for key in keys} == {len(attributes)}, "a group lacks a value")
     classes = read_values(document, "classes")
     stored_sums = [record["sums"] for record in records]
-    threshold, capacity = document["threshold"], document["capacity"]
-    if isinstance(capacity, list):
-        rule = DecisionRule.over_capacities(capacity, threshold)
-    else:
-        rule = DecisionRule.of(threshold, capacity)
+    rule = DecisionRule.read(document)
     outcome = next(filter(None, (kind.read(document) for kind in _OUTCOMES)))
     scoring = Scoring(metric, rule=rule, outcome=outcome)
     tally = Tally(

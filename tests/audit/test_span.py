@@ -43,7 +43,6 @@ def table(audit):
     [
         {},
         {"sample_weight": WEIGHTS},
-        {"capacity": 0.4},
         {"metric": "accuracy"},
         {"metric": "false_negative_rate", "sample_weight": WEIGHTS},
         {"metric": "false_positive_rate"},
@@ -124,6 +123,7 @@ def test_damaged_yeses_are_refused():
         ({"threshold": (0.2, 0.2)}, "is empty.*single threshold"),
         ({"threshold": (5, 30)}, "probabilities"),
         ({"threshold": (0.1, 0.2, 0.3)}, "curve"),
+        ({"capacity": 0.4}, "curve"),
         ({"metric": "brier"}, "does not judge decisions"),
         ({"metric": "balanced_accuracy"}, "not a mean over rows"),
         ({"y_blind": ROWS["y_true"]}, "a span needs each model's risks"),
