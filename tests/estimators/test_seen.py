@@ -69,7 +69,7 @@ def test_finds_training_rows_among_few_distinct_values(shared_file):
     [
         lambda ids: ids + 2**60,
         lambda ids: np.char.add("P", ids.astype(str)),
-        lambda ids: pd.DataFrame({"bed": ids % 2, "ward": ids // 2}),
+        lambda ids: pd.DataFrame({"bed": 2 * ids + np.arange(1500) % 2, "ward": ids}),
     ],
 )
 def test_clusters_of_fit_are_not_held_out(auditor, train, test, name):
