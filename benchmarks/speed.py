@@ -38,6 +38,7 @@ ROWS = {
     "placebos": estimators.against_placebos_by_hand,
     "averaged": estimators.against_each_value,
     "each-attribute": estimators.against_each_attributes_fits,
+    "review": estimators.against_a_reviews_fits,
     "scorer": estimators.against_predicting,
     "rows": scale.with_more_rows,
     "groups": scale.with_more_groups,

@@ -10,6 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -19,6 +20,7 @@ from sklearn_bop import (
     audit_attributes,
     bop_score,
     bop_scorer,
+    review,
 )
 from sklearn_bop.datasets import make_personalization
 from workloads.measuring import allocated, at_most, side_by_side, size
@@ -191,3 +193,36 @@ class _Hoarder(LogisticRegression):
     def fit(self, X, y):
         self.rows_ = np.array(X, dtype=float)
         return super().fit(X, y)
+
+
+def against_a_reviews_fits(settings):
+    X, y = make_personalization(50_000, random_state=0)
+    model = HistGradientBoostingClassifier(early_stopping=False)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+
+    def fit(rows, shown):
+        table = X.iloc[rows].drop(columns=list(set(ATTRIBUTES) - set(shown)))
+        encoder = OneHotEncoder(sparse_output=False)
+        columns = make_column_transformer((encoder, shown), remainder="passthrough")
+        return make_pipeline(columns, clone(model)).fit(table, y.iloc[rows])
+
+    def by_hand():
+        for train, _ in folds.split(X, y):
+            for shown in ATTRIBUTES, [], ATTRIBUTES[:1], ATTRIBUTES[1:]:
+                fit(train, shown)
+        # Both twins are trained on all rows, since a selective model needs both.
+        return [fit(np.arange(len(y)), shown) for shown in (ATTRIBUTES, [])]
+
+    def check(result, twins):
+        shipped = result.model
+        own = getattr(shipped, "auditor_", shipped).predict_proba(X)
+        assert_allclose(own, twins[0].predict_proba(X), atol=1e-6)
+
+    times = side_by_side(
+        lambda: review(model, X, y, group_features=ATTRIBUTES),
+        by_hand,
+        check=check,
+        repeats=1,
+    )
+    work = "`review` of a boosted model with two attributes, 50,000 rows"
+    yield at_most(work, "the 22 fits that it needs", times, 1.5)
