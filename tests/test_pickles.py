@@ -57,6 +57,7 @@ STORED = [
     "_estimators.raw_tables.AsNumbers",
     "_estimators.record.FitRecord",
     "_estimators.reviewing.AtThreshold",
+    "_estimators.scorers.BestWithoutHarm",
     "_estimators.scorers.BopScorer",
     "_estimators.seen.SeenClusters",
     "_estimators.seen.SeenRows",

@@ -42,6 +42,7 @@ from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.diagnostics import diagnose
 from sklearn_bop._twins.export import export_blind
 from sklearn_bop._twins.frozen import frozen_twins
+from sklearn_bop._twins.group_model import GroupModel
 from sklearn_bop._twins.tables import Layout, as_table, check_table, measurements
 from sklearn_bop._twins.trainer import Twins
 
@@ -639,10 +640,15 @@ class PersonalizationAuditor(TwinEstimator):
     def get_metadata_routing(self) -> Any:
         """Route metadata to the estimators and the splitter."""
         fit = MethodMapping().add(caller="fit", callee="fit")
-        both = MethodMapping().add(caller="fit", callee="fit")
-        both.add(caller="score", callee="score")
+        own = MethodMapping().add(caller="score", callee="score")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        router.add(estimator=self.estimator, method_mapping=both)
+        if self.blinding == "marginalize":
+            given = self.group_estimator
+            learner = GroupModel() if given is None else given
+            router.add(group_estimator=learner, method_mapping=fit)
+        else:
+            own.add(caller="fit", callee="fit")
+        router.add(estimator=self.estimator, method_mapping=own)
         if self.blind_estimator is not None:
             router.add(blind_estimator=self.blind_estimator, method_mapping=fit)
         if self.cv is not None:

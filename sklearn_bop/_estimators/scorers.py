@@ -1,16 +1,18 @@
 """Score and audit an auditor, wherever it sits in a fitted model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
+import numpy as np
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from sklearn_bop._arguments import check_count, check_option
+from sklearn_bop._arguments import check_count, check_number, check_option
+from sklearn_bop._arrays import Floats
 from sklearn_bop._audit import Audit
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import check_aligned, column_names
@@ -18,11 +20,14 @@ from sklearn_bop._data.decisions import DecisionRule, Threshold
 from sklearn_bop._data.sampling import sampling_columns
 from sklearn_bop._estimators.base import Evaluation, Request, TwinEstimator
 from sklearn_bop._pickles import Stored
+from sklearn_bop._results.groups import GroupResults
 from sklearn_bop._results.question import Question, check_alpha
 from sklearn_bop._tally.inputs import read_outcome
 from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import is_search
 from sklearn_bop._twins.probes import responds_to
+from sklearn_bop._warnings import warn
 
 
 def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
@@ -161,6 +166,32 @@ def audit_estimator(
     return audit._adding(*_leaks(estimator, X))
 
 
+def _bound(groups: GroupResults, lower: bool) -> float:
+    """Bound the smallest gain of the groups that have rows, so that models differ.
+
+    An audit gives a group that it cannot judge the metric's whole range. As a score,
+    that would be the same for every model.
+    """
+    measured = groups.included & ~np.isnan(groups.gain)
+    # Twins that agree on every row of a group gain exactly nothing there.
+    agreeing = (groups.method.obstacles == "variance") & (groups.gain == 0)
+    bounds = np.where(agreeing, 0.0, groups.low if lower else groups.high)
+    unjudged = measured & ~groups.judged & ~agreeing
+    if unjudged.any() and (lower or unjudged[measured].all()):
+        if not (groups.metric.bounded_loss and groups.tally.plain):
+            obstacle = groups.method.obstacles[unjudged][0]
+            raise ValueError(
+                f"The gain of {groups.name_groups(unjudged)} has no bound, as a group "
+                f"with {groups.method.reasons[obstacle]} cannot be judged. Every model "
+                "would get the same score. Raise the scorer's min_group_size to leave "
+                "such groups out, or use statistic='estimate'."
+            )
+        # These bounds are wider, but need no least number of rows.
+        wider = groups.asking(sequential=True)
+        bounds = np.where(unjudged, wider.low if lower else wider.high, bounds)
+    return float(bounds[measured].min()) if measured.any() else np.nan
+
+
 @dataclass(frozen=True)
 class BopScorer(Stored):
     """Score a fitted auditor by its benefit of personalization; higher is better.
@@ -218,7 +249,7 @@ class BopScorer(Stored):
         results = evaluation.results()
         if self.statistic == "estimate":
             return results.groups.bop
-        return results.groups.bop_interval[self.statistic == "high"]
+        return _bound(results.groups, lower=self.statistic == "low")
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Give `sample_weight` or `clusters` an alias in routing, or decline it.
@@ -275,12 +306,15 @@ def make_bop_scorer(
     """Make a scorer of the benefit of personalization, for `scoring=`.
 
     The BoP alone is a poor objective: a model that ignores the attributes scores 0,
-    and a weak blind twin scores high. Score it beside accuracy.
+    and a weak blind twin scores high. Score it beside accuracy, and choose with
+    `best_without_harm`.
 
     Parameters
     ----------
     statistic : {"estimate", "low", "high"}, default="estimate"
-        The smallest observed gain, or an end of its interval.
+        The smallest observed gain, or an end of its interval. Groups without rows are
+        left out. One that is too small for the audit's own test gets a wider bound if
+        the loss has a known range, as the Brier score does, and is otherwise refused.
     metric : str or callable, optional
         By default, the auditor's.
     min_group_size : int, optional
@@ -321,3 +355,94 @@ def make_bop_scorer(
 
 
 bop_scorer = BopScorer()
+
+
+@dataclass(frozen=True)
+class BestWithoutHarm(Stored):
+    """The `refit` that `best_without_harm` returns."""
+
+    score: str
+    bop: str
+    epsilon: float
+
+    def __call__(self, results: Mapping[str, Any]) -> int:
+        """Return the position of the chosen candidate in a search's `cv_results_`."""
+        scores, bops = (_mean_scores(results, n) for n in (self.score, self.bop))
+        scored = np.flatnonzero(~np.isnan(scores) & ~np.isnan(bops))
+        if not len(scored):
+            raise ValueError(
+                f"No candidate has both a {self.score!r} and a {self.bop!r}. To see "
+                "why fitting or scoring failed, give the search error_score='raise'."
+            )
+        highest = bops[scored].max()
+        if highest < self.epsilon:
+            warn(
+                f"No candidate's {self.bop!r} reaches {self.epsilon:g}, so the search "
+                f"chose the least harmful one, with {highest:.3g}. Audit it on fresh "
+                "rows before you ship it."
+            )
+        allowed = scored[bops[scored] >= min(self.epsilon, highest)]
+        return int(allowed[scores[allowed].argmax()])
+
+
+def _mean_scores(results: Mapping[str, Any], name: str) -> Floats:
+    prefix = "mean_test_"
+    if prefix + name not in results:
+        known = [key.removeprefix(prefix) for key in results if key.startswith(prefix)]
+        raise ValueError(
+            f"The search has no scorer called {name!r}, only {quote(known)}. Give it "
+            "both, as in scoring={'accuracy': 'accuracy', 'bop': bop_scorer}, and pass "
+            "those keys to best_without_harm."
+        )
+    return np.asarray(results[prefix + name], dtype=np.float64)
+
+
+def best_without_harm(
+    score: str, bop: str = "bop", epsilon: float = 0.0
+) -> Callable[[Mapping[str, Any]], int]:
+    """Make a `refit` for a search, which picks the best candidate that harms no group.
+
+    A candidate whose fit or score failed is never picked. If none is harmless, it picks
+    the least harmful one and warns. The search has seen its rows, so audit the winner
+    on others.
+
+    Parameters
+    ----------
+    score : str
+        The key, in the search's `scoring`, of the score to maximize.
+    bop : str, default="bop"
+        The key of `bop_scorer`, or of a scorer from `make_bop_scorer`.
+    epsilon : float, default=0.0
+        The least mean BoP that counts as harmless. Pass -0.01 to let the worst-off
+        group lose a point.
+
+    Returns
+    -------
+    callable
+        A function from `cv_results_` to the position of a candidate. It can be pickled.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn_bop import PersonalizationAuditor, best_without_harm, bop_scorer
+    >>> from sklearn_bop.datasets import make_personalization
+    >>> auditor = PersonalizationAuditor(
+    ...     LogisticRegression(), group_features=["sex", "age_group"]
+    ... )
+    >>> search = GridSearchCV(
+    ...     auditor,
+    ...     {"group_encoding": ["onehot", "intersectional"]},
+    ...     scoring={"log_loss": "neg_log_loss", "bop": bop_scorer},
+    ...     refit=best_without_harm("log_loss", epsilon=-0.02),
+    ...     cv=2,
+    ... )
+    >>> search.fit(*make_personalization(random_state=0)).best_params_
+    {'group_encoding': 'intersectional'}
+    """
+    for name, key in ("score", score), ("bop", bop):
+        if not isinstance(key, str):
+            raise TypeError(
+                f"{name} must be a key of the search's scoring, but got {key!r}."
+            )
+    return BestWithoutHarm(score, bop, check_number(epsilon, "epsilon"))

@@ -159,10 +159,12 @@ def plan_training(
 def _route(auditor: Any, params: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """Share the parameters among the personalized model, the blind one and `cv`."""
     separate, averaged = auditor.blind_estimator, auditor.blinding == "marginalize"
-    if get_config()["enable_metadata_routing"] and not averaged:
+    if get_config()["enable_metadata_routing"]:
         routed = process_routing(auditor, "fit", **params)
-        blind = routed.estimator if separate is None else routed.blind_estimator
         splitter = {} if auditor.cv is None else routed.splitter.split
+        if averaged:
+            return [{}, routed.group_estimator.fit, splitter]
+        blind = routed.estimator if separate is None else routed.blind_estimator
         return [routed.estimator.fit, blind.fit, splitter]
     if auditor.cv is None or "groups" not in params:
         return [params, params, {}]

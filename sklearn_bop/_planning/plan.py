@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument, check_chance, check_number
-from sklearn_bop._arrays import Floats
+from sklearn_bop._arrays import Floats, Integers
 from sklearn_bop._audit import Audit
 from sklearn_bop._planning.checks import check_size, results_of, scope
 from sklearn_bop._planning.pilot import Pilot, without_data
@@ -21,6 +21,7 @@ from sklearn_bop._results.question import Question, check_epsilon
 from sklearn_bop._results.results import Results
 from sklearn_bop._stats import forecast
 from sklearn_bop._stats.power import PowerDesign, Progress, Rows, at_once
+from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
 _MOST_ROWS = 10**10
@@ -78,7 +79,7 @@ def plan_sample_size(
     Returns
     -------
     plan : SamplePlan
-        The rows needed, for each group.
+        The rows needed for each group, and how many must arrive to supply them.
 
     See Also
     --------
@@ -134,6 +135,8 @@ def plan_sample_size(
         columns["n_expected"] = np.ceil(stop * sizes).astype(np.int64)
     groups |= {name: np.broadcast_to(values, d) for name, values in columns.items()}
     groups.setdefault("disagreement", None)
+    if results is not None:
+        groups |= _arrivals(results.tally, groups["n"], sizes)
     return SamplePlan(
         **groups,
         gain=design.gain,
@@ -144,6 +147,16 @@ def plan_sample_size(
         sequential=question.sequential,
         _approximate=not _is_exact(population),
     )
+
+
+def _arrivals(tally: Tally, held: Integers, required: Floats) -> dict[str, int]:
+    """Find how many rows like the audited ones would fill the slowest group."""
+    audited = int((tally.by_class or tally.sums).n.sum())
+    # A group that had no row is taken to be as common as one that had a single row.
+    arrivals = required * audited / np.maximum(held, 1)
+    slowest = int(arrivals.argmax())
+    n_arrivals = math.ceil(arrivals[slowest])
+    return {"n_arrivals": n_arrivals, "_slowest": slowest, "_audited": audited}
 
 
 def _count_groups(results: Results | None, n_groups: int | None) -> int:

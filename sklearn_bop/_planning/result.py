@@ -53,6 +53,10 @@ class SamplePlan:
         For a real-valued loss, the standard deviation of a row's gain that is expected.
     design_effect : ndarray of float or None
         With weights or clusters, the rows that are worth one independent row.
+    n_arrivals : int or None
+        About how many rows must arrive, in the mix of the audited ones, before every
+        group has its `n_required`. It counts excluded groups, and rows that the metric
+        skips. If a group had no rows, it is a least number. None without an audit.
 
     Examples
     --------
@@ -76,24 +80,41 @@ class SamplePlan:
     n_expected: NDArray[np.int64] | None = None
     spread: NDArray[np.float64] | None = None
     design_effect: NDArray[np.float64] | None = None
+    n_arrivals: int | None = None
+    # The group that fills last, and all the rows of the audit.
+    _slowest: int = 0
+    _audited: int = 0
     _labels: tuple[str, ...] = ()
     _approximate: bool = False
 
     def __repr__(self) -> str:
-        opening = fill(f"{self._opening()} {self._reach()}")
+        sentences = self._opening(), self._arrivals(), self._reach()
+        opening = fill(" ".join(filter(None, sentences)))
         return f"{opening}\n\n{self._table()}\n\n{bullets(self.caveats)}"
+
+    def _arrivals(self) -> str:
+        """Say how many people it takes, since nobody can order rows by group."""
+        if not self.n_arrivals or self.n_arrivals <= self._total(self.n_required):
+            return ""
+        held = self.n[self._slowest]
+        return (
+            f"If people come in the same mix as before, {'about' if held else 'over'} "
+            f"{self.n_arrivals:,} must arrive to supply those rows. The group that "
+            f"fills last ({self._label(self._slowest)}) had {held:,} in an audit of "
+            f"{self._audited:,}."
+        )
 
     def _reach(self) -> str:
         """Offer other ways if the plan needs far more rows than the audit had."""
-        held, needed = self._total(self.n), self._total(self.n_required)
+        held = self._audited or self._total(self.n)
+        needed = self.n_arrivals or self._total(self.n_required)
         if not held or needed <= OUT_OF_REACH * held:
             return ""
         return (
-            f"That is {needed // held:,} times the rows that were audited. "
-            f"If it is out "
-            "of reach, go by the audit's recommendation, which needs no result for "
-            f"every group, or audit all your rows with {argument('cv', 5)}, use fewer "
-            "groups, or judge by another metric."
+            f"The plan takes {needed // held:,} times the rows that were audited. If "
+            "that is out of reach, go by the audit's recommendation, which needs no "
+            f"result for every group, or audit all your rows with {argument('cv', 5)}, "
+            "use fewer groups, or judge by another metric."
         )
 
     def _opening(self) -> str:

@@ -86,7 +86,7 @@ class Provenance:
                     "known fault, which has to be put right."
                 )
         caveats = (
-            one.overruled() if one.code in codes and not one.is_overruled else one
+            one.overruled() if one.code in codes and one.severity == "blocker" else one
             for one in self.caveats
         )
         return replace(self, caveats=()).adding(*caveats)

@@ -370,7 +370,7 @@ class Averager:
         if not settled:
             caveats.append(_UNSETTLED.warn())
         if self.group_estimator is not None and not keeps_own:
-            caveats.append(_REPLACED.warn())
+            caveats.append(_REPLACED)
         settings = "passthrough", "marginalize"
         return Twins(blind, personalized, hidden, *settings, tuple(caveats), scores)
 

@@ -5,7 +5,7 @@ import pytest
 import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
@@ -15,7 +15,14 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_bop import audit_estimator, bop_score, bop_scorer, make_bop_scorer
+from sklearn_bop import (
+    AuditWarning,
+    audit_estimator,
+    best_without_harm,
+    bop_score,
+    bop_scorer,
+    make_bop_scorer,
+)
 
 GRID = {"estimator__fit_intercept": [True, False]}
 
@@ -151,3 +158,69 @@ def test_the_score_is_that_of_the_twins_own_predictions(auditor, train, test, en
         metric="brier",
     )
     assert make_bop_scorer(metric="brier")(fitted, X, y) == pytest.approx(expected)
+
+
+def few_cases(seed):
+    """Draw a group of 120 rows, with too few cases for the paired t interval."""
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.repeat([0, 1], [2880, 120]), rng.normal(size=3000)]
+    return X, 1 * (X[:, 1] + rng.logistic(size=3000) > 1.5)
+
+
+def test_a_lower_bound_tells_models_apart_despite_a_small_group(auditor):
+    scorer, (X, y) = make_bop_scorer(statistic="low", metric="brier"), few_cases(0)
+    sound = auditor(LogisticRegression(), [0]).fit(X, y)
+    misled = auditor(LogisticRegression(), [0]).fit(X, np.where(X[:, 0], 1 - y, y))
+    assert sound.audit(*few_cases(1), metric="brier").bop_interval[0] == -1
+    low, lower = (scorer(model, *few_cases(1)) for model in (sound, misled))
+    assert -1 < lower < -0.2 < low < sound.bop_score(*few_cases(1), metric="brier")
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "brier"])
+def test_a_group_that_a_fold_lacks_does_not_set_the_bound(auditor, metric):
+    fitted = auditor(LogisticRegression(), [0], metric=metric).fit(*few_cases(0))
+    X, y = (part[:2880] for part in few_cases(1))
+    expected = fitted.audit(X, y).by_group["gain_low"][0]
+    assert make_bop_scorer(statistic="low")(fitted, X, y) == expected > -0.01
+
+
+def test_a_bound_that_no_model_could_change_is_refused(auditor):
+    fitted, (X, y) = auditor(LinearRegression(), [0]).fit(*few_cases(0)), few_cases(1)
+    with pytest.raises(ValueError, match="min_group_size"):
+        make_bop_scorer(statistic="low")(fitted, X[:2885], y[:2885])
+    scorer = make_bop_scorer(statistic="low", min_group_size=10)
+    assert scorer(fitted, X[:2885], y[:2885]) > -0.01
+
+
+def searched(scores, bops):
+    return {"mean_test_loss": np.array(scores), "mean_test_bop": np.array(bops)}
+
+
+@pytest.mark.parametrize(
+    ("scores", "bops", "epsilon", "best"),
+    [
+        ([-0.1, -0.3, -0.2], [-0.05, 0.02, 0.0], 0, 2),
+        ([-0.1, -0.3, -0.2], [-0.05, 0.02, 0.0], 0.01, 1),
+        ([-0.1, -0.3, -0.2], [-0.05, 0.02, 0.0], -0.1, 0),
+        ([np.nan, -0.1, -0.3], [0.1, np.nan, 0.0], 0, 2),
+        ([-0.1, -np.inf], [-0.1, 0.1], 0, 1),
+    ],
+)
+def test_the_best_candidate_without_harm(scores, bops, epsilon, best):
+    refit = pickle.loads(pickle.dumps(best_without_harm("loss", epsilon=epsilon)))
+    assert refit(searched(scores, bops)) == best
+
+
+def test_the_least_harm_if_every_candidate_harms():
+    results = searched([-0.1, -0.3, -0.2, np.nan], [-0.05, -0.01, -0.01, 0.1])
+    with pytest.warns(AuditWarning, match="least harmful"):
+        assert best_without_harm("loss")(results) == 2
+
+
+def test_a_refit_that_cannot_choose_says_why():
+    with pytest.raises(ValueError, match="error_score='raise'"):
+        best_without_harm("loss")(searched([np.nan, 1], [0, np.nan]))
+    with pytest.raises(ValueError, match="no scorer called 'gain'"):
+        best_without_harm("loss", "gain")(searched([1], [0]))
+    with pytest.raises(TypeError, match="a key of the search's scoring"):
+        best_without_harm("loss", bop_scorer)

@@ -239,3 +239,18 @@ def test_progress_is_shown_when_asked_and_changes_nothing(audit_of, capsys, sequ
     out, err = capsys.readouterr()
     assert not out
     assert re.findall(r"\d+%", err) == ["25%", "50%", "75%", "100%"] * (1 + sequential)
+
+
+def test_the_slowest_group_decides_how_many_must_arrive(audit_of):
+    audit = audit_of([(9700, 900, 900), (200, 20, 20), (100, 9, 9)], min_group_size=150)
+    plan = plan_sample_size(audit, gain=0.03)
+    # The second group is 2% of all who come, the excluded ones among them.
+    assert plan.n_arrivals == 50 * plan.n_required[1]
+    assert f"about {plan.n_arrivals:,} must arrive" in words(plan)
+    assert plan_sample_size(gain=0.03, n_groups=2).n_arrivals is None
+
+
+def test_arrivals_count_the_rows_that_an_error_rate_skips(no_negatives_in_b):
+    plan = plan_sample_size(no_negatives_in_b, gain=0.1)
+    assert plan.n_arrivals == 6 * plan.n_required[1]
+    assert f"over {plan.n_arrivals:,} must arrive" in words(plan)

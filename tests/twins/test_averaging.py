@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -21,7 +22,12 @@ from sklearn.ensemble import (
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import FixedThresholdClassifier, GroupKFold, KFold
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
@@ -33,6 +39,7 @@ from sklearn_bop import (
     SelectivePersonalizer,
     audit_attributes,
     audit_envy,
+    bop_scorer,
 )
 
 SITES = np.array(["east", "north", "west"])
@@ -161,8 +168,7 @@ def test_the_audit_says_what_was_compared(fitted):
     ],
 )
 def test_a_poor_group_estimator_gives_way_to_the_default(model, fitted, poor):
-    with pytest.warns(AuditWarning, match="group_estimator"):
-        audit = averaging(model, group_estimator=poor).fit(X, y).audit(X_new, y_new)
+    audit = averaging(model, group_estimator=poor).fit(X, y).audit(X_new, y_new)
     assert "group_estimator_replaced" in caveats(audit)
     assert audit.impact.gain == fitted.audit(X_new, y_new).impact.gain
 
@@ -188,9 +194,9 @@ def test_a_group_estimator_may_not_fail_a_small_group():
     model = LinearRegression().fit(table, table.sum(axis=1))
     # Among 20 groups that nothing predicts, the loss for the 21st hardly shows.
     auditor = averaging(model, 0, metric=None, group_estimator=DummyClassifier())
-    with pytest.warns(AuditWarning) as raised:
-        auditor.fit(table, u)
-    assert any("group_estimator" in str(one.message) for one in raised)
+    with warnings.catch_warnings(action="ignore", category=AuditWarning):
+        audit = auditor.fit(table[:8000], u[:8000]).audit(table[8000:], u[8000:])
+    assert "group_estimator_replaced" in caveats(audit)
 
 
 @pytest.mark.parametrize("learner", [None, LogisticRegression()])
@@ -288,6 +294,25 @@ def test_sample_weight_reaches_the_chances(model):
     auditor = averaging(model).fit(X, y, sample_weight=1.0 * (X.site == "west"))
     expected = model.predict_proba(X_new.assign(site="west"))
     assert_allclose(auditor.blind_estimator_.predict_proba(X_new), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_routed_weights_reach_the_chances(own):
+    table = X[["u", "v"]].assign(west=X.site == "west")
+    model, weights = LogisticRegression().fit(table, y), 1.0 + 8 * table.west
+    settings = {"group_estimator": LogisticRegression()} if own else {}
+    direct = averaging(model, "west", **settings).fit(table, y, sample_weight=weights)
+    with sklearn.config_context(enable_metadata_routing=True):
+        auditor = clone(direct)
+        if own:
+            auditor.group_estimator.set_fit_request(sample_weight=True)
+        search = GridSearchCV(auditor, {}, scoring=bop_scorer, cv=2)
+        routed = search.fit(table, y, sample_weight=weights).best_estimator_
+        selective = SelectivePersonalizer(auditor, cv=2)
+        selective.fit(table, y, sample_weight=weights)
+    expected = direct.blind_estimator_.predict_proba(table)
+    for found in routed, selective.auditor_:
+        assert_allclose(found.blind_estimator_.predict_proba(table), expected)
 
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost", "catboost"])
