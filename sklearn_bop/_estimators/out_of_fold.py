@@ -164,9 +164,14 @@ def _passes(rows: Positions) -> Iterator[tuple[float, Positions]]:
 
     `rows` holds the row number of every answer, in order. The shares add up to 1, and
     those in which an answer is picked add up to the same for all answers of a row.
+    That takes a number of passes that grows with the square of a row's answers. So past
+    20 answers, a row's own may differ in share by up to a quarter.
     """
     _, first, times = np.unique(rows, return_index=True, return_counts=True)
     # At a point between 0 and 1, each row picks the answer that far through its own.
     edges = np.unique([j / k for k in np.unique(times) for j in range(k + 1)])
+    most = max(128, 4 * int(times.max()))
+    if len(edges) - 1 > most:
+        edges = np.linspace(0, 1, most + 1)
     for start, stop in pairwise(edges):
         yield stop - start, first + (times * (start + stop) / 2).astype(np.intp)

@@ -19,6 +19,7 @@ from sklearn.model_selection import (
 from sklearn.tree import ExtraTreeClassifier
 
 from sklearn_bop import Audit, AuditWarning, PersonalizationAuditor, audit_predictions
+from sklearn_bop._estimators.out_of_fold import _passes
 from sklearn_bop._results.methods import out_of_fold_widening
 from sklearn_bop._results.provenance import Provenance
 
@@ -176,6 +177,19 @@ def test_the_level_holds_for_a_weak_effect():
     before, after = np.mean(refuted, axis=0)
     assert before > 0.1
     assert after < 0.065
+
+
+@pytest.mark.parametrize("most", [20, 21, 70])
+def test_many_answers_for_a_row_take_few_passes_and_share_it_evenly(most):
+    times = np.arange(1, most + 1)
+    rows = np.repeat(np.arange(most), times)
+    shares, passes = np.zeros(len(rows)), list(_passes(rows))
+    for share, picked in passes:
+        assert_array_equal(rows[picked], np.arange(most))
+        shares[picked] += share
+    assert len(passes) <= max(128, 4 * most)
+    assert_allclose(np.bincount(rows, shares), 1)
+    assert_allclose(shares, 1 / times[rows], rtol=1e-9 if most <= 20 else 0.25)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
