@@ -35,6 +35,7 @@ ROWS = {
     "plan": plans.at_a_threshold,
     "jobs": audits.with_two_jobs,
     "fit": estimators.against_fitting_by_hand,
+    "splits": estimators.with_more_splits,
     "placebos": estimators.against_placebos_by_hand,
     "averaged": estimators.against_each_value,
     "each-attribute": estimators.against_each_attributes_fits,

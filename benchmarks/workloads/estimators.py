@@ -10,7 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import ShuffleSplit, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -59,6 +59,26 @@ def against_fitting_by_hand(settings):
     )
     work = "`fit` of a logistic regression, 100,000 rows"
     yield at_most(work, "fitting the two models by hand", times, 1.1)
+
+
+def with_more_splits(settings):
+    X, y = make_personalization(5000, random_state=0)
+
+    def audit(n_splits):
+        cv = ShuffleSplit(n_splits, test_size=0.5, random_state=0)
+        model = LogisticRegression()
+        auditor = PersonalizationAuditor(model, group_features=ATTRIBUTES, cv=cv)
+        return auditor.fit(X, y).audit()
+
+    def check(many, few):
+        assert many.worst_group == few.worst_group
+        assert_allclose(many.bop, few.bop, atol=0.02)
+
+    times = side_by_side(
+        partial(audit, 100), partial(audit, 10), check=check, repeats=3
+    )
+    work = "`fit` and `audit` with 100 random splits of 5,000 rows"
+    yield at_most(work, "10 splits", times, 12)
 
 
 def against_placebos_by_hand(settings):
