@@ -46,7 +46,7 @@ def real(noise, *blocks):
         mean = np.bincount(group, rows) / sizes
         moments = (np.bincount(group, (rows - mean[group]) ** k) for k in (2, 3))
         heaviness = np.mean(np.abs(rows) ** 3) / max(np.mean(rows**2) ** 1.5, 1e-300)
-        unseen = unseen_row(heaviness, len(rows))
+        unseen = unseen_row(heaviness, 0, len(rows))
         return impact.max_harm_of_moments(sizes, mean, *moments, ALPHA, unseen)
 
     return bound, np.average(np.maximum(-gains, 0), weights=sizes)

@@ -22,8 +22,9 @@ from sklearn_bop._results.impact import Impact
 from sklearn_bop._results.placebo import PlaceboResult
 from sklearn_bop._results.provenance import Source
 from sklearn_bop._results.results import Results, ThresholdTestResult
-from sklearn_bop._tally.parts import ByClass, Tails
+from sklearn_bop._tally.parts import ByClass
 from sklearn_bop._tally.storage import write_tally
+from sklearn_bop._tally.tails import Tails
 from sklearn_bop._text import printable
 from sklearn_bop._warnings import warn
 

@@ -20,8 +20,8 @@ from sklearn_bop._planning.populations import (
 from sklearn_bop._results.results import Results
 from sklearn_bop._stats import forecast, sequential
 from sklearn_bop._stats.power import PowerDesign
-from sklearn_bop._tally.parts import Tails
 from sklearn_bop._tally.sums import Moments
+from sklearn_bop._tally.tails import Tails
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
@@ -192,12 +192,15 @@ class Pilot:
                 "spread to plan from. Audit more rows, or models that differ."
             )
         held = n if self.counts_held_rows else 0 * n
-        tails = tally.part(Tails)
+        heaviness, lean = 0 * n, 0 * n
+        if (tails := tally.part(Tails)) is not None:
+            heaviness, lean = tails.heaviness(tally)[kept], tails.lean()[kept]
         return Losses(
             **self._shared,
             spread=np.minimum(spread, tally.max_gain),
             skew=np.minimum(ratio(sums.cubes[kept], squares**1.5, 0), 0) * np.sqrt(n),
-            heaviness=0 * n if tails is None else tails.heaviness(tally)[kept],
+            heaviness=heaviness,
+            lean=lean,
             # A class just under its floor loses all power, so this takes more caution.
             class_shares=low_share(classes.astype(np.float64), n[:, None], 0.95),
             held=sequential.MomentBets(

@@ -210,12 +210,13 @@ class BalancedDecisions(Population):
 class Losses(Population):
     """Rows with a real-valued gain. `class_shares` has no column in regression.
 
-    `heaviness` is that of `Tails`, or 0 for a bounded loss.
+    `heaviness` and `lean` are those of `Tails`, or 0 for a bounded loss.
     """
 
     spread: Floats
     skew: Floats
     heaviness: Floats
+    lean: Floats
     class_shares: Floats
     held: sequential.MomentBets
 
@@ -253,7 +254,7 @@ class Losses(Population):
             estimates = clustered.estimates(spread, gain)
             judged &= spread.judged_for_losses
         error = np.where(judged, estimates.error, np.inf)
-        unseen = unseen_row(self.heaviness[rows], size)
+        unseen = unseen_row(self.heaviness[rows], self.lean[rows], size)
         estimates = replace(estimates, error=error, unseen=unseen)
         return np.where(judged, estimates.pvalue_above(self.design.epsilon), 1)
 

@@ -20,10 +20,10 @@ from sklearn_bop._stats.approximate import (
     Estimates,
     unseen_row,
 )
-from sklearn_bop._tally.parts import Tails
 from sklearn_bop._tally.sampled_sums import Sampling
 from sklearn_bop._tally.strata import Strata
 from sklearn_bop._tally.sums import Counts, Moments, Ranks
+from sklearn_bop._tally.tails import Tails
 from sklearn_bop._tally.tally import Tally
 
 # A spread this small, next to the losses themselves, is rounding.
@@ -212,12 +212,12 @@ class PairedT(Method):
         error = np.sqrt(ratio(s.squares, s.n * df, 0))
         return Estimates(s.gain, error, df, ratio(s.cubes, s.squares**1.5, 0))
 
-    @cached_property
-    def _unseen(self) -> Floats:
-        """The row that heavy tails may hide in each group; 0 for a bounded loss."""
+    def _unseen(self, sign: int) -> Floats:
+        """Return the loss that heavy tails may hide in each group; 0 if bounded."""
         if (tails := self.tally.part(Tails)) is None:
             return np.zeros(len(self.tally.groups))
-        return unseen_row(tails.heaviness(self.tally), self.effective_size)
+        heaviness = tails.heaviness(self.tally)
+        return unseen_row(heaviness, sign * tails.lean(), self.effective_size)
 
     def _sizes(self) -> tuple[Any, Any]:
         """Return each group's rows, and those of its rarest class if it has classes."""
@@ -251,7 +251,7 @@ class PairedT(Method):
             e.error[ok],
             e.df[ok],
             sign * e.skew[ok],
-            self._unseen[ok],
+            self._unseen(sign)[ok],
         )
 
     def _pvalues(self, sign: int, epsilon: float) -> Floats:
@@ -274,7 +274,7 @@ class PairedT(Method):
         differ = ((s.gain != 0) | (s.squares > 0)).tolist()
         two = self.tally.pooled([(flag,) for flag in differ])
         if any(differ) and not PairedT(two).obstacles[two.groups.index((True,))]:
-            unseen = float(PairedT(self.tally.whole)._unseen[0])
+            unseen = float(PairedT(self.tally.whole)._unseen(sign)[0])
             return impact.max_harm_of_moments(
                 s.n, gain, s.squares, cubes, alpha, unseen
             )
@@ -418,7 +418,7 @@ class ClusteredT(_Sampled, PairedT):
             np.maximum(self._bounds(sign, alpha), -self.tally.max_gain),
             **self._together(sign),
             alpha=alpha,
-            unseen=float(whole._unseen[0]),
+            unseen=float(whole._unseen(sign)[0]),
         )
 
 

@@ -24,17 +24,20 @@ MAX_SKEW = 0.1
 _ORDINARY_TAILS = 3
 # The factor at which bounds were measured to hold for log-normal costs.
 _UNSEEN = 5
+# From this lean on, the long tail is taken to lie on that side alone.
+_CLEAR_LEAN = 1 / 3
 
 
-def unseen_row(heaviness: Floats, n: Floats) -> Floats:
-    """Return the size, in standard errors, of a row that a sample may have missed.
+def unseen_row(heaviness: Floats, lean: Floats, n: Floats) -> Floats:
+    """Return the size, in standard errors, of a loss that a sample may have missed.
 
     `heaviness` is Lyapunov's ratio of `n` gains. Divided by the root of `n`, it bounds
     how far their mean is from normal, and it is the typical size of the few rows that
-    hold the variance. So few rows do not tell on which side still larger ones lie, so
-    both bounds allow for one. Ordinary tails give 0.
+    hold the variance. Ordinary tails give 0. So does a long tail that is known to lie
+    among the gains, which a positive `lean` says.
     """
-    return _UNSEEN * ratio(np.maximum(heaviness - _ORDINARY_TAILS, 0), np.sqrt(n), 0)
+    excess = ratio(np.maximum(heaviness - _ORDINARY_TAILS, 0), np.sqrt(n), 0)
+    return np.asarray(_UNSEEN * excess * (1 - np.clip(lean / _CLEAR_LEAN, 0, 1)))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,6 @@ from sklearn_bop._tally.parts import (
     ClassWeights,
     OverallAuc,
     Sampled,
-    Tails,
     Yeses,
 )
 from sklearn_bop._tally.sampled_sums import (
@@ -42,7 +41,6 @@ from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import (
     BLIND_ERROR,
     GAIN,
-    AbsoluteCubes,
     Changes,
     Counts,
     Means,
@@ -52,6 +50,7 @@ from sklearn_bop._tally.sums import (
     unit_products,
     yes_terms,
 )
+from sklearn_bop._tally.tails import Tails
 from sklearn_bop._tally.tally import Tally
 
 # The products of this many clusters fit in the processor's cache.
@@ -144,20 +143,15 @@ def _sum_losses(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
     with np.errstate(over="ignore", invalid="ignore"):
         tally = tally.having(_weigh_losses(rows, *found.losses))
         if scoring.metric.max_gain == np.inf:
-            tally = tally.having(_tails(rows, sums.n, *found.losses))
+            gain = found.losses[0] - found.losses[1]
+            tails = Tails.of(rows, sums.n, gain, found.truth, found.predictions)
+            tally = tally.having(tails)
         if found.truth is not None:
             means = _means(rows, sums.n, found.truth, found.predictions)
             return tally.having(Averages.if_finite(means, found.positive))
     if scoring.metric.custom or found.codes is None or rows.weights is None:
         return tally
     return tally.having(_class_weights(rows, found.codes, found.classes))
-
-
-def _tails(rows: Rows, n: Integers, blind: Floats, personalized: Floats) -> Tails:
-    cubes = _power(np.abs(blind - personalized), 3)
-    if rows.loss_weights is not None:
-        cubes *= rows.loss_weights
-    return Tails(AbsoluteCubes(n, add_up(rows.groups.codes, cubes, len(n))))
 
 
 def _sum_span(rows: Rows, scoring: Scoring, found: Losses) -> Tally:

@@ -31,7 +31,6 @@ from sklearn_bop._tally.sampled_sums import (
 )
 from sklearn_bop._tally.scoring import ClassPair
 from sklearn_bop._tally.sums import (
-    AbsoluteCubes,
     Changes,
     Counts,
     Means,
@@ -283,46 +282,6 @@ class Sampled(Part):
             typed(design, k, bool) for k in ("weighted", "clustered")
         )
         return cls(sampling, Design(weighted, clustered, overlap, ways))
-
-
-@dataclass(frozen=True, eq=False)
-class Tails(Part):
-    """For an unbounded loss, the sums that show how heavy the gains' tails are."""
-
-    tails: AbsoluteCubes
-
-    def heaviness(self, tally: "Tally") -> Floats:
-        """Return each group's mean of |gain|³, over its mean of gain² to the power 1.5.
-
-        This is Lyapunov's ratio, which is 1.6 for normal noise.
-        """
-        weight, squares = _weight_and_squares(tally)
-        scale = ratio(squares, weight, 0) ** 1.5
-        return ratio(ratio(self.tails.cubes, weight, 0), scale, 0)
-
-    @classmethod
-    def read(cls, document: Document, tally: "Tally") -> Self | None:
-        """Rebuild the part, which every audit by an unbounded loss has."""
-        sums = tally.sums
-        if not isinstance(sums, Moments) or tally.max_gain < np.inf:
-            return None
-        if any_has(document["groups"], "tails"):
-            tails = read_sums(AbsoluteCubes, entries(document, "tails"))
-            require((tails.cubes >= 0).all(), "tails has a negative sum")
-            return cls(tails)
-        # Older audits lack it. Their signed cubes are the least that it can be.
-        signed = sums.cubes + 3 * sums.gain * sums.squares + sums.n * sums.gain**3
-        weight = _weight_and_squares(tally)[0]
-        return cls(AbsoluteCubes(sums.n, weight * ratio(np.abs(signed), sums.n, 0)))
-
-
-def _weight_and_squares(tally: "Tally") -> tuple[Floats, Floats]:
-    """Return each group's weight, and its weighted sum of squared gains."""
-    sums, sampling = tally.sums, tally.sampling
-    if sampling is not None:
-        return sampling.weight[:, 0], sampling.gain_squares[:, 0]
-    assert isinstance(sums, Moments)
-    return sums.n.astype(np.float64), sums.squares + sums.n * sums.gain**2
 
 
 @dataclass(frozen=True, eq=False)

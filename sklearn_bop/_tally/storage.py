@@ -22,6 +22,7 @@ from sklearn_bop._tally.records import (
 )
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import SUMS
+from sklearn_bop._tally.tails import Tails
 from sklearn_bop._tally.tally import Tally
 
 __all__ = [
@@ -39,7 +40,7 @@ _OUTCOMES: tuple[type[Outcome], ...] = (CutOff, Outcome)
 _PARTS: tuple[type[parts.Part], ...] = (
     parts.ByClass,
     parts.Sampled,
-    parts.Tails,
+    Tails,
     parts.Averages,
     parts.Yeses,
     parts.Changed,

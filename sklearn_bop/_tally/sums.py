@@ -291,13 +291,6 @@ class Changes(Sums):
 
 
 @dataclass(frozen=True, eq=False)
-class AbsoluteCubes(Sums):
-    """The sum of each row's weight times the cube of its gain's absolute value."""
-
-    cubes: Floats
-
-
-@dataclass(frozen=True, eq=False)
 class YesSums(Sums):
     """Who gets a yes, where a row can get a share of one. All are totals by weight.
 

@@ -38,6 +38,16 @@ def test_the_bounds_hold_for_log_normal_costs(clustered):
     assert (np.mean(missed, axis=0) <= 0.1).all()
 
 
+def test_only_costs_tell_on_which_side_the_outliers_lie():
+    rows = np.array(costs(4000, np.random.default_rng(0)))
+    # The gains are the same, but outcomes below zero could have outliers either way.
+    (low, high), (either_low, either_high) = (
+        audit(*each).bop_interval for each in (rows, rows - 1)
+    )
+    assert either_low < 0 < low
+    assert high == pytest.approx(either_high)
+
+
 def test_normal_noise_gets_the_plain_t_bound():
     from scipy import stats
 

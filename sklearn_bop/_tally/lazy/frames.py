@@ -348,7 +348,7 @@ class _Reader:
         query = query.summing(**both).ranging(**both).counting(**flags).checking(check)
         query = self.weighing.ask(query, [None], *both.values())
         if metric.max_gain == np.inf:
-            query = self.weighing.ask_tails(query, nw.col("gain"))
+            query = self.weighing.ask_tails(query, nw.col("gain"), *averaged)
         if averaged:
             query = self.weighing.ask_means(query, averaged[0], averaged[1:])
         # Sums of powers lose their digits when a group's mean is far from 0 for its

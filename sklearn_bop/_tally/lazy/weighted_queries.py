@@ -35,7 +35,7 @@ from sklearn_bop._tally.lazy.query import (
 )
 from sklearn_bop._tally.lazy.survey import read_numbers
 from sklearn_bop._tally.metrics import total
-from sklearn_bop._tally.parts import Averages, ClassWeights, Sampled, Tails
+from sklearn_bop._tally.parts import Averages, ClassWeights, Sampled
 from sklearn_bop._tally.sampled_sums import (
     Design,
     Sampling,
@@ -45,7 +45,8 @@ from sklearn_bop._tally.sampled_sums import (
     products,
     row_powers,
 )
-from sklearn_bop._tally.sums import AbsoluteCubes, Means, YesSums, add_up, unit_products
+from sklearn_bop._tally.sums import Means, YesSums, add_up, unit_products
+from sklearn_bop._tally.tails import Cubes, Tails
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
@@ -98,9 +99,28 @@ class Weighing:
         """Multiply by each row's weight, in a query that `ask` has returned."""
         return nw.col("weight") * value if self.weighted else value
 
-    def ask_tails(self, query: Query, gain: nw.Expr) -> Query:
-        """Add the sum behind `Tails`, to a query that `ask` has returned."""
-        return query.summing(tails=self.weighed(gain * gain * gain.abs()))
+    def ask_tails(self, query: Query, gain: nw.Expr, *averaged: nw.Expr) -> Query:
+        """Add the sums behind `Tails`, to a query that `ask` has returned.
+
+        `averaged` is the outcome and both predictions, if they are numbers.
+        """
+        truth, blind, personalized = averaged or [gain * 0] * 3
+        query = query.with_columns({"shift": personalized - blind})
+        for name, value in ("gains", gain), ("shifts", nw.col("shift")):
+            for i, doubled in enumerate([value.abs() + value, value.abs() - value]):
+                cubes = self.weighed(value * value * doubled / 2)
+                query = query.summing(**{f"cubed_{name}{i}": cubes})
+        return query.counting(negative_outcomes=self.weighed(truth) < 0)
+
+    def read_tails(self, answer: Answer, groups: Groups) -> Tails:
+        """Gather the sums that `ask_tails` added."""
+        cubes = Cubes(
+            answer.counts("rows"),
+            answer.table("cubed_gains", 2),
+            answer.table("cubed_shifts", 2),
+            answer.counts("negative_outcomes"),
+        )
+        return Tails(cubes.pooled(groups.codes, len(groups.keys)))
 
     def ask_means(
         self, query: Query, truth: nw.Expr, predictions: Sequence[nw.Expr]
@@ -201,9 +221,8 @@ class Weighing:
         """Add the sums that were asked for, and query those of the clusters."""
         if "mean0" in query.sums:
             tally = tally.having(Averages(self.read_means(query, answer, groups)))
-        if "tails" in query.sums:
-            cubes = add_up(groups.codes, answer.floats("tails"), len(groups.keys))
-            tally = tally.having(Tails(AbsoluteCubes(tally.sums.n, cubes)))
+        if "cubed_gains0" in query.sums:
+            tally = tally.having(self.read_tails(answer, groups))
         if not (self.weighted or self.clusters):
             return tally
 
