@@ -21,6 +21,7 @@ from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._tally.curves import Grid, tally_predicted_curve
+from sklearn_bop._tally.inputs import read_outcome, with_durations
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.storage import finite
 from sklearn_bop._text import first_few, printable
@@ -211,6 +212,9 @@ def audit_curve(
     sample_weight: Any = None,
     clusters: Any = None,
     sequential: bool = False,
+    duration: Any = None,
+    horizon: float | None = None,
+    censoring: str = "risk",
 ) -> AuditCurve:
     """Audit two models' risks at each of several thresholds, or capacities.
 
@@ -244,7 +248,7 @@ def audit_curve(
         it there, since it sets the cost of a false positive.
     capacity : float, optional
         One capacity, which applies at each of the `thresholds`.
-    margin, sample_weight, clusters, sequential : optional
+    margin, sample_weight, clusters, sequential, duration, horizon, censoring : optional
         As in `audit_predictions`.
 
     Returns
@@ -281,7 +285,10 @@ def audit_curve(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
     grid = Grid.read(thresholds, capacities, threshold=threshold, capacity=capacity)
-    scorings = grid.scorings(get_metric(metric), labels, pos_label)
+    outcome = read_outcome(None, horizon, censoring, pos_label)
+    inputs = with_durations(inputs, duration, outcome)
+    scorings = grid.scorings(get_metric(metric), labels, pos_label, outcome)
+    question.check_outcome(outcome)
     question.check_applies(scorings[0].metric, inputs.sampled)
     question.check_rule(grid.rules[0])
     tallies = tally_predicted_curve(inputs, data, group_bins, scorings)

@@ -12,7 +12,12 @@ from sklearn_bop._results.combining import fingerprint
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
-from sklearn_bop._tally.inputs import read_outcome, read_scoring, tally_predictions
+from sklearn_bop._tally.inputs import (
+    read_outcome,
+    read_scoring,
+    tally_predictions,
+    with_durations,
+)
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._warnings import warn
 
@@ -54,6 +59,9 @@ def audit_predictions(
     sequential: bool = False,
     capacity: float | None = None,
     cutoff: str | None = None,
+    duration: Any = None,
+    horizon: float | None = None,
+    censoring: str = "risk",
 ) -> Audit:
     """Tell whether every group gains from a personalized model, given predictions.
 
@@ -73,9 +81,9 @@ def audit_predictions(
         The group attributes. Each combination of their values is a group, and a
         missing value is a value of its own.
     data : data frame, optional
-        If given, the four arguments above, `sample_weight` and `clusters` name its
-        columns. A Polars LazyFrame, a DuckDB relation and a Dask or Spark DataFrame
-        are aggregated by their engine.
+        If given, the four arguments above, `sample_weight`, `clusters` and `duration`
+        name its columns. A Polars LazyFrame, a DuckDB relation and a Dask or Spark
+        DataFrame are aggregated by their engine.
     group_bins : dict, optional
         Edges for numeric attributes: ``{"age": [30, 50]}`` gives the groups ``< 30``,
         ``[30, 50)`` and ``>= 50``.
@@ -127,6 +135,19 @@ def audit_predictions(
         ``>=``. A row whose true value meets it is a case, and a prediction that meets
         it is a yes. Any metric of decisions then applies, and `threshold` only sets
         what a false positive costs.
+    duration : array-like of shape (n_samples,) or str, optional
+        For censored times, each row's time to its event or to its last contact.
+        `y_true` is then 0 for a censored row, `pos_label` (by default 1) for the event,
+        and any other whole number for a competing event. `y_true` may instead hold both
+        columns, in the form of scikit-survival or of hazardous.
+    horizon : float, optional
+        The time by which both models predict the risk of the event. The default metric
+        is then "brier", unless there is a `threshold` or a `capacity`. The verdict is
+        approximate. AUC, ``+``, `sequential` and lazy frames do not apply.
+    censoring : {"risk", "group"}, default="risk"
+        Rows with a known outcome stand in for the censored ones that have the same
+        group and a similar risk, or only the same group. Neither can allow for
+        censoring that follows something else which bears on the outcome.
 
     Returns
     -------
@@ -160,7 +181,10 @@ def audit_predictions(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
     rule = DecisionRule.of(threshold, capacity)
-    scoring = read_scoring(metric, labels, pos_label, rule, read_outcome(cutoff))
+    outcome = read_outcome(cutoff, horizon, censoring, pos_label)
+    inputs = with_durations(inputs, duration, outcome)
+    scoring = read_scoring(metric, labels, pos_label, rule, outcome)
+    question.check_outcome(outcome)
     question.check_applies(scoring.metric, inputs.sampled)
     question.check_rule(rule)
     tally = tally_predictions(inputs, data, group_bins, scoring)
@@ -184,6 +208,9 @@ def bop_score(
     clusters: Any = None,
     capacity: float | None = None,
     cutoff: str | None = None,
+    duration: Any = None,
+    horizon: float | None = None,
+    censoring: str = "risk",
 ) -> float:
     """Compute the benefit of personalization: the smallest gain of any group.
 
@@ -198,6 +225,8 @@ def bop_score(
         As in `audit_predictions`.
     threshold, sample_weight, clusters, capacity, cutoff : optional
         As in `audit_predictions`. Clusters change no estimate.
+    duration, horizon, censoring : optional
+        As in `audit_predictions`.
 
     Returns
     -------
@@ -215,6 +244,8 @@ def bop_score(
         y_true, y_blind, y_personalized, group_features, sample_weight, clusters
     )
     rule = DecisionRule.of(threshold, capacity)
-    scoring = read_scoring(metric, labels, pos_label, rule, read_outcome(cutoff))
+    outcome = read_outcome(cutoff, horizon, censoring, pos_label)
+    inputs = with_durations(inputs, duration, outcome)
+    scoring = read_scoring(metric, labels, pos_label, rule, outcome)
     tally = tally_predictions(inputs, data, group_bins, scoring)
     return judge_tally(tally, question, Provenance()).groups.bop

@@ -61,6 +61,8 @@ class Rows:
         What each row's weight is multiplied by wherever its outcome counts, because it
         stands in for rows whose outcome is unknown. Those have 0. The mean predictions
         and a capacity's cut-offs do not take these factors.
+    target : column or None
+        What `truth` was before it was settled, if the outcome needs that again.
     """
 
     truth: Column
@@ -72,6 +74,7 @@ class Rows:
     repeats: NDArray[np.int64] | None = None
     caveats: tuple[Caveat, ...] = ()
     loss_factors: NDArray[np.float64] | None = None
+    target: "Column | None" = None
 
     @cached_property
     def loss_weights(self) -> NDArray[np.float64] | None:

@@ -1,6 +1,6 @@
 """From an earlier audit, or from none, to the population that a plan supposes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,8 @@ class Pilot:
             "The sizes are scaled by the design effect: the rows that are worth one "
             "independent, unweighted row. Sample in the same way."
         )
+        if self.results.tally.follow_up is not None:
+            scaled += " The rows must be followed for as long as these were."
         if not self.results.tally.design.clustered:
             return [scaled]
         caveats = [f"{scaled} The rows must come from new clusters, of the same sizes."]
@@ -146,7 +148,11 @@ class Pilot:
 
     @property
     def _spread(self) -> Any:
-        return self.results.groups.method.spread[self.kept]  # type: ignore[attr-defined]
+        spread = self.results.groups.method.spread  # type: ignore[attr-defined]
+        if self.results.tally.follow_up is not None:
+            # Censored rows weigh 0, but they too have to be enrolled.
+            spread = replace(spread, n=self.results.groups.n * (spread.n > 0) * 1.0)
+        return spread[self.kept]
 
     def _decisions(self, tally: Tally, disagreement: float | None = None) -> Decisions:
         totals, values = tally.strata.outcomes()
@@ -180,7 +186,7 @@ class Pilot:
     def _losses(self, sums: Moments) -> Losses:
         tally, kept = self.results.tally, self.kept
         n = sums.n[kept].astype(np.float64)
-        squares, classes = sums.squares[kept], sums.class_counts[kept]
+        squares, classes = sums.squares[kept], tally.class_counts[kept]
         variance = ratio(squares, n - 1, 0)
         if tally.plain:
             spread = Losses.high_spread(variance, n)
@@ -202,7 +208,7 @@ class Pilot:
             heaviness=heaviness,
             lean=lean,
             # A class just under its floor loses all power, so this takes more caution.
-            class_shares=low_share(classes.astype(np.float64), n[:, None], 0.95),
+            class_shares=low_share(classes, n[:, None], 0.95),
             held=sequential.MomentBets(
                 held, sums.gain[kept], np.where(held > 0, squares, 0), tally.max_gain
             ),

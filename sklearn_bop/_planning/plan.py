@@ -110,6 +110,7 @@ def plan_sample_size(
         pooled = False
     else:
         tally = results.tally
+        question.check_outcome(tally.outcome)
         question.check_applies(tally.metric, tally.sampling is not None)
         question.check_rule(tally.rule)
         kept = np.flatnonzero(results.groups.included)

@@ -231,7 +231,8 @@ class ShiftChart(Across):
     def of(cls, results: Results, limit: int) -> "ShiftChart | None":
         """Lay out up to `limit` groups, if the sums hold what the models say."""
         write, rows = mean_writer(results), []
-        *means, _ = results.tally.further_columns().values()
+        columns = results.tally.further_columns()
+        means = [columns[k] for k in ("observed", "blind_mean", "personalized_mean")]
         for i in choose(results, limit).tolist():
             observed, blind, personalized = (float(column[i]) for column in means)
             if not np.isnan(blind):

@@ -286,6 +286,8 @@ def document(curve: CurveResults, form: Form) -> Document:
         f"{count(len(first.groups.n), 'group')} by "
         f"{listed(first.groups.labels.attributes)}, {source(first)}."
     )
+    if (case := first.tally.outcome.case) is not None:
+        audited += f" A case is {case}."
     reading = (
         f"What holds at every {curve.axis} of a range that was chosen beforehand needs "
         f"no correction for their number. Harm and a refutation anywhere in the range "

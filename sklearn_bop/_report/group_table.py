@@ -12,7 +12,6 @@ from sklearn_bop._report.phrases import bounds, level
 from sklearn_bop._results.groups import GroupResults
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, Units, percent, rate
-from sklearn_bop._tally.sums import Counts
 from sklearn_bop._text import count
 
 _STATUSES = "refuted", "inconclusive", "no data", "certified", "excluded"
@@ -64,7 +63,7 @@ def choose(results: Results, limit: int) -> Positions:
 
 def pooled(results: Results, values: Floats, flags: Flags) -> float:
     """Average a column over the rows of some groups, if that has a meaning."""
-    flags = flags & (results.groups.share > 0)
+    flags = flags & (results.tally.shares > 0)
     if not (results.metric.mean_over_rows and flags.any()):
         return np.nan
     return float(np.average(values[flags], weights=results.groups.share[flags]))
@@ -145,10 +144,9 @@ def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
 def gain_table(results: Results, shown: Positions, *, counts: bool = True) -> Table:
     """List some groups and sum up the rest; `counts` adds any wins and losses."""
     groups = results.groups
-    units, odd, tallies = groups.units, at_odds(results), {}
-    sums = results.tally.sums
-    if counts and isinstance(sums, Counts) and results.metric.right_or_wrong:
-        tallies = {"Wins": sums.wins, "Losses": sums.losses}
+    units, odd = groups.units, at_odds(results)
+    found = results.tally.wins_and_losses if counts else {}
+    tallies = {name.capitalize(): column for name, column in found.items()}
     header = ["Group", "Rows", "Share", "Blind", "Personalized", *tallies]
     header += ["Gain", "Low", "High", "Status"]
 
@@ -190,6 +188,14 @@ def detail_table(results: Results, shown: Positions) -> Table | None:
     notes, units = [], groups.units
     if (clusters := results.tally.n_clusters) is not None:
         columns["Clusters"] = lambda i: f"{clusters[i]:,}"
+    if results.tally.follow_up is not None:
+        fates = results.tally.follow_up.fates
+        columns["Censored"] = lambda i: f"{fates.censored[i]:,}"
+        columns["Followed"] = lambda i: f"{fates.followed[i]:,}"
+        notes.append(
+            "Censored rows ended before the horizon with no event, and followed rows "
+            "reached it. The others had an event before it."
+        )
     if results.tally.sampling is not None:
         effective = groups.method.effective_size
         columns["Effective"] = lambda i: f"{np.nan_to_num(effective[i]):,.0f}"
@@ -257,7 +263,7 @@ def shift_table(results: Results, shown: Positions) -> Table | None:
     columns, write = results.tally.further_columns(), mean_writer(results)
     if np.isnan(columns["blind_mean"][shown]).all():
         return None
-    observed, blind, personalized, changed = columns.values()
+    observed, blind, personalized, changed, *_ = columns.values()
     what = predicted_name(results)
     header = ["Group", "Observed", what.capitalize(), "Changed"]
     notes = [f"The {what} runs from the blind model to the personalized one."]

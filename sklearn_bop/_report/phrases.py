@@ -169,6 +169,8 @@ def settings(results: Results, without: str = "") -> str:
         **tally.outcome.settings(),
         "pos_label": tally.pos_label if tally.outcome.plain else None,
     }
+    if (event := given.pop("event", 1)) != 1:
+        given["pos_label"] = event
     given.pop(without, None)
     pairs = [(name, value) for name, value in given.items() if value is not None]
     bins = {name: list(edges) for name, edges in tally.bins.items()}

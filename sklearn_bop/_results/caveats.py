@@ -23,6 +23,10 @@ from sklearn_bop._text import count, first_few, quote
 
 # The AUC from which other columns stand in for an attribute.
 _REVEALED = 0.9
+_UNFOLLOWED = (
+    "A group with censored rows and nobody followed to the horizon cannot be measured, "
+    "which rules out certification. Choose an earlier horizon, or merge groups."
+)
 _MOST_NAMED = 10
 _MOST_GAPS, _MOST_RATES = 6, 3
 # The actions under which nobody is served each twin for its own sake.
@@ -225,6 +229,12 @@ def blind_spot(groups: GroupResults, found: BlindSpot | None) -> Iterator[Caveat
             f"the blind model {says} {blind} and the personalized one says "
             f"{personalized}, but {observed} is observed"
         )
+    if found.kind == "risks" and groups.tally.follow_up is not None:
+        remedy = (
+            f"Check that the risks are by {argument('horizon')}, in the units of the "
+            "durations, and allow for any competing events. If so, calibrate both "
+            "models and audit again."
+        )
     if found.kind == "ignored":
         remedy = "Audit by net benefit, at the threshold at which you would act."
     if found.kind == "inflated" and groups.tally.rule.capacity is not None:
@@ -386,13 +396,19 @@ def _notes(groups: GroupResults) -> Iterator[Caveat]:
         f"A group whose {tally.metric.title} cannot be measured rules out "
         "certification. Collect rows"
     )
+    if tally.follow_up is not None:
+        unfollowed = no_data & (tally.follow_up.unmeasured_shares > 0)
+        no_data &= ~unfollowed
+        yield from _about_groups("no_data", _UNFOLLOWED, groups, unfollowed)
     if not groups.n[no_data].any():
         text += f", or exclude empty groups with {argument('min_group_size', 1)}"
     yield from _about_groups("no_data", f"{text}.", groups, no_data)
     if method.caveat:
         yield Caveat("approximate", "note", method.caveat)
     for obstacle, reason in method.reasons.items():
-        flags = groups.included & ~no_data & (method.obstacles == obstacle)
+        flags = (
+            groups.included & ~np.isnan(groups.gain) & (method.obstacles == obstacle)
+        )
         text = f"A group with {reason} is never certified or refuted."
         yield from _about_groups(f"floor_{obstacle}", text, groups, flags)
     if tally.metric.caveat:

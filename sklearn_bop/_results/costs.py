@@ -28,6 +28,8 @@ def people_served(results: Results, served: Flags) -> float:
     tally = results.tally
     # An error rate counts only one class, but both are served.
     sizes = tally.shares if tally.by_class is None else tally.strata.weight.sum(axis=1)
+    if tally.follow_up is not None:
+        sizes = tally.follow_up.fates.weight
     return float(sizes[served].sum() / (sizes.sum() or 1))
 
 

@@ -17,7 +17,6 @@ from sklearn_bop._results.question import Question
 from sklearn_bop._results.units import Units
 from sklearn_bop._stats.multiplicity import hochberg, holm
 from sklearn_bop._tally.metrics import Metric
-from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
 
 Verdict = Literal["certified", "refuted", "inconclusive"]
@@ -79,7 +78,11 @@ class GroupResults:
     @cached_property
     def share(self) -> Floats:
         """Each group's share of those rows, by weight."""
-        return self.tally.shares
+        if (follow_up := self.tally.follow_up) is None:
+            return self.tally.shares
+        # Those who were not followed for long enough are people too.
+        unmeasured = follow_up.unmeasured_shares
+        return np.asarray(self.tally.shares * (1 - unmeasured.sum()) + unmeasured)
 
     # Which groups the verdict is about.
 
@@ -92,6 +95,9 @@ class GroupResults:
     def weightless(self) -> Flags:
         """The groups whose rows all weigh 0, and so are no part of the population."""
         tally = self.tally
+        if tally.follow_up is not None:
+            fates = tally.follow_up.fates
+            return np.asarray((fates.n > 0) & (fates.weight == 0))
         if tally.sampling is None:
             return np.zeros(len(self.n), dtype=bool)
         rows = (tally.by_class or tally.sums).n.reshape(len(self.n), -1)
@@ -314,8 +320,7 @@ class GroupResults:
         sums, (blind, personalized, gain) = self.tally.sums, self.tally.scores
         table: dict[str, Any] = {"group": list(self.tally.groups), "n": sums.n}
         table |= {"blind": blind, "personalized": personalized}
-        if isinstance(sums, Counts) and self.metric.right_or_wrong:
-            table |= {"wins": sums.wins, "losses": sums.losses}
+        table |= self.tally.wins_and_losses
         table |= {"gain": gain, "gain_low": self.low, "gain_high": self.high}
         table["status"] = self.status
         if self.tally.design.clustered:

@@ -1,6 +1,7 @@
 """What the data can tell of all the groups together."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -116,6 +117,14 @@ def bound_impact(groups: GroupResults) -> Impact | None:
     if overall.obstacles[0]:
         # These bounds are then the metric's range, and say less than the others.
         low, high = max(low, -harm), min(high, benefit)
+    if tally.follow_up is not None:
+        widen = partial(tally.follow_up.widen, metric=tally.metric)
+        low, high, harm, benefit = (
+            -widen(-low),
+            widen(high),
+            widen(harm),
+            widen(benefit),
+        )
 
     margin = choose_margin(tally, question)
     stored_with_it = groups.provenance.margin_by_loss and question.margin is None
@@ -130,7 +139,7 @@ def bound_impact(groups: GroupResults) -> Impact | None:
         finding = "helps_on_average"
 
     def share(status: str) -> float:
-        return min(float(tally.shares[groups.having(status)].sum()), 1.0)
+        return min(float(groups.share[groups.having(status)].sum()), 1.0)
 
     return Impact(
         gain=overall_gain(tally),

@@ -68,10 +68,10 @@ class Levels:
 
     def average(self, table: Floats, levels: GroupResults) -> Floats:
         """Turn a row for each group into one for each of an attribute's `levels`."""
-        share, at = self.groups.share[:, None], self._positions(levels)
+        share, at = self.groups.tally.shares[:, None], self._positions(levels)
         totals = np.zeros((len(levels.n), table.shape[1]))
         np.add.at(totals, at, share * np.nan_to_num(table))
-        return ratio(totals, levels.share[:, None])
+        return ratio(totals, levels.tally.shares[:, None])
 
     def _positions(self, levels: GroupResults) -> Positions:
         """Find each group's level among those of one attribute."""

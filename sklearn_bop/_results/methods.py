@@ -20,6 +20,7 @@ from sklearn_bop._stats.approximate import (
     Estimates,
     unseen_row,
 )
+from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._tally.sampled_sums import Sampling
 from sklearn_bop._tally.strata import Strata
 from sklearn_bop._tally.sums import Counts, Moments, Ranks
@@ -221,12 +222,10 @@ class PairedT(Method):
 
     def _sizes(self) -> tuple[Any, Any]:
         """Return each group's rows, and those of its rarest class if it has classes."""
-        s = self.tally.sums
-        assert isinstance(s, Moments)
-        k = s.class_counts.shape[1]
-        if not k:
-            return s.n, None
-        return s.n, s.class_counts.min(axis=1) if k > 1 else np.zeros_like(s.n)
+        n, classes = self.tally.sums.n, self.tally.class_counts
+        if not classes.shape[1]:
+            return n, None
+        return n, classes.min(axis=1) if classes.shape[1] > 1 else np.zeros_like(n)
 
     def _floors(self) -> dict[str, tuple[Flags, str]]:
         n, rarest = self._sizes()
@@ -324,6 +323,9 @@ class _Sampled(Method):
             f"{weights}, and this is one look at a size fixed beforehand"
         )
         used = {"weights": design.weighted, "clusters": design.clustered}
+        if isinstance(tally.outcome, Censored):
+            used["censoring"] = True
+            self.conditions = f"{tally.outcome.condition}, {self.conditions}"
         self.caveat = (
             "The verdict is approximate: its intervals allow for the "
             f"{' and '.join(name for name in used if used[name])} through each group's "

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_bop._arguments import argument, check_chance, check_count, check_number
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._tally.outcome import Outcome
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,11 @@ class Question:
                 f"cannot take {argument('sample_weight')} or {argument('clusters')}. "
                 "Fix the number of rows beforehand, and audit them once."
             )
+
+    def check_outcome(self, outcome: Outcome) -> None:
+        """Refuse repeated looks at an outcome that does not allow them."""
+        if self.sequential:
+            outcome.check_sequential()
 
     def check_rule(self, rule: DecisionRule) -> None:
         """Refuse repeated looks at decisions that would change with every batch."""

@@ -78,6 +78,7 @@ class Results:
     @classmethod
     def of(cls, tally: Tally, question: Question, provenance: Provenance) -> Self:
         """Check that the question suits the tally, and put the worst group first."""
+        question.check_outcome(tally.outcome)
         question.check_applies(tally.metric, tally.sampling is not None)
         question.check_rule(tally.rule)
         question.check_range(tally.max_gain)

@@ -146,7 +146,9 @@ def _check_means(tally: Tally, m: Means, weight: Any) -> list[Any]:
         checks.append((means >= 0) & _at_most(means, 1))
         variance = m.observed * (1 - m.observed)
         checks.append(np.abs(m.squares - m.weight * variance) <= _SLACK * m.weight)
-    if tally.metric.name in ("brier", "squared_error", "absolute_error"):
+    # Under censoring, the mean predictions cover rows that the errors do not.
+    bounded = tally.metric.name in ("brier", "squared_error", "absolute_error")
+    if bounded and tally.follow_up is None:
         # A model's mean is off by no more than its typical error.
         errors = np.abs(np.nan_to_num(tally.scores[:2]))
         errors += _SLACK * errors.sum(axis=0)

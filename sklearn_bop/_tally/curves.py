@@ -24,18 +24,20 @@ from sklearn_bop._data.groups import warn_of_odd_attributes
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.selection import Inputs, Selection, select
 from sklearn_bop._data.values import Key
-from sklearn_bop._tally.inputs import read_rows
+from sklearn_bop._tally.inputs import read_rows, read_scoring
 from sklearn_bop._tally.lazy.frames import column_holds_fractions, tally_frame
 from sklearn_bop._tally.lazy.query import source_changed
 from sklearn_bop._tally.losses import Errors, check_risks, read_risks
 from sklearn_bop._tally.memory import sum_rows
 from sklearn_bop._tally.metrics import Metric
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.parts import ByClass
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.sums import Counts
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
 
+_PLAIN = Outcome()
 _DEFAULT_THRESHOLDS = [step / 20 for step in range(1, 20)]
 # So many rows stay in the cache while they are compared with each value in turn.
 _BLOCK = 1 << 15
@@ -87,7 +89,9 @@ class Grid:
             )
         return cls(axis, tuple(DecisionRule(**fixed | {axis: v}) for v in values))
 
-    def scorings(self, metric: Metric, labels: Any, pos_label: Any) -> list[Scoring]:
+    def scorings(
+        self, metric: Metric, labels: Any, pos_label: Any, outcome: Outcome = _PLAIN
+    ) -> list[Scoring]:
         """Pair each rule with a metric, which must be one of decisions."""
         if not metric.of_decisions:
             raise ValueError(
@@ -103,7 +107,10 @@ class Grid:
                 f"positive. Or use {argument('metric', 'false_negative_rate')}, which "
                 "counts the cases that each model misses."
             )
-        return [Scoring(metric, labels, pos_label, rule) for rule in self.rules]
+        return [
+            read_scoring(metric.name, labels, pos_label, rule, outcome)
+            for rule in self.rules
+        ]
 
 
 def tally_predicted_curve(

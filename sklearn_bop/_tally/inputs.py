@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sklearn_bop._arguments import argument
 from sklearn_bop._arrays import Floats
 from sklearn_bop._data.bins import resolve_bins
 from sklearn_bop._data.codes import is_text
@@ -28,18 +29,56 @@ from sklearn_bop._data.groups import (
 from sklearn_bop._data.rows import Prediction, Rows
 from sklearn_bop._data.sampling import read_sampling, sampling_columns
 from sklearn_bop._data.selection import Inputs, Selection, select
+from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._tally.cutoff import CutOff
 from sklearn_bop._tally.lazy.frames import tally_frame
 from sklearn_bop._tally.memory import tally_rows
 from sklearn_bop._tally.metrics import get_metric
-from sklearn_bop._tally.outcome import Outcome
+from sklearn_bop._tally.outcome import Outcome, needs_horizon, time_columns
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.tally import Tally
 
 
-def read_outcome(cutoff: str | None = None) -> Outcome:
+def read_outcome(
+    cutoff: str | None = None,
+    horizon: float | None = None,
+    censoring: str = "risk",
+    pos_label: Any = None,
+) -> Outcome:
     """Tell from the arguments what kind of outcome is predicted."""
+    if horizon is not None and cutoff is not None:
+        raise ValueError(
+            f"{argument('cutoff')} is for a regression, and {argument('horizon')} for "
+            f"risks. To decide on a risk, use {argument('threshold')}."
+        )
+    if horizon is not None:
+        return Censored(horizon, censoring, pos_label)
+    if censoring != "risk":
+        raise ValueError(
+            f"{argument('censoring')} is for censored times, and has no effect without "
+            f"{argument('horizon')}. Pass that too, or leave it out."
+        )
     return Outcome() if cutoff is None else CutOff.parse(cutoff)
+
+
+def with_durations(inputs: Inputs, duration: Any, outcome: Outcome) -> Inputs:
+    """Add the durations of censored times, which `y_true` may hold itself."""
+    events, source = inputs.y_true, "duration"
+    if (both := time_columns(events)) is not None:
+        if duration is not None:
+            raise ValueError("y_true holds the durations already. Leave duration out.")
+        (events, duration), source = both, "y_true"
+    if not isinstance(outcome, Censored):
+        if duration is not None:
+            raise needs_horizon(source)
+        return inputs
+    if duration is None:
+        raise ValueError(
+            f"{argument('horizon')} needs {argument('duration')}, each row's time to "
+            "its event or to its last contact. If every row's outcome is known, leave "
+            f"{argument('horizon')} out."
+        )
+    return replace(inputs, y_true=events, further={"duration": duration})
 
 
 def read_scoring(
@@ -47,6 +86,8 @@ def read_scoring(
 ) -> Scoring:
     """Check the arguments that say how to judge, of which `metric` may be None."""
     chosen = get_metric(outcome.default_metric(rule) if metric is None else metric)
+    if isinstance(outcome, Censored):
+        pos_label = None  # It is the event's code, and the settled class is 1.
     return Scoring(chosen, labels, pos_label, rule, outcome)
 
 

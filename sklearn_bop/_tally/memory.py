@@ -74,7 +74,7 @@ def sum_rows(rows: Rows, scoring: Scoring, judged: Errors | Losses | Scores) -> 
         tally = _sum_span(rows, scoring, judged)
     else:
         tally = _sum_losses(rows, scoring, judged)
-    tally = tally.having(*scoring.outcome.further_parts(rows, judged))
+    tally = tally.having(*scoring.outcome.further_parts(rows, scoring, judged))
     return tally if rows.clusters is None else replace(tally, caveats=rows.caveats)
 
 
@@ -91,6 +91,10 @@ def _sum_errors(rows: Rows, scoring: Scoring, errors: Errors) -> Tally:
     tally = Tally.of_decisions(
         scoring, rows.groups, errors.classes, counts, errors.cut_offs
     ).having(_weigh_decisions(rows, cells, costs))
+    if rows.loss_factors is not None:
+        # Every row gets its decisions, but the sums above count only known outcomes.
+        yeses = [says_yes.astype(np.float64) for says_yes in errors.predictions]
+        tally = tally.having(_yeses(rows, errors.truth.astype(np.float64), yeses))
     if errors.two_sided:
         return tally
     return tally.having(
@@ -184,6 +188,10 @@ def _yeses(rows: Rows, positive: Floats, yeses: list[Floats]) -> Yeses:
 def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) -> Means:
     """Average the outcomes and both models' predictions in groups of `n` rows."""
     codes, size, weights = rows.groups.codes, len(n), rows.weights
+    if rows.loss_weights is not None and rows.loss_factors is not None:
+        # A group with no outcome that counts has nothing to compare its means with.
+        measured = (add_up(codes, rows.loss_weights, size) > 0)[codes]
+        weights = measured * (1.0 if weights is None else weights)
 
     def weighed(values: Floats) -> Floats:
         return values if weights is None else weights * values

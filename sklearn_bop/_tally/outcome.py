@@ -9,7 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from sklearn_bop._data.columns import Column, as_column
+import numpy as np
+
+from sklearn_bop._arguments import argument
+from sklearn_bop._data.columns import Column, as_column, column_names
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.rows import Rows
 from sklearn_bop._data.values import Value
@@ -55,6 +58,9 @@ class Outcome:
     def check(self, scoring: "Scoring") -> None:
         """Refuse a metric or a setting that does not suit this outcome."""
 
+    def check_sequential(self) -> None:
+        """Refuse repeated looks, if new rows would change how earlier ones count."""
+
     def join_target(self, columns: Mapping[str, Column]) -> Column:
         """Check the columns "y_true" and `Inputs.further`, and make them one target.
 
@@ -65,6 +71,8 @@ class Outcome:
 
     def read_target(self, y: Any) -> Column:
         """Do as `join_target` does, for the `y` that an estimator is given."""
+        if time_columns(y) is not None:
+            raise needs_horizon("y")
         return as_column(y, "y")
 
     def as_model(self, model: Any) -> Any:
@@ -85,7 +93,9 @@ class Outcome:
         """
         return frame
 
-    def further_parts(self, rows: Rows, judged: "Errors | Losses") -> "list[Part]":
+    def further_parts(
+        self, rows: Rows, scoring: "Scoring", judged: "Errors | Losses"
+    ) -> "list[Part]":
         """Return any sums of this outcome's own, given the settled rows."""
         return []
 
@@ -97,3 +107,26 @@ class Outcome:
     def read(cls, document: Mapping[str, Any]) -> Self | None:
         """Rebuild the outcome from its `settings` in a stored tally, if it has them."""
         return cls()
+
+
+def time_columns(y: Any) -> tuple[Any, Any] | None:
+    """Return the events and the durations, if a target holds censored times.
+
+    hazardous names the two columns. In scikit-survival they are the first and the
+    second field of a structured array, whatever their names.
+    """
+    fields = y.dtype.names if isinstance(y, np.ndarray) else None
+    names = list(y) if isinstance(y, Mapping) else fields or column_names(y) or []
+    if len(names) != 2:
+        return None
+    if set(names) == {"event", "duration"}:
+        return y["event"], y["duration"]
+    return (y[fields[0]], y[fields[1]]) if fields else None
+
+
+def needs_horizon(source: str) -> ValueError:
+    """Build the error for censored times that come without a horizon."""
+    return ValueError(
+        f"{argument(source)} holds censored times, which are judged by the risk of the "
+        f"event by some time. Pass {argument('horizon')}, in the durations' units."
+    )

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn_bop._data.bins import resolve_bins
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._tally import parts
+from sklearn_bop._tally.censoring import Censored, FollowUp
 from sklearn_bop._tally.contradictions import classes_add_up, find_contradiction
 from sklearn_bop._tally.cutoff import CutOff
 from sklearn_bop._tally.metrics import METRICS, custom_metric
@@ -36,13 +37,14 @@ __all__ = [
 ]
 
 # A stored tally has the first of these outcomes that finds its settings there.
-_OUTCOMES: tuple[type[Outcome], ...] = (CutOff, Outcome)
+_OUTCOMES: tuple[type[Outcome], ...] = (Censored, CutOff, Outcome)
 _PARTS: tuple[type[parts.Part], ...] = (
     parts.ByClass,
     parts.Sampled,
     Tails,
     parts.Averages,
     parts.Yeses,
+    FollowUp,
     parts.Changed,
     parts.ClassWeights,
     parts.OverallAuc,

@@ -15,6 +15,7 @@ from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import Groups
 from sklearn_bop._data.values import Key, Value, value_order
 from sklearn_bop._tally import span
+from sklearn_bop._tally.censoring import FollowUp
 from sklearn_bop._tally.metrics import METRICS, Metric
 from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.parts import (
@@ -147,6 +148,27 @@ class Tally:
         """For regression and for risks, what was observed and what was predicted."""
         part = self.part(Averages)
         return None if part is None else part.means
+
+    @property
+    def follow_up(self) -> FollowUp | None:
+        """For censored times, what became of each group's rows."""
+        return self.part(FollowUp)
+
+    @property
+    def class_counts(self) -> Floats:
+        """For a real-valued loss, the rows that each group has in each of `classes`."""
+        assert isinstance(self.sums, Moments)
+        if self.follow_up is None or not self.classes:
+            return self.sums.class_counts.astype(np.float64)
+        return self.follow_up.class_counts(self.sums.class_counts)
+
+    @property
+    def wins_and_losses(self) -> dict[str, Integers]:
+        """The rows that only one model gets right, where every row's class is known."""
+        sums, known = self.sums, self.follow_up is None or self.follow_up.complete
+        if isinstance(sums, Counts) and self.metric.right_or_wrong and known:
+            return {"wins": sums.wins, "losses": sums.losses}
+        return {}
 
     @property
     def placebo_gains(self) -> Floats | None:
