@@ -36,9 +36,11 @@ _NOT_SCANNED = re.compile(
 
 @dataclass(frozen=True)
 class _File:
+    """A file's schema, and a function that reads some of its columns."""
+
     schema: pa.Schema
     read: Callable[..., pa.Table]
-    intervals: frozenset[str] = frozenset()
+    intervals: frozenset[str]
     """The columns of SQL intervals, which PyArrow takes for bytes."""
 
 
@@ -83,7 +85,7 @@ def _open(source: Path | bytes, kind: str) -> _File:
     try:
         if kind == "Feather":
             schema = pa.ipc.open_file(file).schema
-            return _File(schema, partial(feather.read_table, file))
+            return _File(schema, partial(feather.read_table, file), frozenset())
         reader = parquet.ParquetFile(file)
         intervals = (c.path for c in reader.schema if c.converted_type == "INTERVAL")
         return _File(reader.schema_arrow, reader.read, frozenset(intervals))

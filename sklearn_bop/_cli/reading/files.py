@@ -62,11 +62,11 @@ _NOT_READ = {
 
 @contextmanager
 def open_table(
-    paths: Sequence[Path], in_parts: bool, ask: ReadRequest
+    paths: Sequence[Path], in_parts: bool, request: ReadRequest
 ) -> Iterator[FileTable]:
     """Read the files. Some are read as they are used, so can fail inside the block."""
     with console.progress("Reading"):
-        table = _join(paths, ask) if in_parts else _read(paths[0], ask)
+        table = _join(paths, request) if in_parts else _read(paths[0], request)
     if table is None:
         raise InputError("The file has no header and no rows. Export it again.")
     if not table.n_rows:
@@ -86,7 +86,8 @@ def _errors_of(path: Path) -> Iterator[None]:
         reason = error.strerror or error
         raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error
     except (PolarsError, PanicException, ArrowException) as error:
-        reason, remedy = str(error).partition("\n")[0], "Export it again."
+        reason = str(error).partition("\n")[0]
+        remedy = "Export it again."
         if "utf8" in reason:
             remedy = "Leave out columns of binary data, or save them as text."
         raise InputError(f"Cannot read {str(path)!r}: {reason}. {remedy}") from error
@@ -136,8 +137,8 @@ def _join(paths: Sequence[Path], request: ReadRequest) -> FileTable | None:
             )
         n_loaded += 0 if part.on_disk else part.n_rows
         limits.check_cells(n_loaded, len(keys))
-        same = (pl.col(keys[name]).alias(key) for key, name in first.names.items())
-        frames.append(part.frame.select(same).cast({pl.Enum: pl.String}))
+        as_in_first = [pl.col(keys[name]).alias(k) for k, name in first.names.items()]
+        frames.append(part.frame.select(as_in_first).cast({pl.Enum: pl.String}))
     if not parts:
         return None
     refuse_copies(parts, request)
@@ -161,7 +162,8 @@ def _read_file(path: Path, request: ReadRequest) -> FileTable | None:
         data = file.peek()
         on_disk = path.is_file() and data.startswith((b"PAR1", b"ARROW1"))
         if not on_disk:
-            limits.check_bytes(size := path.stat().st_size)
+            size = path.stat().st_size
+            limits.check_bytes(size)
             data = file.read(size) if path.is_file() else _read_within_limit(file)
             data = _unpack(data)
     kind = next((_BINARY[start] for start in _BINARY if data.startswith(start)), "text")

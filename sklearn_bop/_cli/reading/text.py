@@ -225,7 +225,7 @@ def _parse(text: _Text, head: list[list[str]], keys: list[int]) -> pl.DataFrame:
     # Threads parse eight blocks at a time. The whole file would take far more memory.
     for block in islice(text.blocks(8 * size), 1, None):
         rows = blank_row.sub(b"\n", block) if blank_row.search(block) else block
-        for batch in read_csv(pa.BufferReader(rows), *options).to_batches():
+        for batch in read_csv(_owned_by_arrow(rows), *options).to_batches():
             for i, cells in zip(keys, batch.columns, strict=True):
                 part = _code(cells, codes[i]) if i in codes else pl.Series(cells)
                 parts[i].append(part)
@@ -233,6 +233,13 @@ def _parse(text: _Text, head: list[list[str]], keys: list[int]) -> pl.DataFrame:
         texts = pl.Series(list(known), dtype=pl.Enum(list(known)))
         parts[i] = [texts.gather(part) for part in parts[i]]
     return pl.DataFrame({f"c{i}": pl.concat(parts[i]) for i in keys})
+
+
+def _owned_by_arrow(data: bytes | memoryview) -> pa.BufferReader:
+    """Copy bytes: a thread that frees Python's own at exit aborts the process."""
+    copy = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(copy).write(data)
+    return pa.BufferReader(copy)
 
 
 def _blank_row(separator: str) -> re.Pattern[bytes]:
