@@ -12,27 +12,29 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
 from sklearn_bop import _limits
-from sklearn_bop._arguments import check_count
+from sklearn_bop._arguments import argument, check_count
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.review import Review, choose_model
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
-from sklearn_bop._data.decisions import DecisionRule
+from sklearn_bop._data.decisions import DecisionRule, Threshold
 from sklearn_bop._estimators.attributes import audit_each_attribute, read_request
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.base import Request
 from sklearn_bop._estimators.family import Family
-from sklearn_bop._estimators.judging import Decider
+from sklearn_bop._estimators.judging import Decider, Judge
 from sklearn_bop._estimators.raw_tables import make_table_pipeline, needs_table_pipeline
 from sklearn_bop._estimators.selective import selective_from_folds
 from sklearn_bop._pickles import Stored
 from sklearn_bop._report.review import Choices
 from sklearn_bop._results.selection import PARTIAL_SHARES
+from sklearn_bop._tally.cutoff import CutOff
 from sklearn_bop._twins.frozen import check_models
 from sklearn_bop._twins.tables import Layout, as_table
 
 # A curve around a threshold runs from half its odds to twice them.
 _ODDS_RATIOS = 2 ** np.linspace(-1, 1, 7)
+_SPAN_VALUES = 11
 
 
 def review(
@@ -42,8 +44,9 @@ def review(
     *,
     group_features: Sequence[str | int] | str | int,
     group_bins: Mapping[Any, Sequence[float]] | None = None,
-    threshold: float | None = None,
+    threshold: Threshold | None = None,
     capacity: float | None = None,
+    cutoff: str | None = None,
     pos_label: Any = None,
     clusters: Any = None,
     sample_weight: Any = None,
@@ -76,11 +79,15 @@ def review(
         Names or positions of the attributes among the columns of `X`.
     group_bins : dict, optional
         Edges for numeric attributes: ``{"age": [30, 50]}`` gives three groups.
-    threshold : float, optional
-        The risk from which you act. The decisions are then judged by net benefit.
+    threshold : float or (float, float), optional
+        The risk from which you act, or a span of such risks. The decisions are then
+        judged by net benefit, and the model to ship decides at the span's middle.
     capacity : float, optional
         The share of people for whom you can act. Without a `threshold`, the models are
         then judged by the cases that they miss.
+    cutoff : str, optional
+        For a regressor, the values that you act on, such as ``"<60"``. Those decisions
+        are then judged by accuracy, or by net benefit if there is a `threshold`.
     pos_label : label, optional
         The class that you act on, unless the labels are 0/1, -1/1 or boolean.
     clusters : array-like or data frame, optional
@@ -133,27 +140,31 @@ def review(
     encoded = needs_table_pipeline(estimator, X, layout)
     if encoded:
         estimator = make_table_pipeline(estimator, X, **groups)
-    metric = _choose_metric(estimator, threshold, capacity)
+    use = DecisionRule.of(threshold, capacity)
+    metric = _choose_metric(estimator, use, cutoff)
     labels = y if is_classifier(estimator) else None
     folds, splitter = _choose_folds(cv, labels, clusters is not None, seed)
     template = PersonalizationAuditor(
         estimator,
         **groups,
         blinding="marginalize" if frozen else "auto",
-        metric=metric,
+        # A cut-off, and what goes with it, is a setting of the audit and not of fit.
+        metric=metric if cutoff is None else None,
         pos_label=pos_label,
-        threshold=threshold,
+        threshold=threshold if cutoff is None else None,
         cv=splitter,
         n_jobs=n_jobs,
         random_state=seed,
         verbose=verbose,
     )
     question: dict[str, Any] = {"alpha": alpha, "margin": margin, "capacity": capacity}
+    if cutoff is not None:
+        question |= {"cutoff": cutoff, "metric": metric, "threshold": threshold}
     request = read_request(template, question)
     sampling = {"clusters": clusters, "audit_weight": sample_weight}
     family = template._family(X, y, sampling, out_of_fold=True)
-    rule_of_use = DecisionRule(threshold, capacity)
-    Decider(family.record.classes, pos_label, rule_of_use).check(estimator)
+    if cutoff is None:
+        Decider(family.record.classes, pos_label, use).check(estimator)
 
     (auditor,) = family.blind_to(layout.attributes)
     audit = auditor.audit(**question)
@@ -164,8 +175,8 @@ def review(
     attributes = curve = None
     if len(layout.attributes) > 1:
         attributes = audit_each_attribute(family, None, None, request)
-    if threshold is not None:
-        curve = auditor.audit_curve(thresholds=_around(threshold), **question)
+    if threshold is not None and cutoff is None:
+        curve = auditor.audit_curve(thresholds=_thresholds(use), **question)
 
     kind, rule = choose_model(audit._results)
     choices = Choices(
@@ -193,13 +204,23 @@ def _seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
-def _choose_metric(estimator: Any, threshold: Any, capacity: Any) -> str:
+def _choose_metric(estimator: Any, use: DecisionRule, cutoff: str | None) -> str:
     """Judge the predictions by the use that they are put to."""
+    if cutoff is not None:
+        if is_classifier(estimator):
+            raise ValueError(
+                f"{argument('cutoff')} turns a regressor's numbers into decisions. For "
+                f"a classifier's risks, pass {argument('threshold')}."
+            )
+        metric = "accuracy" if use.threshold is None else "net_benefit"
+        # This refuses what cannot go with a cut-off, before any model is trained.
+        Judge.of(metric, Decider(None, None, use, CutOff.parse(cutoff)), [use])
+        return metric
     if not is_classifier(estimator):
         return "squared_error"
-    if threshold is not None:
+    if use.threshold is not None:
         return "net_benefit"
-    if capacity is not None:
+    if use.capacity is not None:
         return "false_negative_rate"
     return "brier" if hasattr(estimator, "predict_proba") else "accuracy"
 
@@ -225,8 +246,15 @@ def _risks_are_far_off(audit: Audit) -> bool:
     return blind_spot is not None and blind_spot.kind == "risks"
 
 
-def _around(threshold: float) -> list[float]:
-    """List round thresholds around the given one, which is among them."""
+def _thresholds(use: DecisionRule) -> list[float]:
+    """List a curve's values: across the span, or around the one threshold."""
+    if use.span is not None:
+        low, *inner, high = np.linspace(use.span.low, use.span.high, _SPAN_VALUES)
+        rounded = (float(f"{value:.3g}") for value in inner)
+        values = {low, high, *(value for value in rounded if low < value < high)}
+        return sorted(float(value) for value in values if value > 0)
+    threshold = use.threshold
+    assert threshold is not None
     odds = _ODDS_RATIOS[_ODDS_RATIOS != 1] * threshold / (1 - threshold)
     rounded = (float(f"{value:.2g}") for value in odds / (1 + odds))
     return sorted({threshold, *(value for value in rounded if value < 1)})
@@ -242,9 +270,10 @@ def _selective_model(family: Family, auditor: Any, rule: str, request: Request) 
 def _one_twin(auditor: Any, kind: str) -> Any:
     """Take a twin out of its auditor, whose sums describe the audited people."""
     twin = getattr(auditor, f"{kind}_estimator_")
-    if auditor.threshold is None:
+    threshold = DecisionRule.of(auditor.threshold).threshold
+    if threshold is None:
         return twin
-    return AtThreshold(twin, auditor.threshold, auditor.pos_label).fit()
+    return AtThreshold(twin, threshold, auditor.pos_label).fit()
 
 
 class AtThreshold(Stored, ClassifierMixin, BaseEstimator):

@@ -13,8 +13,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.model_selection import (
     GridSearchCV,
+    KFold,
     StratifiedKFold,
     TimeSeriesSplit,
+    cross_val_predict,
 )
 
 from sklearn_bop import (
@@ -25,6 +27,7 @@ from sklearn_bop import (
     SelectivePersonalizer,
     add_to_model_card,
     audit_attributes,
+    audit_predictions,
     review,
 )
 from sklearn_bop.datasets import make_personalization
@@ -178,6 +181,36 @@ def test_the_metric_follows_the_use(model, target, options, metric):
         assert len(result.model.predict(X)) == len(X)
 
 
+def test_a_span_gets_a_curve_across_it_and_decides_at_its_middle():
+    X, y = people()
+    result = run(X, y, threshold=(0.1, 0.3))
+    assert (min(result.curve), max(result.curve)) == (0.1, 0.3)
+    assert result.audit.threshold == (0.1, 0.3)
+    risks = result.model.predict_proba(X)[:, 1]
+    assert_array_equal(result.model.predict(X), risks >= 0.2)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "metric"), [(None, "accuracy"), (0.3, "net_benefit")]
+)
+def test_a_cutoff_judges_the_decisions_and_ships_the_regressor(threshold, metric):
+    X, _ = people()
+    y = X.x + 2 * X.sex + np.random.default_rng(1).normal(size=len(X))
+    model, folds = LinearRegression(), KFold(3, shuffle=True, random_state=0)
+    result = run(X, y, model, ["sex", "coin"], cutoff="<1", threshold=threshold)
+    by_hand = audit_predictions(
+        y < 1,
+        cross_val_predict(model, X[["x"]], y, cv=folds) < 1,
+        cross_val_predict(model, X, y, cv=folds) < 1,
+        group_features=X[["sex", "coin"]],
+        metric=metric,
+        threshold=threshold,
+    )
+    assert_allclose(result.audit.by_group["gain"], by_hand.by_group["gain"])
+    assert result.attributes["coin"].metric == metric
+    assert_allclose(result.model.predict(X), model.fit(X, y).predict(X))
+
+
 def test_clusters_stay_whole_and_weights_reach_the_audit():
     X, y = people()
     weights = 1.0 + 3 * X.sex
@@ -261,7 +294,14 @@ def test_every_format_says_what_was_chosen(full):
 
 @pytest.mark.parametrize(
     "options",
-    [{"cv": 1}, {"cv": None}, {"cv": 10**6}, {"alpha": 2}, {"capacity": 5}],
+    [
+        {"cv": 1},
+        {"cv": None},
+        {"cv": 10**6},
+        {"alpha": 2},
+        {"capacity": 5},
+        {"cutoff": "<1"},
+    ],
     ids=str,
 )
 def test_bad_settings_are_refused_before_any_training(options, monkeypatch):
