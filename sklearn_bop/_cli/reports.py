@@ -360,17 +360,17 @@ def render_plan(plan: "SamplePlan", form: str, audit: Audit | None) -> str:
     groups = [g if isinstance(g, tuple) else (g,) for g in plan.group]
     columns = _plan_columns(plan, "n", "disagreement", "n_required")
     further = _plan_columns(plan, "n_expected", "spread", "design_effect")
-    sequential = {"sequential": plan.sequential}
+    whole = {"sequential": plan.sequential, "n_arrivals": plan.n_arrivals}
     settings = {n: getattr(plan, n) for n in ("gain", "epsilon", "alpha", "power")}
     if form == "csv":
         columns |= _repeated(settings, len(groups))
         columns["notes"] = _once(" ".join(plan.caveats), len(groups))
-        further |= _repeated(sequential, len(groups))
+        further |= _repeated(whole, len(groups))
         return _csv(attributes, groups, columns, further)
     # Strict JSON has no infinity.
     keys = [[str(v) if v in (math.inf, -math.inf) else v for v in g] for g in groups]
     content = {**settings, "caveats": plan.caveats, "attributes": attributes}
-    content |= {"group": keys} | columns | further | sequential
+    content |= {"group": keys} | columns | further | whole
     return json.dumps(content, indent=2, allow_nan=False)
 
 
