@@ -162,7 +162,7 @@ class FitRecord(Stored):
         return (_CLUSTERS_SEEN.warn(),) if known else ()
 
     def new_groups(self, groups: Groups) -> tuple[Caveat, ...]:
-        """Return a caveat if `fit` did not see some groups; warn of a respelling."""
+        """Return a caveat if `fit` did not see some groups, or spelt them otherwise."""
         new = set(groups.keys).difference(self.groups)
         if not new or self.frozen:
             return ()
@@ -171,12 +171,19 @@ class FitRecord(Stored):
             spellings = {folded(value): value for value in known}
             for value in sorted(groups.values[name] - known, key=value_order):
                 if folded(value) in spellings:
-                    warn(
-                        f"The attribute {name!r} holds {value!r}, but fit saw "
-                        f"{spellings[folded(value)]!r}. The models take it for a new "
-                        "value. Spell the values as in fit."
-                    )
+                    return (_respelt(name, value, spellings[folded(value)]).warn(),)
         return (_NEW_GROUPS,)
+
+
+def _respelt(name: str, value: Any, known: Any) -> Caveat:
+    return Caveat(
+        "respelt_value",
+        "blocker",
+        f"The attribute {name!r} holds {value!r}, but fit saw {known!r}. The models "
+        "take it for a new value, so what they learnt about it goes unused.",
+        "a value is spelt differently than in training",
+        "Spell the values as in fit.",
+    )
 
 
 def fingerprint_of_training(models: Iterable[Any], X: Any, seen: SeenRows) -> str:

@@ -174,21 +174,22 @@ def encodes_text(estimator: Any) -> bool:
     return hasattr(estimator, "estimator") and encodes_text(estimator.estimator)
 
 
-def reads_categories(estimator: Any) -> bool:
-    """Tell whether `X` goes straight to trees that split a frame's categories."""
+def reads_categories(estimator: Any, library: str) -> bool:
+    """Tell whether `X` goes straight to trees that split this library's categories."""
     if isinstance(estimator, Pipeline):
         steps = (step for _, step in estimator.steps if is_estimator(step))
-        return reads_categories(next(steps))
+        return reads_categories(next(steps), library)
     params = estimator.get_params(deep=False)
     inner = params.get("estimator", params.get("regressor"))
     if is_estimator(inner):
         # A search may put another model in the place of the trees.
         others = list(walk([params.get(name) for name in GRIDS]))
         handed_on = hands_on_all_columns(estimator) and not others
-        return handed_on and reads_categories(inner)
-    return (
-        is_from(estimator, "lightgbm")
-        or bool(params.get("enable_categorical"))  # XGBoost
+        return handed_on and reads_categories(inner, library)
+    if is_from(estimator, "lightgbm"):
+        return library == "pandas"
+    return library in ("pandas", "polars") and (
+        bool(params.get("enable_categorical"))  # XGBoost
         or str(params.get("categorical_features")) == "from_dtype"  # scikit-learn
     )
 

@@ -43,6 +43,7 @@ from sklearn_bop._twins.pipelines import (
 from sklearn_bop._twins.tables import (
     Layout,
     as_table,
+    container,
     holds_categories,
     holds_text,
     measurements,
@@ -353,7 +354,8 @@ def _encoder(
     else:
         one_hot, copes, raw = [], accepts_nan(model), measurements(groups)
         for name in names:
-            if reads_categories(model) and holds_categories(columns[name]):
+            column = columns[name]
+            if holds_categories(column) and reads_categories(model, container(column)):
                 continue  # The model splits on them in its own way.
             distinct = groups.values[name]
             kinds = set(map(type, distinct))

@@ -198,4 +198,4 @@ def test_a_plan_for_a_loss(scored, start, run):
     start(rows, "--metric", "absolute_error")
     (row,) = run("plan", "audit.json", "--gain", 0.2, "--format", "csv").rows
     assert "disagreement" not in row
-    assert list(row)[-3:] == ["notes", "spread", "sequential"]
+    assert list(row)[-4:] == ["notes", "spread", "sequential", "n_arrivals"]

@@ -79,7 +79,7 @@ def test_warns_of_an_attribute_that_is_spelt_differently(auditor, train, test):
     fitted = auditor().fit(*train)
     with pytest.warns(AuditWarning, match="holds ' Male', but fit saw 'male'"):
         audit = fitted.audit(test[0].replace({"sex": {"male": " Male"}}), test[1])
-    assert "not among the training rows" in audit.caveats[-1]
+    assert audit._results.provenance.blockers == ("respelt_value",)
 
 
 def test_warns_of_an_earlier_step_that_spreads_an_attribute(auditor, train, test):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from catboost import CatBoostClassifier, Pool
@@ -291,6 +292,13 @@ def test_a_booster_keeps_its_own_categories(model):
     kept = auditor(model).fit(rows, y)
     own = clone(model).fit(rows, y)
     assert_allclose(kept.predict_proba(new), own.predict_proba(new))
+
+
+def test_lightgbm_is_spared_the_categories_of_polars():
+    # It would end the process on them.
+    rows = pl.from_pandas(X).with_columns(pl.col("g").cast(str).cast(pl.Categorical))
+    model = LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1)
+    assert auditor(model).fit(rows, y).group_encoding_ == "onehot"
 
 
 def test_categories_are_encoded_if_they_may_reach_another_model():
