@@ -37,12 +37,15 @@ def split_rows(
     """Return the folds. They may skip or repeat rows, but not train on those they test.
 
     `clusters` stay whole in a number of folds, and go to a splitter that takes groups.
+    Crossed ones are split in each way, and those folds are combined.
     """
     if clusters is not None:
-        cv = _whole_clusters(int(cv), clusters) if isinstance(cv, Integral) else cv
+        cv = GroupKFold(int(cv)) if isinstance(cv, Integral) else cv
         takes_groups = get_routing_for_object(cv).consumes("split", ["groups"])
         if takes_groups and "groups" not in params:
             ways = each_way(clusters)
+            if isinstance(cv, GroupKFold):
+                _check_enough_clusters(cv.n_splits, ways[0])
             if len(ways) > 1:
                 given = cv, X, y, classifier, params, seed
                 return _crossed([split_rows(*given, way) for way in ways], len(y))
@@ -96,15 +99,14 @@ def _positions(rows: Any, n_rows: int) -> Positions:
     return np.arange(n_rows)[np.asarray(rows) if len(rows) else slice(0)]
 
 
-def _whole_clusters(n_folds: int, clusters: Codes) -> Any:
-    if (n_clusters := len(np.unique(each_way(clusters)[0]))) < n_folds:
+def _check_enough_clusters(n_folds: int, clusters: Codes) -> None:
+    if (n_clusters := len(np.unique(clusters))) < n_folds:
         raise ValueError(
             f"{argument('cv', n_folds)} needs a cluster for each fold, but "
             f"{argument('clusters')} gives only {n_clusters}. Use fewer folds, or "
             "smaller units. If a column only numbers the units within another, join "
             "the two into one id."
         )
-    return GroupKFold(n_folds)
 
 
 def leverage(folds: Sequence[Fold]) -> float:

@@ -216,7 +216,7 @@ def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) ->
 
         def by_unit(values: Floats | None) -> Floats:
             sums = [np.bincount(way.of_rows, values, len(way.group)) for way in ways]
-            return np.concatenate(sums, dtype=np.float64)
+            return np.concatenate(sums).astype(np.float64, copy=False)
 
         weights, residuals = by_unit(weights), list(map(by_unit, residuals))
     if weights is None:

@@ -59,7 +59,7 @@ class Tails(Part):
             if weights is not None:
                 cubes *= weights
             sums = add_up(2 * codes + (values < 0), cubes, 2 * size)
-            return np.abs(sums).reshape(size, 2)
+            return np.asarray(np.abs(sums).reshape(size, 2))
 
         if truth is None:
             return cls(Cubes(n, by_sign(gain), np.zeros((size, 2)), 0 * n))

@@ -130,6 +130,13 @@ def test_folds_keep_every_crossed_column_whole(cv):
         assert not any(set(way[train]) & set(way[test]) for way in ids.T)
 
 
+@pytest.mark.parametrize("cv", [15, GroupKFold(15)])
+def test_each_crossed_column_needs_a_cluster_for_each_fold(cv):
+    auditor = PersonalizationAuditor(LogisticRegression(), group_features=["g"], cv=cv)
+    with pytest.raises(ValueError, match="gives only 14"):
+        auditor.fit(ROWS[["g", "p"]], ROWS.y, clusters=ROWS[BOTH])
+
+
 def test_the_auditor_takes_crossed_clusters():
     auditor = PersonalizationAuditor(
         LogisticRegression(), group_features=["g"], cv=2, n_placebos=1
