@@ -344,7 +344,9 @@ class PersonalizationAuditor(TwinEstimator):
             digest = fingerprint_of_training(models, X, record.seen[0])
             record = replace(record, fingerprint=digest)
         separate = self.blind_estimator is not None
-        caveats, predictability = diagnose(twins, X, separate, layout.positions)
+        caveats, predictability = diagnose(
+            twins.uncalibrated or twins, X, separate, layout.positions
+        )
 
         self.blind_estimator_ = twins.blind
         self.personalized_estimator_ = twins.personalized

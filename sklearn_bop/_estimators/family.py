@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 from sklearn.utils.parallel import delayed
 
+from sklearn_bop._arrays import Floats, Positions
 from sklearn_bop._estimators.record import FitRecord
 from sklearn_bop._estimators.training import Training
-from sklearn_bop._twins.calibration import calibrate
+from sklearn_bop._twins.calibration import calibrate, fold_probabilities
 from sklearn_bop._twins.tables import Layout
 from sklearn_bop._twins.trainer import Twins
 
@@ -48,16 +50,29 @@ class Family:
             training = replace(self.training, fold_twins=in_folds)
             yield self.make_auditor(on_all_rows, training, self.blend_shares)
 
-    def _calibrate(self, twins: list[Twins]) -> list[Twins]:
-        trainer, tests = (
-            self.training.trainer,
-            [test for _, test in self.training.folds],
+    @property
+    def _tests(self) -> list[Positions]:
+        return [test for _, test in self.training.folds]
+
+    def probabilities(self) -> tuple[Positions, Floats, Floats]:
+        """Return the tested rows, and the first twins' probabilities for them."""
+        rows = self._tests, self.training.trainer.X, self.record.classes
+        in_folds = self._first[1:]
+        return (
+            np.concatenate(self._tests),
+            fold_probabilities([pair.blind for pair in in_folds], *rows),
+            fold_probabilities([pair.personalized for pair in in_folds], *rows),
         )
-        rows = tests, trainer.X, trainer.y, self.training.sample.weights
+
+    def _calibrate(self, twins: list[Twins]) -> list[Twins]:
+        trainer = self.training.trainer
+        rows = self._tests, trainer.X, trainer.y, self.training.sample.weights
         blind = calibrate([pair.blind for pair in twins], *rows)
         personalized = calibrate([pair.personalized for pair in twins], *rows)
         return [
-            replace(pair, blind=blind[i], personalized=personalized[i])
+            replace(
+                pair, blind=blind[i], personalized=personalized[i], uncalibrated=pair
+            )
             for i, pair in enumerate(twins)
         ]
 

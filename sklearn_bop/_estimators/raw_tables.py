@@ -7,11 +7,12 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.validation import validate_data
 
 from sklearn_bop import _limits
 from sklearn_bop._arguments import check_count
@@ -171,22 +172,18 @@ def _cells(column: Column) -> list[Any]:
     return list(column.tolist())
 
 
-class AsNumbers(Stored, TransformerMixin, BaseEstimator):
+class AsNumbers(Stored, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Turn cells into floats: durations into days, and dates into days since 1970."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Record the number of columns."""
-        self.n_features_in_ = X.shape[1]
+        """Record the columns."""
+        validate_data(self, X, skip_check_array=True)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Return the numbers, with NaN for a gap."""
         columns = (_cells(read_column(X, i)) for i in range(X.shape[1]))
         return np.column_stack([list(map(_number, cells)) for cells in columns])
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Keep the names."""
-        return _names(self.n_features_in_, input_features)
 
 
 def _number(cell: Any) -> float:
@@ -208,7 +205,7 @@ def _number(cell: Any) -> float:
     return float((cell - _EPOCH) / _DAY)
 
 
-class CodeValues(Stored, TransformerMixin, BaseEstimator):
+class CodeValues(Stored, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Number each column's values in order. All rare and new ones get the next number.
 
     Unlike scikit-learn's encoders, it keeps no list of the rare values, and takes any
@@ -220,7 +217,7 @@ class CodeValues(Stored, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the values that at least `min_frequency` rows hold."""
-        self.n_features_in_ = X.shape[1]
+        validate_data(self, X, skip_check_array=True)
         self.values_ = []
         for i in range(X.shape[1]):
             codes, values = factorize(read_column(X, i), "X")
@@ -237,12 +234,3 @@ class CodeValues(Stored, TransformerMixin, BaseEstimator):
             numbers = np.array([number.get(value, len(known)) for value in values])
             columns.append(numbers[codes])
         return np.column_stack(columns)
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Keep the names."""
-        return _names(self.n_features_in_, input_features)
-
-
-def _names(n_columns: int, given: Any) -> NDArray[Any]:
-    names = [f"x{i}" for i in range(n_columns)] if given is None else given
-    return np.asarray(names, dtype=object)

@@ -84,6 +84,7 @@ class Twins:
     """Two fitted models that take the same `X`, of which one cannot see `hidden`.
 
     `inferred` holds the AUC with which an averaged twin predicts each attribute.
+    If their risks were corrected, `uncalibrated` holds the twins as they were trained.
     """
 
     blind: Any
@@ -93,6 +94,7 @@ class Twins:
     blinding: str
     caveats: tuple[Caveat, ...] = ()
     inferred: dict[str, float] = field(default_factory=dict)
+    uncalibrated: "Twins | None" = None
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,14 @@ def test_a_table_pipeline_reads_text_gaps_and_dates(convert):
     assert_allclose(model.fit(X, y).predict(X), y.astype(float))
 
 
+def test_a_table_pipeline_names_its_output():
+    X, days = mixed_table()
+    model = make_table_pipeline(LinearRegression(), X, group_features="sex")
+    model.set_output(transform="pandas").fit(X, days)
+    assert "converted__seen" in model[-1].feature_names_in_
+    assert list(model[-1].feature_names_in_) == list(model[0].get_feature_names_out())
+
+
 def test_a_table_pipeline_pools_rare_and_new_values():
     X = pd.DataFrame({"sex": [0, 1] * 10, "town": [7] * 11 + ["Ely"] * 8 + ["Rye"]})
     y = np.arange(20.0)

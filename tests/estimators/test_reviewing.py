@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -146,6 +146,20 @@ def test_risks_that_are_far_off_are_calibrated(frozen):
     truth = expit(-2.5 + 1.5 * X.x + 2.5 * (X.sex - 0.5))
     assert np.abs(result.model.predict_proba(X)[:, 1] - truth).mean() < 0.02
     assert not run(X, y, model, threshold=0.5).choices["calibrated"]
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_class_weights_on_several_classes_do_not_pass_for_harm(class_weight):
+    X, _ = people(6000)
+    odds = np.c_[0 * X.x, X.x + 1.5 * X.sex - 2.8, 1.5 * X.sex - X.x - 3]
+    truth = softmax(odds, axis=1)
+    y = (np.random.default_rng(1).random((len(X), 1)) > truth.cumsum(axis=1)).sum(
+        axis=1
+    )
+    result = run(X, y, LogisticRegression(class_weight=class_weight))
+    assert result.choices["calibrated"] == (class_weight is not None)
+    assert result.recommendation.action == "personalized"
+    assert np.abs(result.model.predict_proba(X) - truth).mean() < 0.02
 
 
 @pytest.mark.parametrize(
