@@ -20,6 +20,9 @@ CLUSTER_COLUMNS = 10
 CURVE_VALUES = 1_000
 """The thresholds or capacities of a curve."""
 
+CURVE_CELLS = 1_000_000
+"""A curve's values times its groups."""
+
 SUBSETS = 10_000
 """The subsets of attributes in one table."""
 

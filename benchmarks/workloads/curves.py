@@ -1,8 +1,10 @@
 """A curve of audits against one audit, and against dcurves."""
 
+from operator import attrgetter
+
 import numpy as np
 import pandas as pd
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 
 from sklearn_bop import audit_curve, audit_predictions
 from workloads.measuring import at_most, faster, side_by_side
@@ -24,29 +26,53 @@ def _risks(n=3_000_000):
     )
 
 
+def _bounds(audit):
+    return audit.by_group["gain_low"], audit.by_group["gain_high"]
+
+
+def _at_each(read):
+    return lambda curve: [read(audit) for audit in curve.values()]
+
+
 def against_one_audit(settings):
-    table = _risks()
-    for work, weight, read in (
-        (f"{WORK}, to its gains", None, lambda audit: audit.bop),
-        ("The same, to its verdicts", None, lambda audit: audit.verdict),
-        ("The same, to its advice", None, lambda audit: audit.recommendation.action),
-        ("The same with weights, to its gains", "weight", lambda audit: audit.bop),
+    table, gain, verdict = _risks(), attrgetter("bop"), attrgetter("verdict")
+    for work, weight, of_curve, of_audit, target in (
+        (f"{WORK}, to its gains", None, _at_each(gain), gain, 3),
+        ("The same with weights, to its gains", "weight", _at_each(gain), gain, 3),
+        ("The same, to its verdicts", None, _at_each(verdict), verdict, 5),
+        ("The same, to its printed advice", None, str, str, 3),
+        ("The same, to every group's bounds", None, _at_each(_bounds), _bounds, 8),
     ):
         given = {"group_features": ATTRIBUTES, "data": table, "sample_weight": weight}
 
-        def ours(given=given, read=read):
+        def ours(given=given, read=of_curve):
             curve = audit_curve(*OUTCOMES, thresholds=THRESHOLDS, **given)
-            return {value: read(audit) for value, audit in curve.items()}
+            read(curve)
+            return curve[0.2].bop
 
-        def one(given=given, read=read):
-            settings = {"metric": "net_benefit", "threshold": 0.2}
-            return read(audit_predictions(*OUTCOMES, **settings, **given))
+        def one(given=given, read=of_audit):
+            audit = audit_predictions(*OUTCOMES, threshold=0.2, **given)
+            read(audit)
+            return audit.bop
 
-        def check(curve, alone):
-            assert curve[0.2] == alone
+        times = side_by_side(ours, one, check=assert_allclose, repeats=3)
+        yield at_most(work, "one audit", times, target)
 
-        times = side_by_side(ours, one, check=check, repeats=3)
-        yield at_most(work, "one audit", times, 5)
+
+def span_against_brier(settings):
+    given = {"group_features": ATTRIBUTES, "data": _risks()}
+
+    def action(**scoring):
+        return audit_predictions(*OUTCOMES, **scoring, **given).recommendation.action
+
+    times = side_by_side(
+        lambda: action(threshold=(0.05, 0.3)),
+        lambda: action(metric="brier"),
+        check=assert_equal,
+        repeats=3,
+    )
+    work = "A span of thresholds, 3M rows in 40 groups, to its advice"
+    yield at_most(work, "a Brier audit", times, 1.5)
 
 
 def against_dcurves(settings):

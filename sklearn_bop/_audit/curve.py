@@ -9,10 +9,11 @@ from typing import Any
 from sklearn_bop._audit import storage
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.predictions import judge_tally
-from sklearn_bop._data.decisions import AXES
+from sklearn_bop._data.decisions import AXES, Axis
 from sklearn_bop._data.selection import Inputs
 from sklearn_bop._extras import require
-from sklearn_bop._report.curve import caveats, document
+from sklearn_bop._report.advice import Recommendation
+from sklearn_bop._report.curve import caveats, document, recommendation
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.formats import Reported
 from sklearn_bop._results.caveats import hidden_harm
@@ -36,7 +37,7 @@ class AuditCurve(Reported, Mapping[float, Audit]):
     """A mapping from each threshold, or each capacity, to the `Audit` at that value.
 
     Get one from `audit_curve` or `PersonalizationAuditor.audit_curve`, and print it to
-    see the range over which each recommended action holds. The values are in rising
+    see its one `recommendation`, and what each value shows. The values are in rising
     order, and ``curve[0.3]`` also finds one that was computed as ``0.1 + 0.2``.
 
     Each audit is at the `alpha` that you asked for. That suits a value chosen
@@ -48,14 +49,16 @@ class AuditCurve(Reported, Mapping[float, Audit]):
     --------
     >>> from sklearn_bop import AuditCurve, audit_curve
     >>> curve = audit_curve(
-    ...     y_true=[1, 0] * 40,
-    ...     y_blind=[0.25, 0.25] * 40,
-    ...     y_personalized=[0.45, 0.05] * 40,
-    ...     group_features={"sex": ["F"] * 40 + ["M"] * 40},
+    ...     y_true=[1, 0] * 120,
+    ...     y_blind=[0.25, 0.25] * 120,
+    ...     y_personalized=[0.45, 0.05] * 120,
+    ...     group_features={"sex": ["F"] * 120 + ["M"] * 120},
     ...     thresholds=[0.1, 0.3, 0.5],
     ... )
     >>> {threshold: audit.verdict for threshold, audit in curve.items()}
-    {0.1: 'inconclusive', 0.3: 'certified', 0.5: 'inconclusive'}
+    {0.1: 'certified', 0.3: 'certified', 0.5: 'inconclusive'}
+    >>> curve.recommendation.action
+    'personalized'
     >>> AuditCurve.from_json(curve.to_json()) == curve
     True
     """
@@ -83,13 +86,31 @@ class AuditCurve(Reported, Mapping[float, Audit]):
     def __len__(self) -> int:
         return len(self._audits)
 
+    @property
+    def recommendation(self) -> Recommendation:
+        """Which model to ship for the whole range, and why.
+
+        It is the advice by the metric's mean over all thresholds from the lowest to the
+        highest, or over the capacities. A harm that is shown at some value, allowing
+        for their number, overrides advice to personalize for everyone.
+
+        Balanced accuracy has no such mean, nor has a curve stored before version 0.3.
+        Their advice is the one that all values share, or else "undecided".
+        """
+        return recommendation(self._results)
+
+    @property
+    def _span(self) -> Audit | None:
+        return self._results.span and Audit(self._results.span)
+
     def overrule(self, *codes: str) -> "AuditCurve":
         """Return this curve without some blockers, as `Audit.overrule` does."""
         return self._changed(lambda audit: audit.overrule(*codes))
 
     def _changed(self, change: Callable[[Audit], Audit]) -> "AuditCurve":
-        points = tuple(change(audit)._results for audit in self.values())
-        return AuditCurve(CurveResults(self._results.axis, points))
+        audits = list(map(change, self.values()))
+        span = self._span and change(self._span)
+        return AuditCurve(_results_of(self._results.axis, audits, span))
 
     def _document(self, form: Form) -> Document:
         return document(self._results, form)
@@ -114,20 +135,26 @@ class AuditCurve(Reported, Mapping[float, Audit]):
     def to_json(self) -> str:
         """Return strict JSON that `from_json` reads in this and every later release.
 
-        It holds the table of `to_frame`, and each audit as `Audit.from_json` reads it.
+        It holds the recommendation, the table of `to_frame`, and the audits at each
+        value and over their span, as `Audit.from_json` reads them.
         """
         columns = {name: column.tolist() for name, column in self._columns().items()}
         rows = zip(*columns.values(), strict=True)
-        found = caveats(self._results)
+        found, span = caveats(self._results), self._span
         content = {
             "format_version": storage.FORMAT_VERSION,
             "sklearn_bop_version": __version__,
             "curve": self._results.axis,
             "verdict": self._results.verdict,
+            "recommendation": {
+                name: getattr(self.recommendation, name)
+                for name in ("action", "reason", "next_step")
+            },
             "caveats": [caveat.text for caveat in found],
             "caveat_codes": [caveat.code for caveat in found],
             "by_value": finite([dict(zip(columns, row, strict=True)) for row in rows]),
             "audits": [json.loads(audit.to_json()) for audit in self.values()],
+            "span": span and json.loads(span.to_json()),
         }
         return json.dumps(content, indent=2, allow_nan=False)
 
@@ -154,7 +181,10 @@ class AuditCurve(Reported, Mapping[float, Audit]):
         axis, stored = content["curve"], content.get("audits")
         if isinstance(axis, str) and axis in AXES and isinstance(stored, list):
             audits = [Audit.from_json(json.dumps(each)) for each in stored]
-            results = CurveResults(axis, tuple(audit._results for audit in audits))
+            span = content.get("span")
+            results = _results_of(
+                axis, audits, span and Audit.from_json(json.dumps(span))
+            )
             if results.is_whole:
                 return cls(results)
         raise ValueError(
@@ -164,11 +194,12 @@ class AuditCurve(Reported, Mapping[float, Audit]):
 
     # The audits are pickled as their JSON, which opens in later releases.
     def __getstate__(self) -> dict[str, Any]:
-        return {"axis": self._results.axis, "audits": list(self.values())}
+        audits = list(self.values())
+        return {"axis": self._results.axis, "audits": audits, "span": self._span}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        points = tuple(audit._results for audit in state["audits"])
-        AuditCurve.__init__(self, CurveResults(state["axis"], points))
+        results = _results_of(state["axis"], state["audits"], state.get("span"))
+        AuditCurve.__init__(self, results)
 
     def __repr__(self) -> str:
         first, values = self._results.first, self._results.values
@@ -179,9 +210,18 @@ class AuditCurve(Reported, Mapping[float, Audit]):
         )
 
 
-def announce_curve(grid: Grid, points: Iterable[Results]) -> AuditCurve:
-    """Make a curve for a user, and warn once of a harm that an exclusion hides."""
-    results = CurveResults(grid.axis, tuple(points))
+def _results_of(axis: Axis, audits: list[Audit], span: Audit | None) -> CurveResults:
+    points = tuple(audit._results for audit in audits)
+    return CurveResults(axis, points, span._results if span else None)
+
+
+def announce_curve(grid: Grid, found: Iterable[Results]) -> AuditCurve:
+    """Make a curve for a user, and warn once of a harm that an exclusion hides.
+
+    `found` has the results by each of the grid's rules, and then any for their span.
+    """
+    every, size = tuple(found), len(grid.rules)
+    results = CurveResults(grid.axis, every[:size], *every[size:])
     hidden = (
         caveat for point in results.points for caveat in hidden_harm(point.groups)
     )
@@ -218,9 +258,9 @@ def audit_curve(
 ) -> AuditCurve:
     """Audit two models' risks at each of several thresholds, or capacities.
 
-    Each audit equals the one that `audit_predictions` makes at that value alone, but
-    the rows are read only once. Choose the range beforehand, to span the values at
-    which anyone would act.
+    Each audit equals, to rounding error, the one that `audit_predictions` makes at that
+    value alone, but the rows are read only once. Choose the range beforehand, to span
+    the values at which anyone would act.
 
     Parameters
     ----------
@@ -265,10 +305,10 @@ def audit_curve(
     --------
     >>> from sklearn_bop import audit_curve
     >>> curve = audit_curve(
-    ...     y_true=[1, 0] * 40,
-    ...     y_blind=[0.25, 0.25] * 40,
-    ...     y_personalized=[0.45, 0.05] * 40,
-    ...     group_features={"sex": ["F"] * 40 + ["M"] * 40},
+    ...     y_true=[1, 0] * 120,
+    ...     y_blind=[0.25, 0.25] * 120,
+    ...     y_personalized=[0.45, 0.05] * 120,
+    ...     group_features={"sex": ["F"] * 120 + ["M"] * 120},
     ...     thresholds=[0.1, 0.2, 0.3],
     ... )
     >>> curve[0.2].recommendation.action, curve[0.2].bop

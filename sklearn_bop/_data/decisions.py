@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sklearn_bop._arguments import argument, check_chance, check_number
 from sklearn_bop._arrays import Flags, Floats
@@ -16,6 +16,8 @@ from sklearn_bop._data.values import Value
 
 # Above the relative rounding error in a sum of many weights.
 _ROUNDING = 1e-10
+# A power of two, so that multiplying by it rounds nothing.
+_STEPS = 2**14
 
 # A model that leaves more of its capacity empty is not compared like with like.
 UNFILLED = 0.05
@@ -187,6 +189,18 @@ def find_cut_offs(
     order = np.argsort(scores)[::-1]
     filled = np.cumsum(weights[order])
     return np.asarray(scores[order[np.searchsorted(filled, shares * filled[-1])]])
+
+
+def count_reached(edges: Sequence[float], probabilities: Floats) -> NDArray[np.int16]:
+    """Count the rising `edges` that lie at or below each probability."""
+    # A table of equal steps settles most rows, several times as fast as a search.
+    ends = np.arange(_STEPS + 2) / _STEPS
+    table = np.searchsorted(edges, ends[:-1], "right").astype(np.int16)
+    table[np.searchsorted(edges, ends[1:], "left") > table] = -1
+    reached = table[(probabilities * _STEPS).astype(np.int32)]
+    unsettled = np.flatnonzero(reached < 0)
+    reached[unsettled] = np.searchsorted(edges, probabilities[unsettled], "right")
+    return reached
 
 
 def check_ranks_rows(columns: list[Floats], source: str) -> None:

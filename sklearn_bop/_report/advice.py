@@ -126,10 +126,16 @@ def recommend(results: Results) -> Recommendation:
     )
 
 
+def action_name(results: Results, action: Action) -> str:
+    """Write an action in the words that suit the audited model."""
+    names = _FOR_A_SELECTIVE_MODEL if results.provenance.selective else ACTIONS
+    return names[action]
+
+
 def action_stamp(results: Results) -> str:
     """Write the action as a label, such as "USE THE BLIND MODEL (approximate)"."""
-    names = _FOR_A_SELECTIVE_MODEL if results.provenance.selective else ACTIONS
-    return names[results.choice.action] + qualifier(results, warnings_of(results))
+    name = action_name(results, results.choice.action)
+    return name + qualifier(results, warnings_of(results))
 
 
 def _subject(results: Results) -> str:
@@ -141,7 +147,7 @@ def _subject(results: Results) -> str:
     return f"reading {attributes_read(results)}"
 
 
-def _change(results: Results) -> str:
+def overall_change(results: Results) -> str:
     """Say what personalization does to the metric overall."""
     impact, metric = results.impact, results.metric
     blind, personalized = map(results.groups.units.score, results.tally.overall())
@@ -292,7 +298,7 @@ def reason(results: Results) -> str:
             why = "But no group is shown to gain, and harm to some is not ruled out."
         case _:
             why = "These data neither show a gain nor rule out one that matters."
-    return f"{_change(results)} {why}"
+    return f"{overall_change(results)} {why}"
 
 
 def next_step(results: Results) -> Step:

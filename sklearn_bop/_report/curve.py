@@ -12,24 +12,33 @@ from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags, Floats
 from sklearn_bop._caveats import Caveat, gravest_first
 from sklearn_bop._data.decisions import AXES
-from sklearn_bop._report.advice import ACTIONS, next_step, reason
+from sklearn_bop._report.advice import (
+    Recommendation,
+    Step,
+    action_name,
+    next_step,
+    overall_change,
+    reason,
+    recommend,
+)
 from sklearn_bop._report.chart import Across
 from sklearn_bop._report.document import Document, Fact, Form
+from sklearn_bop._report.first_screen import findings
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
     as_percent,
+    continued,
     guarantee,
     level,
     listed,
     qualifier,
     row_noun,
     settings,
-    share_of,
     source,
     version,
     warnings_of,
 )
-from sklearn_bop._results.curve import CurveResults
+from sklearn_bop._results.curve import CurveResults, overall_columns
 from sklearn_bop._results.units import Units, percent
 from sklearn_bop._text import count, first_few
 
@@ -95,83 +104,98 @@ def caveats(curve: CurveResults) -> tuple[Caveat, ...]:
 
 
 def stamp(curve: CurveResults) -> str:
-    """Write the action that holds at every value, or say that none does."""
-    name = f"THE ADVICE VARIES WITH THE {curve.axis.upper()}"
-    if len(set(curve.actions)) == 1:
-        name = ACTIONS[curve.actions[0]]
-    gravest = max(
-        curve.points, key=lambda p: (bool(p.provenance.blockers), p.groups.approximate)
+    """Write the curve's one action as a label."""
+    basis = curve.choice.basis
+    return action_name(basis, curve.choice.action) + qualifier(
+        basis, warnings_of(basis)
     )
-    return name + qualifier(gravest, warnings_of(gravest))
 
 
 def headline(curve: CurveResults) -> str:
-    """Say over which values the stamp holds."""
-    if curve.first.provenance.blockers:
-        return reason(curve.first)
-    if len(curve.values) == 1:
-        return f"That is the advice at {_all_values(curve)}."
-    if len(set(curve.actions)) == 1:
-        return f"That is the advice at each of {_all_values(curve)}."
-    return f"No single action holds across {_all_values(curve)}."
-
-
-def action_ranges(curve: CurveResults) -> list[str]:
-    """List each action with the values at which it is recommended."""
-    items = []
-    for action in dict.fromkeys(curve.actions):
-        name = ACTIONS[action].capitalize()
-        items.append(f"{name}: {ranges(curve, np.array(curve.actions) == action)}")
-    return items
-
-
-def _overall(curve: CurveResults) -> Iterator[Fact]:
-    if curve.better.all():
-        yield Fact("Overall", f"On average, a gain is shown at every {curve.axis}.")
-    elif curve.better.any():
-        where = ranges(curve, curve.better)
-        text = f"On average, a gain is shown at {where}, each taken alone."
-        yield Fact("Overall", text)
-
-
-def _gaining(curve: CurveResults) -> Fact:
-    first, flags = curve.first, curve.gaining_throughout
-    if not flags.any():
-        return Fact("Gaining", "No group is shown to gain across the whole range.")
-    names = first.groups.labels.few(first.groups.largest(flags), _MOST_NAMED)
-    return Fact(
-        "Gaining",
-        f"A gain is shown at every {curve.axis} for {share_of(first, flags)}: {names}.",
+    """Say why the action is what it is."""
+    choice, basis = curve.choice, curve.choice.basis
+    if basis.provenance.blockers:
+        return reason(basis)
+    if choice.ground == "varies":
+        return (
+            f"The advice differs among {_all_values(curve)}, and this curve holds no "
+            "audit of their mean to settle it."
+        )
+    if basis is not curve.span:
+        value = as_percent(getattr(basis.tally.rule, curve.axis))
+        text = f"At the {curve.axis} {value}, {continued(reason(basis))}"
+        if curve.span is None and len(curve.values) > 1:
+            text += f" The advice is the same at each of {_all_values(curve)}."
+        return text
+    low, high = map(as_percent, curve.values[[0, -1]])
+    over = f"Over {AXES[curve.axis]} from {low} to {high}"
+    if choice.ground == "basis":
+        return f"{over}, {continued(reason(basis))}"
+    where = ranges(curve, curve.harms.where)
+    return (
+        f"{over}, {continued(overall_change(basis))} At {where}, some people are shown "
+        f"to {_fate(curve)}."
     )
 
 
-def _losses(curve: CurveResults, harmed: Flags, worse: Flags) -> list[str]:
-    """List who falls short, and at which values."""
-    first = curve.first
-    items = [f"People on average, at {ranges(curve, worse)}"] if worse.any() else []
-    for i in first.groups.largest(np.asarray(harmed.any(axis=0))):
-        items.append(f"{first.groups.labels[i]}, at {ranges(curve, harmed[:, i])}")
-    return first_few(items, _MOST_NAMED)
+def _step(curve: CurveResults) -> Step:
+    choice = curve.choice
+    if choice.basis.provenance.blockers:
+        return next_step(choice.basis)
+    if choice.ground == "varies":
+        return Step(
+            f"Audit the rows again by {argument('metric', 'net_benefit')}, which gives "
+            "one answer for the whole range."
+        )
+    if choice.ground == "basis":
+        return next_step(choice.basis)
+    basis = "what each kind of error costs"
+    if curve.axis == "capacity":
+        basis = "the places that you have"
+    settle = (
+        f"narrow the {AXES[curve.axis]} by {basis}, and not by these results, and "
+        "audit that range."
+    )
+    if choice.action == "selective" and curve.capped:
+        return Step(f"Decide whether that trade is acceptable, or {settle}")
+    if choice.action == "selective":
+        return Step(f"Keep those who lose on the blind model, or {settle}")
+    return Step(f"Serve the blind model for now. To go further, {settle}")
+
+
+def recommendation(curve: CurveResults) -> Recommendation:
+    """Put a curve's choice into words."""
+    own, harmed = recommend(curve.choice.basis), curve.harmed
+    levels = list(curve.harms.levels)
+    if len(attributes := curve.first.tally.attributes) == 1:
+        levels = [(attributes[0], value) for (value,) in harmed]
+    return replace(
+        own,
+        action=curve.choice.action,
+        reason=headline(curve),
+        next_step=" ".join(filter(None, _step(curve))),
+        harmed=tuple(dict.fromkeys([*own.harmed, *harmed])),
+        harmed_levels=tuple(dict.fromkeys([*own.harmed_levels, *levels])),
+    )
+
+
+def _fate(curve: CurveResults) -> str:
+    if epsilon := curve.first.epsilon:
+        return f"fall short of {argument('epsilon', epsilon)}"
+    return "lose"
 
 
 def _harm(curve: CurveResults) -> Iterator[Fact]:
-    """Tell the harm that survives the correction from the harm that does not."""
-    strict, first = curve.corrected, curve.first
-    allowing = f"Allowing for {_number(curve)}"
-    fate = f"lose by {first.metric.title}"
-    if first.epsilon:
-        fate = f"fall short of {argument('epsilon', first.epsilon)}"
-    if items := _losses(curve, strict.harmed, strict.worse):
-        yield Fact("Harm", f"{allowing}, these are seen to {fate}:", items)
-    else:
-        yield Fact("Harm", f"{allowing}, nobody is shown to {fate} at any of them.")
-    harmed, worse = curve.harmed & ~strict.harmed, curve.worse & ~strict.worse
-    if items := _losses(curve, harmed, worse):
-        text = (
-            f"These seem to {fate} at a {curve.axis} taken alone, and the advice there "
-            "heeds that. Among so many values, it may be chance:"
-        )
-        yield Fact("Doubt", text, items)
+    """List who is shown to fall short, and at which values."""
+    harms, first = curve.harms, curve.first
+    found = [("People on average", harms.overall)] if harms.overall.any() else []
+    found += [(first.levels.name(level), at) for level, at in harms.levels.items()]
+    for i in first.groups.largest(np.asarray(harms.groups.any(axis=0))):
+        found.append((first.groups.labels[i], harms.groups[:, i]))
+    if found:
+        items = (f"{name}, at {ranges(curve, at)}" for name, at in found)
+        text = f"Allowing for {_number(curve)}, these are shown to {_fate(curve)}:"
+        yield Fact("In part", text, first_few(items, _MOST_NAMED, len(found)))
 
 
 def _number(curve: CurveResults) -> str:
@@ -204,65 +228,52 @@ def _verdict(curve: CurveResults) -> Fact:
     if curve.verdict == "certified":
         text = f"{claim}."
     elif curve.verdict == "refuted":
-        where = ranges(curve, curve.corrected.refuted)
+        where = ranges(curve, curve.refuted)
         text = f"it is not so that {claim}. That fails at {where}."
     else:
         text = f"these data neither show nor rule out that {claim}."
     return Fact("Verdict", f"{curve.verdict.capitalize()}: {text}")
 
 
-def _next(curve: CurveResults, form: Form) -> Fact:
-    if len(set(curve.actions)) == 1:
-        steps = [next_step(point).what for point in curve.points]
-        usual = max(steps, key=steps.count)
-        flags = np.array(steps) == usual
-        where = "" if flags.all() else f"At {ranges(curve, flags)}: "
-        return Fact("Next", where + usual)
-    value = curve.values[len(curve.points) // 2]
-    basis = "what each kind of error costs"
-    if curve.axis == "capacity":
-        basis = "the places that you have"
-    how = advice(
-        python=f"print(curve[{value:.12g}])",
-        command=f"{argument(curve.axis)} {value:.12g}",
-    )
-    text = (
-        f"Settle the {curve.axis} by {basis}, and not by these results: between close "
-        "values, chance alone can change the advice. Then read the audit at that value"
-    )
-    if form in ("markdown", "page"):
-        return Fact("Next", f"{text}.")
-    return Fact("Next", f"{text}, as with", code=how)
-
-
-def _first_screen(curve: CurveResults, form: Form) -> list[Fact]:
-    """List what follows the headline and the warnings."""
+def _details(curve: CurveResults) -> list[Fact]:
     if curve.first.provenance.blockers:
-        void = Fact("Verdict", "None. The figures below have no guarantee.")
-        return [void, _next(curve, form)]
-    facts = [*_overall(curve), _gaining(curve), *_harm(curve), *_needless(curve)]
-    if len(set(curve.actions)) > 1:
-        text = f"At each {curve.axis}, taken alone:"
-        facts.insert(0, Fact("Advice", text, action_ranges(curve)))
-    return [*facts, *_places(curve), _verdict(curve), _next(curve, form)]
+        return []
+    how = (
+        [Fact("How", f"For the next step: {continued(step.how)}")]
+        if (step := _step(curve)).how
+        else []
+    )
+    return [_verdict(curve), *_needless(curve), *how]
+
+
+def _first_screen(curve: CurveResults) -> list[Fact]:
+    """List what follows the headline and the warnings."""
+    choice, step = curve.choice, Fact("Next", _step(curve).what)
+    if curve.first.provenance.blockers:
+        return [Fact("Verdict", "None. The figures below have no guarantee."), step]
+    facts = list(_harm(curve))
+    if choice.ground == "basis" and (curve.span or len(curve.points) == 1):
+        facts = [*findings(choice.basis), *facts]
+    return [*facts, *_places(curve), step]
 
 
 def _table(curve: CurveResults, limit: int) -> Table:
-    columns, units, first = curve.columns(), _units(curve), curve.first
-    size = len(curve.values)
+    units, first, size = _units(curve), curve.first, len(curve.values)
     shown = np.unique(np.linspace(0, size - 1, min(size, limit)).round().astype(int))
+    points = [curve.points[i] for i in shown]
+    statuses: list[str] = [point.groups.verdict for point in points]
+    overall = overall_columns(points)
     cells = {
-        curve.axis.capitalize(): (curve.axis, as_percent),
-        "Blind": ("blind", units.score),
-        "Personalized": ("personalized", units.score),
-        "Gain": ("gain", units.gain),
-        "Low": ("gain_low", units.low),
-        "High": ("gain_high", units.high),
-        "Changed": ("changed", percent),
-        "Action": ("action", str),
-        "Verdict": ("verdict", str),
+        curve.axis.capitalize(): map(as_percent, curve.values[shown]),
+        "Blind": map(units.score, curve.scores["blind"][shown]),
+        "Personalized": map(units.score, curve.scores["personalized"][shown]),
+        "Gain": map(units.gain, overall["gain"]),
+        "Low": map(units.low, overall["gain_low"]),
+        "High": map(units.high, overall["gain_high"]),
+        "Changed": map(percent, overall["changed"]),
+        "Verdict": iter(statuses),
     }
-    rows = [[write(columns[name][i]) for name, write in cells.values()] for i in shown]
+    rows = [list(row) for row in zip(*cells.values(), strict=True)]
     unit = ", and the gain is in percentage points" if units.points else ""
     notes = [
         f"These are the {first.metric.title} and its gain over all rows{unit}. Low and "
@@ -272,13 +283,12 @@ def _table(curve: CurveResults, limit: int) -> Table:
     if len(shown) < size:
         whole = advice(python="to_frame() and to_html()", command="The CSV and HTML")
         notes.append(f"{whole} list all {size:,}.")
-    statuses = columns["verdict"][shown].tolist()
-    return Table(list(cells), rows, "<>>>>>><<", statuses, notes)
+    return Table(list(cells), rows, "<>>>>>><", statuses, notes)
 
 
 def document(curve: CurveResults, form: Form) -> Document:
-    """Say where each action holds, who gains or loses, and what to do."""
-    first, found = curve.first, caveats(curve)
+    """Say what to ship, who gains or loses, and what each value shows."""
+    first, found = curve.first, curve.choice.basis.caveats
     warnings = [caveat.text for caveat in found if caveat.severity != "note"]
     notes = [caveat.text for caveat in found if caveat.severity == "note"]
     audited = (
@@ -289,25 +299,27 @@ def document(curve: CurveResults, form: Form) -> Document:
     if (case := first.tally.outcome.case) is not None:
         audited += f" A case is {case}."
     reading = (
-        f"What holds at every {curve.axis} of a range that was chosen beforehand needs "
-        f"no correction for their number. Harm and a refutation anywhere in the range "
-        f"are tested at {argument('alpha')} over {len(curve.values):,}. A value or a "
-        "range that you pick because of its result has no guarantee, and nothing is "
-        "shown between the values."
+        "The range must be chosen beforehand: a value or a range that you pick because "
+        f"of its result has no guarantee. Harm and a refutation at one {curve.axis} "
+        f"are tested at {argument('alpha')} over {len(curve.values):,}."
     )
+    if curve.capped:
+        reading += " Each model's cut-offs come from these same rows."
     brief = form in ("text", "notebook")
-    reassuring = set(curve.actions) == {"personalized"} and not warnings
+    reassuring = (
+        curve.choice.action in ("personalized", "blind", "either") and not warnings
+    )
     tone = "certified" if reassuring else "inconclusive"
     return Document(
         title=TITLE,
         stamp=stamp(curve),
         headline=headline(curve),
-        tone="refuted" if curve.verdict == "refuted" else tone,
+        tone="refuted" if curve.harms.where.any() else tone,
         warnings=warnings,
-        opening=_first_screen(curve, form),
+        opening=_first_screen(curve),
         curve=CurveChart(curve, _MOST_NAMED) if form in ("notebook", "page") else None,
         tables=[_table(curve, _SHORT_TABLE if brief else len(curve.values))],
-        details=[Fact("Audited", audited)],
+        details=[Fact("Audited", audited), *_details(curve)],
         caveats=[*notes, reading, f"At each {curve.axis}: {guarantee(first)}"],
         method=[Fact("Settings", "", code=settings(first, without=curve.axis))],
         version=version(first),
@@ -375,7 +387,7 @@ class CurveChart:
     def bands(self) -> list[Band]:
         """The groups that are seen to be harmed, and then the largest."""
         curve, first = self.curve, self.curve.first
-        judged, harmed = curve.table(lambda p: p.groups.judged), curve.corrected.harmed
+        judged, harmed = curve.table(lambda p: p.groups.judged), curve.harms.groups
         gain = self.factor * curve.table(lambda p: p.groups.gain)
         low = np.where(
             judged, self.factor * curve.table(lambda p: p.groups.low), -np.inf

@@ -40,6 +40,12 @@ def first_screen(results: Results) -> list[Fact]:
             "they have no guarantee."
         )
         return [Fact("Verdict", text), step]
+    verdict = Fact("Verdict", f"{stamp(results, [])}: {verdict_claim(results)}")
+    return [*findings(results), verdict, step]
+
+
+def findings(results: Results) -> list[Fact]:
+    """List who loses, who gains, and what changes."""
     return [
         *_harmed(results),
         *_gaining(results),
@@ -47,8 +53,6 @@ def first_screen(results: Results) -> list[Fact]:
         *_unknown(results),
         *_changes(results),
         *_scope(results),
-        Fact("Verdict", f"{stamp(results, [])}: {verdict_claim(results)}"),
-        step,
     ]
 
 

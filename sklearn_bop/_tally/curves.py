@@ -2,21 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_bop import _limits
 from sklearn_bop._arguments import argument, as_list, check_chance
-from sklearn_bop._arrays import Floats, Integers
+from sklearn_bop._arrays import Floats
 from sklearn_bop._data.bins import Bins, band_names, resolve_bins
 from sklearn_bop._data.codes import Codes, to_numbers
 from sklearn_bop._data.columns import Column, is_lazy
 from sklearn_bop._data.decisions import (
     AXES,
+    NARROWEST_SPAN,
     Axis,
     DecisionRule,
+    Span,
+    count_reached,
     find_cut_offs,
     not_risks,
 )
@@ -27,20 +32,19 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._tally.inputs import read_rows, read_scoring
 from sklearn_bop._tally.lazy.frames import column_holds_fractions, tally_frame
 from sklearn_bop._tally.lazy.query import source_changed
-from sklearn_bop._tally.losses import Errors, check_risks, read_risks
+from sklearn_bop._tally.losses import Errors, Risks, check_risks, over_span, read_risks
 from sklearn_bop._tally.memory import sum_rows
 from sklearn_bop._tally.metrics import Metric
 from sklearn_bop._tally.outcome import Outcome
-from sklearn_bop._tally.parts import ByClass
+from sklearn_bop._tally.parts import ByClass, Sampled
+from sklearn_bop._tally.sampled_sums import Design, Sampling
 from sklearn_bop._tally.scoring import Scoring
-from sklearn_bop._tally.sums import Counts
+from sklearn_bop._tally.sums import BLIND_ERROR, GAIN, Counts
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
 
 _PLAIN = Outcome()
 _DEFAULT_THRESHOLDS = [step / 20 for step in range(1, 20)]
-# So many rows stay in the cache while they are compared with each value in turn.
-_BLOCK = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Grid:
         thresholds: Any = None,
         capacities: Any = None,
         *,
-        threshold: float | None = None,
+        threshold: Any = None,
         capacity: float | None = None,
     ) -> Self:
         """Check the arguments of `audit_curve`."""
@@ -74,7 +78,17 @@ class Grid:
                 f"This curve runs over {AXES[axis]}, so it cannot also have one "
                 f"{argument(axis)}. List that value among {argument(AXES[axis])}."
             )
+        if DecisionRule.of(threshold).span is not None:
+            raise ValueError(
+                f"A curve over {argument('capacities')} takes one "
+                f"{argument('threshold')}, and not a span. Pass the one that you use."
+            )
         values = _DEFAULT_THRESHOLDS if given is None else as_list(given)
+        if len(values) > _limits.CURVE_VALUES:
+            raise ValueError(
+                f"{argument(AXES[axis])} has {len(values):,} values, and the limit is "
+                f"{_limits.CURVE_VALUES:,}. Take larger steps."
+            )
         if not all(isinstance(value, Real) for value in values):
             raise TypeError(
                 f"{argument(AXES[axis])} must be a list of numbers, such as "
@@ -88,6 +102,15 @@ class Grid:
                 "would act, such as 0.1, 0.15 and 0.2."
             )
         return cls(axis, tuple(DecisionRule(**fixed | {axis: v}) for v in values))
+
+    def rules_for(self, metric: Metric) -> list[DecisionRule]:
+        """List the rules, and last the one for their span if the metric has a mean."""
+        values = tuple(getattr(rule, self.axis) for rule in self.rules)
+        if not metric.mean_over_rows or values[-1] - values[0] < NARROWEST_SPAN:
+            return list(self.rules)
+        if self.axis == "threshold":
+            values = values[0], values[-1]
+        return [*self.rules, self.rules[0].over(Span(self.axis, values))]
 
     def scorings(
         self, metric: Metric, labels: Any, pos_label: Any, outcome: Outcome = _PLAIN
@@ -109,7 +132,7 @@ class Grid:
             )
         return [
             read_scoring(metric.name, labels, pos_label, rule, outcome)
-            for rule in self.rules
+            for rule in self.rules_for(metric)
         ]
 
 
@@ -129,96 +152,165 @@ def tally_predicted_curve(
     return tallies
 
 
+def _check_size(n_values: int, n_groups: int) -> None:
+    if n_values * n_groups > _limits.CURVE_CELLS:
+        raise ValueError(
+            f"This curve has {n_values:,} values for each of {n_groups:,} groups, and "
+            f"the limit on their product is {_limits.CURVE_CELLS:,}. Ask for at most "
+            f"{_limits.CURVE_CELLS // n_groups:,} values, or make fewer groups."
+        )
+
+
+def _apart(scorings: Sequence[Scoring]) -> tuple[list[Scoring], Scoring | None]:
+    """Split the scorings into those at single values, and any for their span."""
+    *points, last = scorings
+    return ([*points, last], None) if last.rule.span is None else (points, last)
+
+
 def tally_curve(rows: Rows, scorings: Sequence[Scoring]) -> list[Tally]:
-    """Do as `tally_rows` does, for each of the scorings."""
-    check_risks(rows, scorings[0], "a curve")
-    first, last = scorings[0].rule, scorings[-1].rule
-    if (first.capacity or 0) < (last.capacity or 0):
-        # The counting takes each rule to be stricter than the one before.
-        return tally_curve(rows, scorings[::-1])[::-1]
-    rows = scorings[0].outcome.settle(rows)
-    found = read_risks(rows, scorings[0])
-    classes, positive, risks = found.classes, found.truth, found.columns
-    rules = [scoring.rule for scoring in scorings]
-    reached, cut_offs = zip(
-        *(_decide(r, rules, rows.weights) for r in risks), strict=True
-    )
-    pairs = [() if None in pair else pair for pair in zip(*cut_offs, strict=True)]
-    if scorings[0].outcome.plain and rows.weights is None and rows.clusters is None:
-        strata, shape = 2 * rows.groups.codes + positive, (len(rows.groups.keys), 2)
-        counts = _count_at_each(len(scorings), shape, strata, *reached)
-        return [
-            Tally.of_decisions(scoring, rows.groups, classes, table, pair)
-            for scoring, table, pair in zip(scorings, counts, pairs, strict=True)
-        ]
-    # Sums of floats depend on their order, so only summing afresh at each value gives
-    # exactly the audit that is made at that value alone.
-    tallies = []
-    for i, (scoring, pair) in enumerate(zip(scorings, pairs, strict=True)):
-        errors = Errors(classes, positive, [each > i for each in reached], pair)
-        tallies.append(sum_rows(rows, scoring, errors))
+    """Do as `tally_rows` does, for each of the scorings.
+
+    The last may be for the span of the others. It gets no tally if no row counts.
+    """
+    points, span = _apart(scorings)
+    _check_size(len(points), len(rows.groups.keys))
+    check_risks(rows, points[0], "a curve")
+    rows = points[0].outcome.settle(rows)
+    risks = read_risks(rows, points[0])
+    # The counting takes each rule to be stricter than the one before.
+    loosening = (points[0].rule.capacity or 0) < (points[-1].rule.capacity or 0)
+    order = -1 if loosening else 1
+    tallies = _tally_points(rows, points[::order], risks)[::order]
+    if span is not None and tallies[0].sums.n.any():
+        tallies.append(sum_rows(rows, span, over_span(rows, span, risks)))
     return tallies
+
+
+def _tally_points(rows: Rows, scorings: list[Scoring], risks: Risks) -> list[Tally]:
+    rules = [scoring.rule for scoring in scorings]
+    blind, blind_cuts = _decide(risks.columns[0], rules, rows.weights)
+    personalized, own_cuts = _decide(risks.columns[1], rules, rows.weights)
+    cut_offs = list(zip(blind_cuts, own_cuts, strict=True)) or [()] * len(rules)
+    tallies = []
+    if rows.clusters is not None or not scorings[0].outcome.plain:
+        # These sums are not running totals over the values, so each is taken afresh.
+        for i, scoring in enumerate(scorings):
+            says_yes = [blind > i, personalized > i]
+            errors = Errors(risks.classes, risks.truth, says_yes, cut_offs[i])
+            tallies.append(sum_rows(rows, scoring, errors))
+        return tallies
+    strata = 2 * rows.groups.codes + risks.truth
+    ladder = _Ladder(len(rules), len(rows.groups.keys), strata, blind, personalized)
+    counts = ladder.outcomes()
+    for scoring, table, pair in zip(scorings, counts, cut_offs, strict=True):
+        groups, classes = rows.groups, risks.classes
+        tallies.append(
+            Tally.of_decisions(scoring, groups, classes, Counts.of(table), pair)
+        )
+    if rows.weights is None:
+        return tallies
+    weighed = ladder.weigh(rows.weights, counts)
+    return [tally.having(part) for tally, part in zip(tallies, weighed, strict=True)]
 
 
 def _decide(
     risks: Column, rules: Sequence[DecisionRule], weights: Floats | None
-) -> tuple[NDArray[Any], list[float | None]]:
-    """Count the rules that say yes to each row, and find each rule's cut-off."""
+) -> tuple[NDArray[Any], list[float]]:
+    """Count the rules that say yes to each row, and find any capacities' cut-offs."""
     numbers = to_numbers(risks, "A probability")
-    cut_offs: list[float | None] = [None] * len(rules)
-    if capacities := [rule.capacity for rule in rules if rule.capacity is not None]:
-        cut_offs = find_cut_offs(numbers, capacities, weights).tolist()
-    edges = [r.lowest_yes(risks, c) for r, c in zip(rules, cut_offs, strict=True)]
-    reached = np.zeros(len(numbers), dtype=np.min_scalar_type(len(edges)))
-    # For the usual number of values, this is several times as quick as a binary search.
-    for start in range(0, len(numbers), _BLOCK):
-        block, total = numbers[start : start + _BLOCK], reached[start : start + _BLOCK]
-        for edge in edges:
-            total += (block >= edge).view(np.uint8)
-    return reached, cut_offs
+    capacities = [rule.capacity for rule in rules if rule.capacity is not None]
+    if not capacities:
+        return count_reached([rule.lowest_yes(risks) for rule in rules], numbers), []
+    cut_offs = find_cut_offs(numbers, capacities, weights).tolist()
+    pairs = zip(rules, cut_offs, strict=True)
+    edges = [rule.lowest_yes(risks, cut_off) for rule, cut_off in pairs]
+    return count_reached(edges, numbers), cut_offs
 
 
-def _count_at_each(
-    n_values: int,
-    shape: tuple[int, int],
-    strata: Codes,
-    blind: NDArray[Any],
-    personalized: NDArray[Any],
-    repeats: Integers | None = None,
-) -> list[Counts]:
-    """Count the decisions at each value, from how many values each model says yes at.
+class _Ladder:
+    """Sums the decisions at every value at once, by running totals.
 
-    `strata` is each row's place in a table of this `shape`: groups by true classes.
+    `blind` and `personalized` count the values at which a model says yes to each row.
+    Both say yes up to the lower count, and one alone from there to the higher.
+    `strata` is each row's place in a table of groups by true classes.
     """
-    width = n_values + 1
-    starts = strata * width
 
-    def yeses(reached: NDArray[Any]) -> Integers:
-        """Count the rows that reach at least 0 values, at least 1, and so on."""
-        exactly = np.bincount(starts + reached, repeats, np.prod(shape) * width)
-        table = exactly.astype(np.int64).reshape(*shape, width)
-        return np.moveaxis(table[..., ::-1].cumsum(axis=-1)[..., ::-1], -1, 0)
+    def __init__(
+        self,
+        n_values: int,
+        n_groups: int,
+        strata: Codes,
+        blind: NDArray[Any],
+        personalized: NDArray[Any],
+    ) -> None:
+        self.shape = n_groups, 2, 2, n_values + 1
+        starts = 2 * strata
+        starts += blind > personalized
+        starts *= n_values + 1
+        self.lower = starts + np.minimum(blind, personalized)
+        self.higher = starts + np.maximum(blind, personalized)
 
-    both = yeses(np.minimum(blind, personalized))
-    only_blind, only_personalized = yeses(blind) - both, yeses(personalized) - both
-    neither = both[0] - both - only_blind - only_personalized
-    # A no is right on the negative rows. On the positive, all four outcomes turn round.
-    outcomes = np.stack([neither, only_blind, only_personalized, both], axis=-1)
-    outcomes[:, :, 1] = outcomes[:, :, 1, ::-1].copy()
-    return [Counts.of(table) for table in outcomes[1:]]
+    def outcomes(self, weights: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Return totals by value, group, true class and the outcomes of `GAIN`."""
+        lower, higher = (
+            np.bincount(cells, weights, np.prod(self.shape)).reshape(self.shape)
+            for cells in (self.lower, self.higher)
+        )
+
+        def beyond(totals: NDArray[Any]) -> NDArray[Any]:
+            return totals[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+
+        alone = beyond(higher - lower)
+        neither = higher.sum(axis=2).cumsum(axis=-1)[..., :-1]
+        both = beyond(lower.sum(axis=2))
+        outcomes = np.stack([neither, alone[:, :, 1], alone[:, :, 0], both], axis=-1)
+        # A no is right on a negative row. On a positive one, the outcomes turn round.
+        outcomes[:, 1] = outcomes[:, 1, :, ::-1].copy()
+        return np.moveaxis(outcomes, 2, 0)
+
+    def weigh(self, weights: Floats, counts: NDArray[Any]) -> list[Sampled]:
+        """Return the sums by weight at each value, given the `outcomes` of the rows."""
+        if not weights.all():
+            counts = self.outcomes(weights > 0)
+        squares = weights * weights
+        powers = [counts]
+        for each in (weights, squares, squares * weights):
+            # A running total leaves its rounding behind, even where no row is left.
+            powers.append(np.where(counts > 0, self.outcomes(each).clip(min=0), 0))
+
+        def sampled(value: int) -> Sampled:
+            def total(k: int, j: int) -> Floats:
+                return np.asarray(powers[k][value] @ GAIN**j)
+
+            blind = powers[1][value] @ BLIND_ERROR
+            return Sampled(Sampling.of(total, blind, None), Design(weighted=True))
+
+        return [sampled(value) for value in range(len(counts))]
 
 
 def _tally_lazy_curve(
     data: Any, selection: Selection, bins: Bins, scorings: Sequence[Scoring]
 ) -> list[Tally]:
+    points, span = _apart(scorings)
     for model, positions in selection.models.items():
         if len(positions) == 1 and not column_holds_fractions(data, positions[0]):
-            raise not_risks(model, scorings[0].rule, "a curve")
+            raise not_risks(model, points[0].rule, "a curve")
+
+    @cache
+    def tally_alone(at: int) -> Tally:
+        return tally_frame(data, selection, bins, scorings[at])
+
+    # One audit shows how many groups there are. That of the span is needed anyway, but
+    # an error rate may have no rows for it.
+    first = tally_alone(len(scorings) - 1 if points[0].metric.rows == "all" else 0)
+    _check_size(len(points), len(first.groups))
     sampled = selection.weights is not None or selection.clusters
-    single = all(len(found) == 1 for found in selection.models.values())
-    if single and not sampled and scorings[0].rule.capacity is None:
-        return _tally_bands(data, selection, bins, scorings)
-    tallies = [tally_frame(data, selection, bins, scoring) for scoring in scorings]
+    if not sampled and all(len(found) == 1 for found in selection.models.values()):
+        tallies = _tally_bands(data, selection, bins, points)
+    else:
+        tallies = [tally_alone(at) for at in range(len(points))]
+    if span is not None and first.sums.n.any():
+        tallies.append(tally_alone(len(points)))
     if any(sizes(tally) != sizes(tallies[0]) for tally in tallies):
         raise source_changed()
     return tallies
@@ -251,9 +343,8 @@ def _tally_bands(
         np.repeat([bands[key[model]] for key in fine.groups], 2) for model in (-2, -1)
     )
     strata, repeats = (2 * groups[:, None] + [0, 1]).ravel(), fine.by_class.n.ravel()
-    counts = _count_at_each(
-        len(scorings), (len(keys), 2), strata, blind, personalized, repeats
-    )
+    ladder = _Ladder(len(scorings), len(keys), strata, blind, personalized)
+    counts = [Counts.of(table) for table in ladder.outcomes(repeats)]
     coarse = replace(fine, attributes=names, bins=bins, groups=list(keys))
     return [
         replace(

@@ -18,6 +18,7 @@ from sklearn_bop._data.decisions import (
     cannot_rank,
     check_not_decisions,
     check_ranks_rows,
+    count_reached,
     find_cut_offs,
     holds_fractions,
     not_risks,
@@ -171,7 +172,7 @@ def _yeses(column: Column, rule: DecisionRule, weights: Floats | None) -> Floats
     if rule.span.axis == "capacity":
         cut_offs = find_cut_offs(risks, rule.span.values, weights)
         edges = sorted(rule.lowest_yes(column, cut_off) for cut_off in cut_offs)
-        return np.searchsorted(edges, risks, "right") / len(edges)
+        return count_reached(edges, risks) / len(edges)
     yeses: Floats = share_of_yeses(rule, risks)
     if (cut_off := rule.cut_off(column, weights)) is not None:
         yeses[risks <= cut_off] = 0

@@ -10,8 +10,6 @@ from sklearn_bop._arguments import check_type
 from sklearn_bop._report.curve import (
     Band,
     CurveChart,
-    action_ranges,
-    caveats,
     headline,
     stamp,
 )
@@ -118,10 +116,8 @@ class CurveDisplay:
 
 
 def _title(curve: CurveResults) -> str:
-    texts = [f"{stamp(curve)}: {headline(curve)}"]
-    if len(set(curve.actions)) > 1:
-        texts += [f"{text}." for text in action_ranges(curve)]
-    return titled(texts, caveats(curve), width=80)
+    text = f"{stamp(curve)}: {headline(curve)}"
+    return titled([text], curve.choice.basis.caveats, width=80)
 
 
 def _make_room(ax: Any, chart: CurveChart, rows: int) -> list[Any]:

@@ -46,7 +46,15 @@ def assert_as_alone(people, columns=COLUMNS, thresholds=THRESHOLDS, **settings):
     assert list(curve) == list(thresholds)
     for value, audit in curve.items():
         alone = audit_predictions(*columns, data=people, threshold=value, **settings)
-        assert audit == alone
+        if "sample_weight" not in settings:
+            assert audit == alone
+            continue
+        # Running totals of weights round differently.
+        found, expected = (a._results.tally.sorted().sampling for a in (audit, alone))
+        for name, values in expected.arrays().items():
+            assert_allclose(getattr(found, name), values, 1e-9, 1e-9)
+        assert audit.recommendation == alone.recommendation
+        assert Audit.from_json(audit.to_json()) == audit
 
 
 @pytest.fixture(scope="module")
@@ -191,13 +199,99 @@ def test_a_gain_throughout_needs_no_correction():
     assert json.loads(curve.to_json())["verdict"] == "certified"
 
 
-def test_the_report_gives_the_range_of_each_action():
-    curve = made_to_order(40, 0, thresholds=[0.1, 0.2, 0.5, 0.6, 0.7, 0.95])
-    actions = list(curve.to_frame().action)
-    assert [action == "personalized" for action in actions] == [0, 0, 1, 1, 1, 0]
-    for report in str(curve), curve.to_markdown(), curve.to_html():
-        assert "personalized model: 50% to 70%" in report
-        assert "10% to 20%, and 95%" in report
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"metric": "false_negative_rate"}, {"sample_weight": "weight"}],
+    ids=str,
+)
+def test_the_recommendation_is_that_of_the_span(people, settings):
+    curve = curve_of(people, thresholds=[0.2, 0.3, 0.6], **settings)
+    span = audit_predictions(
+        *COLUMNS, data=people, group_features="group", threshold=(0.2, 0.6), **settings
+    )
+    assert curve._span == span
+    assert curve.recommendation.action == span.recommendation.action
+    assert " ".join(curve.recommendation.reason.split()) in " ".join(str(curve).split())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"capacities": [0.1, 0.2, 0.5], "threshold": 0.4},
+        {"capacities": [0.1, 0.2, 0.5], "metric": "false_negative_rate"},
+        {"thresholds": np.arange(0.2005, 0.7, 0.001), "capacity": 0.3},
+    ],
+    ids=["net benefit", "misses", "thresholds"],
+)
+def test_the_span_under_a_capacity_is_the_mean_of_the_values(people, settings):
+    curve = curve_of(people, **{"thresholds": None} | settings, sample_weight="weight")
+    each = [audit._results.tally.sorted().scores for audit in curve.values()]
+    copy = AuditCurve.from_json(curve.to_json())
+    scores = copy._span._results.tally.sorted().scores
+    assert_allclose(scores, np.mean(each, axis=0), atol=1e-9 if len(each) < 9 else 1e-3)
+
+
+def with_a_dip(n_dipping, groups="ab"):
+    """Both groups gain at most thresholds, but some cases of "b" are lost at 0.2."""
+    y = [1, 0] * 2000 + [1] * n_dipping
+    blind = [0.3, 0.3] * 2000 + [0.21] * n_dipping
+    personalized = [0.5, 0.25] * 2000 + [0.19] * n_dipping
+    features = [groups[0]] * 2000 + [groups[-1]] * (2000 + n_dipping)
+    thresholds = [0.1, 0.2, 0.3, 0.4, 0.5]
+    return audit_curve(
+        y, blind, personalized, group_features=features, thresholds=thresholds
+    )
+
+
+def test_only_a_harm_that_survives_the_correction_overrides_the_span():
+    # The exact p-value is 2**-n, against 0.05 over 5 thresholds and 2 groups.
+    chance, shown = with_a_dip(7), with_a_dip(8)
+    assert chance[0.2].verdict == "refuted"
+    assert chance.recommendation.action == "personalized"
+    assert shown._span.recommendation.action == "personalized"
+    advice = shown.recommendation
+    assert (advice.action, advice.harmed) == ("selective", (("b",),))
+    assert with_a_dip(8, groups="a").recommendation.action == "undecided"
+
+
+def test_a_level_that_is_harmed_at_one_value_overrides_the_span():
+    y = [1, 0] * 4000 + [1] * 12
+    blind = [0.3, 0.3] * 4000 + [0.21] * 12
+    personalized = [0.5, 0.25] * 4000 + [0.19] * 12
+    features = {
+        "race": ["a"] * 4000 + ["b"] * 4012,
+        "site": [0, 0, 1, 1, 2, 2, 3, 3] * 1000 + [0, 1, 2, 3] * 3,
+    }
+    advice = audit_curve(
+        y, blind, personalized, group_features=features, thresholds=[0.2, 0.5]
+    ).recommendation
+    assert advice.action != "personalized"
+    assert (advice.harmed, advice.harmed_levels) == ((), (("race", "b"),))
+
+
+def test_a_curve_without_a_span_advises_only_what_all_values_do():
+    def balanced(thresholds):
+        rows = [1, 0] * 100, [0.3, 0.3] * 100, [0.5, 0.1] * 100
+        settings = {"group_features": ["a"] * 200, "metric": "balanced_accuracy"}
+        return audit_curve(*rows, thresholds=thresholds, **settings).recommendation
+
+    assert balanced([0.2, 0.4]).action == "personalized"
+    assert balanced([0.2, 0.4, 0.6]).action == "undecided"
+
+
+def test_ties_that_fill_capacities_unevenly_give_no_advice(people):
+    coarse = people.assign(blind=np.where(people.blind > 0.3, 0.6, 0.2))
+    settings = {"thresholds": None, "capacities": [0.2, 0.4], "threshold": 0.1}
+    assert curve_of(coarse, **settings).recommendation.action == "undecided"
+
+
+def test_too_large_a_curve_is_refused():
+    rows = [0, 1] * 1000, [0.3] * 2000, [0.4] * 2000
+    values = np.linspace(0.1, 0.9, 1001)
+    with pytest.raises(ValueError, match="limit is 1,000"):
+        audit_curve(*rows, group_features=["a"] * 2000, thresholds=values)
+    with pytest.raises(ValueError, match="at most 500 values"):
+        audit_curve(*rows, group_features=np.arange(2000), thresholds=values[1:])
 
 
 def test_a_hidden_harm_is_warned_of_once():
@@ -213,6 +307,7 @@ def test_a_void_curve_gives_no_advice_until_it_is_overruled(curve):
     blocker = Caveat("repeated_ids", "blocker", "Rows repeat.", "rows repeat")
     void = curve._changed(lambda audit: audit._adding(blocker))
     assert set(void.to_frame().action) == {"undecided"}
+    assert void.recommendation.blockers == ("repeated_ids",)
     assert "void" in str(void).splitlines()[0].lower()
     actions = void.overrule("repeated_ids").to_frame().action
     assert list(actions) == list(curve.to_frame().action)
@@ -237,7 +332,12 @@ def test_json_of_another_kind_is_refused(curve):
     with pytest.raises(ValueError, match=r"AuditCurve\.from_json"):
         Audit.from_json(curve.to_json())
     content = json.loads(curve.to_json())
-    for damage in {"audits": content["audits"][::-1]}, {"audits": []}, {"curve": []}:
+    for damage in (
+        {"audits": content["audits"][::-1]},
+        {"audits": []},
+        {"curve": []},
+        {"span": content["audits"][0]},
+    ):
         with pytest.raises(ValueError, match="damaged"):
             AuditCurve.from_json(json.dumps(content | damage))
 

@@ -30,12 +30,12 @@ def curve_of(data, blind="b", **settings):
 
 
 def test_the_number_of_queries_does_not_grow_with_the_thresholds(lazy, table, fetched):
-    curve_of(lazy(table), thresholds=[0.5])
-    for_one, values = len(fetched), [0.1, 0.25, 0.3, 0.7, 0.9]
+    curve_of(lazy(table), thresholds=[0.4, 0.5])
+    for_two, values = len(fetched), [0.1, 0.25, 0.3, 0.7, 0.9]
     assert curve_of(lazy(table), thresholds=values) == curve_of(
         table, thresholds=values
     )
-    assert len(fetched) == 2 * for_one
+    assert len(fetched) == 2 * for_two
 
 
 def test_weights(lazy, table):
