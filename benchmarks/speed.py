@@ -53,6 +53,7 @@ ROWS = {
     "subsets": metrics.of_subsets,
     "impact": metrics.of_impact,
     "curve": curves.against_one_audit,
+    "span": curves.span_against_brier,
     "dcurves": curves.against_dcurves,
     "command": command.against_a_polars_script,
     "wide-csv": command.training_on_a_wide_file,

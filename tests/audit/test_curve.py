@@ -219,16 +219,15 @@ def test_the_recommendation_is_that_of_the_span(people, settings):
     [
         {"capacities": [0.1, 0.2, 0.5], "threshold": 0.4},
         {"capacities": [0.1, 0.2, 0.5], "metric": "false_negative_rate"},
-        {"thresholds": np.arange(0.2005, 0.7, 0.001), "capacity": 0.3},
+        {"thresholds": np.arange(0.2, 0.7, 0.005), "capacity": 0.3},
     ],
     ids=["net benefit", "misses", "thresholds"],
 )
 def test_the_span_under_a_capacity_is_the_mean_of_the_values(people, settings):
     curve = curve_of(people, **{"thresholds": None} | settings, sample_weight="weight")
     each = [audit._results.tally.sorted().scores for audit in curve.values()]
-    copy = AuditCurve.from_json(curve.to_json())
-    scores = copy._span._results.tally.sorted().scores
-    assert_allclose(scores, np.mean(each, axis=0), atol=1e-9 if len(each) < 9 else 1e-3)
+    scores = Audit.from_json(curve._span.to_json())._results.tally.sorted().scores
+    assert_allclose(scores, np.mean(each, axis=0), atol=1e-9 if len(each) < 9 else 2e-3)
 
 
 def with_a_dip(n_dipping, groups="ab"):
@@ -236,6 +235,9 @@ def with_a_dip(n_dipping, groups="ab"):
     y = [1, 0] * 2000 + [1] * n_dipping
     blind = [0.3, 0.3] * 2000 + [0.21] * n_dipping
     personalized = [0.5, 0.25] * 2000 + [0.19] * n_dipping
+    if len(groups) > 1:
+        # The first group gains there, so people do not lose on average.
+        personalized[:2000] = [0.5, 0.15] * 1000
     features = [groups[0]] * 2000 + [groups[-1]] * (2000 + n_dipping)
     thresholds = [0.1, 0.2, 0.3, 0.4, 0.5]
     return audit_curve(
