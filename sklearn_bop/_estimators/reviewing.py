@@ -18,6 +18,7 @@ from sklearn_bop._audit.review import Review, choose_model
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.decisions import DecisionRule, Threshold
+from sklearn_bop._data.values import canonical
 from sklearn_bop._estimators.attributes import audit_each_attribute, read_request
 from sklearn_bop._estimators.auditor import PersonalizationAuditor
 from sklearn_bop._estimators.base import Request
@@ -25,10 +26,12 @@ from sklearn_bop._estimators.family import Family
 from sklearn_bop._estimators.judging import Decider, Judge
 from sklearn_bop._estimators.raw_tables import make_table_pipeline, needs_table_pipeline
 from sklearn_bop._estimators.selective import selective_from_folds
+from sklearn_bop._estimators.training import Training
 from sklearn_bop._pickles import Stored
 from sklearn_bop._report.review import Choices
 from sklearn_bop._results.selection import PARTIAL_SHARES
 from sklearn_bop._tally.cutoff import CutOff
+from sklearn_bop._text import quote
 from sklearn_bop._twins.frozen import check_models
 from sklearn_bop._twins.tables import Layout, as_table
 
@@ -165,6 +168,8 @@ def review(
     family = template._family(X, y, sampling, out_of_fold=True)
     if cutoff is None:
         Decider(family.record.classes, pos_label, use).check(estimator)
+    if family.record.classes is not None:
+        _check_learnable(family.training)
 
     (auditor,) = family.blind_to(layout.attributes)
     audit = auditor.audit(**question)
@@ -239,6 +244,18 @@ def _choose_folds(cv: Any, labels: Any, clustered: bool, seed: int) -> tuple[str
         if len(sizes) and sizes.min() >= n_folds:
             name, kind = "stratified", StratifiedKFold
     return name, kind(n_folds, shuffle=True, random_state=seed)
+
+
+def _check_learnable(training: Training) -> None:
+    """Refuse a fold that would train a classifier on a single class."""
+    y = training.trainer.y
+    for train, _ in training.folds:
+        if (y[train] == y[train[0]]).all():
+            raise ValueError(
+                f"A fold would train on the class {quote([canonical(y[train[0]])])} "
+                "alone, so there is nothing to learn. Check the target, or review "
+                "more rows of the other classes."
+            )
 
 
 def _risks_are_far_off(audit: Audit, family: Family) -> bool:

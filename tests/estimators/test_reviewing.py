@@ -322,3 +322,11 @@ def test_bad_settings_are_refused_before_any_training(options, monkeypatch):
     monkeypatch.setattr(LogisticRegression, "fit", None)
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         run(*people(300), **options)
+
+
+def test_rows_that_cannot_fill_the_folds_are_refused():
+    X, y = people(300)
+    with pytest.raises(ValueError, match="nothing to learn"):
+        run(X, X.index == 0)
+    with pytest.raises(ValueError, match="a cluster for each fold"):
+        run(X, y, clusters=X.coin)
