@@ -13,8 +13,7 @@ from sklearn_bop._report.advice import Recommendation
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.formats import Reported
 from sklearn_bop._report.review import Choices, choices_made, document, recommend
-from sklearn_bop._results.results import Results
-from sklearn_bop._results.selection import recommended_rule
+from sklearn_bop._results.selection import passing_groups, recommended_rule
 from sklearn_bop._text import printable
 
 
@@ -61,7 +60,13 @@ class Review(Reported):
 
     @property
     def recommendation(self) -> Recommendation:
-        """Which model to ship, why, and what to do next."""
+        """Which model to ship, why, and what to do next.
+
+        It is the audit's, unless the curve across a span of thresholds shows a harm
+        that the mean over the span hides.
+        """
+        if curve := _overriding(self.audit, self.curve):
+            return curve.recommendation
         return recommend(self.audit._results, self._choices)
 
     @property
@@ -105,17 +110,22 @@ class Review(Reported):
     def _changed(self, change: Callable[[Audit], Audit]) -> "Review":
         """Change every audit alike. If they call for another model, this one goes."""
         audit, choices, model = change(self.audit), self._choices, self._model
-        kind, rule = choose_model(audit._results)
-        if (kind, rule) != choose_model(self.audit._results):
-            choices, model = replace(choices, model=kind, rule=rule), None
         attributes = self.attributes and self.attributes._changed(change)
         curve = self.curve and self.curve._changed(change)
+        kind, rule = choose_model(audit, curve)
+        if (kind, rule) != choose_model(self.audit, self.curve):
+            choices, model = replace(choices, model=kind, rule=rule), None
         return Review(audit, attributes, curve, choices, model)
 
     def _document(self, form: Form) -> Document:
         attributes = None if self.attributes is None else self.attributes._report
         curve = None if self.curve is None else self.curve._results
-        return document(self.audit._results, attributes, curve, self._choices, form)
+        page = document(self.audit._results, attributes, curve, self._choices, form)
+        if overriding := _overriding(self.audit, self.curve):
+            top = overriding._document(form)
+            names = "stamp", "headline", "tone", "warnings", "opening"
+            return replace(page, **{name: getattr(top, name) for name in names})
+        return page
 
     def to_json(self) -> str:
         """Return strict JSON that `from_json` reads in this and every later release.
@@ -128,8 +138,7 @@ class Review(Reported):
         content = {
             "format_version": audit["format_version"],
             "sklearn_bop_version": audit["sklearn_bop_version"],
-            "recommendation": audit["recommendation"]
-            | {"next_step": self.recommendation.next_step},
+            "recommendation": storage.write_recommendation(self.recommendation),
             "review": self.choices,
             "choices_made": choices_made(self._choices),
             "audit": audit,
@@ -194,8 +203,29 @@ class Review(Reported):
         )
 
 
-def choose_model(results: Results) -> tuple[str | None, str | None]:
+def _overriding(audit: Audit, curve: AuditCurve | None) -> AuditCurve | None:
+    """Return a span's curve, if it shows a harm that the audit's advice allows."""
+    results = audit._results
+    if curve is None or results.tally.rule.span is None:
+        return None
+    found = curve._results
+    if found.choice.ground != "harm":
+        return None
+    if found.choice.action != results.choice.action:
+        return curve
+    rule = recommended_rule(results)
+    served = results.groups.keys(passing_groups(results, rule)) if rule else ()
+    return None if set(served).isdisjoint(found.harmed) else curve
+
+
+def choose_model(
+    audit: Audit, curve: AuditCurve | None
+) -> tuple[str | None, str | None]:
     """Name the model that the advice calls for, and its rule if it is selective."""
+    if overriding := _overriding(audit, curve):
+        # A selective rule goes by the mean over the span, which hides this harm.
+        return "blind" if overriding._results.choice.action == "blind" else None, None
+    results = audit._results
     action = results.choice.action
     if action == "undecided":
         return None, None

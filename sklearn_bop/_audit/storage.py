@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from sklearn_bop._caveats import SEVERITIES, Caveat, Severity
-from sklearn_bop._report.advice import recommend
+from sklearn_bop._report.advice import Recommendation, recommend
 from sklearn_bop._results.provenance import SOURCES, Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
@@ -108,7 +108,7 @@ def write_document(results: Results) -> str:
                 record[name] = finite(value)
     caveats = results.caveats
     shown = {
-        "recommendation": _write_recommendation(results),
+        "recommendation": write_recommendation(recommend(results)),
         "verdict": groups.verdict,
         "approximate": groups.approximate,
         "bop": groups.bop,
@@ -124,8 +124,9 @@ def write_document(results: Results) -> str:
     return json.dumps(versions | shown | state, indent=2, allow_nan=False)
 
 
-def _write_recommendation(results: Results) -> dict[str, Any]:
-    record = asdict(recommend(results))
+def write_recommendation(recommendation: Recommendation) -> dict[str, Any]:
+    """Return a recommendation as plain data."""
+    record = asdict(recommendation)
     for name in "needing", "harmed", "needing_levels", "harmed_levels":
         record[name] = [list(map(write_value, key)) for key in record[name]]
     return record

@@ -53,9 +53,7 @@ def run(args: Namespace) -> int:
         _write(result, wanted, args.title)
     if args.require is None:
         return 0
-    if isinstance(result, Review):
-        result = result.audit
-    assert isinstance(result, Audit | AuditCurve)
+    assert isinstance(result, Review | Audit | AuditCurve)
     with as_flags(FLAGS):
         return 0 if gate.meets(result, args.require) else 1
 

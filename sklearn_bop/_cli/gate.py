@@ -6,7 +6,7 @@ only compares. A blocker fails every requirement.
 
 import numpy as np
 
-from sklearn_bop import Audit, AuditCurve
+from sklearn_bop import Audit, AuditCurve, Review
 from sklearn_bop._cli import console
 from sklearn_bop._cli.flags import MODELS
 from sklearn_bop._report import curve as curve_report
@@ -15,8 +15,11 @@ from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.results import Results
 
 
-def meets(audit: Audit | AuditCurve, requirement: str) -> bool:
+def meets(audit: Review | Audit | AuditCurve, requirement: str) -> bool:
     """Apply a requirement, print every warning, and end with the reason."""
+    if isinstance(audit, Review):
+        same = audit.recommendation.action == audit.audit.recommendation.action
+        audit = audit.audit if same or audit.curve is None else audit.curve
     if isinstance(audit, Audit):
         met, reason = _judge(audit._results, requirement)
         raised = warnings_of(audit._results)

@@ -183,7 +183,7 @@ def review(
     if threshold is not None and cutoff is None:
         curve = auditor.audit_curve(thresholds=_thresholds(use), **question)
 
-    kind, rule = choose_model(audit._results)
+    kind, rule = choose_model(audit, curve)
     choices = Choices(
         twins="averaged" if frozen else "retrained",
         metric=metric,

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,12 @@ from sklearn_bop import (
     SelectivePersonalizer,
     add_to_model_card,
     audit_attributes,
+    audit_curve,
     audit_predictions,
     review,
 )
+from sklearn_bop._audit.review import choose_model
+from sklearn_bop._cli import gate
 from sklearn_bop.datasets import make_personalization
 
 
@@ -202,6 +206,22 @@ def test_a_span_gets_a_curve_across_it_and_decides_at_its_middle():
     assert result.audit.threshold == (0.1, 0.3)
     risks = result.model.predict_proba(X)[:, 1]
     assert_array_equal(result.model.predict(X), risks >= 0.2)
+
+
+def test_a_harm_that_the_mean_over_a_span_hides_is_not_shipped(full):
+    # Twelve cases of one group are missed at the lowest threshold alone.
+    y = [1, 0] * 4000 + [1] * 12
+    rows = y, [0.3, 0.3] * 4000 + [0.21] * 12, [0.5, 0.25] * 4000 + [0.19] * 12
+    groups = ["a"] * 4000 + ["b"] * 4012
+    audit = audit_predictions(*rows, group_features=groups, threshold=(0.2, 0.5))
+    curve = audit_curve(*rows, group_features=groups, thresholds=[0.2, 0.5])
+    assert audit.recommendation.action == "personalized"
+    assert choose_model(audit, curve) == (None, None)
+    result = Review(audit, None, curve, replace(full._choices, model=None))
+    assert result.recommendation.harmed == (("b",),)
+    assert json.loads(result.to_json())["recommendation"]["action"] == "selective"
+    assert str(result).splitlines()[0] == str(curve).splitlines()[0]
+    assert not gate.meets(result, "personalized")
 
 
 @pytest.mark.parametrize(
