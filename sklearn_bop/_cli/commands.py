@@ -60,6 +60,8 @@ def run(args: Namespace) -> int:
 
 def _overrule(result: Result, codes: list[str]) -> Result:
     """Set aside the suspicions that --overrule names, and say if one did not arise."""
+    if not codes:
+        return result
     raised = {
         code for audit in audits_in(result) for code in audit.recommendation.blockers
     }

@@ -219,7 +219,7 @@ def test_a_harm_that_the_mean_over_a_span_hides_is_not_shipped(full):
     assert choose_model(audit, curve) == (None, None)
     result = Review(audit, None, curve, replace(full._choices, model=None))
     assert result.recommendation.harmed == (("b",),)
-    assert json.loads(result.to_json())["recommendation"]["action"] == "selective"
+    assert json.loads(result.to_json())["recommendation"]["action"] == "undecided"
     assert str(result).splitlines()[0] == str(curve).splitlines()[0]
     assert not gate.meets(result, "personalized")
 
