@@ -31,6 +31,8 @@ def argument(name: str, value: Any = _NO_VALUE) -> str:
         return name if value is _NO_VALUE else f"{name}={value!r}"
     if isinstance(value, tuple):
         value = ":".join(map(str, value))
+    elif name == "cutoff" and isinstance(value, str):
+        value = f'"{value}"'  # A shell would read its sign as a redirection.
     return flag if value is _NO_VALUE or value is True else f"{flag} {value}"
 
 

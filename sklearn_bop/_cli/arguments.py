@@ -28,6 +28,7 @@ FLAGS = {
     "cv": "--cv",
     "threshold": "--threshold",
     "capacity": "--capacity",
+    "cutoff": "--cutoff",
     "thresholds": "--thresholds",
     "capacities": "--capacities",
     "margin": "--margin",
@@ -172,7 +173,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         chosen.refuse(unknown[0])
     if args.command is None:
         parser.error("name a command: demo, review, audit, attributes or plan")
-    if args.command == "audit" and is_curve(args) and "metric" not in args.given:
+    unnamed = args.command in ("audit", "attributes") and "metric" not in args.given
+    if unnamed and (is_curve(args) or args.threshold not in (None, 0.5)):
         args.metric = "net_benefit"
     check_flags(args)
     return args
@@ -181,6 +183,11 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def is_curve(args: Namespace) -> bool:
     """Tell whether the flags ask for an audit at each of several values."""
     return args.thresholds is not None or args.capacities is not None
+
+
+def is_regression(args: Namespace) -> bool:
+    """Tell whether the target and the predictions are quantities."""
+    return args.cutoff is not None or METRICS[args.metric].of_numbers
 
 
 def deciding_flag(args: Namespace) -> str | None:
@@ -334,6 +341,15 @@ def _faults(args: Namespace) -> Iterator[str]:
             "the table of attributes is for one --threshold or --capacity. For one "
             "attribute's curve, run 'sklearn-bop audit' with --blind-to"
         )
+    if args.cutoff is not None and is_curve(args):
+        yield (
+            f"{deciding_flag(args)} needs probabilities, but --cutoff makes decisions "
+            "from numbers; remove one of them"
+        )
+    if args.cutoff is not None and (args.labels or args.pos_label is not None):
+        yield "--cutoff says which rows are cases; remove --labels and --pos-label"
+    if args.cutoff is not None and (args.model == "logistic" or len(args.blind) > 1):
+        yield "--cutoff needs one predicted number from each model, and not classes"
     if bool(args.blind) != bool(args.personalized):
         yield (
             "give both --blind and --personalized to audit predictions, or neither "
@@ -380,7 +396,7 @@ def _prediction_faults(args: Namespace) -> Iterator[str]:
 
 def _metric_faults(args: Namespace) -> Iterator[str]:
     metric, width = METRICS[args.metric], len(args.blind)
-    regression = metric.prediction == "number"
+    regression = is_regression(args)
     if regression and (args.labels or args.pos_label is not None):
         yield f"{args.metric} has no classes; remove --labels and --pos-label"
     if args.model == ("logistic" if regression else "linear"):
@@ -388,7 +404,7 @@ def _metric_faults(args: Namespace) -> Iterator[str]:
             f"--model {args.model} does not suit --metric {args.metric}; use "
             f"--model {'linear' if regression else 'logistic'}, or another metric"
         )
-    decided = metric.prediction == "label" and deciding_flag(args) is None
+    decided = metric.of_decisions and deciding_flag(args) is None
     if width > 1 and (regression or decided):
         yield (
             f"{args.metric} takes one column per model, not {width}. For columns of "

@@ -24,6 +24,7 @@ from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._extras import require
 from sklearn_bop._results.question import Question
 from sklearn_bop._tally.curves import Grid
+from sklearn_bop._tally.inputs import read_outcome
 from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._tally.scoring import Scoring
 
@@ -102,7 +103,8 @@ def _review(files: list[Path], args: Namespace) -> Result:
 
     with _open(files, args) as table, console.progress("Checking the columns"):
         # This only says how to read the target. The review chooses what it judges by.
-        args.metric = "squared_error" if target_is_quantity(table, args) else "brier"
+        quantity = args.cutoff is not None or target_is_quantity(table, args)
+        args.metric = "squared_error" if quantity else "brier"
         data = read_dataset(table, args)
     return review_rows(data, args)
 
@@ -146,7 +148,8 @@ def _check_question(args: Namespace) -> None:
             grid = Grid.read(args.thresholds, args.capacities, **fixed)
             scoring, *_ = grid.scorings(metric, None, None)
         else:
-            scoring = Scoring(metric, rule=DecisionRule(**fixed))
+            outcome = read_outcome(args.cutoff)
+            scoring = Scoring(metric, rule=DecisionRule.of(**fixed), outcome=outcome)
         scoring.check_sampling(sampled)
         question = Question(margin=args.margin, sequential=args.sequential)
         question.check_applies(metric, sampled)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from sklearn_bop import _limits
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console, limits
+from sklearn_bop._cli.arguments import is_regression
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted, warn
 from sklearn_bop._cli.reading import dates
 from sklearn_bop._cli.reading.categories import (
@@ -53,7 +54,6 @@ from sklearn_bop._data.clusters import UNIT_NUMBERS, each_way
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.sampling import read_sampling
-from sklearn_bop._tally.metrics import METRICS
 
 _REMEDY = (
     "Correct it, list it in --missing, or name the column in --categorical or --ignore."
@@ -92,9 +92,11 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
     groups = [replace(column, table=table) for column in groups]
     features = [replace(column, table=alone[column.key]) for column in features]
 
-    if METRICS[args.metric].prediction == "number":
+    if is_regression(args):
         remedy = f"{args.metric} needs one: correct it, or use another --metric."
-        if args.command == "review":
+        if args.cutoff is not None:
+            remedy = "--cutoff needs one: correct it, or remove --cutoff."
+        elif args.command == "review":
             remedy = "Correct it, or if these are classes, give --model logistic."
         outcome = read_numbers(target, remedy=remedy, required=True)
         read = Classes([outcome.cast(pl.Float64)], None, None)
@@ -253,7 +255,7 @@ def _check_target(y: pl.Series, args: Namespace) -> None:
             f"Column {name} holds {quoted(y[0])} in every row, so there is nothing to "
             "learn. Check --target."
         )
-    if METRICS[args.metric].prediction == "number":
+    if is_regression(args):
         return
     if y.dtype.is_float():
         flag = (

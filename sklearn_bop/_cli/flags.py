@@ -59,6 +59,19 @@ def _between(low: float, high: float) -> Callable[[str], float]:
     return read
 
 
+def _threshold(text: str) -> float | tuple[float, float]:
+    """Read ``0.2``, or the span ``0.05:0.3``, whose ends the library checks."""
+    if ":" not in text:
+        return _between(0, 1)(text)
+    if text.count(":") > 1:
+        raise ArgumentTypeError(
+            f"expected a risk like 0.2 or a span like 0.05:0.3, got {text!r}. For "
+            "steps, use --thresholds."
+        )
+    low, high = map(_number, text.split(":"))
+    return low, high
+
+
 def _shares(text: str) -> list[float]:
     """Read ``0.1,0.25``, or the range ``0.1:0.3:0.05`` with both of its ends."""
     share = _between(0, 1)
@@ -182,7 +195,7 @@ def add_subject(parser: ArgumentParser, *, review: bool = False) -> None:
             choices=tuple(METRICS),
             default="accuracy",
             help=f"{', '.join(METRICS)} (default: accuracy, or net_benefit for a "
-            "curve)",
+            "curve or a --threshold other than 0.5)",
         )
         add(
             "--labels",
@@ -197,8 +210,13 @@ def add_subject(parser: ArgumentParser, *, review: bool = False) -> None:
     add(
         "--threshold",
         metavar="RISK",
-        type=_between(0, 1),
-        help="decide positive from this probability; net_benefit needs it",
+        type=_threshold,
+        help="decide positive from this probability, or average over a span LOW:HIGH",
+    )
+    add(
+        "--cutoff",
+        metavar="RULE",
+        help='judge a predicted number by the decisions it leads to, as in "<60"',
     )
     add(
         "--capacity",

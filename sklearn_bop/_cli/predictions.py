@@ -12,7 +12,7 @@ import polars as pl
 
 from sklearn_bop import Audit, AuditCurve, audit_curve, audit_predictions
 from sklearn_bop._cli import console, limits
-from sklearn_bop._cli.arguments import deciding_flag, is_curve
+from sklearn_bop._cli.arguments import deciding_flag, is_curve, is_regression
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted
 from sklearn_bop._cli.reading.categories import Classes, read_classes
 from sklearn_bop._cli.reading.dates import check_date_formats
@@ -65,7 +65,7 @@ def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
         values["--weights"] = weights
     rows = table.frame.select(value.alias(name) for name, value in values.items())
 
-    ranker = args.metric if METRICS[args.metric].kind == "ranks" else None
+    ranker = args.metric if METRICS[args.metric].of_ranks else None
     if args.capacity or args.capacities:
         ranker = "A capacity"
     if on_disk and ranker:
@@ -79,11 +79,13 @@ def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
     def names(columns: list[FileColumn]) -> str | list[str]:
         return columns[0].name if len(columns) == 1 else [c.name for c in columns]
 
-    audit: Callable[..., Audit | AuditCurve] = audit_predictions
+    audit: Callable[..., Audit | AuditCurve]
     if is_curve(args):
         audit = partial(
             audit_curve, thresholds=args.thresholds, capacities=args.capacities
         )
+    else:
+        audit = partial(audit_predictions, cutoff=args.cutoff)
     step = f"Auditing {count(table.n_rows, 'row')}"
     with console.progress(step), library_errors():
         result = audit(
@@ -117,18 +119,22 @@ def _read_outcomes(
 
     def numbers(columns: list[FileColumn]) -> list[pl.Expr]:
         remedy = f"{args.metric} needs one: correct it, or use another --metric."
+        if args.cutoff is not None:
+            remedy = "--cutoff needs one: correct it, or remove --cutoff."
         return [read_numbers(c, remedy=remedy, required=True) for c in columns]
 
-    if (flag := deciding_flag(args)) == "--threshold":
+    if args.cutoff is not None:
+        return Classes(numbers([target, *predictions]), None, None)
+    flag = deciding_flag(args)
+    if flag == "--threshold" and not isinstance(args.threshold, tuple):
         return _read_at_threshold(target, predictions, args)
     if flag is not None:
         read = read_classes(target, [], args.labels, args.pos_label)
         risks = [_read_risks(column, flag, len(args.blind)) for column in predictions]
         return Classes(read.columns + risks, read.labels, read.pos_label)
-    kind = METRICS[args.metric].prediction
-    if kind == "number":
+    if is_regression(args):
         return Classes(numbers([target, *predictions]), None, None)
-    if kind == "label":
+    if METRICS[args.metric].of_decisions:
         return read_classes(target, predictions, args.labels, args.pos_label)
     read = read_classes(target, [], args.labels, args.pos_label)
     return Classes(read.columns + numbers(predictions), read.labels, read.pos_label)
@@ -199,7 +205,7 @@ def _check_not_certainties(column: FileColumn, positive: object) -> None:
 
 
 def _read_risks(column: FileColumn, flag: str, n_per_model: int) -> pl.Expr:
-    """Read probabilities for a capacity or a curve, where decisions will not do."""
+    """Read probabilities for a capacity, a span or a curve, and refuse decisions."""
     if n_per_model == 1 and not _holds_probabilities(column):
         raise InputError(
             f"Column {quoted(column.name)} holds decisions or whole numbers, but "

@@ -319,7 +319,7 @@ def _overall(audit: Audit) -> dict[str, Any]:
     if placebo := audit.placebo:
         found |= {"n_placebos": placebo.n_placebos, "placebo_pvalue": placebo.pvalue}
         found["placebo_refutation_pvalue"] = placebo.refutation_pvalue
-    return found | _given(audit, "threshold", "sequential")
+    return found | _given(audit, "threshold", "sequential", "cutoff")
 
 
 def _given(audit: Audit, *names: str) -> dict[str, Any]:
@@ -346,7 +346,7 @@ def _attributes_csv(audits: AttributeAudits) -> str:
     settings = {"metric": first.metric, "epsilon": first.epsilon}
     further = {"action": columns.pop("action")}
     further |= _repeated(_given(first, "capacity"), n_rows)
-    columns |= _repeated(settings | _given(first, "threshold"), n_rows)
+    columns |= _repeated(settings | _given(first, "threshold", "cutoff"), n_rows)
     columns["notes"] = _once(" ".join(audits._document("text").all_caveats), n_rows)
     return _csv((), [()] * n_rows, columns, further)
 
@@ -413,6 +413,8 @@ def _cell(value: object) -> str:
         value = value.item()
     if value is None:
         return _MISSING
+    if isinstance(value, tuple):
+        return " to ".join(map(str, value))
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):

@@ -98,7 +98,7 @@ def inherit_settings(args: Namespace, previous: Audit) -> None:
             "the batch in Python."
         )
     capped = tally.rule.capacity is not None
-    if capped or tally.design.clustered or tally.metric.kind == "ranks":
+    if capped or tally.design.clustered or tally.metric.of_ranks:
         raise InputError(
             f"No rows can be added to {name}, because the sums of an audit with "
             "clusters or a capacity, or by roc_auc, do not add up. Audit all the files "
@@ -112,9 +112,12 @@ def inherit_settings(args: Namespace, previous: Audit) -> None:
     bins = sorted((column, list(edges)) for column, edges in tally.bins.items())
     stored = vars(question) | {
         "metric": previous.metric,
-        "threshold": tally.rule.threshold,
+        "threshold": previous.threshold,
+        "cutoff": previous.cutoff,
     }
     stored |= {"groups": list(tally.attributes), "bins": bins}
+    if args.cutoff is not None:
+        args.cutoff = "".join(args.cutoff.split())
     for key, value in stored.items():
         mine = getattr(args, key)
         if isinstance(value, list):
@@ -128,6 +131,8 @@ def inherit_settings(args: Namespace, previous: Audit) -> None:
                 f"audited alike. Leave out {flag}, or start a new audit."
             )
         setattr(args, key, value)
+    if previous.cutoff is not None:
+        return
     if args.pos_label is None and tally.pos_label is not None:
         args.pos_label = str(tally.pos_label)
     # A small batch may lack a class. Columns of probabilities need their own order.
@@ -142,6 +147,8 @@ def _describe(flag: str, value: Any) -> str:
     if flag == "--bins":
         cuts = (f"{n}={','.join(f'{e:.12g}' for e in edges)}" for n, edges in value)
         return f"with --bins {' --bins '.join(cuts)}"
+    if isinstance(value, tuple):
+        value = ":".join(map(str, value))
     return f"with {flag} {','.join(value) if isinstance(value, list) else value}"
 
 

@@ -13,9 +13,9 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, train_te
 from sklearn_bop._arguments import check_folds
 from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
+from sklearn_bop._cli.arguments import is_regression
 from sklearn_bop._cli.console import InputError, library_errors, quoted
 from sklearn_bop._data.clusters import each_way, share_a_cluster
-from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
 
 if TYPE_CHECKING:  # The demo runs without it.
@@ -81,7 +81,7 @@ def split_rows(data: Dataset, args: Namespace, seed: int) -> Split:
         unit, n_units, strata = "cluster", len(np.unique(fewest)), None
     else:
         unit, n_units, strata = "row", len(data.y), data.y
-        has_classes = METRICS[args.metric].prediction != "number"
+        has_classes = not is_regression(args)
         if not has_classes or pd.Series(strata).value_counts().min() < (args.cv or 2):
             strata = None
     if not args.cv:

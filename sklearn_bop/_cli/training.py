@@ -31,12 +31,11 @@ from sklearn_bop import (
 )
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
-from sklearn_bop._cli.arguments import is_curve
+from sklearn_bop._cli.arguments import is_curve, is_regression
 from sklearn_bop._cli.console import InputError, library_errors, one_line, quoted
 from sklearn_bop._cli.reports import audits_in, with_caveats
 from sklearn_bop._cli.splits import Dataset, Split, split_rows
 from sklearn_bop._results.placebo import placebos_needed
-from sklearn_bop._tally.metrics import METRICS
 from sklearn_bop._text import count
 from sklearn_bop.datasets import make_personalization
 
@@ -99,6 +98,7 @@ def review_rows(data: Dataset, args: Namespace) -> Review:
             group_bins=data.bins or None,
             threshold=args.threshold,
             capacity=args.capacity,
+            cutoff=args.cutoff,
             pos_label=data.pos_label,
             clusters=split.fit_params["clusters"],
             sample_weight=data.weights,
@@ -129,7 +129,7 @@ def review_demo() -> Review:
 
 def _make_pipeline(data: Dataset, args: Namespace) -> tuple[str, Any]:
     """Return the name of the model that the flags ask for, and the model."""
-    regression = METRICS[args.metric].prediction == "number"
+    regression = is_regression(args)
     name = args.model or ("linear" if regression else "logistic")
     with library_errors():
         return name, make_table_pipeline(
@@ -149,15 +149,20 @@ def _set_up(
     name, model = _make_pipeline(data, args)
     seed = args.seed or 0
     split = split_rows(data, args, seed)
+    # A curve's thresholds replace this one, but net benefit needs some to fit.
+    threshold = args.thresholds[0] if args.thresholds else args.threshold
+    metric = args.metric
+    if args.cutoff is not None:
+        # The twins are regressors, and only the audit makes decisions of their numbers.
+        metric = threshold = None
     auditor = PersonalizationAuditor(
         model,
         group_features=data.attributes,
         group_bins=data.bins or None,
         blind_to=data.blind_to or None,
-        metric=args.metric,
+        metric=metric,
         pos_label=data.pos_label,
-        # A curve's thresholds replace this one, but net benefit needs some to fit.
-        threshold=args.thresholds[0] if args.thresholds else args.threshold,
+        threshold=threshold,
         min_group_size=args.min_group_size,
         cv=split.cv,
         random_state=seed,
@@ -173,6 +178,10 @@ def _set_up(
 
 def _question(split: Split, args: Namespace) -> dict[str, Any]:
     settings = {"epsilon": args.epsilon, "alpha": args.alpha, "margin": args.margin}
+    if args.cutoff is not None:
+        settings |= {
+            name: getattr(args, name) for name in ("cutoff", "metric", "threshold")
+        }
     return settings | {"capacity": args.capacity} | split.audit_params
 
 
