@@ -8,7 +8,7 @@ PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 SELECT = not slow and not release
 LIBRARIES = libraries and not slow
 
-.PHONY: demo test test-release test-slow test-oldest test-newest lint docs clean
+.PHONY: demo test test-release test-slow test-oldest test-newest test-survival lint docs clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: $(VENV)/.package
@@ -37,6 +37,12 @@ test-newest:
 	PYTEST_ADDOPTS=--strict-examples $(MAKE) test \
 		VENV=.venv-newest SELECT="$(LIBRARIES)" PYTHON="$(NEWEST_PYTHON)"
 
+# scikit-survival pins scikit-learn and lifelines pins pandas, so they get an environment.
+test-survival:
+	$(MAKE) .venv-survival/.group-survival VENV=.venv-survival
+	OMP_NUM_THREADS=1 .venv-survival/bin/python -m pytest -m survival \
+		tests/estimators/test_survival_libraries.py
+
 lint: $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -47,7 +53,7 @@ docs: $(VENV)/.group-docs
 	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build
 
 clean:
-	rm -rf .venv .venv-oldest .venv-newest build docs/_build docs/generated
+	rm -rf .venv .venv-oldest .venv-newest .venv-survival build docs/_build docs/generated
 
 $(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -48,10 +48,12 @@ def pytest_itemcollected(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    if "dcurves" not in config.getoption("markexpr"):
-        left_out = [item for item in items if item.get_closest_marker("dcurves")]
-        items[:] = [item for item in items if item not in left_out]
-        config.hook.pytest_deselected(items=left_out)
+    # These need packages that only some environments have.
+    for marker in "dcurves", "survival":
+        if marker not in config.getoption("markexpr"):
+            left_out = [item for item in items if item.get_closest_marker(marker)]
+            items[:] = [item for item in items if item not in left_out]
+            config.hook.pytest_deselected(items=left_out)
     if config.getoption("--strict-examples"):
         strict = pytest.mark.filterwarnings(
             "error::DeprecationWarning", "error::FutureWarning"

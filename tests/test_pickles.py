@@ -75,6 +75,7 @@ STORED = [
     "_twins.calibration.Calibrated",
     "_twins.group_model.GroupModel",
     "_twins.decoupled.DecoupledModel",
+    "_twins.survival.RiskByHorizon",
     "_twins.tables.Layout",
     "_twins.untrained.RenumberedClasses",
     "_twins.views.AllColumns",

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import accuracy_score
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -36,21 +35,29 @@ from sklearn_bop._estimators.training import Training
 from sklearn_bop._results.methods import out_of_fold_widening
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
+from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._tally.curves import Grid
+from sklearn_bop._tally.inputs import read_outcome
 from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.diagnostics import diagnose
 from sklearn_bop._twins.export import export_blind
 from sklearn_bop._twins.frozen import frozen_twins
 from sklearn_bop._twins.group_model import GroupModel
+from sklearn_bop._twins.survival import RiskByHorizon, as_classifier, is_survival_model
 from sklearn_bop._twins.tables import Layout, as_table, check_table, measurements
 from sklearn_bop._twins.trainer import Twins
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(
-        getattr(self, "personalized_estimator_", self.estimator), method
-    )
+    def has(self: Any) -> bool:
+        if hasattr(self, "personalized_estimator_"):
+            return hasattr(self.personalized_estimator_, method)
+        gives_risks = method == "predict_proba" and is_survival_model(self.estimator)
+        return gives_risks or hasattr(self.estimator, method)
+
+    return has
 
 
 class PersonalizationAuditor(TwinEstimator):
@@ -61,7 +68,7 @@ class PersonalizationAuditor(TwinEstimator):
 
     Parameters
     ----------
-    estimator : classifier or regressor
+    estimator : classifier, regressor or survival model
         The model that reads the group attributes.
     group_features : list of str or int
         Names or positions of the attributes among the columns of `X`.
@@ -120,6 +127,13 @@ class PersonalizationAuditor(TwinEstimator):
         that the model reads. The default is a light model that takes raw tables.
     verbose : int, default=0
         If positive, `fit` shows its progress on standard error.
+    horizon : float, optional
+        For censored times, the time by which the twins predict the risk of the event.
+        The classes are then 0 and 1, and `pos_label` is the code of the event. A model
+        of scikit-survival or hazardous learns from the times. A classifier learns from
+        the rows whose outcome is known, with censoring weights within each group.
+    censoring : {"risk", "group"}, default="risk"
+        With `horizon`, as in `audit_predictions`. It does not change the training.
 
     Attributes
     ----------
@@ -202,6 +216,8 @@ class PersonalizationAuditor(TwinEstimator):
         random_state: Any = None,
         group_estimator: Any = None,
         verbose: int = 0,
+        horizon: float | None = None,
+        censoring: str = "risk",
     ) -> None:
         self.estimator = estimator
         self.group_features = group_features
@@ -220,6 +236,8 @@ class PersonalizationAuditor(TwinEstimator):
         self.random_state = random_state
         self.group_estimator = group_estimator
         self.verbose = verbose
+        self.horizon = horizon
+        self.censoring = censoring
 
     def fit(
         self,
@@ -240,7 +258,8 @@ class PersonalizationAuditor(TwinEstimator):
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
             The features, attributes included.
         y : array-like of shape (n_samples,)
-            The target.
+            The target. With `horizon`, it is scikit-survival's structured array, or a
+            frame with the columns "event" and "duration".
         clusters : array-like or data frame, optional
             The person or unit of each row; by default the splitter's `groups`. The
             placebos' shuffles and the out-of-fold audit allow for them, and a number
@@ -260,10 +279,11 @@ class PersonalizationAuditor(TwinEstimator):
         record, training = self._prepare(X, y, params)
         if training is not None:
             return self._adopt(training.twins(record.hidden), X, record, training)
-        models, X = (self.estimator, self.blind_estimator), as_table(X)
-        return self._adopt(
-            frozen_twins(*models, X, record.hidden, self.blinding), X, record
-        )
+        X, outcome = as_table(X), self._outcome()
+        model = as_classifier(self.estimator, outcome)
+        blind = as_classifier(self.blind_estimator, outcome)
+        twins = frozen_twins(model, blind, X, record.hidden, self.blinding)
+        return self._adopt(twins, X, record)
 
     def _family(
         self, X: Any, y: Any, params: Mapping[str, Any], *, out_of_fold: bool
@@ -301,9 +321,11 @@ class PersonalizationAuditor(TwinEstimator):
         check_table(self, X, reset=True)
         for name, value in params.items():
             check_aligned({"X": X, name: value})
-        y = training_target(X, y, is_classifier(self), type(self).__name__)
-        classes = None
-        if is_classifier(self):
+        outcome, classes = self._outcome(), None
+        y = training_target(X, y, is_classifier(self), type(self).__name__, outcome)
+        if outcome.classes is not None:
+            classes = np.array(outcome.classes)
+        elif is_classifier(self):
             classes = np.asarray(self.estimator.classes_) if frozen else np.unique(y)
         judge, groups = self._judge(classes), layout.groups(X)
         warn_of_odd_attributes(layout.attributes, layout.bins, groups.keys, codes=False)
@@ -317,6 +339,7 @@ class PersonalizationAuditor(TwinEstimator):
             caveats=(),
             compared=() if hidden == layout else hidden.attributes,
             threshold=self.threshold,
+            outcome=outcome.settings() or None,
         )
         if not self._learns():
             return record, None
@@ -364,8 +387,19 @@ class PersonalizationAuditor(TwinEstimator):
         return self
 
     def _judge(self, classes: Any) -> Judge:
+        return Judge.of(self.metric, self._decider_of(classes))
+
+    def _outcome(self) -> Outcome:
+        outcome = read_outcome(None, self.horizon, self.censoring, self.pos_label)
+        if isinstance(outcome, Censored):
+            return replace(outcome, asks_models=True)
+        return outcome
+
+    def _decider_of(self, classes: Any) -> Decider:
+        # With a horizon, the outcome holds the event's code, and its class is 1.
+        pos_label = self.pos_label if self.horizon is None else None
         rule = DecisionRule.of(self.threshold)
-        return Judge.of(self.metric, Decider(classes, self.pos_label, rule))
+        return Decider(classes, pos_label, rule, self._outcome())
 
     def _learns(self) -> bool:
         """Tell whether `fit` learns from its rows, which are then not held out."""
@@ -392,7 +426,8 @@ class PersonalizationAuditor(TwinEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Return the personalized model's own score on `X` and `y`, not the BoP.
 
-        With `threshold`, that is the accuracy of `predict`.
+        With `threshold`, or for a classifier with `horizon`, that is the accuracy of
+        `predict`.
         """
         X = self._check(X)
         check_aligned({"X": X, "y": y, "sample_weight": sample_weight})
@@ -400,9 +435,11 @@ class PersonalizationAuditor(TwinEstimator):
             params["sample_weight"] = sample_weight
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).estimator.score
-        if self.threshold is not None:
-            return accuracy_score(y, self.predict(X), **params)
         view, model = (step for _, step in self.personalized_estimator_.steps)
+        if self.threshold is None and is_survival_model(model):
+            return model.own_score(view.transform(X), y, **params)
+        if self.threshold is not None or self.horizon is not None:
+            return self._accuracy(X, y, **params)
         return model.score(view.transform(X), y, **params)
 
     def audit(
@@ -616,13 +653,16 @@ class PersonalizationAuditor(TwinEstimator):
         estimator
             A fitted copy that predicts as the twin does, at any `threshold`. It is
             usually your own estimator with the attributes taken out, and then works
-            with pickle, skops and ONNX as your own does.
+            with pickle, skops and ONNX as your own does. A survival model stays one,
+            unless there is a `threshold`.
         """
         check_is_fitted(self)
         model = export_blind(self.blind_estimator_, self._record.hidden)
         decider = self._decider()
         if decider.rule.threshold is None:
             return model
+        if isinstance(decider.outcome, Censored) and is_survival_model(model):
+            model = RiskByHorizon.around(model, decider.outcome)
         decider.check(model)
         if len(decider.classes) != 2:
             raise ValueError(

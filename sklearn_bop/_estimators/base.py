@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -32,6 +33,7 @@ from sklearn_bop._pickles import State, Stored
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
+from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._tally.cutoff import CutOff
 from sklearn_bop._tally.metrics import get_metric
 from sklearn_bop._tally.tally import Tally
@@ -153,8 +155,26 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
 
     def _decider(self) -> Decider:
         auditor = self._fitted_auditor()
-        rule = DecisionRule.of(auditor.threshold)
-        return Decider(self._record.classes, auditor.pos_label, rule)
+        decider: Decider = auditor._decider_of(self._record.classes)
+        if decider.outcome.settings() != (self._record.outcome or {}):
+            raise ValueError(
+                "horizon, censoring or pos_label changed since fit. Fit again."
+            )
+        return decider
+
+    def _accuracy(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`, with censoring weights as in training."""
+        decider, predictions = self._decider(), self.predict(X)
+        if isinstance(decider.outcome, Censored):
+            X = self._check(X)
+            groups = self._record.layout.groups(X)
+            rows = Sample.read(
+                X, decider.read_target(X, y), groups, sample_weight, None
+            )
+            y, sample_weight = decider.outcome.as_classes(
+                rows.truth, groups.codes, rows.weights
+            )
+        return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     def _warn_if_attributes_are_ignored(self) -> None:
         # A search shows no warning from fit, and this one explains a score of 0.
@@ -198,6 +218,7 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         question = replace(request.question, min_group_size=size)
         request, judge = self._judge_of(request)
         question.check_rule(judge.decider.rule)
+        question.check_outcome(judge.decider.outcome)
         self._warn_if_attributes_are_ignored()
         found = self._compare(X, y, request, judge)
         if question.sequential:
@@ -252,9 +273,11 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         if isinstance(own, type) or not hasattr(own, "__sklearn_tags__"):
             return tags  # fit explains
         inner = get_tags(model)
-        tags.estimator_type = inner.estimator_type
-        tags.classifier_tags = deepcopy(inner.classifier_tags)
-        tags.regressor_tags = deepcopy(inner.regressor_tags)
+        # Censored times are no labels, and a search must not stratify by them.
+        if getattr(self, "horizon", None) is None:
+            tags.estimator_type = inner.estimator_type
+            tags.classifier_tags = deepcopy(inner.classifier_tags)
+            tags.regressor_tags = deepcopy(inner.regressor_tags)
         if tags.classifier_tags is not None:
             tags.classifier_tags.multi_label = False
             if getattr(self, "threshold", None) is not None and self.pos_label is None:

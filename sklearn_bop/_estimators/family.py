@@ -11,6 +11,7 @@ from sklearn.utils.parallel import delayed
 from sklearn_bop._arrays import Floats, Positions
 from sklearn_bop._estimators.record import FitRecord
 from sklearn_bop._estimators.training import Training
+from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._twins.calibration import calibrate, fold_probabilities
 from sklearn_bop._twins.tables import Layout
 from sklearn_bop._twins.trainer import Twins
@@ -64,9 +65,15 @@ class Family:
             fold_probabilities([pair.personalized for pair in in_folds], *rows),
         )
 
+    def labels(self) -> tuple[Any, Floats | None]:
+        """Return each row's class and weight, which is 0 if the row is censored."""
+        y, sample = self.training.trainer.y, self.training.sample
+        if outcome := Censored.read(self.record.outcome or {}):
+            return outcome.as_classes(y, sample.groups.codes, sample.weights)
+        return y, sample.weights
+
     def _calibrate(self, twins: list[Twins]) -> list[Twins]:
-        trainer = self.training.trainer
-        rows = self._tests, trainer.X, trainer.y, self.training.sample.weights
+        rows = self._tests, self.training.trainer.X, *self.labels()
         blind = calibrate([pair.blind for pair in twins], *rows)
         personalized = calibrate([pair.personalized for pair in twins], *rows)
         return [

@@ -174,7 +174,7 @@ class Judge:
         if regressor:
             default = "squared_error"
         chosen = get_metric(default if metric is None else metric)
-        if decider.classes is None and not regressor:
+        if not decider.outcome.plain:
             judge = cls(chosen, decider, rules=rules)
             judge.scoring(None)  # refuses what does not suit the outcome
             return judge

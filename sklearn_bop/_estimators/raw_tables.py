@@ -25,6 +25,7 @@ from sklearn_bop._twins.inspection import (
     accepts_nan,
     encodes_text,
     is_plain,
+    needs_full_rank,
     reads_categories,
 )
 from sklearn_bop._twins.tables import Layout, as_table, container, read_column
@@ -107,6 +108,7 @@ def make_table_pipeline(
 
     def one_hot(min_frequency: int, max_categories: int | None) -> Pipeline:
         encoder = OneHotEncoder(
+            drop="first" if needs_full_rank(estimator) else None,
             handle_unknown="infrequent_if_exist",
             max_categories=max_categories,
             sparse_output=False,

@@ -72,6 +72,8 @@ class FitRecord(Stored):
         A digest by which a sequential audit notices that the models were refitted.
     seen_clusters : tuple of SeenClusters
         Memories of the clusters that the `seen` rows are in.
+    outcome : dict or None
+        For censored times, the settings that say what the models predict.
     """
 
     layout: Layout
@@ -87,6 +89,7 @@ class FitRecord(Stored):
     fingerprint: str | None = None
     threshold: Any = None
     seen_clusters: tuple[SeenClusters, ...] = ()
+    outcome: dict[str, Any] | None = None
 
     @staticmethod
     def _upgrade(state: State) -> None:

@@ -102,7 +102,12 @@ def _hash_rows(X: Any, columns: dict[int, bool], start: Hashes | None = None) ->
 
 
 def _hash_outcomes(y: Column, text: bool) -> Hashes:
-    return _mixed(np.ones(len(y), dtype=np.uint64), _bits(y, text))
+    return _mixed(np.ones(len(y), dtype=np.uint64), _bits(_outcomes(y), text))
+
+
+def _outcomes(y: Column) -> Column:
+    """Return one value for each row. Of censored times, the duration tells the most."""
+    return y["duration"] if isinstance(y, np.ndarray) and y.dtype.names else y
 
 
 def _checksum(hashes: Hashes) -> int | None:
@@ -215,7 +220,7 @@ class SeenRows(PartlyStored):
     @classmethod
     def of(cls, X: Any, y: Column) -> "SeenRows":
         """Remember these rows."""
-        columns, text = _telling_columns(X), _is_text(y[:256])
+        columns, text = _telling_columns(X), _is_text(_outcomes(y)[:256])
         try:
             hashes = _hash_rows(X, columns, _hash_outcomes(y, text))
         except (TypeError, ValueError):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import clone, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -46,7 +46,6 @@ from sklearn_bop._results.selection import (
     passing_groups,
 )
 from sklearn_bop._tally.metrics import Metric, get_metric
-from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
 from sklearn_bop._twins.averaging import predicts_likeliest
@@ -435,8 +434,9 @@ class SelectivePersonalizer(TwinEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on `X` and `y`, or R² in regression."""
         check_aligned({"X": X, "y": y, "sample_weight": sample_weight})
-        measure = accuracy_score if hasattr(self, "classes_") else r2_score
-        return float(measure(y, self.predict(X), sample_weight=sample_weight))
+        if hasattr(self, "classes_"):
+            return self._accuracy(X, y, sample_weight)
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
     def disclosure_table(self) -> dict[str, Any]:
         """Answer, for each group, "does telling us this help you?".
@@ -555,7 +555,7 @@ def selective_from_folds(
 def _check_blend(auditor: PersonalizationAuditor) -> None:
     """Refuse a metric that cannot judge a blend, before any model is trained."""
     regressor = is_regressor(auditor)
-    by_rule = Outcome().default_metric(DecisionRule.of(auditor.threshold))
+    by_rule = auditor._outcome().default_metric(DecisionRule.of(auditor.threshold))
     default = "squared_error" if regressor else by_rule
     metric = get_metric(default if auditor.metric is None else auditor.metric)
     if can_blend(metric):

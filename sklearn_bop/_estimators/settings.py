@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import process_routing
@@ -21,10 +20,16 @@ from sklearn_bop._estimators.judging import Judge, Sample
 from sklearn_bop._estimators.record import FitRecord
 from sklearn_bop._estimators.seen import remember_clusters
 from sklearn_bop._estimators.training import Training
+from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._text import quote
 from sklearn_bop._twins.averaging import Averager
 from sklearn_bop._twins.frozen import check_models, frozen_twin
 from sklearn_bop._twins.inspection import is_estimator, is_search, seeded_clone
+from sklearn_bop._twins.survival import (
+    as_classifier,
+    is_survival_model,
+    predicts_classes,
+)
 from sklearn_bop._twins.trainer import BLINDINGS, ENCODINGS, Trainer, make_trainer
 
 # The keywords of `fit` that no model gets.
@@ -39,7 +44,8 @@ def check_settings(auditor: Any, params: Mapping[str, Any]) -> None:
     check_count(auditor.n_placebos, "n_placebos", 0, _limits.PLACEBOS)
     averaged = auditor.blinding == "marginalize"
     check_models(auditor.estimator, auditor.blind_estimator, averaged)
-    if callable(auditor.metric):
+    _check_horizon(auditor)
+    if callable(auditor.metric) and auditor.horizon is None:
         refuse_pos_label(auditor.pos_label)
     if "audit_weight" in params and auditor.cv is None:
         raise ValueError(
@@ -50,6 +56,27 @@ def check_settings(auditor: Any, params: Mapping[str, Any]) -> None:
         _check_group_estimator(auditor.group_estimator, averaged)
     if isinstance(auditor.estimator, FrozenEstimator):
         _check_frozen(auditor, params, averaged)
+
+
+def _check_horizon(auditor: Any) -> None:
+    """Refuse a survival model without a horizon, and a horizon without a use."""
+    survival = any(map(is_survival_model, (auditor.estimator, auditor.blind_estimator)))
+    if survival and auditor.horizon is None:
+        raise ValueError(
+            "A survival model is judged by its risk of the event by some time. Pass "
+            "horizon, in the units of the durations."
+        )
+    if auditor.horizon is not None and not predicts_classes(auditor.estimator):
+        raise ValueError(
+            "horizon needs a survival model or a classifier, since a regressor gives "
+            "no risk. If no time is censored, leave horizon out."
+        )
+    if survival and auditor.group_encoding == "decoupled":
+        raise ValueError(
+            "group_encoding='decoupled' cannot take a survival model, which may have "
+            "no risk by the horizon in a small group. Use 'intersectional', or a "
+            "classifier."
+        )
 
 
 def _check_group_estimator(model: Any, averaged: bool) -> None:
@@ -123,8 +150,9 @@ def plan_training(
         raise
 
     trainer: Trainer | Averager
+    outcome = judge.decider.outcome
     if auditor.blinding == "marginalize":
-        model = frozen_twin(auditor.estimator, X)
+        model = frozen_twin(as_classifier(auditor.estimator, outcome), X)
         learner = seeded_clone(auditor.group_estimator, seed)
         finest = None if sample.clusters is None else each_way(sample.clusters)[-1]
         trainer = Averager(X, y, model, learner, blind_params, finest)
@@ -142,6 +170,7 @@ def plan_training(
             params=own_params,
             blind_params=blind_params,
             seed=seed,
+            outcome=outcome,
         )
     ids = None if units is None else remember_clusters(units)
     training = Training(
@@ -150,8 +179,10 @@ def plan_training(
     if auditor.cv is None:
         return training
     whole = None if clusters is None else sample.clusters
-    classifier = is_classifier(auditor)
-    folds = split_rows(auditor.cv, X, y, classifier, split_params, seed, whole)
+    classifier = record.classes is not None
+    # A splitter sees whether each row is known to have had the event by the horizon.
+    labels = outcome.fates(y)[0].astype(int) if isinstance(outcome, Censored) else y
+    folds = split_rows(auditor.cv, X, labels, classifier, split_params, seed, whole)
     caveats = tuple(fold_caveats(folds, groups, sample.clusters))
     return replace(training, folds=folds, fold_caveats=caveats)
 

@@ -189,7 +189,16 @@ class Censored(Outcome):
         followed = duration >= self.horizon
         return cases, (event == 0) & ~followed, followed
 
-    def factors(
+    def check_horizon(self, durations: Floats) -> None:
+        """Refuse a horizon that no row reaches."""
+        if (longest := durations.max()) < self.horizon:
+            raise ValueError(
+                f"{argument('horizon', self.horizon)} is past all follow-up: the "
+                f"longest duration is {longest:.12g}. Choose a horizon that many rows "
+                "reach, in the units of the durations."
+            )
+
+    def _factors(
         self, target: Any, groups: Codes, weights: Floats | None, risks: Floats | None
     ) -> Floats | None:
         """Return each row's censoring weight, or None if every outcome is known.
@@ -202,12 +211,7 @@ class Censored(Outcome):
             weights = np.ones(len(durations))
         sampled = weights > 0
         censored, followed = censored & sampled, followed & sampled
-        if not followed.any():
-            raise ValueError(
-                f"{argument('horizon', f'{self.horizon:.12g}')} is past all follow-up: "
-                f"the longest duration is {durations[sampled].max():.12g}. Choose a "
-                "horizon that many rows reach, in the units of the durations."
-            )
+        self.check_horizon(durations[sampled])
         if not censored.any():
             return None
         strata = groups
@@ -215,30 +219,30 @@ class Censored(Outcome):
             strata = _bands(groups, risks, sampled, censored, followed)
         return _inverse_chances(strata, durations, weights, censored, followed)
 
-    def training_factors(
+    def as_classes(
         self, target: Any, groups: Codes, weights: Floats | None
-    ) -> Floats | None:
-        """Return weights to train with, where no risks are known yet.
+    ) -> tuple[Integers, Floats]:
+        """Return each row's class and whole weight, to train on while no risk is known.
 
-        A group with few followed rows takes the weights that all the rows give
-        together, so that a model still learns from it.
+        A group with few followed rows takes the censoring weights that all the rows
+        give together, so that a model still learns from it.
         """
-        own = self.factors(target, groups, weights, None)
-        if own is None:
-            return None
-        _, censored, followed = self.fates(target)
-        n_censored, n_followed = (np.bincount(groups, f) for f in (censored, followed))
-        short = (n_censored > 0) & (n_followed < _FOLLOWED_IN_A_BAND)
-        pooled = self.factors(target, np.zeros_like(groups), weights, None)
-        assert pooled is not None
-        return np.where(short[groups], pooled, own)
+        cases, censored, followed = self.fates(target)
+        own = self._factors(target, groups, weights, None)
+        pooled = self._factors(target, np.zeros_like(groups), weights, None)
+        factors = np.ones(len(cases))
+        if own is not None and pooled is not None:
+            few = np.bincount(groups, followed) < _FOLLOWED_IN_A_BAND
+            short = few & (np.bincount(groups, censored) > 0)
+            factors = np.where(short[groups], pooled, own)
+        return cases.astype(np.int64), factors if weights is None else factors * weights
 
     def settle(self, rows: Rows) -> Rows:
         """Return rows whose truth is the event by the horizon, with their weights."""
         cases = self.fates(rows.truth)[0]
         blind, personalized = map(_read_risks, rows.models)
         mean = (blind + personalized) / 2
-        factors = self.factors(rows.truth, rows.groups.codes, rows.weights, mean)
+        factors = self._factors(rows.truth, rows.groups.codes, rows.weights, mean)
         truth = cases.view(np.int8)
         settled = replace(rows, truth=truth, loss_factors=factors, target=rows.truth)
         if self.asks_models:

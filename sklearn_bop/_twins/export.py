@@ -47,6 +47,7 @@ from sklearn_bop._twins.steps import (
     restore,
     select,
 )
+from sklearn_bop._twins.survival import RiskByHorizon
 from sklearn_bop._twins.tables import Layout, container
 from sklearn_bop._twins.views import (
     DropConstantColumns,
@@ -76,6 +77,8 @@ def export_blind(blind: Any, hidden: Layout) -> Any:
     view, model = (step for _, step in deepcopy(blind).steps)
     if isinstance(model, FrozenEstimator):
         model = model.estimator
+    if isinstance(model, RiskByHorizon):
+        model = model.estimator_
     views = [step for _, step in view.steps] if isinstance(view, Pipeline) else [view]
     table, steps = _table_before(views[0]), []
 

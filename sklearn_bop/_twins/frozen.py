@@ -15,6 +15,7 @@ from sklearn_bop._text import quote
 from sklearn_bop._twins.inspection import is_estimator
 from sklearn_bop._twins.pipelines import refuse_frozen_steps
 from sklearn_bop._twins.probes import responds_to
+from sklearn_bop._twins.survival import predicts_classes
 from sklearn_bop._twins.tables import Layout
 from sklearn_bop._twins.trainer import Twins
 from sklearn_bop._twins.views import AllColumns, HoldConstant, SelectColumns, twin
@@ -33,10 +34,11 @@ def check_models(estimator: Any, blind_estimator: Any, averaged: bool) -> None:
     for argument, model in models.items():
         inner = model.estimator if isinstance(model, FrozenEstimator) else model
         usable = is_estimator(inner) and hasattr(inner, "__sklearn_tags__")
-        if not usable or not (is_classifier(model) or is_regressor(model)):
+        if not usable or not (predicts_classes(model) or is_regressor(model)):
             raise TypeError(
-                f"{argument} must be a scikit-learn classifier or regressor, but got "
-                f"{inner!r}. For other models, such as a native Booster, pass their "
+                f"{argument} must be a scikit-learn classifier or regressor, or a "
+                f"survival model that gives risks, but got {inner!r}. For other "
+                "models, such as a native Booster or one of lifelines, pass their "
                 "predictions to audit_predictions."
             )
         if get_tags(model).input_tags.pairwise:
@@ -63,7 +65,7 @@ def check_models(estimator: Any, blind_estimator: Any, averaged: bool) -> None:
             f"Only {frozen[0]} is frozen. To audit trained models, wrap both estimator "
             "and blind_estimator in FrozenEstimator; to train them, wrap neither."
         )
-    if len(set(map(is_classifier, models.values()))) > 1:
+    if len(set(map(predicts_classes, models.values()))) > 1:
         raise ValueError(
             "One of estimator and blind_estimator is a classifier and the other a "
             "regressor. Pass two models of one kind."

@@ -28,7 +28,8 @@ _TREES = """
     GradientBoostingRegressor HistGradientBoostingClassifier
     HistGradientBoostingRegressor RandomForestClassifier RandomForestRegressor
     LGBMClassifier LGBMRegressor XGBClassifier XGBRegressor XGBRFClassifier
-    XGBRFRegressor
+    XGBRFRegressor ExtraSurvivalTree ExtraSurvivalTrees GradientBoostingSurvivalAnalysis
+    RandomSurvivalForest SurvivalTree
 """
 _OTHER_MODELS = """
     ARDRegression BayesianRidge BernoulliNB CategoricalNB ComplementNB DummyClassifier
@@ -42,7 +43,8 @@ _OTHER_MODELS = """
     PoissonRegressor QuadraticDiscriminantAnalysis QuantileRegressor
     RadiusNeighborsClassifier RadiusNeighborsRegressor Ridge RidgeCV RidgeClassifier
     RidgeClassifierCV SGDClassifier SGDRegressor SVC SVR TheilSenRegressor
-    TweedieRegressor CatBoostClassifier CatBoostRegressor
+    TweedieRegressor CatBoostClassifier CatBoostRegressor CoxPHSurvivalAnalysis
+    CoxnetSurvivalAnalysis ComponentwiseGradientBoostingSurvivalAnalysis SurvivalBoost
 """
 _TRANSFORMERS = """
     Binarizer FactorAnalysis FastICA FunctionTransformer GaussianRandomProjection
@@ -75,7 +77,7 @@ _COLUMNWISE = """
 """
 _KNOWN = frozenset((_TREES + _OTHER_MODELS + _TRANSFORMERS + _COMPOSITES).split())
 _CATBOOST = ("CatBoostClassifier", "CatBoostRegressor")
-_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost", "sksurv", "hazardous")
 
 # Settings that point at columns even when their value is one number or string.
 _ABOUT_COLUMNS = re.compile(
@@ -210,6 +212,12 @@ def accepts_nan(estimator: Any) -> bool:
     params = estimator.get_params(deep=False)
     inner = params.get("estimator", params.get("regressor"))
     return is_estimator(inner) and accepts_nan(inner)
+
+
+def needs_full_rank(estimator: Any) -> bool:
+    """Tell whether a full set of indicators, which sums to 1, would break a model."""
+    singular = "QuadraticDiscriminantAnalysis", "CoxPHSurvivalAnalysis"
+    return any(type(part).__name__ in singular for part in walk(estimator))
 
 
 def is_from(estimator: Any, *libraries: str) -> bool:

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -17,14 +17,16 @@ from sklearn_bop._arrays import Positions
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.columns import Column
 from sklearn_bop._data.groups import Groups
+from sklearn_bop._tally.censoring import Censored
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._twins.decoupled import DecoupledModel
 from sklearn_bop._twins.inspection import (
     accepts_nan,
     encodes_text,
     is_plain,
+    needs_full_rank,
     reads_categories,
     seeded_clone,
-    walk,
 )
 from sklearn_bop._twins.parameters import (
     Params,
@@ -40,6 +42,7 @@ from sklearn_bop._twins.pipelines import (
     refuse_frozen_steps,
     remove_constants,
 )
+from sklearn_bop._twins.survival import fit_to_times, predicts_classes
 from sklearn_bop._twins.tables import (
     Layout,
     as_table,
@@ -131,6 +134,7 @@ class Trainer:
     separate: bool
     caveats: tuple[Caveat, ...]
     validation: tuple[tuple[Any, Any], ...]
+    outcome: Outcome
     _blinded: dict[tuple[str, ...], tuple[Untrained, tuple[Caveat, ...]]] = field(
         default_factory=dict
     )
@@ -148,6 +152,9 @@ class Trainer:
             fallback = FrozenEstimator(blind)
             decoupled = DecoupledModel(model.model, model.view, self.layout, fallback)
             model = Untrained(AllColumns(), decoupled, model.params)
+        if isinstance(self.outcome, Censored):
+            groups = self.groups.codes
+            return fit_to_times(model, self.X, self.y, rows, groups, self.outcome)
         return model.fit(self.X, self.y, rows)
 
     def train_twins(
@@ -230,6 +237,7 @@ def make_trainer(
     params: Params,
     blind_params: Params,
     seed: int,
+    outcome: Outcome,
 ) -> Trainer:
     """Resolve the auditor's settings of the same names, for these rows.
 
@@ -270,6 +278,7 @@ def make_trainer(
         blinding=blinding,
         separate=separate,
         caveats=caveats,
+        outcome=outcome,
         validation=tuple(
             (as_table(rows), labels) for rows, labels in sets if labels is not None
         ),
@@ -297,7 +306,7 @@ def _hide(
     """Hide attributes from a model, and say if that is known to cost it nothing."""
     model, params, others = clone(given.model), given.params, hidden.others(X)
     if not others:
-        dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
+        dummy = DummyClassifier() if predicts_classes(model) else DummyRegressor()
         return Untrained(SelectColumns([]), dummy, only_weights(model, params)), True
     context = (
         f"This happened in training the blind twin, with the attributes "
@@ -367,6 +376,4 @@ def _encoder(
                 fill.append(name)
         encoding = "onehot" if len(one_hot) == len(names) else "mixed"
         encoding = encoding if one_hot else "passthrough"
-    # A full set of indicators sums to 1, which makes QDA's covariances singular.
-    qda = any(type(p).__name__ == "QuadraticDiscriminantAnalysis" for p in walk(model))
-    return encoding, EncodeAttributes(layout, one_hot, fill, qda)
+    return encoding, EncodeAttributes(layout, one_hot, fill, needs_full_rank(model))

@@ -67,8 +67,10 @@ def everything(train, test):
     averaged = train.fit(auditor(frozen, blinding="marginalize"))
     rows, sampling = (test.X, test.y), {"clusters": test.households}
     sampling["sample_weight"] = test.weights
+    times = {"event": train.y, "duration": train.weights}
     return {
         "auditor": plain,
+        "censored": auditor(horizon=1.25).fit(train.X, times),
         "held constant": constant,
         "decoupled": train.fit(auditor(group_encoding="decoupled")),
         "averaged": averaged,

@@ -18,6 +18,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_bop import PersonalizationAuditor
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._twins.export import export_blind
 from sklearn_bop._twins.frozen import frozen_twins
 from sklearn_bop._twins.tables import Layout, take_columns
@@ -49,6 +50,7 @@ def fit(model, X, y, blind_to, bins=None, **settings):
         hidden=hidden,
         params={},
         blind_params={},
+        outcome=Outcome(),
         seed=0,
         **defaults | settings,
     )
