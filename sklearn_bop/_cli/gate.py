@@ -10,7 +10,7 @@ from sklearn_bop import Audit, AuditCurve, Review
 from sklearn_bop._cli import console
 from sklearn_bop._cli.flags import MODELS
 from sklearn_bop._report import curve as curve_report
-from sklearn_bop._report.phrases import warnings_of
+from sklearn_bop._report.phrases import as_percent, warnings_of
 from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.results import Results
 
@@ -46,7 +46,7 @@ def _judge_curve(curve: CurveResults, requirement: str) -> tuple[bool, str]:
     first = failing.argmax()
     return False, (
         f"it fails at {curve_report.ranges(curve, failing)}. At "
-        f"{curve_report.as_percent(curve.values[first])}, {outcomes[first][1]}"
+        f"{as_percent(curve.values[first])}, {outcomes[first][1]}"
     )
 
 

@@ -298,7 +298,7 @@ class PersonalizationAuditor(TwinEstimator):
         record, training = template._prepare(X, y, params)
         assert training is not None
 
-        def make_auditor(twins: Twins, training: Training, shares: Any) -> Self:
+        def make_auditor(twins: Twins, training: Training, shares: Any) -> Any:
             auditor = copy(template)
             auditor._blend_shares = shares
             return auditor._adopt(twins, training.trainer.X, record, training)

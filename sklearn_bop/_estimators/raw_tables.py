@@ -141,7 +141,7 @@ def needs_table_pipeline(estimator: Any, X: Any, layout: Layout) -> bool:
             has_gaps = np.isnan(to_numbers(column, "X")).any()
             if has_gaps and not accepts_nan(estimator):
                 return True
-        elif kind != "category" or not reads_categories(estimator):
+        elif kind != "category" or not reads_categories(estimator, container(X)):
             return True
     return False
 
