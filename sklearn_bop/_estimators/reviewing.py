@@ -26,13 +26,16 @@ from sklearn_bop._estimators.family import Family
 from sklearn_bop._estimators.judging import Decider, Judge
 from sklearn_bop._estimators.raw_tables import make_table_pipeline, needs_table_pipeline
 from sklearn_bop._estimators.selective import selective_from_folds
-from sklearn_bop._estimators.training import Training
 from sklearn_bop._pickles import Stored
 from sklearn_bop._report.review import Choices
 from sklearn_bop._results.selection import PARTIAL_SHARES
+from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._tally.cutoff import CutOff
+from sklearn_bop._tally.inputs import read_outcome
+from sklearn_bop._tally.outcome import Outcome
 from sklearn_bop._text import quote
 from sklearn_bop._twins.frozen import check_models
+from sklearn_bop._twins.survival import predicts_classes
 from sklearn_bop._twins.tables import Layout, as_table
 
 # A curve around a threshold runs from half its odds to twice them.
@@ -50,6 +53,8 @@ def review(
     threshold: Threshold | None = None,
     capacity: float | None = None,
     cutoff: str | None = None,
+    horizon: float | None = None,
+    censoring: str = "risk",
     pos_label: Any = None,
     clusters: Any = None,
     sample_weight: Any = None,
@@ -69,7 +74,7 @@ def review(
 
     Parameters
     ----------
-    estimator : classifier or regressor
+    estimator : classifier, regressor or survival model
         The model, such as a Pipeline or a search. If it cannot read the text, gaps or
         dates in `X`, it gets the steps of `make_table_pipeline`. A trained model in a
         `sklearn.frozen.FrozenEstimator` is not retrained: its blind twin is its mean
@@ -77,7 +82,8 @@ def review(
     X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
         The features, attributes included.
     y : array-like of shape (n_samples,)
-        The target.
+        The target. With `horizon`, it holds each row's event and duration, as in
+        `PersonalizationAuditor`.
     group_features : list of str or int
         Names or positions of the attributes among the columns of `X`.
     group_bins : dict, optional
@@ -91,6 +97,11 @@ def review(
     cutoff : str, optional
         For a regressor, the values that you act on, such as ``"<60"``. Those decisions
         are then judged by accuracy, or by net benefit if there is a `threshold`.
+    horizon : float, optional
+        For censored times, the time by which the risk of the event is judged. The
+        model to ship then gives that risk, from `predict_proba`.
+    censoring : {"risk", "group"}, default="risk"
+        As in `audit_predictions`.
     pos_label : label, optional
         The class that you act on, unless the labels are 0/1, -1/1 or boolean.
     clusters : array-like or data frame, optional
@@ -144,8 +155,9 @@ def review(
     if encoded:
         estimator = make_table_pipeline(estimator, X, **groups)
     use = DecisionRule.of(threshold, capacity)
-    metric = _choose_metric(estimator, use, cutoff)
-    labels = y if is_classifier(estimator) else None
+    outcome = read_outcome(cutoff, horizon, censoring, pos_label)
+    metric = _choose_metric(estimator, use, outcome)
+    labels = _labels(estimator, y, outcome)
     folds, splitter = _choose_folds(cv, labels, clusters is not None, seed)
     template = PersonalizationAuditor(
         estimator,
@@ -155,6 +167,8 @@ def review(
         metric=metric if cutoff is None else None,
         pos_label=pos_label,
         threshold=threshold if cutoff is None else None,
+        horizon=horizon,
+        censoring=censoring,
         cv=splitter,
         n_jobs=n_jobs,
         random_state=seed,
@@ -166,10 +180,10 @@ def review(
     request = read_request(template, question)
     sampling = {"clusters": clusters, "audit_weight": sample_weight}
     family = template._family(X, y, sampling, out_of_fold=True)
-    if cutoff is None:
+    if outcome.plain:
         Decider(family.record.classes, pos_label, use).check(estimator)
-    if family.record.classes is not None:
-        _check_learnable(family.training)
+    if labels is not None:
+        _check_learnable(family)
 
     (auditor,) = family.blind_to(layout.attributes)
     audit = auditor.audit(**question)
@@ -209,25 +223,33 @@ def _seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
-def _choose_metric(estimator: Any, use: DecisionRule, cutoff: str | None) -> str:
+def _choose_metric(estimator: Any, use: DecisionRule, outcome: Outcome) -> str:
     """Judge the predictions by the use that they are put to."""
-    if cutoff is not None:
-        if is_classifier(estimator):
+    if isinstance(outcome, CutOff):
+        if predicts_classes(estimator):
             raise ValueError(
                 f"{argument('cutoff')} turns a regressor's numbers into decisions. For "
                 f"a classifier's risks, pass {argument('threshold')}."
             )
         metric = "accuracy" if use.threshold is None else "net_benefit"
         # This refuses what cannot go with a cut-off, before any model is trained.
-        Judge.of(metric, Decider(None, None, use, CutOff.parse(cutoff)), [use])
+        Judge.of(metric, Decider(None, None, use, outcome), [use])
         return metric
-    if not is_classifier(estimator):
+    if not predicts_classes(estimator):
         return "squared_error"
     if use.threshold is not None:
         return "net_benefit"
     if use.capacity is not None:
         return "false_negative_rate"
-    return "brier" if hasattr(estimator, "predict_proba") else "accuracy"
+    gives_risks = hasattr(estimator, "predict_proba") or isinstance(outcome, Censored)
+    return "brier" if gives_risks else "accuracy"
+
+
+def _labels(estimator: Any, y: Any, outcome: Outcome) -> Any:
+    """Return each row's class, or None if the model learns no classes from `y`."""
+    if isinstance(outcome, Censored):
+        return outcome.fates(outcome.read_target(y))[0]
+    return y if is_classifier(estimator) else None
 
 
 def _choose_folds(cv: Any, labels: Any, clustered: bool, seed: int) -> tuple[str, Any]:
@@ -246,10 +268,10 @@ def _choose_folds(cv: Any, labels: Any, clustered: bool, seed: int) -> tuple[str
     return name, kind(n_folds, shuffle=True, random_state=seed)
 
 
-def _check_learnable(training: Training) -> None:
+def _check_learnable(family: Family) -> None:
     """Refuse a fold that would train a classifier on a single class."""
-    y = training.trainer.y
-    for train, _ in training.folds:
+    y, _ = family.labels()
+    for train, _ in family.training.folds:
         if (y[train] == y[train[0]]).all():
             raise ValueError(
                 f"A fold would train on the class {quote([canonical(y[train[0]])])} "
@@ -310,7 +332,7 @@ def _one_twin(auditor: Any, kind: str) -> Any:
     threshold = DecisionRule.of(auditor.threshold).threshold
     if threshold is None:
         return twin
-    return AtThreshold(twin, threshold, auditor.pos_label).fit()
+    return AtThreshold(twin, threshold, auditor._decider().pos_label).fit()
 
 
 class AtThreshold(Stored, ClassifierMixin, BaseEstimator):

@@ -26,6 +26,7 @@ from sklearn_bop import (
     audit_estimator,
     audit_predictions,
     bop_scorer,
+    review,
 )
 
 HORIZON = 1.0
@@ -314,3 +315,23 @@ def test_a_fitted_auditor_keeps_its_horizon():
     auditor = auditor_of(LogisticRegression()).fit(X, y).set_params(horizon=2)
     with pytest.raises(ValueError, match="Fit again"):
         auditor.audit(*cohort(500, seed=1)[:2])
+
+
+@pytest.mark.parametrize(
+    "model", [Exponential(), LogisticRegression(class_weight="balanced")]
+)
+def test_a_review_ships_the_risk_by_the_horizon(model):
+    X, y, risk = cohort()
+    settings = {"group_features": "sex", "horizon": HORIZON, "cv": 3}
+    result = review(model, X, y, **settings)
+    assert (result.audit.metric, result.choices["model"]) == ("brier", "personalized")
+    assert result.choices["calibrated"] == isinstance(model, LogisticRegression)
+    assert np.abs(result.model.predict_proba(X)[:, 1] - risk).mean() < 0.03
+
+
+def test_a_review_decides_on_the_event_that_is_named():
+    X, y, _ = cohort(competing=0.3)
+    y["event"] = y["event"].replace({1: 2})
+    settings = {"group_features": "sex", "horizon": HORIZON, "cv": 3}
+    model = review(Competing(), X, y, pos_label=2, threshold=0.3, **settings).model
+    assert_array_equal(model.predict(X), model.predict_proba(X)[:, 1] >= 0.3)
