@@ -125,6 +125,11 @@ class Audit(Reported):
         return self._results.tally.outcome.settings().get("cutoff")
 
     @property
+    def horizon(self) -> float | None:
+        """For censored times, the time by which the risks apply."""
+        return self._results.tally.outcome.settings().get("horizon")
+
+    @property
     def capacity(self) -> float | None:
         """The share of the rows that each model may say yes to, if one was given."""
         return self._results.tally.rule.capacity

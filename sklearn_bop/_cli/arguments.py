@@ -29,6 +29,9 @@ FLAGS = {
     "threshold": "--threshold",
     "capacity": "--capacity",
     "cutoff": "--cutoff",
+    "duration": "--duration",
+    "horizon": "--horizon",
+    "censoring": "--censoring",
     "thresholds": "--thresholds",
     "capacities": "--capacities",
     "margin": "--margin",
@@ -176,6 +179,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     unnamed = args.command in ("audit", "attributes") and "metric" not in args.given
     if unnamed and (is_curve(args) or args.threshold not in (None, 0.5)):
         args.metric = "net_benefit"
+    elif unnamed and args.horizon is not None and deciding_flag(args) is None:
+        args.metric = "brier"
     check_flags(args)
     return args
 
@@ -188,6 +193,11 @@ def is_curve(args: Namespace) -> bool:
 def is_regression(args: Namespace) -> bool:
     """Tell whether the target and the predictions are quantities."""
     return args.cutoff is not None or METRICS[args.metric].of_numbers
+
+
+def time_settings(args: Namespace) -> dict[str, Any]:
+    """Return the library's arguments for censored times, but for the durations."""
+    return {"horizon": args.horizon, "censoring": args.censoring}
 
 
 def deciding_flag(args: Namespace) -> str | None:
@@ -350,6 +360,7 @@ def _faults(args: Namespace) -> Iterator[str]:
         yield "--cutoff says which rows are cases; remove --labels and --pos-label"
     if args.cutoff is not None and (args.model == "logistic" or len(args.blind) > 1):
         yield "--cutoff needs one predicted number from each model, and not classes"
+    yield from _time_faults(args)
     if bool(args.blind) != bool(args.personalized):
         yield (
             "give both --blind and --personalized to audit predictions, or neither "
@@ -362,6 +373,30 @@ def _faults(args: Namespace) -> Iterator[str]:
             f"{'--sequential' if args.sequential else '--previous'} is for batches "
             "that one fixed pair of models scored, but each run trains new ones. Save "
             "your models' predictions, and name them in --blind and --personalized"
+        )
+
+
+def _time_faults(args: Namespace) -> Iterator[str]:
+    if (args.duration is None) != (args.horizon is None):
+        yield (
+            "censored times need both --duration, the column of times, and --horizon, "
+            "the time by which the risks apply"
+        )
+    if args.horizon is None:
+        if "censoring" in args.given:
+            yield "--censoring needs --duration and --horizon; add them, or remove it"
+        return
+    if args.labels or len(args.blind) > 1:
+        yield (
+            "with --horizon, each model gives one column, the risk of the event; "
+            "remove --labels, and name the event in --pos-label"
+        )
+    if args.model == "linear":
+        yield "--model linear gives no risk by --horizon; use another model"
+    if args.previous is not None:
+        yield (
+            "--previous cannot go with --horizon, since the censoring weights depend "
+            "on all the rows. Audit all the files together"
         )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sklearn_bop import Audit, AuditCurve, Review
 from sklearn_bop._arguments import as_flags
 from sklearn_bop._cli import console, gate, running_total
-from sklearn_bop._cli.arguments import FLAGS, check_metric, is_curve
+from sklearn_bop._cli.arguments import FLAGS, check_metric, is_curve, time_settings
 from sklearn_bop._cli.console import InputError, library_errors
 from sklearn_bop._cli.flags import AUDIT_FORMATS, PLAN_FORMATS
 from sklearn_bop._cli.reports import (
@@ -143,15 +143,16 @@ def _check_question(args: Namespace) -> None:
     metric = METRICS[args.metric]
     sampled = bool(args.clusters) or args.weights is not None
     with library_errors():
+        outcome = read_outcome(args.cutoff, **time_settings(args))
         fixed = {"threshold": args.threshold, "capacity": args.capacity}
         if is_curve(args):
             grid = Grid.read(args.thresholds, args.capacities, **fixed)
             scoring, *_ = grid.scorings(metric, None, None)
         else:
-            outcome = read_outcome(args.cutoff)
             scoring = Scoring(metric, rule=DecisionRule.of(**fixed), outcome=outcome)
         scoring.check_sampling(sampled)
         question = Question(margin=args.margin, sequential=args.sequential)
+        question.check_outcome(outcome)
         question.check_applies(metric, sampled)
         question.check_rule(scoring.rule)
 
@@ -161,7 +162,9 @@ def _open(files: list[Path], args: Namespace) -> "AbstractContextManager[FileTab
     from sklearn_bop._cli.reading.table import ReadRequest
 
     names = [args.target, *args.groups, *args.blind, *args.personalized, *args.clusters]
-    names += [name for name in (args.weights, args.time) if name is not None]
+    names += [
+        name for name in (args.weights, args.time, args.duration) if name is not None
+    ]
     request = ReadRequest(
         names=names,
         training=not args.blind,

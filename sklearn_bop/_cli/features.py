@@ -36,6 +36,7 @@ from sklearn_bop._cli.reading.groups import (
 from sklearn_bop._cli.reading.numbers import (
     has_numbers,
     parse,
+    read_durations,
     read_numbers,
     text_of,
 )
@@ -83,10 +84,12 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
             )
     sampling = SamplingColumns.find(table, args)
     time = [] if args.time is None else [find(table, args.time)]
-    target, groups, features = _choose_columns(table, args, sampling, time)
+    duration = [] if args.duration is None else [find(table, args.duration)]
+    target, groups, features = _choose_columns(table, args, sampling, time, duration)
     dated = [c for c in features if not is_among(c.name, args.categorical)]
     dates.check_date_formats(table, dated + time, [name for name, _ in args.bins])
-    table = _load(table, [target, *groups, *features, *sampling.columns, *time])
+    others = *sampling.columns, *time, *duration
+    table = _load(table, [target, *groups, *features, *others])
     alone = table.split()
     target = replace(target, table=table)
     groups = [replace(column, table=table) for column in groups]
@@ -117,6 +120,9 @@ def read_dataset(table: FileTable, args: Namespace) -> Dataset:
     return Dataset(
         X=pd.DataFrame({name: _to_pandas(values) for name, values in columns.items()}),
         y=_to_pandas(y).to_numpy(),
+        durations=_read_durations(replace(duration[0], table=table))
+        if duration
+        else None,
         weights=weights,
         clusters=clusters,
         times=_read_times(replace(time[0], table=table)) if time else None,
@@ -132,7 +138,7 @@ def target_is_quantity(table: FileTable, args: Namespace) -> bool:
     """Tell a target of amounts from one of classes, where no --metric says which."""
     if args.model in ("linear", "logistic"):
         return bool(args.model == "linear")
-    if (args.pos_label, args.threshold, args.capacity) != (None, None, None):
+    if (args.pos_label, args.threshold, args.capacity, args.horizon) != (None,) * 4:
         return False
     target = find(table, args.target)
     (n_values,) = table.compute(text_of(target).drop_nulls().n_unique())
@@ -140,18 +146,25 @@ def target_is_quantity(table: FileTable, args: Namespace) -> bool:
 
 
 def _choose_columns(
-    table: FileTable, args: Namespace, sampling: SamplingColumns, time: list[FileColumn]
+    table: FileTable,
+    args: Namespace,
+    sampling: SamplingColumns,
+    time: list[FileColumn],
+    duration: list[FileColumn],
 ) -> tuple[FileColumn, list[FileColumn], list[FileColumn]]:
     target = find(table, args.target)
     groups = [find(table, name) for name in args.groups]
     chosen = [find(table, name) for name in args.features]
     ignored = [column for name in args.ignore for column in find_all(table, name)]
-    roles = {"--target": [target], "--groups": groups}
+    roles = {"--target": [target], "--groups": groups, "--duration": duration}
     check_one_role_each(roles | {"--features": chosen, "--ignore": ignored})
     check_one_role_each(roles | {"--weights": sampling.weights, "--time": time})
-    sampling.check_apart(target=[target], groups=groups, features=chosen)
+    sampling.check_apart(
+        target=[target], groups=groups, features=chosen, duration=duration
+    )
     if not chosen:
-        taken = {c.key for c in (target, *groups, *ignored, *sampling.columns, *time)}
+        used = target, *groups, *ignored, *sampling.columns, *time, *duration
+        taken = {column.key for column in used}
         chosen = _other_columns(table, taken, args.categorical)
     keys = {column.key for column in chosen}
     for name in args.categorical:
@@ -211,6 +224,10 @@ def _read_sampling(
         return weights, ways[0], [*caveats, *combined]
     # The auditor reads crossed columns anew, and must not take them for a survey's.
     return weights, np.column_stack(ways) + UNIT_NUMBERS, caveats
+
+
+def _read_durations(column: FileColumn) -> NDArray[np.float64]:
+    return _evaluate(column.table, read_durations(column)).to_numpy()
 
 
 def _read_times(column: FileColumn) -> Times:

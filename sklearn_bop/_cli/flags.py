@@ -194,8 +194,8 @@ def add_subject(parser: ArgumentParser, *, review: bool = False) -> None:
             metavar="NAME",
             choices=tuple(METRICS),
             default="accuracy",
-            help=f"{', '.join(METRICS)} (default: accuracy, or net_benefit for a "
-            "curve or a --threshold other than 0.5)",
+            help=f"{', '.join(METRICS)} (default: accuracy; net_benefit for a "
+            "curve or a --threshold other than 0.5; else brier with --horizon)",
         )
         add(
             "--labels",
@@ -226,6 +226,30 @@ def add_subject(parser: ArgumentParser, *, review: bool = False) -> None:
     )
     add("--clusters", **_COLUMNS, help="the person or site of each row, if they repeat")
     add("--weights", metavar="COL", help="sampling weights, for the audit alone")
+    _add_times(parser)
+
+
+def _add_times(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("censored times").add_argument
+    add(
+        "--duration",
+        metavar="COL",
+        help="the time to each row's event or last contact; --target is then 0 if "
+        "censored, 1 (or --pos-label) for the event, and else a competing event",
+    )
+    add(
+        "--horizon",
+        metavar="TIME",
+        type=_number,
+        help="the time by which the models predict the risk of the event",
+    )
+    add(
+        "--censoring",
+        choices=("risk", "group"),
+        default="risk",
+        help="let censored rows be like the others of their group and risk (default), "
+        "or of their group",
+    )
 
 
 def add_curve(parser: ArgumentParser) -> None:

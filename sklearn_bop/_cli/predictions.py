@@ -12,7 +12,12 @@ import polars as pl
 
 from sklearn_bop import Audit, AuditCurve, audit_curve, audit_predictions
 from sklearn_bop._cli import console, limits
-from sklearn_bop._cli.arguments import deciding_flag, is_curve, is_regression
+from sklearn_bop._cli.arguments import (
+    deciding_flag,
+    is_curve,
+    is_regression,
+    time_settings,
+)
 from sklearn_bop._cli.console import InputError, library_errors, listed, quoted
 from sklearn_bop._cli.reading.categories import Classes, read_classes
 from sklearn_bop._cli.reading.dates import check_date_formats
@@ -21,7 +26,7 @@ from sklearn_bop._cli.reading.groups import (
     read_attributes,
     warn_of_repeated_people,
 )
-from sklearn_bop._cli.reading.numbers import read_numbers, text_of
+from sklearn_bop._cli.reading.numbers import read_durations, read_numbers, text_of
 from sklearn_bop._cli.reading.table import (
     FileColumn,
     FileTable,
@@ -40,13 +45,18 @@ def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
         "--blind": args.blind,
         "--personalized": args.personalized,
         "--groups": args.groups,
+        "--duration": [] if args.duration is None else [args.duration],
     }
     found = {flag: [find(table, n) for n in names] for flag, names in roles.items()}
     check_one_role_each(found)
-    (target,), blind, personalized, groups = found.values()
+    (target,), blind, personalized, groups, duration = found.values()
     sampling = SamplingColumns.find(table, args)
     sampling.check_apart(
-        target=[target], blind=blind, personalized=personalized, groups=groups
+        target=[target],
+        blind=blind,
+        personalized=personalized,
+        groups=groups,
+        duration=duration,
     )
     check_date_formats(table, [], [name for name, _ in args.bins])
     on_disk = table.on_disk
@@ -55,12 +65,13 @@ def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
         outcomes = [target, *blind, *personalized]
         read = _read_outcomes(target, outcomes[1:], args)
         attributes = read_attributes(groups, args.bins)
+        durations = {column.name: read_durations(column) for column in duration}
         weights, ids, caveats = sampling.read()
         caveats += [] if ids else warn_of_repeated_people(table)
     values = {c.name: value for c, value in zip(outcomes, read.columns, strict=True)}
     # Names of their own, since a part of a cluster may be an attribute too.
     clusters = {f"--clusters {i}": part for i, part in enumerate(ids)}
-    values |= attributes.values | clusters
+    values |= attributes.values | clusters | durations
     if weights is not None:
         values["--weights"] = weights
     rows = table.frame.select(value.alias(name) for name, value in values.items())
@@ -68,6 +79,8 @@ def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
     ranker = args.metric if METRICS[args.metric].of_ranks else None
     if args.capacity or args.capacities:
         ranker = "A capacity"
+    if duration:
+        ranker = "--duration"
     if on_disk and ranker:
         limits.check_cells(table.n_rows, len(values))
         console.note(
@@ -108,6 +121,8 @@ def audit_file(table: FileTable, args: Namespace) -> Audit | AuditCurve:
             sample_weight=None if weights is None else "--weights",
             clusters=list(clusters) or None,
             sequential=args.sequential,
+            duration=next(iter(durations), None),
+            **time_settings(args),
         )
     return with_caveats(result, caveats)
 

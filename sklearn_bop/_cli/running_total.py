@@ -98,11 +98,11 @@ def inherit_settings(args: Namespace, previous: Audit) -> None:
             "the batch in Python."
         )
     capped = tally.rule.capacity is not None
-    if capped or tally.design.clustered or tally.metric.of_ranks:
+    if capped or tally.design.clustered or tally.follow_up or tally.metric.of_ranks:
         raise InputError(
             f"No rows can be added to {name}, because the sums of an audit with "
-            "clusters or a capacity, or by roc_auc, do not add up. Audit all the files "
-            "together."
+            "clusters, a capacity or a horizon, or by roc_auc, do not add up. Audit "
+            "all the files together."
         )
     if tally.design.weighted != (args.weights is not None):
         raise InputError(

@@ -39,6 +39,7 @@ class Dataset:
 
     X: pd.DataFrame
     y: NDArray[Any]
+    durations: NDArray[Any] | None
     weights: NDArray[np.float64] | None
     clusters: NDArray[np.intp] | None
     times: Times | None
@@ -47,6 +48,12 @@ class Dataset:
     blind_to: list[str]
     pos_label: Any
     caveats: list[Caveat]
+
+    def target(self, rows: Positions | slice = slice(None)) -> Any:
+        """Return the `y` that the library takes, for some of the rows."""
+        if self.durations is None:
+            return self.y[rows]
+        return {"event": self.y[rows], "duration": self.durations[rows]}
 
 
 @dataclass(frozen=True)
@@ -219,7 +226,7 @@ def _without_audited_clusters(
 def _out_of_fold(data: Dataset, cv: Any, description: str) -> Split:
     return Split(
         cv=cv,
-        train=(data.X, data.y),
+        train=(data.X, data.target()),
         fit_params={"clusters": data.clusters, "audit_weight": data.weights},
         test=(None, None),
         audit_params={},
@@ -235,9 +242,9 @@ def _held_out(
 
     return Split(
         cv=None,
-        train=(data.X.iloc[train], data.y[train]),
+        train=(data.X.iloc[train], data.target(train)),
         fit_params={"clusters": take(data.clusters, train)},
-        test=(data.X.iloc[test], data.y[test]),
+        test=(data.X.iloc[test], data.target(test)),
         audit_params={
             "sample_weight": take(data.weights, test),
             "clusters": take(data.clusters, test),

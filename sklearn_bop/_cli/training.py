@@ -31,7 +31,7 @@ from sklearn_bop import (
 )
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
-from sklearn_bop._cli.arguments import is_curve, is_regression
+from sklearn_bop._cli.arguments import is_curve, is_regression, time_settings
 from sklearn_bop._cli.console import InputError, library_errors, one_line, quoted
 from sklearn_bop._cli.reports import audits_in, with_caveats
 from sklearn_bop._cli.splits import Dataset, Split, split_rows
@@ -93,12 +93,13 @@ def review_rows(data: Dataset, args: Namespace) -> Review:
         result = review(
             model,
             data.X,
-            data.y,
+            data.target(),
             group_features=data.attributes,
             group_bins=data.bins or None,
             threshold=args.threshold,
             capacity=args.capacity,
             cutoff=args.cutoff,
+            **time_settings(args),
             pos_label=data.pos_label,
             clusters=split.fit_params["clusters"],
             sample_weight=data.weights,
@@ -166,6 +167,7 @@ def _set_up(
         min_group_size=args.min_group_size,
         cv=split.cv,
         random_state=seed,
+        **time_settings(args),
         verbose=console.is_terminal(),
     )
     weighted = "" if data.weights is None else " Only the audit is weighted."

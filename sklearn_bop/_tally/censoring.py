@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_bop._arguments import argument, check_number, check_option
+from sklearn_bop._arguments import advice, argument, check_number, check_option
 from sklearn_bop._arrays import Flags, Floats, Integers, ratio
 from sklearn_bop._data.classes import class_columns
 from sklearn_bop._data.codes import Codes, precision, rounded, stable_order, to_numbers
@@ -122,7 +122,8 @@ class Censored(Outcome):
                 "a frame with the columns 'event' and 'duration', or scikit-survival's "
                 "structured array."
             )
-        named = zip(("y['event']", "y['duration']"), columns, strict=True)
+        events = advice(python="y['event']", command="y_true")
+        named = zip((events, "y['duration']"), columns, strict=True)
         target = {name: as_column(values, name) for name, values in named}
         check_same_length(target)
         return self.join_target(target)

@@ -91,6 +91,14 @@ def read_numbers(column: FileColumn, *, remedy: str, required: bool) -> pl.Expr:
     return values
 
 
+def read_durations(column: FileColumn) -> pl.Expr:
+    """Read the column of --duration."""
+    remedy = "--duration needs the time to each row's event or last contact."
+    values = read_numbers(column, remedy=remedy, required=True)
+    column.refuse(values < 0, f"which is negative. {remedy}")
+    return values
+
+
 def _is_european(table: FileTable) -> bool:
     return table.separator == ";" or table.request.decimal == "comma"
 
