@@ -32,6 +32,7 @@ from sklearn_bop._estimators.out_of_fold import OutOfFold
 from sklearn_bop._estimators.record import FitRecord, fingerprint_of_training
 from sklearn_bop._estimators.settings import OWN_PARAMS, check_settings, plan_training
 from sklearn_bop._estimators.training import Training
+from sklearn_bop._pickles import State
 from sklearn_bop._results.methods import out_of_fold_widening
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
@@ -195,6 +196,14 @@ class PersonalizationAuditor(TwinEstimator):
     _placebos: Sequence[Any] = ()
     # A selective model sets this before fit, to have blends tallied out of fold too.
     _blend_shares: Sequence[float] = ()
+
+    @staticmethod
+    def _upgrade(state: State) -> None:
+        # Before `verbose` came, a threshold with no metric meant accuracy. A stored
+        # auditor keeps the metric by which it was fitted, and its groups were chosen.
+        by_accuracy = "verbose" not in state and state["metric"] is None
+        if by_accuracy and state.get("threshold") not in (None, 0.5):
+            state["metric"] = "accuracy"
 
     def __init__(
         self,

@@ -140,8 +140,8 @@ class CurveResults:
     @cached_property
     def refuted(self) -> Flags:
         """The values at which the verdict is "refuted", allowing for their number."""
-        pvalues = [point.groups.refutation_pvalue for point in self.points]
-        return np.array(pvalues) <= self.level
+        groups, n = (point.groups for point in self.points), len(self.points)
+        return np.array([_falling_short(g, g.included, n).any() for g in groups])
 
     @cached_property
     def verdict(self) -> Verdict:

@@ -503,9 +503,9 @@ def choose_method(tally: Tally, sequential: bool, widening: float = 1.0) -> Meth
     kind: type[Method]
     if sequential:
         kind = Anytime
-    elif tally.metric.kind == "ranks":
+    elif tally.metric.of_ranks:
         kind = DeLong
-    elif tally.metric.kind == "moments":
+    elif not tally.metric.of_decisions:
         kind = PairedT if tally.plain else ClusteredT
     elif not tally.plain:
         kind = EffectiveCounts
@@ -529,9 +529,10 @@ def out_of_fold_widening(tally: Tally, leverage: float = 1.0) -> float:
     rows train than are tested. So does the limit on the factor.
     """
     luck = 0.0
-    if tally.metric.kind == "moments" and isinstance(sums := tally.whole.sums, Moments):
+    if not tally.metric.of_ranks and isinstance(sums := tally.whole.sums, Moments):
         size = choose_method(tally.whole, sequential=False).effective_size[0]
         if (spread := float(np.sqrt(size * sums.squares[0] / sums.n[0]))) > 0:
-            luck = min(map(abs, tally.overall())) / spread
+            losses = tally.blind_loss, tally.blind_loss - tally.whole.scores[2][0]
+            luck = min(map(abs, losses)) / spread
     factor = np.sqrt(1 + leverage) * np.hypot(1, leverage * luck)
     return float(min(factor, _WIDEST * np.sqrt(leverage), _WIDEST_OF_ALL))

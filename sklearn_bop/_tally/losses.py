@@ -28,6 +28,9 @@ from sklearn_bop._data.values import Value
 from sklearn_bop._tally.scoring import Scoring
 from sklearn_bop._tally.span import mean_loss, share_of_yeses
 
+# The steps of a formula on this many rows stay in the processor's cache.
+_BLOCK = 1 << 14
+
 
 @dataclass(frozen=True)
 class Errors:
@@ -161,7 +164,11 @@ def over_span(rows: Rows, scoring: Scoring, risks: Risks) -> Losses:
     """Average each row's cost over the span of the rule."""
     rule, truth = scoring.rule, risks.truth.astype(np.float64)
     yeses = [_yeses(column, rule, rows.weights) for column in risks.columns]
-    losses = [mean_loss(scoring.metric, rule, truth, each) for each in yeses]
+    losses = [np.empty(len(truth)) for _ in yeses]
+    for start in range(0, len(truth), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        for loss, each in zip(losses, yeses, strict=True):
+            loss[block] = mean_loss(scoring.metric, rule, truth[block], each[block])
     return Losses(losses, risks.classes, risks.codes, truth, yeses, risks.positive)
 
 

@@ -4,7 +4,7 @@ The outcome settles the rows, and `losses.py` judges each. This file adds them u
 the functions at its end take the further sums that weights and clusters need.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -176,12 +176,12 @@ def _yeses(rows: Rows, positive: Floats, yeses: list[Floats]) -> Yeses:
     codes, size = rows.groups.codes, len(rows.groups.keys)
     if rows.loss_factors is not None:
         positive = positive * rows.loss_factors
-    terms = yes_terms(positive, *yeses)
+    terms: Iterable[Floats] = yes_terms(positive, *yeses)
     n = np.bincount(codes, minlength=size).astype(np.int64)
     weight = n.astype(np.float64)
     if rows.weights is not None:
         weight = add_up(codes, rows.weights, size)
-        terms = [rows.weights * term for term in terms]
+        terms = (rows.weights * term for term in terms)
     return Yeses(YesSums(n, weight, *(add_up(codes, term, size) for term in terms)))
 
 
