@@ -387,20 +387,16 @@ class Averager:
         if min(len(train), len(test)) < 2 * _ROWS_FOR_AUC:
             return _Trial(keeps_own=False, settled=False, scores={})
         test = test[spread_rows(len(test), 5000)]
-        X, given = (
-            take_rows(self.X, test),
-            only_weights(self.group_estimator, self.params),
-        )
+        X = take_rows(self.X, test)
+        given = only_weights(self.group_estimator, self.params)
         weights = np.asarray(given.get("sample_weight", np.ones(len(self.y))))[test]
 
         best = self._fit(hidden, train, own=False)
         errors, keeps_own = _errors(best, X, weights), False
         quarter = train[spread_rows(len(train), len(train) // 4)]
         earlier = _errors(self._fit(hidden, quarter, own=False), X, weights)
-        learning = (
-            _mean_bound(earlier.sum(axis=1) - _STILL_LEARNING * errors.sum(axis=1), 2)
-            > 0
-        )
+        saved = earlier.sum(axis=1) - _STILL_LEARNING * errors.sum(axis=1)
+        learning = _mean_bound(saved, 2) > 0
         if self.group_estimator is not None:
             own = self._fit(hidden, train, own=True)
             own_errors = _errors(own, X, weights)
@@ -423,9 +419,9 @@ def _errors(model: AveragedModel, X: Any, weights: Floats) -> Floats:
     return np.asarray(misses**2 * weights[:, None])
 
 
-def _mean_bound(values: Floats, errors: float) -> Any:
-    """Return the mean over the rows, plus so many standard errors."""
-    return values.mean(axis=0) + errors * values.std(axis=0) / np.sqrt(len(values))
+def _mean_bound(values: Floats, z: float) -> Any:
+    """Return the mean over the rows, plus `z` standard errors."""
+    return values.mean(axis=0) + z * values.std(axis=0) / np.sqrt(len(values))
 
 
 def _is_as_good(errors: Floats, default: Floats) -> bool:

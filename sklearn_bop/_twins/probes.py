@@ -144,9 +144,11 @@ def _last_input(model: Any, X: Any) -> NDArray[Any]:
     for step in _fitted_steps(model)[:-1]:
         X = step.transform(X)
     if not sparse.issparse(X):
+        # A gap must differ from a zero.
         X = as_numbers(as_table(X), range(np.shape(X)[1]))
-        X = np.nan_to_num(X, nan=-np.pi, posinf=np.e, neginf=-np.e)
-    return np.nan_to_num(X @ np.random.default_rng(0).normal(size=X.shape[1]))
+        X[~np.isfinite(X)] = -np.pi
+    sums = X @ np.random.default_rng(0).normal(size=X.shape[1])
+    return np.where(np.isfinite(sums), sums, 0.0)
 
 
 def _changes(
