@@ -535,4 +535,4 @@ def out_of_fold_widening(tally: Tally, leverage: float = 1.0) -> float:
             losses = tally.blind_loss, tally.blind_loss - tally.whole.scores[2][0]
             luck = min(map(abs, losses)) / spread
     factor = np.sqrt(1 + leverage) * np.hypot(1, leverage * luck)
-    return float(min(factor, _WIDEST * np.sqrt(leverage), _WIDEST_OF_ALL))
+    return float(min(factor, _WIDEST * leverage, _WIDEST_OF_ALL))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from sklearn_bop import Audit, audit_predictions
+from sklearn_bop import Audit, audit_predictions, plan_sample_size
 
 
 def costs(n, rng):
@@ -46,6 +46,12 @@ def test_only_costs_tell_on_which_side_the_outliers_lie():
     )
     assert either_low < 0 < low
     assert high == pytest.approx(either_high)
+
+
+def test_a_plan_allows_for_the_wider_bound():
+    rows = np.array(costs(4000, np.random.default_rng(0)))
+    one_side, both = (plan_sample_size(audit(*r), gain=GAIN) for r in (rows, rows - 1))
+    assert both.n_required[0] > 1.2 * one_side.n_required[0]
 
 
 def test_normal_noise_gets_the_plain_t_bound():
