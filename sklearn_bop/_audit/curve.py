@@ -101,7 +101,8 @@ class AuditCurve(Reported, Mapping[float, Audit]):
 
     @property
     def _span(self) -> Audit | None:
-        return self._results.span and Audit(self._results.span)
+        span = self._results.span
+        return None if span is None else Audit(span)
 
     def overrule(self, *codes: str) -> "AuditCurve":
         """Return this curve without some blockers, as `Audit.overrule` does."""

@@ -92,7 +92,8 @@ class DecisionRule:
     @classmethod
     def of(cls, threshold: Any = None, capacity: float | None = None) -> Self:
         """Read the arguments, of which `threshold` may be the two ends of a span."""
-        if isinstance(threshold, str) or not isinstance(threshold, Iterable):
+        several = isinstance(threshold, Iterable) and not isinstance(threshold, str)
+        if not several:
             return cls(threshold, capacity)
         if capacity is not None:
             raise ValueError(

@@ -201,7 +201,7 @@ class CurveResults:
     def _heeding_harm(self, span: Results) -> Action:
         if span.choice.action == "either" or not span.choice.any_gain:
             return "blind"
-        harmed = self.harms.groups.any(axis=0)
+        harmed = np.asarray(self.harms.groups.any(axis=0))
         if self.harms.overall.any() or harmed[self.first.groups.compared].all():
             # No choice of groups avoids the harm, so the answer rests on the value.
             return "undecided"

@@ -72,7 +72,7 @@ class Grid:
             )
         axis: Axis = "threshold" if capacities is None else "capacity"
         given = thresholds if capacities is None else capacities
-        fixed = {"threshold": threshold, "capacity": capacity}
+        fixed: dict[str, Any] = {"threshold": threshold, "capacity": capacity}
         if fixed[axis] is not None:
             raise ValueError(
                 f"This curve runs over {AXES[axis]}, so it cannot also have one "
@@ -190,7 +190,9 @@ def _tally_points(rows: Rows, scorings: list[Scoring], risks: Risks) -> list[Tal
     rules = [scoring.rule for scoring in scorings]
     blind, blind_cuts = _decide(risks.columns[0], rules, rows.weights)
     personalized, own_cuts = _decide(risks.columns[1], rules, rows.weights)
-    cut_offs = list(zip(blind_cuts, own_cuts, strict=True)) or [()] * len(rules)
+    cut_offs: list[tuple[float, ...]] = [()] * len(rules)
+    if blind_cuts:
+        cut_offs = list(zip(blind_cuts, own_cuts, strict=True))
     tallies = []
     if rows.clusters is not None or not scorings[0].outcome.plain:
         # These sums are not running totals over the values, so each is taken afresh.

@@ -191,7 +191,7 @@ def _means(rows: Rows, n: Integers, truth: Floats, predictions: list[Floats]) ->
     if rows.loss_weights is not None and rows.loss_factors is not None:
         # A group with no outcome that counts has nothing to compare its means with.
         measured = (add_up(codes, rows.loss_weights, size) > 0)[codes]
-        weights = measured * (1.0 if weights is None else weights)
+        weights = np.where(measured, 1.0 if weights is None else weights, 0.0)
 
     def weighed(values: Floats) -> Floats:
         return values if weights is None else weights * values
