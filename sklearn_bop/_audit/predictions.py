@@ -121,7 +121,8 @@ def audit_predictions(
         Sampling weights. Their scale is irrelevant, and the verdict is approximate.
     clusters : array-like, data frame, str or list of str, optional
         The person, site or sampling unit of each row; rows of one may be dependent.
-        The verdict is approximate.
+        The verdict is approximate. Several columns may be nested or crossed, or with
+        weights be a survey's strata and numbered units. A note says how they were read.
     sequential : bool, default=False
         Make the results hold at every look, so that you may add batches with ``+`` and
         stop at will. For the metrics of decisions, and "brier".

@@ -55,10 +55,13 @@ class Tails(Part):
         codes, weights, size = rows.groups.codes, rows.loss_weights, len(n)
 
         def by_sign(values: Floats) -> Floats:
-            cubes = values * values * values
+            # In place, since fresh arrays cost more than the arithmetic.
+            cubes, cells = values * values, 2 * codes
+            cubes *= values
+            cells += values < 0
             if weights is not None:
                 cubes *= weights
-            sums = add_up(2 * codes + (values < 0), cubes, 2 * size)
+            sums = add_up(cells, cubes, 2 * size)
             return np.asarray(np.abs(sums).reshape(size, 2))
 
         if truth is None:
