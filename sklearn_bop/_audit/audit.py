@@ -23,6 +23,7 @@ from sklearn_bop._results.placebo import PlaceboResult
 from sklearn_bop._results.provenance import Source
 from sklearn_bop._results.results import Results, ThresholdTestResult
 from sklearn_bop._tally.parts import ByClass
+from sklearn_bop._tally.shuffles import Shuffles
 from sklearn_bop._tally.storage import write_tally
 from sklearn_bop._tally.tails import Tails
 from sklearn_bop._text import printable
@@ -412,6 +413,8 @@ class Audit(Reported):
         tally, origin = self._results.tally.undescribed(), self._results.provenance
         # Older audits hold only an estimate of these sums.
         tally = tally.without(Tails)
+        # Shuffles depend on the order of the rows, and change no gain and no verdict.
+        tally = tally.without(Shuffles)
         if tally.metric.right_or_wrong and tally.sampling is None:
             # An audit of counts, or one stored in format 1, has none by class.
             tally = replace(tally.without(ByClass), multiclass=False)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -29,6 +30,7 @@ from sklearn_bop._estimators.judging import (
 from sklearn_bop._estimators.out_of_fold import OutOfFold
 from sklearn_bop._estimators.placebos import explaining_placebos
 from sklearn_bop._estimators.record import FitRecord, fingerprint_of_state
+from sklearn_bop._estimators.shuffles import Shuffler
 from sklearn_bop._pickles import State, Stored
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
@@ -36,6 +38,7 @@ from sklearn_bop._results.results import Results
 from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._tally.cutoff import CutOff
 from sklearn_bop._tally.metrics import get_metric
+from sklearn_bop._tally.shuffles import Shuffles
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import check_table
 from sklearn_bop._twins.views import unpack
@@ -54,10 +57,11 @@ class Request:
     """The arguments of an audit, other than `X` and `y`.
 
     If `metric`, `threshold` or `min_group_size` is None, the auditor's own applies.
-    `placebos` says whether to score the placebos too, which is wasted if the result
-    cannot show them. `rules` replace the auditor's own decision rule, and each gets
-    an audit. `rows` are `X` and `y` as they were read already, for another blind
-    twin of the same fit.
+    `placebos` says whether to look for the cause of a gain, by placebos or else by
+    shuffles, which is wasted if the result gives no advice. `selecting` asks for
+    shuffles even if no gain is shown. `rules` replace the auditor's own decision rule,
+    and each gets an audit. `rows` are `X` and `y` as they were read already, for
+    another blind twin of the same fit.
     """
 
     question: Question
@@ -71,6 +75,7 @@ class Request:
     rows: HeldOut | None = None
     threshold: Threshold | None = None
     cutoff: str | None = None
+    selecting: bool = False
 
     @property
     def sampled(self) -> bool:
@@ -88,7 +93,15 @@ class Evaluation:
 
     def results(self) -> Results:
         """Answer the question, for a caller that returns a single number."""
+        return self._results
+
+    @cached_property
+    def _results(self) -> Results:
         return judge_tally(self.tally, self.question, self.provenance)
+
+    def with_shuffles(self, shuffles: Shuffles | None) -> "Evaluation":
+        """Add the sums of shuffles, if there are any."""
+        return replace(self, tally=self.tally.having(shuffles))
 
     def audit(self) -> Audit:
         """Answer the question for a reader, and warn of what they must not overlook."""
@@ -142,6 +155,10 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
     ) -> NDArray[Any]:
         """Return what the rows are served if `model` is the personalized twin."""
         return judge.ask(*unpack(model, X, groups))
+
+    def _ask_served(self, judge: Judge, model: Any, X: Any) -> NDArray[Any]:
+        """Do as `_served_answers` does, for a table of which nothing is known yet."""
+        return judge.ask(model, X)
 
     def _forget_fit(self) -> None:
         # A fit that fails must not leave old twins beside new columns.
@@ -220,13 +237,38 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
         question.check_rule(judge.decider.rule)
         question.check_outcome(judge.decider.outcome)
         self._warn_if_attributes_are_ignored()
+        if X is not None and y is not None and request.rows is None:
+            request = replace(request, rows=self._read(X, y, request))
         found = self._compare(X, y, request, judge)
         if question.sequential:
             twins = auditor.blind_estimator_[-1], auditor.personalized_estimator_[-1]
             digest = self._record.fingerprint or fingerprint_of_state(twins)
             models = (digest,) if digest else ()
             found = [(tally, replace(origin, models=models)) for tally, origin in found]
-        return [Evaluation(tally, origin, question) for tally, origin in found]
+        evaluations = [Evaluation(tally, origin, question) for tally, origin in found]
+        if not request.placebos or evaluations[0].tally.placebo_gains is not None:
+            return evaluations
+        return self._shuffled(evaluations, request, judge)
+
+    def _shuffled(
+        self, evaluations: list[Evaluation], request: Request, judge: Judge
+    ) -> list[Evaluation]:
+        """Check the personalized model against shuffles, if a gain may be credited."""
+        auditor = self._fitted_auditor()
+        if request.rows is None:
+            shuffles = auditor._out_of_fold.shuffle_sums()
+            return [each.with_shuffles(shuffles) for each in evaluations]
+        # A curve's span, or a running total, can show a gain that none of these shows.
+        if not (request.selecting or request.rules or request.question.sequential):
+            unchecked = evaluations[0].with_shuffles(Shuffles())
+            choice = unchecked.results().choice
+            if choice.unearned or not choice.unvouched:
+                return [unchecked]
+        X, sample, _ = request.rows
+        shuffler = Shuffler(X, sample, self._record.hidden, judge, self._ask_served)
+        twins = auditor.blind_estimator_, auditor.personalized_estimator_
+        shuffles = shuffler.held_out(*twins)
+        return [each.with_shuffles(shuffles) for each in evaluations]
 
     def _read(self, X: Any, y: Any, request: Request) -> HeldOut:
         """Check and group the rows of an audit, and warn if they are not held out."""
@@ -244,7 +286,8 @@ class TwinEstimator(Stored, MetaEstimatorMixin, BaseEstimator):
     ) -> list[tuple[Tally, Provenance]]:
         """Compare what is served on these rows with the blind twin's output."""
         request.question.check_applies(judge.metric, request.sampled)
-        X, sample, origin = request.rows or self._read(X, y, request)
+        assert request.rows is not None
+        X, sample, origin = request.rows
         auditor, record, groups = self._fitted_auditor(), self._record, sample.groups
         blind = judge.ask(*unpack(auditor.blind_estimator_, X, groups))
 

@@ -245,10 +245,10 @@ class Judge:
             pos_label = None
         return Scoring(metric, labels, pos_label, rule, decider.outcome)
 
-    def tallies(
+    def rows(
         self, sample: Sample, blind: Any, personalized: Any, *, quiet: bool = False
-    ) -> list[Tally]:
-        """Sum two models' answers per group: once, or once for each of `rules`."""
+    ) -> tuple[Rows, Scoring]:
+        """Put two models' answers beside the sample, and say how to read them."""
         labels: Any = self.decider.outcome.classes
         if labels is None:
             classes = self.decider.classes
@@ -269,6 +269,13 @@ class Judge:
             sample.clusters,
             caveats=sample.caveats,
         )
+        return rows, scoring
+
+    def tallies(
+        self, sample: Sample, blind: Any, personalized: Any, *, quiet: bool = False
+    ) -> list[Tally]:
+        """Sum two models' answers per group: once, or once for each of `rules`."""
+        rows, scoring = self.rows(sample, blind, personalized, quiet=quiet)
         if len(self.rules) < 2:
             return [tally_rows(rows, scoring)]
         return tally_curve(rows, [replace(scoring, rule=rule) for rule in self.rules])

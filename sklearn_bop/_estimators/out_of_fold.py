@@ -18,6 +18,7 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
 from sklearn_bop._pickles import PartlyStored, State, Stored
 from sklearn_bop._results.provenance import Provenance
+from sklearn_bop._tally.shuffles import Shuffles
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.tables import Layout
 
@@ -91,6 +92,8 @@ class OutOfFold(PartlyStored):
         A classifier's rows. They are in memory only, or come from a pickle of 0.2.
     leverage : float
         The tested rows for each training row, which widen the bounds.
+    shuffles : dict or None
+        The stored sums of the shuffles, which serve every metric.
     """
 
     _IN_MEMORY = ("risks",)
@@ -101,6 +104,11 @@ class OutOfFold(PartlyStored):
     blends: dict[float, State] = field(default_factory=dict)
     risks: Risks | None = None
     leverage: float = 1.0
+    shuffles: State | None = None
+
+    def shuffle_sums(self) -> Shuffles | None:
+        """Return what the folds' models gain under shuffles, if `fit` found that."""
+        return Shuffles.from_document(self.shuffles or {})
 
     def tallies(
         self, judge: Judge, auditor: Any, metric: Any, placebos: bool

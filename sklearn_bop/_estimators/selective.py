@@ -74,8 +74,9 @@ class SelectivePersonalizer(TwinEstimator):
     An audit decides. Groups unseen in `fit` are served the blind model, and so is
     everyone if the audit is void, or its metric cannot judge the models. A group in a
     level that is harmed, such as a race, is personalized only if it is shown to gain.
-    If the auditor has placebos, a group needs a gain
-    that is beyond theirs, under every rule.
+    Under every rule, nobody is personalized unless the personalized twin does better
+    with the real attributes than with 19 shuffles of them. If the auditor has placebos,
+    a group needs a gain that is beyond theirs instead.
 
     Parameters
     ----------
@@ -218,7 +219,7 @@ class SelectivePersonalizer(TwinEstimator):
         self._forget_fit()
         check_option(self.rule, "rule", RULES)
         question = Question(epsilon=self.epsilon, alpha=self.alpha)
-        request = Request(question, placebos=True)
+        request = Request(question, placebos=True, selecting=True)
         auditor, trains = self._unwrapped()
         if self.rule == "blend":
             _check_blend(auditor)
@@ -388,6 +389,9 @@ class SelectivePersonalizer(TwinEstimator):
             return judge.ask(self._at_share(share, model), take_rows(X, rows))
 
         return _by_share(self._row_shares(groups), answer)
+
+    def _ask_served(self, judge: Judge, model: Any, X: Any) -> NDArray[Any]:
+        return self._serve(X, judge.ask)
 
     def _evaluate(self, X: Any, y: Any, request: Request) -> Evaluation:
         found = super()._evaluate(X, y, request)

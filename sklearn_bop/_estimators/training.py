@@ -1,5 +1,6 @@
 """One run of training: the twins, the placebos, and the audit out of fold."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,9 +25,11 @@ from sklearn_bop._estimators.out_of_fold import (
 )
 from sklearn_bop._estimators.placebos import explaining_placebos, placebo_trainer
 from sklearn_bop._estimators.seen import Hashes, SeenRows
+from sklearn_bop._estimators.shuffles import Shuffler, Tested
 from sklearn_bop._progress import progress
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._tally.metrics import METRICS
+from sklearn_bop._tally.shuffles import Shuffles
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._twins.averaging import Averager
 from sklearn_bop._twins.inspection import is_estimator, is_from, walk
@@ -128,12 +131,16 @@ class Training:
             # A metric that nobody asked for must not stop the fit.
             with suppress(ValueError, AttributeError, NotImplementedError):
                 found = self._tallies(twins.hidden, [*asked, *others], n_placebos)
-        tallies, risks = found or self._tallies(twins.hidden, asked, n_placebos)
+        found = found or self._tallies(twins.hidden, asked, n_placebos)
+        tallies, risks, shuffles = found
         caveats = *self._validation_caveats(twins.personalized), *self.fold_caveats
         provenance = Provenance("out_of_fold", caveats)
         own, *rest = (write_state(tally, provenance) for tally in tallies)
         blends = {share: rest.pop(0) for share in shares}
-        return OutOfFold(own, rest, settings, blends, risks, leverage(self.folds))
+        stored = shuffles and shuffles.write()
+        return OutOfFold(
+            own, rest, settings, blends, risks, leverage(self.folds), stored
+        )
 
     def _other_judges(self, judge: Judge, twins: Twins) -> Iterator[Judge]:
         """Yield a judge for each other metric, and one that asks for the risks."""
@@ -151,13 +158,18 @@ class Training:
 
     def _tallies(
         self, hidden: Layout, judges: Sequence[Judge], n_placebos: int
-    ) -> tuple[list[Tally], Risks | None]:
-        if self.fold_twins:
-            pairs = zip(self.fold_twins, self.folds, strict=True)
-            folds = [self._ask_twins(twins, test, judges) for twins, (_, test) in pairs]
-        else:
-            tasks = [delayed(self._fold)(hidden, fold, judges) for fold in self.folds]
-            folds = list(self.run(tasks, "Training the folds"))
+    ) -> tuple[list[Tally], Risks | None, Shuffles | None]:
+        folds = []
+
+        def tested() -> Iterator[Tested]:
+            # Each fold's twins are let go once they have answered, and seen shuffles.
+            for twins, (_, test) in zip(self._trained(hidden), self.folds, strict=True):
+                folds.append(self._ask_twins(twins, test, judges))
+                yield Tested(test, twins.blind, twins.personalized)
+
+        remaining = tested()
+        shuffles = None if n_placebos else self._shuffles(hidden, judges[0], remaining)
+        deque(remaining, maxlen=0)
         fallbacks, *answers = zip(*folds, strict=True)
         blind, own = map(Answers.join, answers)
         sample = self.sample.take(np.unique(blind.rows))
@@ -179,15 +191,28 @@ class Training:
         placebos = list(self.run(tasks, "Training placebos in the folds"))
         tallies = with_placebos(tallies, [gains for gains, _ in placebos])
         if (kept := judges[0].decider.decides_by) not in own.outputs:
-            return tallies, None
+            return tallies, None, shuffles
         risks = blind.outputs[kept], own.outputs[kept], *(r for _, r in placebos)
-        return tallies, Risks.of(sample, blind.rows, *risks)
+        return tallies, Risks.of(sample, blind.rows, *risks), shuffles
 
-    def _fold(
-        self, hidden: Layout, fold: Fold, judges: Sequence[Judge]
-    ) -> tuple[Any, Answers, Answers]:
-        train, test = fold
-        return self._ask_twins(self.trainer.train_twins(hidden, train), test, judges)
+    def _trained(self, hidden: Layout) -> Iterable[Twins]:
+        """Return the twins of each fold, as they are trained."""
+        train = delayed(self.trainer.train_twins)
+        tasks = [train(hidden, rows) for rows, _ in self.folds]
+        return self.fold_twins or self.run(tasks, "Training the folds")
+
+    def _shuffles(
+        self, hidden: Layout, judge: Judge, folds: Iterable[Tested]
+    ) -> Shuffles | None:
+        """Shuffle now, since a fitted auditor keeps neither the rows nor the folds."""
+        rows = np.unique(np.concatenate([test for _, test in self.folds]))
+        shuffler = Shuffler(self.trainer.X, self.sample, hidden, judge)
+        shuffles = shuffler.in_folds(folds, rows)
+        if shuffles is None or isinstance(self.trainer, Averager):
+            return shuffles
+        # A row's real attributes also trained the models of the other folds. That can
+        # double the variance of the real gain, and not that of the shuffles.
+        return shuffles.widened(np.sqrt(1 + leverage(self.folds)))
 
     def _ask_twins(
         self, twins: Twins, test: Positions, judges: Sequence[Judge]

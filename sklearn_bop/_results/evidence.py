@@ -20,6 +20,7 @@ from sklearn_bop._results.placebo import (
     compare_with_placebos,
     placebos_needed,
 )
+from sklearn_bop._results.shuffles import ShuffleCheck, check_shuffles
 
 # What is known of one group. It has the first of these that holds.
 Standing = Literal[
@@ -73,7 +74,8 @@ class Gains:
 class Evidence:
     """What the data show for and against the personalized model.
 
-    If placebos were run, a gain counts here only if it is larger than theirs.
+    If placebos were run, a gain counts here only if it is larger than theirs. Else no
+    gain counts unless the model beats its shuffles, if it was at hand.
 
     Attributes
     ----------
@@ -97,12 +99,15 @@ class Evidence:
     may_not_matter : bool
         Whether the margin is unknown, and the benefit is within what it could be.
     unvouched : bool
-        Whether some gain would have been shown, but for the placebos.
+        Whether some gain would have been shown, but for the placebos or the shuffles.
     unchecked : bool
-        Whether such a gain may matter, and the placebos were too few to vouch for any.
-        Their silence then says nothing against the attributes.
+        Whether such a gain may matter, and that check was too weak to vouch for any.
+        Its silence then says nothing against the attributes.
     unearned : bool
         Whether any gain is known not to be the attributes' doing.
+    shuffles : ShuffleCheck or None
+        How the model does with shuffled attributes. It is None with placebos, and for
+        predictions that come without their model.
     """
 
     margin: float | None
@@ -120,6 +125,7 @@ class Evidence:
     unvouched: bool
     unchecked: bool
     unearned: bool
+    shuffles: ShuffleCheck | None
 
     def having(self, *standings: Standing) -> Flags:
         """Flag the groups that have one of these standings."""
@@ -178,12 +184,15 @@ def weigh(
     margin = choose_margin(groups.tally, groups.question)
     unearned = any(caveat.code in _UNEARNED for caveat in groups.provenance.caveats)
     claimed = _claimed_gains(levels, impact, margin)
-    gains = _credited(claimed, levels, placebos, unearned)
+    shuffles = check_shuffles(groups.tally, groups.alpha)
+    failed = shuffles is not None and not shuffles.passed
+    gains = _credited(claimed, levels, placebos, unearned or failed)
     little_benefit = _little_benefit(groups, impact, margin, gains.needing)
     harmed_levels = _harmed_levels(levels)
     doubtful_levels = levels.where(lambda each: _doubtful(each, margin, groups.alpha))
 
     too_few = placebos and placebos.result.n_placebos < placebos_needed(groups.alpha)
+    too_few = too_few or (shuffles and shuffles.too_weak)
     may_matter = claimed.any_need or (any(claimed.kinds) and not little_benefit)
     within_allowance = groups.epsilon < 0 and groups.passing[_peopled(groups)].all()
     benefit, harm = (impact.max_benefit, impact.max_harm) if impact else (np.inf,) * 2
@@ -205,6 +214,7 @@ def weigh(
         unvouched=claimed.kinds != gains.kinds,
         unchecked=bool(too_few and may_matter and not unearned),
         unearned=unearned,
+        shuffles=shuffles,
     )
 
 
@@ -238,10 +248,10 @@ def _claimed_gains(
 
 
 def _credited(
-    claimed: Gains, levels: Levels, placebos: PlaceboCheck | None, unearned: bool
+    claimed: Gains, levels: Levels, placebos: PlaceboCheck | None, by_luck: bool
 ) -> Gains:
     """Keep the gains that can be put down to the attributes."""
-    if unearned:
+    if by_luck:
         nobody = np.zeros_like(claimed.gaining)
         return Gains(nobody, nobody, (), every_group=False, better=False)
     if placebos is None:

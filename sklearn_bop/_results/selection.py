@@ -53,7 +53,7 @@ def passing_groups(results: Results, rule: str) -> Flags:
     in_harmed_level = results.levels.groups_in(results.choice.harmed_levels)
     passes = passes & (groups.having("certified") | ~in_harmed_level)
     if results.beyond_placebo is None:
-        return passes
+        return passes & _beats_shuffles(results)
     return passes & results.beyond_placebo & (groups.gain > 0)
 
 
@@ -74,7 +74,7 @@ def best_shares(
     candidates = np.where(_shown(whole, pvalues), gains, -np.inf)
     best, gain = shares[candidates.argmax(axis=1)], candidates.max(axis=1)
     # A negative epsilon lets a share pass with a loss, and then the blind model wins.
-    served = gain > 0
+    served = (gain > 0) & _beats_shuffles(whole)
     if whole.tally.placebo_gains is not None:
         # The real model had its pick of the shares, so each placebo gets its pick too.
         tables = [(audit.tally.placebo_gains, order) for audit, order in pairs]
@@ -84,6 +84,15 @@ def best_shares(
             real, rivals, whole.groups.n, whole.groups.included, whole.alpha
         )[1]
     return np.where(served, best, 0.0), np.where(served, gain, 0.0)
+
+
+def _beats_shuffles(results: Results) -> bool:
+    """Tell whether the model passes its shuffles, or has none.
+
+    A blend needs this most, since mixing in any second model can help.
+    """
+    shuffles = results.choice.shuffles
+    return shuffles is None or shuffles.passed
 
 
 def _positions(whole: Results, other: Results) -> list[int]:

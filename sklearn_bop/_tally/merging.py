@@ -9,6 +9,7 @@ from sklearn_bop._arguments import argument
 from sklearn_bop._data.values import Value, value_order
 from sklearn_bop._tally.parts import ByClass, Changed, ClassWeights, Placebos
 from sklearn_bop._tally.scoring import ClassPair
+from sklearn_bop._tally.shuffles import Shuffles
 from sklearn_bop._tally.sums import Changes, Counts, Moments
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import quote
@@ -38,6 +39,9 @@ def merge_tallies(one: Tally, other: Tally) -> Tally:
     for name in mine | theirs:
         check_same_setting(name, mine.get(name), theirs.get(name))
     one, other = one.without(Placebos), other.without(Placebos)
+    if one.part(Shuffles) or other.part(Shuffles):
+        # A batch without shuffles adds nothing to those of the other.
+        one, other = (t.having(t.part(Shuffles) or Shuffles()) for t in (one, other))
     one, other = _with_same_pair(*_with_same_classes(one, other))
     if _description(one) != _description(other):
         one, other = one.undescribed(), other.undescribed()

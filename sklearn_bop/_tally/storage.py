@@ -22,6 +22,7 @@ from sklearn_bop._tally.records import (
     write_value,
 )
 from sklearn_bop._tally.scoring import Scoring
+from sklearn_bop._tally.shuffles import Shuffles
 from sklearn_bop._tally.sums import SUMS
 from sklearn_bop._tally.tails import Tails
 from sklearn_bop._tally.tally import Tally
@@ -49,6 +50,7 @@ _PARTS: tuple[type[parts.Part], ...] = (
     parts.ClassWeights,
     parts.OverallAuc,
     parts.Placebos,
+    Shuffles,
 )
 
 
