@@ -53,14 +53,15 @@ def make_table_pipeline(
     estimator : classifier or regressor
         The last step, which needs only to read numbers.
     X : data frame or array-like of shape (n_samples, n_features)
-        The table. Only the kinds of its columns are read here.
+        The table. Only the kinds of its columns, and their gaps, are read here.
     group_features : list of str or int
         The attributes. Each of their values gets a column, even if it is a number.
     group_bins : dict, optional
         As in `PersonalizationAuditor`. An attribute with bins stays a number.
     min_frequency : int, default=11
         Values of a text feature that fewer training rows hold are pooled and
-        forgotten, so that the fitted model lists nobody's name or record number.
+        forgotten, so that the fitted model lists nobody's name or record number. A
+        column of numbers with fewer gaps gets no indicator of them.
 
     Returns
     -------
@@ -91,6 +92,9 @@ def make_table_pipeline(
     position = dict(zip(layout.attributes, layout.positions, strict=True))
     features = layout.others(X) + [position[name] for name in layout.bins]
     kinds = {i: _kind(read_column(X, i)) for i in features}
+    for i in features:
+        if kinds[i] == "number" and 0 < _count_gaps(read_column(X, i)) < min_frequency:
+            kinds[i] = "almost whole"
     names = column_names(X)
     named = names is not None and all(isinstance(name, str) for name in names)
 
@@ -100,9 +104,9 @@ def make_table_pipeline(
     def columns(*wanted: str) -> list[Any]:
         return [label(i) for i in features if kinds[i] in wanted]
 
-    def scaled(*before: Any) -> Pipeline:
+    def scaled(*before: Any, mark_gaps: bool = True) -> Pipeline:
         fill = SimpleImputer(
-            strategy="median", add_indicator=True, keep_empty_features=True
+            strategy="median", add_indicator=mark_gaps, keep_empty_features=True
         )
         return make_pipeline(*before, fill, StandardScaler())
 
@@ -118,6 +122,7 @@ def make_table_pipeline(
     text = one_hot(min_frequency, _limits.FEATURE_VALUES)
     branches = [
         ("numbers", scaled(), columns("number")),
+        ("filled", scaled(mark_gaps=False), columns("almost whole")),
         ("converted", scaled(AsNumbers()), columns("time", "boxed")),
         ("categories", text, columns("text", "category")),
     ]
@@ -138,12 +143,15 @@ def needs_table_pipeline(estimator: Any, X: Any, layout: Layout) -> bool:
         column = read_column(X, i)
         kind = _kind(column)
         if kind in ("number", "boxed"):
-            has_gaps = np.isnan(to_numbers(column, "X")).any()
-            if has_gaps and not accepts_nan(estimator):
+            if _count_gaps(column) and not accepts_nan(estimator):
                 return True
         elif kind != "category" or not reads_categories(estimator, container(X)):
             return True
     return False
+
+
+def _count_gaps(column: Column) -> int:
+    return int(np.isnan(to_numbers(column, "X")).sum())
 
 
 def _kind(column: Column) -> str:

@@ -104,6 +104,13 @@ def test_a_table_pipeline_names_its_output():
     assert list(model[-1].feature_names_in_) == list(model[0].get_feature_names_out())
 
 
+def test_a_few_gaps_get_no_column_that_singles_them_out():
+    X = pd.DataFrame({"sex": 0, "few": [np.nan] + [1.0] * 39, "many": [np.nan, 1] * 20})
+    steps = make_table_pipeline(LinearRegression(), X, group_features="sex")[0]
+    marks = [name for name in steps.fit(X).get_feature_names_out() if "missing" in name]
+    assert marks == ["numbers__missingindicator_many"]
+
+
 def test_a_table_pipeline_pools_rare_and_new_values():
     X = pd.DataFrame({"sex": [0, 1] * 10, "town": [7] * 11 + ["Ely"] * 8 + ["Rye"]})
     y = np.arange(20.0)
