@@ -84,7 +84,9 @@ def test_hub_card_survives_saving(refuted, tmp_path):
     card = reloaded(add_to_model_card(refuted, hub_card()), tmp_path)
     assert card.text == "# Triage\n\nAbout the model.\n\n" + refuted.to_markdown()
     assert card.data.license == "mit"
-    assert {name: r.metric_value for name, r in results(card).items()} == {
+    values = {name: r.metric_value for name, r in results(card).items()}
+    assert values.pop("bop_recommendation").split("; ")[0] == "selective"
+    assert values == {
         "bop_verdict": "refuted",
         "bop": -0.15,
         "bop_low": refuted.bop_interval[0],
@@ -98,7 +100,6 @@ def test_hub_card_survives_saving(refuted, tmp_path):
         "bop_max_harm": refuted.impact.max_harm,
         "bop_max_benefit": refuted.impact.max_benefit,
         "bop_margin": pytest.approx(0.125 / 20),
-        "bop_recommendation": "selective",
     }
 
 
@@ -185,10 +186,8 @@ def test_metadata_carry_the_verdicts_qualifications(counted, tmp_path):
     assert verdict.startswith("certified (void")
     assert "1 of 2" in coverage
     assert len(warnings) == 2
-    assert found["bop_recommendation"].metric_value.split("; ") == [
-        "undecided",
-        *warnings,
-    ]
+    action, *limits = found["bop_recommendation"].metric_value.split("; ")
+    assert (action, limits[-2:]) == ("undecided", warnings)
     assert "approximate" in found["bop_low"].metric_name
     assert found["bop"].metric_args["approximate"] is True
 

@@ -21,6 +21,7 @@ from sklearn_bop import (
     SelectivePersonalizer,
     audit_attributes,
     audit_envy,
+    review,
 )
 from sklearn_bop._estimators.seen import SeenRows
 from sklearn_bop._estimators.sketch import Sketch, _votes
@@ -79,6 +80,16 @@ def everything(train, test):
         "exports": [model.export_blind() for model in (plain, constant, averaged)],
         "audits": [plain.audit(), plain.audit(*rows, **sampling)],
         "curve": plain.audit_curve(thresholds=[0.3, 0.5]),
+        "review": review(
+            LogisticRegression(),
+            train.X,
+            train.y,
+            group_features="sex",
+            clusters=train.households,
+            sample_weight=train.weights,
+            cv=2,
+            random_state=0,
+        ),
         "envy": audit_envy(plain, *rows, **sampling),
         "attributes": audit_attributes(auditor(cv=None), train.X, train.y, *rows),
     }
