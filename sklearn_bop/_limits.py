@@ -29,6 +29,9 @@ SUBSETS = 10_000
 ENVY_GROUPS = 50
 """The groups in an audit of envy, which compares every pair."""
 
+NAME_LENGTH = 60
+"""The characters in the name of an outcome, a decision or a level."""
+
 # What is trained
 
 PLACEBOS = 1_000

@@ -86,6 +86,15 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
         """Return these audits without some blockers, as `Audit.overrule` does."""
         return self._changed(lambda audit: audit.overrule(*codes))
 
+    def with_names(
+        self,
+        outcome: str | None = None,
+        decision: str | None = None,
+        levels: Mapping[str, Mapping[Any, str]] | None = None,
+    ) -> "AttributeAudits":
+        """Return this in your readers' words, as `Audit.with_names` does."""
+        return self._changed(lambda audit: audit.with_names(outcome, decision, levels))
+
     def _changed(self, change: Callable[[Audit], Audit]) -> "AttributeAudits":
         changed = AttributeAudits({name: change(audit) for name, audit in self.items()})
         changed._together = None if self._together is None else change(self._together)
@@ -162,7 +171,7 @@ class AttributeAudits(Reported, Mapping[str, Audit]):
         document = {
             "sklearn_bop_version": __version__,
             "by_attribute": finite(self._records(report)),
-            "caveats": report.document().all_caveats,
+            "caveats": report.document().caveats,
             "audits": {name: json.loads(a.to_json()) for name, a in self.items()},
             "together": together and json.loads(together.to_json()),
         }

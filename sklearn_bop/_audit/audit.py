@@ -1,6 +1,6 @@
 """The result of an audit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,15 @@ from sklearn_bop._data.values import Key
 from sklearn_bop._extras import require
 from sklearn_bop._report.advice import Recommendation, recommend
 from sklearn_bop._report.audit import document
-from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.document import Document, Form, Screen
+from sklearn_bop._report.first_screen import first_screen
 from sklearn_bop._report.formats import Reported
+from sklearn_bop._report.metrics import flat_metrics
 from sklearn_bop._results import combining
 from sklearn_bop._results.caveats import hidden_harm
 from sklearn_bop._results.groups import Verdict
 from sklearn_bop._results.impact import Impact
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.placebo import PlaceboResult
 from sklearn_bop._results.provenance import Source
 from sklearn_bop._results.results import Results, ThresholdTestResult
@@ -340,6 +343,61 @@ class Audit(Reported):
             raise TypeError(f"Pass each caveat as one string, not {sentences!r}.")
         return self._adding(*(Caveat("remark", "note", text) for text in sentences))
 
+    def with_names(
+        self,
+        outcome: str | None = None,
+        decision: str | None = None,
+        levels: Mapping[str, Mapping[Any, str]] | None = None,
+    ) -> "Audit":
+        """Return this audit in your readers' words, for every report and the JSON.
+
+        Parameters
+        ----------
+        outcome : str, optional
+            What is predicted, such as "diabetes". By default it is the target's name.
+        decision : str, optional
+            What a positive prediction leads to, as a noun: "screening", or "refusal".
+        levels : dict, optional
+            Names for the codes of attributes: ``{"sex": {1: "men", 2: "women"}}``.
+
+        Returns
+        -------
+        Audit
+            A copy with the same results. Its tables of data keep the codes.
+
+        Examples
+        --------
+        >>> from sklearn_bop import audit_predictions
+        >>> y, sex = [0, 1] * 40, {"sex": [1] * 40 + [2] * 40}
+        >>> audit = audit_predictions(y, [0] * 80, y, group_features=sex)
+        >>> named = audit.with_names("diabetes", levels={"sex": {1: "men", 2: "women"}})
+        >>> named.group_labels, "predicts diabetes better" in named.summary()
+        (('men', 'women'), True)
+        """
+        tally = self._results.tally
+        names = Names.read(tally.attributes, tally.groups, outcome, decision, levels)
+        provenance = self._results.provenance.naming(names)
+        return Audit(self._results.with_provenance(provenance))
+
+    def to_metrics(self) -> dict[str, float]:
+        """Return the main results as a flat dict of numbers, for MLflow and its like.
+
+        The keys are those of a model card's results, such as `bop`, `bop_gain` and
+        `bop_max_harm`. Each action and each verdict has one that is 1 or 0, such as
+        `bop_action_blind` and `bop_verdict_refuted`. A number that is not finite is
+        left out.
+
+        Examples
+        --------
+        >>> from sklearn_bop import audit_predictions
+        >>> y = [0, 1] * 20
+        >>> audit = audit_predictions(y, [0] * 40, y, group_features=["a"] * 40)
+        >>> metrics = audit.to_metrics()
+        >>> metrics["bop"], metrics["bop_action_personalized"]
+        (0.5, 1.0)
+        """
+        return flat_metrics(self._results)
+
     def _adding(self, *caveats: Caveat) -> "Audit":
         provenance = self._results.provenance.adding(*caveats)
         return Audit(self._results.with_provenance(provenance))
@@ -372,6 +430,9 @@ class Audit(Reported):
     def __radd__(self, other: int) -> "Audit":
         # sum() starts from 0.
         return self if type(other) is int and other == 0 else NotImplemented
+
+    def _screen(self) -> Screen:
+        return first_screen(self._results)
 
     def _document(self, form: Form) -> Document:
         return document(self._results, form)

@@ -222,9 +222,10 @@ def _results(results: Results) -> list[Result]:
         groups.bop_interval,
         results.tally.overall(),
     )
+    private = groups.worst is not None and groups.private[groups.worst]
     entries: list[Result] = [
         ("bop_verdict", question, value + warnings),
-        ("bop", bop, float(groups.bop)),
+        ("bop", bop, math.nan if private else float(groups.bop)),
         ("bop_low", f"{bop}, {sure} lower bound", float(low)),
         ("bop_high", f"{bop}, {sure} upper bound", float(high)),
         ("bop_blind", f"Blind {results.metric.title}", float(blind)),

@@ -13,11 +13,12 @@ from sklearn_bop._data.decisions import AXES, Axis
 from sklearn_bop._data.selection import Inputs
 from sklearn_bop._extras import require
 from sklearn_bop._report.advice import Recommendation
-from sklearn_bop._report.curve import caveats, document, recommendation
-from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.curve import caveats, document, first_screen, recommendation
+from sklearn_bop._report.document import Document, Form, Screen
 from sklearn_bop._report.formats import Reported
 from sklearn_bop._results.caveats import hidden_harm
 from sklearn_bop._results.curve import CurveResults
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
@@ -108,10 +109,22 @@ class AuditCurve(Reported, Mapping[float, Audit]):
         """Return this curve without some blockers, as `Audit.overrule` does."""
         return self._changed(lambda audit: audit.overrule(*codes))
 
+    def with_names(
+        self,
+        outcome: str | None = None,
+        decision: str | None = None,
+        levels: Mapping[str, Mapping[Any, str]] | None = None,
+    ) -> "AuditCurve":
+        """Return this in your readers' words, as `Audit.with_names` does."""
+        return self._changed(lambda audit: audit.with_names(outcome, decision, levels))
+
     def _changed(self, change: Callable[[Audit], Audit]) -> "AuditCurve":
         audits = list(map(change, self.values()))
         span = self._span and change(self._span)
         return AuditCurve(_results_of(self._results.axis, audits, span))
+
+    def _screen(self) -> Screen:
+        return first_screen(self._results)
 
     def _document(self, form: Form) -> Document:
         return document(self._results, form)
@@ -333,6 +346,5 @@ def audit_curve(
     question.check_applies(scorings[0].metric, inputs.sampled)
     question.check_rule(grid.rules[0])
     tallies = tally_predicted_curve(inputs, data, group_bins, scorings)
-    return announce_curve(
-        grid, (judge_tally(t, question, Provenance()) for t in tallies)
-    )
+    origin = Provenance(names=Names.of_target(y_true))
+    return announce_curve(grid, (judge_tally(t, question, origin) for t in tallies))

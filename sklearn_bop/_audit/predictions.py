@@ -9,6 +9,7 @@ from sklearn_bop._audit.audit import Audit, announce
 from sklearn_bop._data.decisions import DecisionRule, Threshold
 from sklearn_bop._data.selection import Inputs
 from sklearn_bop._results.combining import fingerprint
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
@@ -189,7 +190,8 @@ def audit_predictions(
     question.check_applies(scoring.metric, inputs.sampled)
     question.check_rule(rule)
     tally = tally_predictions(inputs, data, group_bins, scoring)
-    return announce(judge_tally(tally, question, Provenance()))
+    origin = Provenance(names=Names.of_target(y_true))
+    return announce(judge_tally(tally, question, origin))
 
 
 def bop_score(

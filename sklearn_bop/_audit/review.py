@@ -1,7 +1,7 @@
 """The result of a review: one recommendation, one page, and the model to ship."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,9 +10,15 @@ from sklearn_bop._audit.attributes import AttributeAudits
 from sklearn_bop._audit.audit import Audit
 from sklearn_bop._audit.curve import AuditCurve
 from sklearn_bop._report.advice import Recommendation
-from sklearn_bop._report.document import Document, Form
+from sklearn_bop._report.document import Document, Form, Screen
 from sklearn_bop._report.formats import Reported
-from sklearn_bop._report.review import Choices, choices_made, document, recommend
+from sklearn_bop._report.review import (
+    Choices,
+    choices_made,
+    document,
+    recommend,
+    screen,
+)
 from sklearn_bop._results.selection import passing_groups, recommended_rule
 from sklearn_bop._text import printable
 
@@ -107,6 +113,19 @@ class Review(Reported):
         """Return this review without some blockers, as `Audit.overrule` does."""
         return self._changed(lambda audit: audit.overrule(*codes))
 
+    def to_metrics(self) -> dict[str, float]:
+        """Return the main results as plain numbers, as `Audit.to_metrics` does."""
+        return self.audit.to_metrics()
+
+    def with_names(
+        self,
+        outcome: str | None = None,
+        decision: str | None = None,
+        levels: Mapping[str, Mapping[Any, str]] | None = None,
+    ) -> "Review":
+        """Return this in your readers' words, as `Audit.with_names` does."""
+        return self._changed(lambda audit: audit.with_names(outcome, decision, levels))
+
     def _changed(self, change: Callable[[Audit], Audit]) -> "Review":
         """Change every audit alike. If they call for another model, this one goes."""
         audit, choices, model = change(self.audit), self._choices, self._model
@@ -117,14 +136,18 @@ class Review(Reported):
             choices, model = replace(choices, model=kind, rule=rule), None
         return Review(audit, attributes, curve, choices, model)
 
+    def _screen(self) -> Screen:
+        if curve := _overriding(self.audit, self.curve):
+            return curve._screen()
+        attributes = None if self.attributes is None else self.attributes._report
+        return screen(self.audit._results, attributes, self._choices)
+
     def _document(self, form: Form) -> Document:
         attributes = None if self.attributes is None else self.attributes._report
         curve = None if self.curve is None else self.curve._results
         page = document(self.audit._results, attributes, curve, self._choices, form)
-        if overriding := _overriding(self.audit, self.curve):
-            top = overriding._document(form)
-            names = "stamp", "headline", "tone", "warnings", "opening"
-            return replace(page, **{name: getattr(top, name) for name in names})
+        if _overriding(self.audit, self.curve):
+            return replace(page, tone="refuted", **vars(self._screen()))
         return page
 
     def to_json(self) -> str:

@@ -7,9 +7,11 @@ from typing import Any
 
 from sklearn_bop._caveats import SEVERITIES, Caveat, Severity
 from sklearn_bop._report.advice import Recommendation, recommend
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.provenance import SOURCES, Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
+from sklearn_bop._tally.records import read_value
 from sklearn_bop._tally.storage import (
     finite,
     read_tally,
@@ -42,7 +44,9 @@ _SINCE_3: dict[str, Any] = {
     "capacity": None,
     "cut_offs": None,
 }
-_SINCE_4: dict[str, Any] = {}
+_SINCE_4: dict[str, Any] = {
+    "names": {"outcome": None, "decision": None, "levels": []},
+}
 
 # Formats 1 and 2 stored a caveat as its sentence. These are the openings of those
 # sentences, each with the code, severity and brief that it stands for.
@@ -149,6 +153,7 @@ def write_state(tally: Tally, provenance: Provenance) -> dict[str, Any]:
         "widening": provenance.widening,
         "selective": provenance.selective,
         "margin_by_loss": provenance.margin_by_loss,
+        "names": _write_names(provenance.names),
     } | state
 
 
@@ -244,7 +249,21 @@ def read_state(state: dict[str, Any]) -> tuple[Tally, Provenance]:
         widening=float(state["widening"]),
         selective=typed(state, "selective", bool),
         margin_by_loss=typed(state, "margin_by_loss", bool),
+        names=_read_names(typed(state, "names", dict)),
     )
+
+
+def _write_names(names: Names) -> dict[str, Any]:
+    levels = [[own, write_value(value), name] for own, value, name in names.levels]
+    return asdict(names) | {"levels": levels}
+
+
+def _read_names(record: dict[str, Any]) -> Names:
+    stored = typed(record, "levels", list)
+    levels = tuple((own, read_value(value), name) for own, value, name in stored)
+    words = [record["outcome"] or "", record["decision"] or "", *(x[2] for x in levels)]
+    require(all(isinstance(word, str) for word in words), "a name is not text")
+    return Names(record["outcome"], record["decision"], levels)
 
 
 def _read_caveats(state: dict[str, Any]) -> tuple[Caveat, ...]:

@@ -43,6 +43,9 @@ FLAGS = {
     "blind_to": "--blind-to",
     "overrule": "--overrule",
     "title": "--title",
+    "outcome": "--outcome",
+    "decision": "--decision",
+    "levels": "--levels",
     "gain": "--gain",
     "n_groups": "--n-groups",
     "disagreement": "--disagreement",
@@ -246,6 +249,7 @@ def _review(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     flags.add_verdict(parser, gate=True, review=True)
     flags.add_training(parser, review=True)
     flags.add_reading(parser)
+    flags.add_names(parser)
     flags.add_output(parser, flags.AUDIT_FORMATS)
     parser.set_defaults(cv=5, blind=[], personalized=[], labels=[], blind_to=[])
     parser.set_defaults(
@@ -271,6 +275,7 @@ def _audit(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     flags.add_predictions(parser)
     flags.add_training(parser)
     flags.add_reading(parser)
+    flags.add_names(parser)
     flags.add_output(parser, flags.AUDIT_FORMATS)
     return parser
 
@@ -289,6 +294,7 @@ def _attributes(commands: "argparse._SubParsersAction[_Parser]") -> _Parser:
     flags.add_verdict(parser, gate=False)
     flags.add_training(parser)
     flags.add_reading(parser)
+    flags.add_names(parser)
     flags.add_output(parser, flags.AUDIT_FORMATS)
     parser.set_defaults(
         blind=[], personalized=[], require=None, sequential=False, previous=None

@@ -1,6 +1,7 @@
 """The subcommands. Each imports only what it uses, to start sooner."""
 
 from argparse import Namespace
+from collections import defaultdict
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ from sklearn_bop._cli.reports import (
 )
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._extras import require
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.question import Question
 from sklearn_bop._tally.curves import Grid
 from sklearn_bop._tally.inputs import read_outcome
@@ -50,13 +52,23 @@ def run(args: Namespace) -> int:
     with running_total.locked(args):
         with as_flags(FLAGS):
             make = _review if args.command == "review" else _audit
-            result = _overrule(make(files, args), args.overrule)
+            result = _overrule(_named(make(files, args), args), args.overrule)
         _write(result, wanted, args.title)
     if args.require is None:
         return 0
     assert isinstance(result, Review | Audit | AuditCurve)
     with as_flags(FLAGS):
         return 0 if gate.meets(result, args.require) else 1
+
+
+def _named(result: Result, args: Namespace) -> Result:
+    """Put a result in the words that the flags give. A total keeps those it has."""
+    outcome, levels = args.outcome, defaultdict[str, dict[str, str]](dict)
+    if outcome is None and args.previous is None:
+        outcome = Names.of_target(args.target).outcome
+    for attribute, names in args.levels:
+        levels[attribute] |= names
+    return result.with_names(outcome, args.decision, levels)
 
 
 def _overrule(result: Result, codes: list[str]) -> Result:

@@ -317,6 +317,40 @@ def add_verdict(parser: ArgumentParser, *, gate: bool, review: bool = False) -> 
         )
 
 
+def _level_names(text: str) -> tuple[str, dict[str, str]]:
+    """Read ``sex=1:men,2:women``."""
+    attribute, _, listed = text.partition("=")
+    pairs = [pair.partition(":") for pair in listed.split(",")]
+    if not all(code.strip() and name.strip() for code, _, name in pairs):
+        raise ArgumentTypeError(
+            f"expected COL=CODE:NAME,..., as in sex=1:men,2:women, but got {text!r}"
+        )
+    return attribute.strip(), {code.strip(): name for code, _, name in pairs}
+
+
+def add_names(parser: ArgumentParser) -> None:
+    """Add the flags that put a report in its readers' words."""
+    add = parser.add_argument_group("your readers' words").add_argument
+    add(
+        "--outcome",
+        metavar="TEXT",
+        help="what is predicted, such as diabetes (default: the target's name)",
+    )
+    add(
+        "--decision",
+        metavar="TEXT",
+        help="what a positive prediction leads to, as a noun: screening, or refusal",
+    )
+    add(
+        "--levels",
+        metavar="COL=CODE:NAME,...",
+        type=_level_names,
+        action="append",
+        default=[],
+        help="names for the codes of an attribute, as in sex=1:men,2:women; repeatable",
+    )
+
+
 def add_predictions(parser: ArgumentParser) -> None:
     """Add the flags that apply only to supplied predictions."""
     add = parser.add_argument_group("auditing predictions").add_argument

@@ -34,6 +34,7 @@ from sklearn_bop._estimators.settings import OWN_PARAMS, check_settings, plan_tr
 from sklearn_bop._estimators.training import Training
 from sklearn_bop._pickles import State
 from sklearn_bop._results.methods import out_of_fold_widening
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.provenance import Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._tally.censoring import Censored
@@ -330,7 +331,7 @@ class PersonalizationAuditor(TwinEstimator):
         check_table(self, X, reset=True)
         for name, value in params.items():
             check_aligned({"X": X, name: value})
-        outcome, classes = self._outcome(), None
+        outcome, classes, target = self._outcome(), None, Names.of_target(y).outcome
         y = training_target(X, y, is_classifier(self), type(self).__name__, outcome)
         if outcome.classes is not None:
             classes = np.array(outcome.classes)
@@ -349,6 +350,7 @@ class PersonalizationAuditor(TwinEstimator):
             compared=() if hidden == layout else hidden.attributes,
             threshold=self.threshold,
             outcome=outcome.settings() or None,
+            target=target,
         )
         if not self._learns():
             return record, None

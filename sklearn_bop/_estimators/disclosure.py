@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from sklearn_bop._arrays import Floats
 from sklearn_bop._audit import Audit
 from sklearn_bop._pickles import Stored
-from sklearn_bop._report.advice import action_stamp, reason
+from sklearn_bop._report.advice import action_stamp
 from sklearn_bop._report.phrases import be, people, span_of
+from sklearn_bop._report.reason import reason
 from sklearn_bop._results.costs import ANY_SECOND_MODEL, people_served
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import percent

@@ -16,6 +16,7 @@ from sklearn_bop._data.values import Key, folded, value_order
 from sklearn_bop._estimators.seen import SeenClusters, SeenRows, remember_clusters
 from sklearn_bop._estimators.training import Training
 from sklearn_bop._pickles import State, Stored
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.provenance import Provenance, Source
 from sklearn_bop._tally.sampled_sums import Design
 from sklearn_bop._twins.responses import finest_response
@@ -74,6 +75,8 @@ class FitRecord(Stored):
         Memories of the clusters that the `seen` rows are in.
     outcome : dict or None
         For censored times, the settings that say what the models predict.
+    target : str or None
+        The name of `y`, by which the reports call the outcome.
     """
 
     layout: Layout
@@ -90,6 +93,7 @@ class FitRecord(Stored):
     threshold: Any = None
     seen_clusters: tuple[SeenClusters, ...] = ()
     outcome: dict[str, Any] | None = None
+    target: str | None = None
 
     @staticmethod
     def _upgrade(state: State) -> None:
@@ -139,6 +143,7 @@ class FitRecord(Stored):
             caveats=(),
             compared=self.compared,
             predictability=self.predictability or {},
+            names=Names(self.target),
         ).adding(*(one for one in caveats if not answered.get(one.code)))
 
     def source(self, X: Any, y: Column) -> Source:

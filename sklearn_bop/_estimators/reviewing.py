@@ -28,6 +28,7 @@ from sklearn_bop._estimators.raw_tables import make_table_pipeline, needs_table_
 from sklearn_bop._estimators.selective import selective_from_folds
 from sklearn_bop._pickles import Stored
 from sklearn_bop._report.review import Choices
+from sklearn_bop._results.names import Names
 from sklearn_bop._results.selection import PARTIAL_SHARES
 from sklearn_bop._tally.censoring import Censored
 from sklearn_bop._tally.cutoff import CutOff
@@ -61,6 +62,9 @@ def review(
     margin: float | None = None,
     alpha: float = 0.05,
     cv: Any = 5,
+    outcome: str | None = None,
+    decision: str | None = None,
+    levels: Mapping[str, Mapping[Any, str]] | None = None,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: int = 0,
@@ -114,6 +118,9 @@ def review(
         The largest allowed chance of each wrong verdict.
     cv : int, splitter or iterable, default=5
         The number of shuffled folds, or your own, such as a `TimeSeriesSplit`.
+    outcome, decision, levels : optional
+        Your readers' words for what is predicted, for what a positive prediction leads
+        to, and for the codes of the attributes, as in `Audit.with_names`.
     n_jobs : int, optional
         The number of models to train at once.
     random_state : int or RandomState, optional
@@ -143,6 +150,7 @@ def review(
     >>> result.model.predict_proba(X[:3]).shape
     (3, 2)
     """
+    words = outcome, decision, levels
     frozen = isinstance(estimator, FrozenEstimator)
     check_models(estimator, None, averaged=frozen)
     X, seed = as_table(X), _seed(random_state)
@@ -180,6 +188,7 @@ def review(
     request = read_request(template, question)
     sampling = {"clusters": clusters, "audit_weight": sample_weight}
     family = template._family(X, y, sampling, out_of_fold=True)
+    Names.read(layout.attributes, family.record.groups, *words)  # before any training
     if outcome.plain:
         Decider(family.record.classes, pos_label, use).check(estimator)
     if labels is not None:
@@ -214,7 +223,8 @@ def review(
         model = _selective_model(family, auditor, rule, request)
     elif kind is not None:
         model = _one_twin(auditor, kind)
-    return Review(audit, attributes, curve, choices, model)
+    result = Review(audit, attributes, curve, choices, model)
+    return result.with_names(*words) if any(words) else result
 
 
 def _seed(random_state: Any) -> int:

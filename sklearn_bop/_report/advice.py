@@ -7,29 +7,25 @@ from typing import NamedTuple
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._data.values import Key
 from sklearn_bop._report.phrases import (
-    attributes_read,
-    be,
+    attributes_in_brief,
     continued,
-    extent,
     qualifier,
-    share_of,
+    supplied,
     warnings_of,
 )
+from sklearn_bop._report.reason import reason
 from sklearn_bop._results.choice import Action
-from sklearn_bop._results.impact import skill
 from sklearn_bop._results.levels import Level
 from sklearn_bop._results.outlook import (
     OUT_OF_REACH,
+    few_clusters,
     growth_to_settle,
     plausible_gain,
-    unspoken,
 )
 from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.selection import recommended_rule
-from sklearn_bop._results.units import UNKNOWN, percent
-from sklearn_bop._text import first_few
 
 ACTIONS: dict[Action, str] = {
     "personalized": "USE THE PERSONALIZED MODEL",
@@ -138,203 +134,37 @@ def action_stamp(results: Results) -> str:
     return name + qualifier(results, warnings_of(results))
 
 
-def _subject(results: Results) -> str:
-    """Name what is being judged. Of supplied predictions, we know no inputs."""
-    if results.provenance.selective:
-        return "personalizing as this model does"
-    if results.provenance.source == "predictions" and not results.provenance.averaged:
-        return "personalization"
-    return f"reading {attributes_read(results)}"
-
-
-def overall_change(results: Results) -> str:
-    """Say what personalization does to the metric overall."""
-    impact, metric = results.impact, results.metric
-    blind, personalized = map(results.groups.units.score, results.tally.overall())
-    subject = _subject(results)
-    subject = subject[0].upper() + subject[1:]
-    if blind == UNKNOWN:
-        return f"The {metric.title} cannot be measured on these rows."
-    whose = f"the {metric.title}"
-    if not results.provenance.selective:
-        whose = f"this model's {metric.title}"
-    if blind == personalized:
-        return f"{subject} leaves {whose} at about {blind}."
-    figures = f"{whose} from {blind} to {personalized}"
-    if impact is None:
-        return f"{subject} takes {figures}."
-    low, high = impact.gain_interval
-    if high < 0:
-        return f"{subject} worsens {figures}."
-    if low <= 0:
-        return f"{subject} takes {figures}, which may be chance."
-    if impact.gain < (achieved := skill(results.tally)):
-        share = percent(impact.gain / achieved)
-        figures += f", which is {share} of all that the model achieves"
-    return f"{subject} improves {figures}."
-
-
-def _in_levels(results: Results, levels: tuple[Level, ...]) -> str:
-    """Write "people in Black; 65+ (31% of people)"."""
-    names = "; ".join(first_few(map(results.levels.name, levels), 3))
-    return f"people in {names} ({share_of(results, results.levels.groups_in(levels))})"
-
-
-def _caution(results: Results) -> str:
-    """Say why the advice is "selective", although no harm is shown."""
-    seen = results.choice
-    why = "harm to others is not ruled out"
-    if (doubtful := seen.having("doubtful")).any():
-        why = f"{extent(results, doubtful)} may lose"
-    elif seen.doubtful_levels:
-        why = f"{_in_levels(results, seen.doubtful_levels)} may lose"
-    return f"Nobody is shown to be harmed, so this is caution: some gain, but {why}."
-
-
-def _unspoken(results: Results) -> str:
-    """Say whom the advice cannot speak for, in a sentence that follows another."""
-    if not (flags := unspoken(results)).any():
-        return ""
-    return (
-        f" This cannot speak for {share_of(results, flags)}, whose groups are too "
-        "small to tell."
-    )
-
-
-def _harm(results: Results) -> str:
-    """Say what is shown against the personalized model, or nothing."""
-    seen = results.choice
-    fate = "worse off"
-    if results.epsilon > 0:
-        fate = f"short of the required gain of {results.groups.units.threshold}"
-    if seen.harmed_levels and len(results.tally.attributes) > 1:
-        return f"{_in_levels(results, seen.harmed_levels)} are {fate}"
-    if seen.harmed.any():
-        if (shown := seen.harmed & results.groups.failing).any():
-            return f"{extent(results, shown)} {be(shown.sum())} {fate}"
-        s = "s" if seen.harmed.sum() == 1 else ""
-        return f"{extent(results, seen.harmed)} seem{s} to be {fate}"
-    return "people are worse off on average" if seen.worse else ""
-
-
-def _little_benefit(results: Results) -> str:
-    impact, margin = results.impact, results.choice.margin
-    assert impact is not None
-    assert margin is not None
-    limit, benefit = results.groups.units.amounts(margin, impact.max_benefit)
-    joint = "of" if results.metric.in_points else "in"
-    size = f"at most {benefit} {joint} {results.metric.title}"
-    if margin:
-        size += f", where up to {limit} is taken not to matter"
-    if results.choice.action == "either":
-        return (
-            f"The gain from {_subject(results)} is real, but too small to matter in "
-            f"this model: {size}."
-        )
-    text = f"In this model, {_subject(results)} adds too little to matter: {size}."
-    if results.choice.unvouched:
-        text += " What gain is shown cannot be credited to the attributes."
-    return f"{text} With it, {harm}." if (harm := _harm(results)) else text
-
-
-def reason(results: Results) -> str:
-    """Say why the action is what it is."""
-    choice = seen = results.choice
-    match choice.ground:
-        case "void":
-            briefs = (c.brief for c in warnings_of(results) if c.severity == "blocker")
-            why = "; ".join(dict.fromkeys(briefs))
-            return f"This audit is void, and nothing may be decided on it: {why}."
-        case "little_benefit" if not seen.worse:
-            return _little_benefit(results) + _unspoken(results)
-        case "blind_spot":
-            return next(c.text for c in results.caveats if c.code == "blind_spot")
-        case "no_margin":
-            why = "Some groups gain, but perhaps too little to matter."
-        case "regrouped":
-            why = "But these coarse groups can hide both a harm and a gain."
-        case "ties":
-            why = "But ties leave one model more empty places than the other."
-        case "rare_class":
-            why = (
-                "But the model that this metric would choose misses nearly all cases "
-                "of a rare class in some group."
-            )
-        case "harm" if choice.action == "selective":
-            why = f"Some people gain, but {_harm(results)}."
-        case "harm" if choice.action == "undecided":
-            why = f"But {_harm(results)}, and this metric cannot weigh the two."
-        case "harm" | "little_benefit":
-            why = f"With it, {_harm(results)}"
-            why += "." if seen.any_gain else ", and no gain is shown."
-        case "every_group" if not seen.gaining[results.groups.included].all():
-            allowed = results.groups.units.threshold
-            why = f"No group loses more than the {allowed} you allow."
-        case "every_group":
-            whom = " that it personalizes" if results.groups.fallback.any() else ""
-            why = f"Every group{whom} is shown to gain."
-        case "on_average":
-            why = (
-                "By that measure no group is shown to be harmed, and any harm is too "
-                "small to matter when averaged over everyone."
-            )
-            if seen.little_benefit or not seen.better:
-                whom = extent(results, seen.needing)
-                if not seen.needing.any():
-                    whom = _in_levels(results, seen.needing_levels)
-                why = f"For {whom}, the gain is large enough to matter. {why}"
-            why += _unspoken(results)
-        case "some_groups":
-            why = _caution(results)
-        case _ if seen.unchecked:
-            why = "A gain is seen, but the placebos were too few to tell its cause."
-        case _ if seen.unvouched:
-            why = "But the gain cannot be credited to the attributes."
-        case _ if results.impact is None:
-            why = "No group is shown to gain, and none to be harmed."
-        case _ if seen.better and seen.any_doubt:
-            why = "But no group is shown to gain, and some seem to lose."
-        case _ if seen.better:
-            why = "But no group is shown to gain, and harm to some is not ruled out."
-        case _:
-            why = "These data neither show a gain nor rule out one that matters."
-    return f"{overall_change(results)} {why}"
-
-
 def next_step(results: Results) -> Step:
-    """Return what to do now. What a warning asks for comes first."""
+    """Return the one thing to do now. What a warning asks for comes first."""
     choice, warnings = results.choice, warnings_of(results)
     if choice.ground == "void":
         return _mend(results)
     remedies = {caveat.code: caveat.remedy for caveat in warnings if caveat.remedy}
-    if choice.ground in ("regrouped", "blind_spot"):
-        return Step(remedies[choice.ground])
+    if choice.ground == "regrouped":
+        return Step(remedies["regrouped"])
+    if choice.ground == "blind_spot":
+        assert choice.blind_spot is not None
+        unweighed = choice.blind_spot.kind in ("threshold", "ignored")
+        return Step(
+            remedies["blind_spot"], _by_each_error(results) if unweighed else ""
+        )
     if choice.ground == "ties":
         return Step(remedies["unfilled_capacity"])
-    code, first = next(iter(remedies.items()), ("", ""))
-    if choice.ground == "unsettled" and choice.unchecked:
-        return Step("Repeat the audit with enough placebos.", _with_placebos(results))
-    if choice.ground == "unsettled" and choice.unvouched:
-        return Step(first or "Repeat the audit, and its placebos, on more rows.")
-    other_metric = _by_each_error(results) if code in _BY_CLASS else ""
-    if choice.ground == "rare_class":
-        return Step(first, other_metric)
-    if code in ("other_error_rises", "unchecked_blend"):
-        # Their remedy makes another model, to which this audit's advice does not apply.
-        return Step(f"{first} Then audit the new model on fresh rows.")
-    step = {
-        "personalized": _confirm,
+    if choice.ground == "unsettled" and choice.unvouched and not choice.unearned:
+        return _check_the_cause(results)
+    if choice.action == "blind":
+        # A gain that is not credited is one more reason for this action.
+        remedies.pop("placebo_gain", None)
+    if remedies:
+        code, remedy = next(iter(remedies.items()))
+        return Step(remedy, _by_each_error(results) if code in _BY_CLASS else "")
+    return {
+        "personalized": _ship_it,
         "either": _weigh_the_cost,
-        "blind": _challenge,
+        "blind": _do_without,
         "selective": _select,
         "undecided": _learn_more,
     }[choice.action](results)
-    if not first or first == step.what:
-        return step
-    if choice.action == "undecided" and other_metric:
-        return Step(first, " ".join(filter(None, [other_metric, *step])))
-    how = f"{other_metric} {step.how}".strip()
-    return Step(f"{first} After that, {continued(step.what)}", how)
 
 
 def _by_each_error(results: Results) -> str:
@@ -349,54 +179,90 @@ def _by_each_error(results: Results) -> str:
 
 def _mend(results: Results) -> Step:
     blockers = [one for one in warnings_of(results) if one.severity == "blocker"]
-    remedies = " ".join(dict.fromkeys(one.remedy for one in blockers if one.remedy))
-    what = remedies or "Put that right, and audit again."
+    remedies = list(dict.fromkeys(one.remedy for one in blockers if one.remedy))
+    what, *others = remedies or ["Put that right, and audit again."]
     if not all(one.is_suspicion for one in blockers):
-        return Step(what)
+        return Step(what, " ".join(others))
     how = advice(
         python=f"audit.overrule({', '.join(map(repr, results.provenance.blockers))})",
         command=" ".join(f"--overrule {code}" for code in results.provenance.blockers),
     )
-    return Step(what, f"If you know this to be a false alarm, use {how}.")
+    others.append(f"If you know this to be a false alarm, use {how}.")
+    return Step(what, " ".join(others))
 
 
-def _with_placebos(results: Results) -> str:
-    trainer = advice(python="the auditor", command="the command")
-    placebos = argument("n_placebos", placebos_needed(results.alpha))
-    return f"Have {trainer} train the models, with {placebos}."
+def model_name(results: Results, twin: str) -> str:
+    """Name a twin by what it reads, where that is known."""
+    if twin == "personalized" and results.provenance.selective:
+        return "this selective model"
+    if supplied(results):
+        return f"the {twin} model"
+    verb = "that reads" if twin == "personalized" else "without"
+    return f"the model {verb} {attributes_in_brief(results)}"
 
 
-def _confirm(results: Results) -> Step:
-    if results.placebo is not None or results.provenance.selective:
-        return Step("Ship it, and audit each group again as new rows come in.")
-    if results.provenance.averaged:
-        return Step("If you can, confirm the gain against a retrained blind model.")
+def _check_the_cause(results: Results) -> Step:
+    """Say what to do about a gain that was not credited to the attributes."""
+    choice = results.choice
+    if not choice.unchecked:
+        return Step(
+            f"Keep {model_name(results, 'blind')}, unless a steadier learner or more "
+            "rows show a gain.",
+            "More trees, or more regularization, leave less to luck in training.",
+        )
+    if choice.shuffles is None:
+        placebos = argument("n_placebos", placebos_needed(results.alpha))
+        return Step("Repeat the audit with enough placebos.", f"Pass {placebos}.")
+    if choice.shuffles.made:
+        unit = "clusters" if results.tally.design.clustered else "rows"
+        return Step(f"Audit more {unit}.")
     return Step(
-        "Check with placebos that the gain is due to the attributes, and not to luck "
-        "in training.",
-        _with_placebos(results),
+        "Audit all the rows in one call, so that the gain can be checked.",
+        f"Batches are checked only with {argument('sequential', True)}.",
     )
+
+
+def _ship_it(results: Results) -> Step:
+    how = ""
+    if results.provenance.averaged:
+        how = "If you can, also confirm the gain against a retrained blind model."
+    elif supplied(results):
+        how = (
+            "Predictions cannot show that the attributes cause the gain. To check that "
+            "before you ask people for them, audit the models themselves."
+        )
+    model = model_name(results, "personalized")
+    return Step(f"Ship {model}, and audit again as new outcomes come in.", how)
 
 
 def _weigh_the_cost(results: Results) -> Step:
     return Step(
-        "Let the cost of asking decide: use the blind model if collecting the "
-        "attributes is a burden or a risk to people.",
+        f"Ship {model_name(results, 'blind')}, unless collecting the attributes is no "
+        "burden or risk to people.",
         f"If so small a gain matters to you, set a smaller {argument('margin')}.",
     )
 
 
-def _challenge(results: Results) -> Step:
+def another_model(n_attributes: int) -> str:
+    """Keep a reader from taking "blind" to mean that the attributes are useless."""
+    them = "it" if n_attributes == 1 else "them"
+    return f"Another kind of model might still have a use for {them}."
+
+
+def _do_without(results: Results) -> Step:
     decoupled = "group_encoding='decoupled'"
     how = advice(python=decoupled, command=f"the library's {decoupled}")
-    train = "Audit again"
-    if results.provenance.source == "predictions":
+    train = "audit again"
+    if results.provenance.source == "predictions" or results.provenance.averaged:
         # Supplied and frozen models cannot be changed.
-        train = "Have an auditor train an unfitted estimator"
+        train = "have an auditor train an unfitted estimator"
+    caution = another_model(len(results.groups.hidden))
+    if supplied(results):
+        caution = "Another kind of model might still gain from the attributes."
     return Step(
-        "Try a challenger that can make more use of the attributes, such as one model "
-        "for each group, before you drop them for good.",
-        f"{train} with {how}, or with a more flexible learner.",
+        f"Ship {model_name(results, 'blind')}. {caution}",
+        f"Before you stop collecting the attributes, {train} with {how}, or with a "
+        "more flexible learner.",
     )
 
 
@@ -436,21 +302,20 @@ def _select(results: Results) -> Step:
     what += ", and audit the result on fresh rows."
     if results.tally.rule.capacity is not None:
         what = (
-            "Groups compete for places, so a place gained by one is lost by another, "
-            "and no choice of groups may spare them all. Decide whether that trade is "
-            "acceptable. If not, change the capacity or keep the blind model."
+            "Decide whether that trade of places between groups is acceptable. If not, "
+            "change the capacity or keep the blind model."
         )
         if results.provenance.selective:
             return Step(what)
         return Step(what, f"To try personalizing fewer risks: {continued(how)}")
     unmeasured = results.choice.ground == "some_groups" and seen.margin is None
-    if unmeasured and (settling := _settling_margin(results)):
+    if unmeasured and (settling := settling_margin(results)):
         ask = "Say how large a harm is too small to matter, which may settle this."
-        return Step(f"{ask} Otherwise, {continued(what)}", f"{settling} {how}")
+        return Step(ask, f"{settling} Otherwise, {continued(what)} {how}")
     return Step(what, how)
 
 
-def _settling_margin(results: Results) -> str:
+def settling_margin(results: Results) -> str:
     """Say which margin would settle the choice, since the bounds hold at any."""
     impact, seen = results.impact, results.choice
     if impact is None:
@@ -477,7 +342,13 @@ def _other_metric(results: Results) -> str:
 
 def _learn_more(results: Results) -> Step:
     impact, seen = results.impact, results.choice
-    settling = _settling_margin(results)
+    settling = settling_margin(results)
+    if few_clusters(results)[results.groups.included].all():
+        return Step(
+            "Audit more clusters, since more rows from these few cannot settle it.",
+            "If these are all the sites that the model will serve, leave their column "
+            f"out of {argument('clusters')}.",
+        )
     if impact is None:
         return Step(
             "Audit by a metric that is an average over people, which can settle the "

@@ -10,10 +10,12 @@ import numpy as np
 from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat
-from sklearn_bop._report.advice import next_step, reason
-from sklearn_bop._report.document import Document, Fact
+from sklearn_bop._report.advice import another_model, next_step
+from sklearn_bop._report.document import Document, Fact, Screen, fit_screen
+from sklearn_bop._report.first_screen import screen_warnings, who_loses
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
+    MOST_LISTED,
     attributes_read,
     continued,
     level,
@@ -21,17 +23,18 @@ from sklearn_bop._report.phrases import (
     notes_of,
     qualifier,
     row_noun,
+    sentence,
     settings,
     source,
     version,
     warnings_of,
 )
-from sklearn_bop._results.choice import Action
+from sklearn_bop._report.reason import reason
+from sklearn_bop._results.choice import UNFIT, Action
 from sklearn_bop._results.labels import spell_apart
-from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, Units, chance, confidence
-from sklearn_bop._text import count
+from sklearn_bop._text import count, first_few
 
 TITLE = "Audit of each attribute"
 STAMP = "BY ATTRIBUTE"
@@ -129,16 +132,10 @@ def _card_label(results: Results) -> str:
     return results.impact.finding if results.impact else results.groups.verdict
 
 
-def _by_step(rows: Sequence[AttributeRow]) -> dict[str, list[AttributeRow]]:
-    """Gather the rows that have the same next step."""
-    found = defaultdict(list)
-    for row in rows:
-        found[next_step(row.shown).what].append(row)
-    return found
-
-
-def _names(rows: Sequence[AttributeRow]) -> str:
-    return listed([row.name for row in rows])
+def _names(rows: Sequence[AttributeRow], limit: int = MOST_LISTED) -> str:
+    if not limit:
+        return count(len(rows), "attribute")
+    return listed([row.name for row in rows], limit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,23 +187,35 @@ class AttributeReport:
         return STAMP + qualifier(self.results, self.singles[0].warnings)
 
     @property
-    def headline(self) -> str:
-        """Sort the attributes by what to do about them."""
-        if self.results.provenance.blockers:
+    def _unfit(self) -> bool:
+        """Whether the audits give no advice, for a cause that they all share."""
+        grounds = {row.shown.choice.ground for row in self.singles} | {
+            self.results.choice.ground
+        }
+        return "rare_class" not in grounds and all(
+            ground in UNFIT for ground in grounds
+        )
+
+    def headline(self, limit: int = MOST_LISTED) -> str:
+        """Sort the attributes by what to do about them, naming `limit` of each kind."""
+        if self._unfit:
             return reason(self.results)
         sentences = []
         for action, text in _ADVICE.items():
             if rows := [row for row in self.singles if row.action == action]:
-                sentences.append(text.format(_names(rows)))
+                sentences.append(text.format(_names(rows, limit)))
         if (rows := self.dispensable) and self.all_can_go:
             rest = ", if the others stay" if len(rows) < len(self.singles) else ""
-            sentences.append(f"This model can do without {_names(rows)}{rest}.")
+            sentences.append(f"This model can do without {_names(rows, limit)}{rest}.")
         elif rows:
             sentences.append(
-                f"This model can do without any one of {_names(rows)}, but that is not "
-                "shown for more than one at a time."
+                f"This model can do without any one of {_names(rows, limit)}, but that "
+                "is not shown for more than one at a time."
             )
-        return f"{' '.join(sentences)} This is judged by {self.results.metric.title}."
+        first = self.results
+        what = first.provenance.names.predicted(first.tally)
+        sentences.append(f"That is for predicting {what}, by {first.metric.title}.")
+        return " ".join(sentences)
 
     def _about(self, rows: Sequence[AttributeRow], text: str) -> str:
         if len(rows) == len(self.rows):
@@ -227,7 +236,7 @@ class AttributeReport:
             for text in dict.fromkeys(texts):
                 yield self._about([row for row, own in found if own == text], text)
 
-    def _actions(self) -> Table:
+    def actions(self) -> Table:
         """Tabulate what each attribute adds, and what to do about it."""
         first, units = self.results, self.units
         unit = ", in percentage points" if first.metric.in_points else ""
@@ -303,20 +312,18 @@ class AttributeReport:
     def _at_least(self, row: AttributeRow) -> str:
         return f"at least {self.units.size(self.units.low(row.interval[0]))}"
 
-    def _useful(self) -> Iterator[Fact]:
+    def _useful(self, limit: int) -> Iterator[Fact]:
         gains = [
             f"{row.name} adds {self._at_least(row)}"
             for row in self.singles
             if row.shown.choice.better and not row.dispensable
         ]
-        if gains:
-            yield Fact("Useful", f"Overall, {listed(gains)}.")
+        if gains and limit:
+            yield Fact("Useful", f"Overall, {listed(gains, limit)}.", optional=True)
         if small := [row for row in self.singles if row.action == "either"]:
-            text = (
-                f"The gain from {_names(small)} is real, but too small to matter, so "
-                "the cost of asking should decide."
-            )
-            yield Fact("Small", text)
+            names = _names(small, limit)
+            text = f"The gain from {names} is real, but too small to matter."
+            yield Fact("Small", text, optional=True)
 
     def _jointly(self) -> Iterator[Fact]:
         if (row := self.together) is None:
@@ -346,27 +353,69 @@ class AttributeReport:
             )
             yield Fact("Alone", text, changes)
 
-    def _next(self) -> Fact:
-        if self.results.provenance.blockers:
-            return Fact("Next", next_step(self.results).what)
-        rows, steps = self.dispensable, []
-        leaving = filter(None, [*rows, self.together])
-        if warnings := [caveat for row in leaving for caveat in row.warnings]:
-            remedies = (caveat.remedy for caveat in warnings if caveat.remedy)
-            steps.append(next(remedies, "Weigh the warnings before you drop anything."))
+    def _who_loses(self, limit: int) -> Iterator[Fact]:
+        """Name those whom an attribute is seen to harm, if the model may keep it."""
+        rows = [
+            r for r in self.singles if r.shown.choice.any_harm and not r.dispensable
+        ]
+        if rows and limit:
+            texts = (
+                f"From {row.name}: {who_loses(row.shown, limit)[0]}." for row in rows
+            )
+            yield Fact("Who loses", " ".join(first_few(texts, limit)))
+
+    def _step(self, limit: int) -> str:
+        """Give the one next step: for what can go, or else for the first doubt."""
+        if self._unfit:
+            return next_step(self.results).what
+        rows = self.dispensable
+        warnings = (one for row in rows for one in screen_warnings(row.shown))
+        if remedy := next((one.remedy for one in warnings if one.remedy), ""):
+            return remedy
         if not self.all_can_go:
-            steps.append(
+            return (
                 "Drop one attribute at most, and audit the others again on fresh rows."
             )
         if rows:
-            steps.append(
-                "Before an attribute goes for good, try a learner that can make more "
-                "use of it."
+            caution = another_model(len(rows))
+            return f"Train the model without {_names(rows, limit)}. {caution}"
+        for row in self.singles:
+            if row.action != "personalized":
+                return f"For {row.name}: {continued(next_step(row.shown).what)}"
+        return "Keep the model as it is, and audit again as new outcomes come in."
+
+    def _briefly(self, limit: int) -> list[str]:
+        """Put the warnings that bear on the advice in one sentence."""
+        kinds = defaultdict(list)
+        for row in [] if self._unfit else self.singles:
+            found = screen_warnings(row.shown)
+            if row.dispensable:
+                found += [one for one in row.warnings if one.code == "need"]
+            for caveat in found:
+                kinds[caveat.brief].append(row)
+        texts = [
+            brief
+            if len(rows) == len(self.singles)
+            else f"for {_names(rows, limit)}, {brief}"
+            for brief, rows in kinds.items()
+        ]
+        return [sentence("; ".join(first_few(texts, max(limit, 1))))] if texts else []
+
+    def screen(self) -> Screen:
+        """Say which attributes to keep, who loses, and what to do."""
+
+        def naming(limit: int) -> Screen:
+            found = (
+                [] if self._unfit else [*self._useful(limit), *self._who_loses(limit)]
             )
-        others = [row for row in self.singles if not row.dispensable]
-        for step, about in _by_step(others).items():
-            steps.append(f"For {_names(about)}: {continued(step)}")
-        return Fact("Next", " ".join(steps))
+            return Screen(
+                stamp=self.stamp,
+                headline=self.headline(limit),
+                warnings=self._briefly(limit),
+                opening=[*found, Fact("Next", self._step(limit))],
+            )
+
+        return fit_screen(naming)
 
     def _export(self) -> Iterator[Fact]:
         """Say how to get the model that lacks the dispensable attributes."""
@@ -390,11 +439,7 @@ class AttributeReport:
         if first.provenance.averaged:
             yield text.strip()
         elif first.placebo is None:
-            needed = placebos_needed(self.singles[0].shown.alpha)
-            yield text + (
-                "Even a useless one can show a gain or a loss: to check, pass "
-                f"{argument('n_placebos', needed)}."
-            )
+            yield text + "A gain counts only if shuffles of the attribute do less well."
         else:
             yield text + (
                 "Each attribute was checked against "
@@ -451,17 +496,19 @@ class AttributeReport:
             f"{count(len(first.groups.n), 'group')} by {by}, "
             f"{source(first)}."
         )
-        shown = [] if first.provenance.blockers else [*self._useful(), *self._jointly()]
+        jointly = [] if self._unfit else list(self._jointly())
         return Document(
+            **vars(self.screen()),
             title=TITLE,
-            stamp=self.stamp,
-            headline=self.headline,
             tone="inconclusive",
-            warnings=list(self.warnings()),
-            opening=[*shown, self._next()],
-            tables=[self._actions(), self._grounds()],
-            details=[*self._export(), *self._alone(), Fact("Audited", audited)],
-            caveats=list(self.caveats()),
+            tables=[self.actions(), self._grounds()],
+            details=[
+                *jointly,
+                *self._export(),
+                *self._alone(),
+                Fact("Audited", audited),
+            ],
+            caveats=[*self.warnings(), *self.caveats()],
             method=[Fact("Settings", "", code=settings(first))],
             version=version(first),
         )

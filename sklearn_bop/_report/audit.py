@@ -1,35 +1,38 @@
 """The report of an audit: its first screen, and then the figures and the method."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
-from sklearn_bop._arguments import advice, argument
-from sklearn_bop._report.advice import action_stamp, next_step, reason
+from sklearn_bop._report.advice import Step, next_step
 from sklearn_bop._report.chart import Chart, ShiftChart
-from sklearn_bop._report.document import Document, Fact, Form
-from sklearn_bop._report.first_screen import first_screen, need_decides, needing
+from sklearn_bop._report.document import Document, Fact, Form, Screen
+from sklearn_bop._report.first_screen import first_screen, verdict_claim
 from sklearn_bop._report.formats import lay_out
 from sklearn_bop._report.group_table import tables
+from sklearn_bop._report.level_table import level_tables
+from sklearn_bop._report.people import about_people
 from sklearn_bop._report.phrases import (
     attributes_read,
     continued,
     guarantee,
     level,
     listed,
-    notes_of,
     row_noun,
     settings,
     source,
     span_of,
+    stamp,
+    supplied,
     version,
-    warnings_of,
 )
+from sklearn_bop._results.groups import PRIVATE
 from sklearn_bop._results.labels import spell_apart
-from sklearn_bop._results.placebo import placebos_needed
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, at_least, rate
 from sklearn_bop._stats import minimax
+from sklearn_bop._tally.shuffles import N_SHUFFLES
 from sklearn_bop._text import count, quote
 
 TITLE = "Personalization audit"
@@ -73,11 +76,10 @@ def _worst_case(results: Results) -> list[Fact]:
 def _compared(results: Results) -> Fact:
     groups = results.groups
     tally, origin, read = results.tally, results.provenance, attributes_read(results)
-    supplied = origin.source == "predictions" and not results.provenance.averaged
     models = f"A model that reads {read}, against a blind one that does not"
     if origin.selective:
         models = f"A model that reads {read} for some groups, against a blind one"
-    elif supplied and not origin.compared:
+    elif supplied(results) and not origin.compared:
         # The groups of an audit need not be what a supplied model was given.
         models = "A personalized model against a blind one"
     text = (
@@ -86,11 +88,11 @@ def _compared(results: Results) -> Fact:
         f"{source(results)}."
     )
     decisions = tally.metric.judges_decisions
-    if tally.outcome.case is not None:
-        text += f" A case is {tally.outcome.case}."
+    if not tally.outcome.plain:
+        text += f" A case is {origin.names.case(tally)}."
     elif tally.positive is not None:
-        noun = "A case, or a yes, is" if decisions else "A risk is that of"
-        text += f" {noun} class {quote([tally.positive])}."
+        noun = "A case, or a flag, is" if decisions else "A risk is that of"
+        text += f" {noun} {origin.names.outcome or 'class'} {quote([tally.positive])}."
     if tally.rule.span is not None:
         text += f" Each figure is a mean over all {span_of(tally.rule.span)}."
     elif (threshold := tally.rule.threshold) is not None:
@@ -130,19 +132,23 @@ def _overall(results: Results) -> Fact:
     return Fact("Overall", f"{text}.")
 
 
+def _shuffles(results: Results) -> list[Fact]:
+    """Say how the model did with the attributes shuffled, if that was tried."""
+    if not ((shuffles := results.choice.shuffles) and shuffles.made):
+        return []
+    text = (
+        f"The fitted model was also shown {N_SHUFFLES} shuffles of the attributes "
+        f"among these rows. It did as well with {shuffles.n_as_good or 'none'} of them."
+    )
+    if shuffles.too_weak:
+        text += " But its lead is too slight to rule out luck."
+    return [Fact("Cause", text)]
+
+
 def _cause(results: Results) -> list[Fact]:
     """Say whether a gain or a loss is known to be due to the attributes."""
     if (placebos := results.placebos) is None:
-        # One model and its own average differ by no luck in training.
-        if not results.choice.shows_a_change or results.provenance.averaged:
-            return []
-        trainer = advice(python="the auditor", command="the command")
-        text = (
-            "This is about these two fitted models, and a useless attribute can give "
-            f"such a result too: to check, have {trainer} train them with "
-            f"{argument('n_placebos', placebos_needed(results.alpha))}."
-        )
-        return [Fact("Cause", text)]
+        return _shuffles(results)
     number = count(placebos.result.n_placebos, "model")
     claims = {"gaining": results.groups.gaining, "harmed": results.groups.losing}
     parts = [
@@ -159,6 +165,15 @@ def _cause(results: Results) -> list[Fact]:
     return [Fact("Cause", text)]
 
 
+def _verdict(results: Results) -> Fact:
+    """Give the verdict, which is on the first screen only if it is firm."""
+    if results.provenance.blockers:
+        verdict = results.groups.verdict
+        text = f'None. These figures would give "{verdict}", but have no guarantee.'
+        return Fact("Verdict", text)
+    return Fact("Verdict", f"{stamp(results, [])}: {verdict_claim(results)}")
+
+
 def _smallest_gain(results: Results) -> Fact:
     groups = results.groups
     if np.isnan(groups.bop):
@@ -169,6 +184,12 @@ def _smallest_gain(results: Results) -> Fact:
     if not groups.judged[groups.included].any():
         interval = "no interval"
     group = "group" if groups.included.all() else "included group"
+    if groups.private[worst]:
+        text = (
+            f"The benefit of personalization, the smallest gain of any {group}, is "
+            f"not shown, as it is that of under {PRIVATE} rows."
+        )
+        return Fact("BoP", text)
     where = f"on {count(groups.n[worst], 'row')}"
     if results.small[worst]:
         where += ", too few to judge"
@@ -180,14 +201,16 @@ def _smallest_gain(results: Results) -> Fact:
     return Fact("BoP", text)
 
 
-def _details(results: Results) -> list[Fact]:
+def _details(results: Results, screen: Screen, how: str) -> list[Fact]:
     """Return the figures that follow the tables."""
-    how = next_step(results).how
+    verdict = _verdict(results)
     found = [Fact("How", f"For the next step: {continued(how)}")] if how else []
     found += [_compared(results), _overall(results), *_average(results)]
-    if not need_decides(results):
-        found += needing(results)
-    found += [*_worst_case(results), _smallest_gain(results), *_cause(results)]
+    found += about_people(results)
+    found += [*_worst_case(results), _smallest_gain(results)]
+    if all(fact.name != verdict.name for fact in screen.opening):
+        found.append(verdict)
+    found += _cause(results)
     if results.provenance.predictability:
         names = spell_apart(results.provenance.predictability)
         ranked = sorted(
@@ -257,28 +280,33 @@ def _tone(results: Results, *, warned: bool) -> str:
     return "certified" if settled and not warned else "inconclusive"
 
 
-def document(results: Results, form: Form) -> Document:
-    """Say what to do and why, and then what that rests on."""
+def document(
+    results: Results, form: Form, step: Step | None = None, more: Sequence[Fact] = ()
+) -> Document:
+    """Say what to do and why, and what that rests on. See `first_screen`."""
     html = form in ("notebook", "page")
     shown = tables(results, _ROWS[form], counts=form != "text")
     first = tables(results, _NAMED) if html else shown
     # In a terminal, long names get lines of their own, so a long table is cut further.
     if form == "text" and len(results.groups.n) > _NAMED and not lay_out(shown[0])[1]:
         first = tables(results, _STACKED, counts=False)
-    warnings = warnings_of(results)
+    overview = level_tables(results, _ROWS[form])
+    if form == "text":
+        # A terminal has room for one long table, and the groups' comes first.
+        overview = [table for table in overview if len(table.rows) <= _NAMED]
+    step = step or next_step(results)
+    screen = first_screen(results, step, more)
     return Document(
         title=TITLE,
-        stamp=action_stamp(results),
-        headline=reason(results),
-        tone=_tone(results, warned=bool(warnings)),
-        warnings=[caveat.text for caveat in warnings],
-        opening=first_screen(results),
+        **vars(screen),
+        tone=_tone(results, warned=bool(screen.warnings)),
+        overview=overview,
         chart=Chart(results, _NAMED) if html else None,
         shifts=ShiftChart.of(results, _NAMED) if html else None,
         tables=first,
         long_tables=shown if len(shown[0].rows) > len(first[0].rows) else (),
-        details=_details(results),
-        caveats=[*(note.text for note in notes_of(results)), guarantee(results)],
+        details=_details(results, screen, step.how),
+        caveats=[*(caveat.text for caveat in results.caveats), guarantee(results)],
         method=_method(results),
         version=version(results),
     )

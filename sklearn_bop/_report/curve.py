@@ -17,13 +17,11 @@ from sklearn_bop._report.advice import (
     Step,
     action_name,
     next_step,
-    overall_change,
-    reason,
     recommend,
 )
 from sklearn_bop._report.chart import Across
-from sklearn_bop._report.document import Document, Fact, Form
-from sklearn_bop._report.first_screen import findings
+from sklearn_bop._report.document import Document, Fact, Form, Screen, fit_screen
+from sklearn_bop._report.first_screen import findings, in_brief, screen_warnings
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
     as_percent,
@@ -38,6 +36,7 @@ from sklearn_bop._report.phrases import (
     version,
     warnings_of,
 )
+from sklearn_bop._report.reason import overall_change, reason
 from sklearn_bop._results.curve import CurveResults, overall_columns
 from sklearn_bop._results.units import Units, percent
 from sklearn_bop._text import count, first_few
@@ -185,7 +184,7 @@ def _fate(curve: CurveResults) -> str:
     return "lose"
 
 
-def _harm(curve: CurveResults) -> Iterator[Fact]:
+def _harm(curve: CurveResults, limit: int) -> Iterator[Fact]:
     """List who is shown to fall short, and at which values."""
     harms, first = curve.harms, curve.first
     found = [("People on average", harms.overall)] if harms.overall.any() else []
@@ -195,7 +194,7 @@ def _harm(curve: CurveResults) -> Iterator[Fact]:
     if found:
         items = (f"{name}, at {ranges(curve, at)}" for name, at in found)
         text = f"Allowing for {_number(curve)}, these are shown to {_fate(curve)}:"
-        yield Fact("In part", text, first_few(items, _MOST_NAMED, len(found)))
+        yield Fact("In part", text, first_few(items, max(limit, 1), len(found)))
 
 
 def _number(curve: CurveResults) -> str:
@@ -246,15 +245,24 @@ def _details(curve: CurveResults) -> list[Fact]:
     return [_verdict(curve), *_needless(curve), *how]
 
 
-def _first_screen(curve: CurveResults) -> list[Fact]:
-    """List what follows the headline and the warnings."""
-    choice, step = curve.choice, Fact("Next", _step(curve).what)
-    if curve.first.provenance.blockers:
-        return [Fact("Verdict", "None. The figures below have no guarantee."), step]
-    facts = list(_harm(curve))
-    if choice.ground == "basis" and (curve.span or len(curve.points) == 1):
-        facts = [*findings(choice.basis), *facts]
-    return [*facts, *_places(curve), step]
+def first_screen(curve: CurveResults) -> Screen:
+    """Say what to ship across the range, why, and who is affected."""
+    choice, basis = curve.choice, curve.choice.basis
+    action, why, step = stamp(curve), headline(curve), Fact("Next", _step(curve).what)
+    speaks_for_all = choice.ground == "basis" and (curve.span or len(curve.points) == 1)
+
+    def naming(limit: int) -> Screen:
+        facts = findings(basis, limit) if speaks_for_all else list(_places(curve))
+        if not basis.provenance.blockers:
+            facts += _harm(curve, limit)
+        return Screen(
+            stamp=action,
+            headline=why,
+            warnings=in_brief(screen_warnings(basis), limit),
+            opening=[*facts, step],
+        )
+
+    return fit_screen(naming)
 
 
 def _table(curve: CurveResults, limit: int) -> Table:
@@ -289,15 +297,14 @@ def _table(curve: CurveResults, limit: int) -> Table:
 def document(curve: CurveResults, form: Form) -> Document:
     """Say what to ship, who gains or loses, and what each value shows."""
     first, found = curve.first, curve.choice.basis.caveats
-    warnings = [caveat.text for caveat in found if caveat.severity != "note"]
-    notes = [caveat.text for caveat in found if caveat.severity == "note"]
+    screen = first_screen(curve)
     audited = (
         f"{count(first.groups.n.sum(), row_noun(first))} in "
         f"{count(len(first.groups.n), 'group')} by "
         f"{listed(first.groups.labels.attributes)}, {source(first)}."
     )
-    if (case := first.tally.outcome.case) is not None:
-        audited += f" A case is {case}."
+    if not first.tally.outcome.plain:
+        audited += f" A case is {first.provenance.names.case(first.tally)}."
     reading = (
         "The range must be chosen beforehand: a value or a range that you pick because "
         f"of its result has no guarantee. Harm and a refutation at one {curve.axis} "
@@ -307,20 +314,22 @@ def document(curve: CurveResults, form: Form) -> Document:
         reading += " Each model's cut-offs come from these same rows."
     brief = form in ("text", "notebook")
     reassuring = (
-        curve.choice.action in ("personalized", "blind", "either") and not warnings
+        curve.choice.action in ("personalized", "blind", "either")
+        and not screen.warnings
     )
     tone = "certified" if reassuring else "inconclusive"
     return Document(
         title=TITLE,
-        stamp=stamp(curve),
-        headline=headline(curve),
+        **vars(screen),
         tone="refuted" if curve.harms.where.any() else tone,
-        warnings=warnings,
-        opening=_first_screen(curve),
         curve=CurveChart(curve, _MOST_NAMED) if form in ("notebook", "page") else None,
         tables=[_table(curve, _SHORT_TABLE if brief else len(curve.values))],
         details=[Fact("Audited", audited), *_details(curve)],
-        caveats=[*notes, reading, f"At each {curve.axis}: {guarantee(first)}"],
+        caveats=[
+            *(caveat.text for caveat in found),
+            reading,
+            f"At each {curve.axis}: {guarantee(first)}",
+        ],
         method=[Fact("Settings", "", code=settings(first, without=curve.axis))],
         version=version(first),
     )
@@ -396,6 +405,7 @@ class CurveChart:
             judged, self.factor * curve.table(lambda p: p.groups.high), np.inf
         )
         order = np.lexsort((-first.groups.share, ~harmed.any(axis=0)))
+        order = order[~first.groups.private[order]]
         return [
             Band(
                 first.groups.labels[i],

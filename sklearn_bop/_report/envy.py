@@ -133,6 +133,7 @@ class EnvyReport:
             at_odds(self.results),
         )
         rows, shown = [], np.argsort(~results.groups.failing, kind="stable")
+        shown = shown[~results.groups.private[shown]]
         if len(shown) > _ROWS:
             shown = shown[np.argsort(results.small[shown], kind="stable")][:_ROWS]
         for i in shown:

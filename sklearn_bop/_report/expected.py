@@ -10,6 +10,7 @@ from sklearn_bop._report.document import Document, Fact, Form
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import as_percent, listed
 from sklearn_bop._results.caveats import unfilled_capacity
+from sklearn_bop._results.groups import PRIVATE
 from sklearn_bop._results.labels import Labels
 from sklearn_bop._results.units import Units, percent, rate
 from sklearn_bop._text import count
@@ -24,7 +25,8 @@ _GAINS = Units(epsilon=0.0, points=False, exponent=-1)
 def _table(groups: dict[str, Any], labels: Labels, limit: int) -> Table:
     """List the groups whose gain or loss adds most to the total, lowest gain first."""
     weight = np.abs(np.nan_to_num(groups["gain"])) * groups["share"]
-    shown = np.sort(np.lexsort((-groups["share"], -weight))[:limit])
+    order = np.lexsort((-groups["share"], -weight))
+    shown = np.sort(order[groups["n"][order] >= PRIVATE][:limit])
     rows = [
         [
             labels[i],

@@ -1,256 +1,240 @@
 """The first screen of an audit, for a reader who will read nothing else.
 
-It says who is harmed, who gains, what changes for people, the verdict and the next
-step. It holds no code, and leaves the figures behind these to the rest of the report.
+It says what to ship and why, who gains, who loses, what moves, and the next step. It
+holds no code, and leaves the figures behind these to the rest of the report.
 """
 
-from collections.abc import Iterator
-
-import numpy as np
+from collections.abc import Iterator, Sequence
 
 from sklearn_bop._arrays import Flags
-from sklearn_bop._report.advice import next_step
-from sklearn_bop._report.document import Fact
+from sklearn_bop._caveats import Caveat
+from sklearn_bop._report.advice import Step, action_stamp, next_step
+from sklearn_bop._report.document import Fact, Screen, fit_screen
 from sklearn_bop._report.group_table import mean_writer
 from sklearn_bop._report.phrases import (
     about_the_models,
+    as_percent,
     be,
     extent,
-    people,
+    sentence,
+    share_of,
     span_of,
     stamp,
+    warnings_of,
 )
-from sklearn_bop._results.groups import TWINS
+from sklearn_bop._report.reason import reason
+from sklearn_bop._results.choice import UNFIT
+from sklearn_bop._results.levels import Level
 from sklearn_bop._results.results import Results
-from sklearn_bop._results.shifts import off_on_average
-from sklearn_bop._tally.sums import Counts
-from sklearn_bop._text import count, first_few
+from sklearn_bop._results.shifts import Shift, largest_shifts
+from sklearn_bop._text import count, first_few, printable
 
-_MOST_NAMED = 5
-_ROOM_FOR_NAMES = 110
-_PER = 10_000
+# The warnings that the reason gives already, by the ground of the choice.
+_IN_THE_REASON = {
+    "blind_spot": ("blind_spot",),
+    "regrouped": ("regrouped",),
+    "ties": ("unfilled_capacity",),
+    "rare_class": ("rare_class_dropped", "blind_rare_class_loss"),
+    "unsettled": ("placebo_gain",),
+}
+# The warnings that speak only against the personalized model.
+_AGAINST_PERSONALIZING = {
+    "placebo_gain",
+    "placebo_harm",
+    "failed_placebos",
+    "hidden_harm",
+    "tolerated_harm",
+    "rare_class_loss",
+}
 
 
-def first_screen(results: Results) -> list[Fact]:
-    """List what follows the action, its reason and the warnings."""
-    step = Fact("Next", next_step(results).what)
-    if results.provenance.blockers:
-        text = (
-            f'None. The figures below would give "{results.groups.verdict}", but '
-            "they have no guarantee."
+def first_screen(
+    results: Results, step: Step | None = None, more: Sequence[Fact] = ()
+) -> Screen:
+    """Say what to ship, why, and who is affected.
+
+    A review gives its own next `step`, and `more` to say before it.
+    """
+    action, headline = action_stamp(results), reason(results)
+    last = [*more, *_verdict(results), Fact("Next", (step or next_step(results)).what)]
+    warnings = screen_warnings(results)
+
+    def naming(limit: int) -> Screen:
+        return Screen(
+            stamp=action,
+            headline=headline,
+            warnings=in_brief(warnings, limit),
+            opening=[*findings(results, limit), *last],
         )
-        return [Fact("Verdict", text), step]
-    verdict = Fact("Verdict", f"{stamp(results, [])}: {verdict_claim(results)}")
-    return [*findings(results), verdict, step]
+
+    return fit_screen(naming)
 
 
-def findings(results: Results) -> list[Fact]:
-    """List who loses, who gains, and what changes."""
-    return [
-        *_harmed(results),
-        *_gaining(results),
-        *(needing(results) if need_decides(results) else ()),
-        *_unknown(results),
-        *_changes(results),
-        *_scope(results),
-    ]
-
-
-# Who is harmed, who gains, and of whom nothing is known.
-
-
-def _gain_of_each(results: Results, flags: Flags) -> list[str]:
-    groups = results.groups
-    units, positions, lines = groups.units, np.flatnonzero(flags), []
-    for i in positions[:_MOST_NAMED]:
-        gain = groups.gain[i]
-        change = f"{'lost' if gain < 0 else 'gained'} {units.size(units.gain(gain))}"
-        line = f"{groups.labels[i]}: {change} on {count(groups.n[i], 'row')}"
-        lines.append(line if groups.included[i] else f"{line} (excluded)")
-    return first_few(lines, _MOST_NAMED, len(positions))
-
-
-def _shown(results: Results, flags: Flags, claim: str) -> str:
-    return f"{extent(results, flags)} {be(flags.sum())} shown {claim}"
-
-
-def _named(results: Results, flags: Flags) -> str:
-    """Name as many of the largest groups as make a short list, after a colon."""
-    for limit in range(_MOST_NAMED, 0, -1):
-        names = results.groups.labels.few(results.groups.largest(flags), limit)
-        if len(names) <= _ROOM_FOR_NAMES:
-            return f": {names}"
-    return ""
-
-
-def _harmed(results: Results) -> Iterator[Fact]:
+def screen_warnings(results: Results) -> list[Caveat]:
+    """List the warnings that bear on the advised model, and are not in the reason."""
     choice = results.choice
-    harmed = choice.having("losing", "tolerated")
-    short_of = f"to gain less than {results.groups.units.threshold}"
-    if harmed.any():
-        text = f"{_shown(results, harmed, 'to lose')}:"
-        yield Fact("Harmed", text, _gain_of_each(results, harmed))
-    if (short := choice.having("short")).any():
-        text = f"{_shown(results, short, short_of)}:"
-        yield Fact("Short", text, _gain_of_each(results, short))
-    if (signs := choice.having("at_risk")).any():
-        fate = "short of the required gain" if results.epsilon > 0 else "harmed"
-        text = (
-            f"There is a sign, not a proof, that {extent(results, signs)} "
-            f"{be(signs.sum())} {fate}:"
-        )
-        yield Fact("At risk", text, _gain_of_each(results, signs))
+    if choice.ground == "void":
+        return []
+    left_out = set(_IN_THE_REASON.get(choice.ground, ()))
+    if choice.action == "blind":
+        left_out |= _AGAINST_PERSONALIZING
+    return [caveat for caveat in warnings_of(results) if caveat.code not in left_out]
 
 
-def _gaining(results: Results) -> Iterator[Fact]:
-    if not (flags := results.groups.passing).any():
-        return
-    name, claim, size = "Gaining", "to gain", results.groups.units.threshold
-    if results.epsilon > 0:
-        claim = f"to gain more than {size}"
-    elif results.epsilon < 0:
-        name, claim = "Limited", f"not to lose more than {size}"
-    yield Fact(name, f"{_shown(results, flags, claim)}{_named(results, flags)}.")
+def in_brief(warnings: Sequence[Caveat], limit: int) -> list[str]:
+    """Put the first few warnings in one sentence. Their whole texts come later."""
+    briefs = dict.fromkeys(caveat.brief.rstrip(".") for caveat in warnings)
+    return [sentence("; ".join(first_few(briefs, max(limit, 1))))] if briefs else []
 
 
-def need_decides(results: Results) -> bool:
-    """Tell whether the groups in need explain an action that the rest would not."""
-    seen = results.choice
-    signs = bool((seen.needing & ~results.groups.gaining).any())
-    explained = seen.better and results.choice.action == "personalized"
-    return seen.little_benefit or (signs and not explained)
-
-
-def needing(results: Results) -> Iterator[Fact]:
-    """Name the groups that gain more than the margin."""
-    if not (flags := results.choice.needing).any():
-        return
-    text = f"For {extent(results, flags)}, the gain is large enough to matter"
-    text += f"{_named(results, flags)}."
-    if (signs := flags & ~results.groups.judged).any():
-        some = "" if signs.sum() == flags.sum() else f" for {signs.sum():,} of them"
-        text += f" On so little data, that is a sign and not a proof{some}."
-    yield Fact("Needing", text)
-
-
-def _unknown(results: Results) -> Iterator[Fact]:
-    """Give each group of which nothing is shown its first cause."""
-    seen = results.choice
-    left = ~(results.groups.passing | results.groups.failing | seen.harmed)
-    if need_decides(results):
-        left &= ~seen.needing
+def findings(results: Results, limit: int) -> list[Fact]:
+    """List who gains, who loses and what moves, naming up to `limit` of each."""
+    if results.choice.ground in UNFIT:
+        return []
+    found = [*_who(results, limit), *_what_moves(results, limit)]
     if (served := results.groups.fallback).any():
-        text = f"{extent(results, served)} {be(served.sum())} served the blind model"
-        yield Fact("Blind", f"{text}{_named(results, served)}.")
-    if not (left := left & results.groups.compared).any():
+        found.append(Fact("Left blind", f"{_groups(results, served, limit)}."))
+    return [*found, *_scope(results)]
+
+
+# Who gains, and who loses.
+
+
+def _groups(results: Results, flags: Flags, limit: int, doubt: str = "") -> str:
+    """Name the largest of some groups and their share, after any word of doubt."""
+    groups = results.groups
+    if not doubt and flags.all() and len(flags) > 1:
+        return "Every group"
+    if not limit:
+        return f"{doubt} {extent(results, flags)}".lstrip()
+    names = groups.labels.few(groups.largest(flags), limit)
+    return f"{doubt} {names} ({share_of(results, flags)})".lstrip()
+
+
+def _levels(results: Results, levels: Sequence[Level], limit: int) -> str:
+    """Name some levels, which are averages over their groups."""
+    if not limit:
+        return f"{share_of(results, results.levels.groups_in(levels))}, on average"
+    names = first_few(map(results.levels.name, levels), limit)
+    return f"{'; '.join(names)}, on average"
+
+
+def _gaining(results: Results, limit: int) -> str:
+    choice = results.choice
+    if choice.gaining.any():
+        text = _groups(results, choice.gaining, limit)
+        if results.epsilon > 0:
+            text += f", by more than {results.groups.units.threshold}"
+        return text
+    if choice.needing.any():
+        return _groups(results, choice.needing, limit, "Probably")
+    if choice.needing_levels:
+        return _levels(results, choice.needing_levels, limit)
+    return "People on average" if choice.better else ""
+
+
+def _losing(results: Results, limit: int) -> Iterator[str]:
+    """Name those who lose, starting with the surest."""
+    choice = results.choice
+    several = len(results.tally.attributes) > 1
+    short = ""
+    if results.epsilon > 0:
+        short = f", in falling short of {results.groups.units.threshold}"
+    if (flags := choice.having("losing", "tolerated")).any():
+        yield _groups(results, flags, limit)
+    if several and choice.harmed_levels:
+        yield _levels(results, choice.harmed_levels, limit) + short
+    if (flags := choice.having("short")).any():
+        yield _groups(results, flags, limit) + short
+    if (flags := choice.having("at_risk")).any():
+        yield _groups(results, flags, limit, "Probably") + short
+    if choice.any_harm:
         return
-    groups = extent(results, left)
-    text = f"These data do not decide on {groups}"
-    if results.epsilon == 0:
-        text = f"{groups} may gain or lose"
-    tied = results.groups.method.obstacles == "variance"
-    if isinstance(sums := results.tally.sums, Counts):
-        tied = sums.wins + sums.losses == 0
-    causes = {
-        "excluded": ~results.groups.included,
-        "with no data": results.groups.having("no data"),
-        "too small to judge": results.small,
-        "with the same gain on every row": tied,
-        "too close to call": left,
-    }
-    parts, total, names = [], left.sum(), _named(results, left)
-    for cause, applies in causes.items():
-        if (flags := left & applies).any():
-            alone = flags.sum() == total
-            parts.append(cause if alone else f"{flags.sum():,} {cause}")
-        left = left & ~applies
-    names = names if total <= _MOST_NAMED else ""
-    yield Fact("Unknown", f"{text} ({', '.join(parts)}){names}.")
+    if choice.worse:
+        yield "People on average"
+    elif (flags := choice.having("doubtful")).any():
+        yield _groups(results, flags, limit, "Perhaps")
+    elif choice.doubtful_levels:
+        yield f"Perhaps {_levels(results, choice.doubtful_levels, limit)}"
 
 
-# What changes for people.
+def who_loses(results: Results, limit: int) -> list[str]:
+    """Name the two surest kinds of those who lose, if there are any."""
+    return list(_losing(results, limit))[:2]
 
 
-def _changes(results: Results) -> Iterator[Fact]:
-    if text := " ".join([*_decisions(results), *_means(results)]):
-        yield Fact("Changes", text)
-
-
-def _per(share: float) -> str:
-    """Write a share as a count among `_PER` people, which is 0 only if it is none."""
-    number = abs(share) * _PER
-    return f"{number:,.0f}" if number >= 1 or number < 1e-9 else f"{number:.1g}"
-
-
-def _more(share: float, noun: str) -> str:
-    """Write "12 fewer false alarms". The plural's "s" goes where `noun` has braces."""
-    number = _per(share)
-    noun = noun.format("" if number == "1" else "s")
-    if number == "0":
-        return f"as many {noun}"
-    return f"{number} {'more' if share > 0 else 'fewer'} {noun}"
-
-
-def _decisions(results: Results) -> Iterator[str]:
-    """Tell in people how many decisions change, and to what end."""
-    if not results.metric.judges_decisions or not results.groups.share.any():
+def _who(results: Results, limit: int) -> Iterator[Fact]:
+    gaining, losing = _gaining(results, limit), who_loses(results, limit)
+    if not (gaining or losing):
+        yield Fact("Who gains", "Nobody is shown to gain or to lose.")
         return
-    whole = results.tally.whole
-    changed = whole.further_columns()["changed"][0]
-    lead = f"Per {_PER:,} {people(results)} in this audit"
-    if (span := results.tally.rule.span) is not None:
-        lead += f", on average over {span_of(span)}"
-    lead += ", personalization"
-    if changed == 0:
-        yield f"The two models make the same decision for all these {people(results)}."
-    elif (more := results.tally.more_yeses) is not None:
-        cases, alarms = _more(more[0], "case{} found"), _more(more[1], "false alarm{}")
-        yield (
-            f"{lead} changes the decision for {_per(changed)}. On balance, that is "
-            f"{cases} and {alarms}."
+    # Under any other advice, a reader could take this to be about the advised model.
+    when = "" if results.choice.action == "personalized" else ", if personalized"
+    for name, parts in ("Who gains", [gaining]), ("Who loses", losing):
+        text = " ".join(f"{part}{when}." for part in parts if part)
+        yield Fact(name, text or "Nobody is shown to.")
+
+
+# What moves.
+
+
+def moving(results: Results) -> str:
+    """Name what the models say of a group, such as "the rate of screening"."""
+    names, tally = results.provenance.names, results.tally
+    if results.metric.of_numbers:
+        return f"the mean prediction of {names.predicted(tally)}"
+    if not results.metric.judges_decisions:
+        return f"the predicted chance of {names.case(tally)}"
+    if names.decision is not None:
+        return f"the rate of {printable(names.decision)}"
+    return f"the share flagged for {names.case(tally)}"
+
+
+def _what_moves(results: Results, limit: int) -> Iterator[Fact]:
+    write = mean_writer(results)
+
+    def move(shift: Shift) -> str:
+        return (
+            f"{'rises' if shift.size > 0 else 'falls'} from {write(shift.blind)} to "
+            f"{write(shift.personalized)} for {results.levels.name(shift.level)}"
         )
-    elif results.metric.rows == "all":
-        right = _more(whole.scores[2][0], "right decision{}")
-        if np.isnan(changed):
-            yield f"{lead} makes {right}."
-        else:
-            yield f"{lead} changes the decision for {_per(changed)}, and makes {right}."
 
-
-def _means(results: Results) -> Iterator[str]:
-    """Name, for each model, the group whose mean prediction is furthest off."""
-    if (means := results.tally.means) is None:
-        return
-    write, predicted = mean_writer(results), (means.blind, means.personalized)
-    what = "mean" if results.metric.of_numbers else "risk"
-    off = off_on_average(results.tally, results.alpha)
-    for side, flags in enumerate(off):
-        if not flags.any():
-            continue
-        i = int(np.argmax(np.abs(predicted[side] - means.observed) * flags))
-        text = (
-            f"The {TWINS[side]} model is clearly off for "
-            f"{count(flags.sum(), 'group')}. "
-            f"It puts the {what} for {results.groups.labels[i]} at "
-            f"{write(predicted[side][i])}, "
-            f"but {write(means.observed[i])} is observed"
-        )
-        if not off[1 - side].any():
-            text += f"; the {TWINS[1 - side]} one says {write(predicted[1 - side][i])}"
-        yield f"{text}."
+    if shifts := largest_shifts(results.levels)[: max(limit, 1)]:
+        text = f"{moving(results)} {', and '.join(map(move, shifts))}."
+        if results.choice.action != "personalized":
+            text = f"with the personalized model, {text}"
+        yield Fact("What moves", f"{text[0].upper()}{text[1:]}")
 
 
 def _scope(results: Results) -> Iterator[Fact]:
     """Say what the two models are, or what the metric cannot see, where it matters."""
-    briefs = about_the_models(results)
-    texts = [f"{brief[0].upper()}{brief[1:].rstrip('.')}." for brief in briefs]
-    if results.metric.caveat:
-        texts.append(results.metric.caveat)
-    if texts:
-        yield Fact("Scope", " ".join(texts))
+    rule, briefs = results.tally.rule, about_the_models(results)
+    if rule.span is not None:
+        briefs.insert(0, f"figures are means over {span_of(rule.span)}")
+    elif rule.threshold not in (None, 0.5) and results.tally.outcome.plain:
+        assert rule.threshold is not None
+        briefs.insert(
+            0, f"people are flagged from a risk of {as_percent(rule.threshold)}"
+        )
+    if results.metric.of_ranks:
+        briefs.append("AUC sees only the order of people within each group")
+    elif results.metric.rows != "all":
+        briefs.append("the other kind of error is not counted")
+    if briefs:
+        yield Fact("Scope", " ".join(map(sentence, briefs)), optional=True)
 
 
 # The verdict.
+
+
+def _verdict(results: Results) -> Iterator[Fact]:
+    """Give a verdict that certifies or refutes. Any other stands among the details."""
+    choice, verdict = results.choice, results.groups.verdict
+    # A certificate that the advice does not rest on would seem to contradict it.
+    firm = verdict == "refuted" or (verdict == "certified" and choice.every_group)
+    if firm and choice.ground not in UNFIT:
+        text = f"{stamp(results, [])}: {verdict_claim(results)}"
+        yield Fact("Verdict", text, optional=True)
 
 
 def _threshold(results: Results) -> str:

@@ -5,14 +5,22 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from sklearn_bop._report.document import CAVEATS, DETAILS, METHOD, Document, Fact, Form
+from sklearn_bop._report.document import (
+    CAVEATS,
+    DETAILS,
+    METHOD,
+    Document,
+    Fact,
+    Form,
+    Screen,
+)
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._text import align, bullets, count, fill, printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_INDENT = " " * 10
+_INDENT = " " * 12
 # Entities, because not every dialect honours a backslash before these.
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "|": "&#124;"}
 _MARKUP = re.compile(
@@ -34,6 +42,26 @@ class Reported:
     def _document(self, form: Form) -> Document:
         raise NotImplementedError
 
+    def _screen(self) -> Screen:
+        return self._document("text")
+
+    def summary(self) -> str:
+        """Return the first screen of the report: what to do, and who is affected.
+
+        For an audit, a review, a curve or a table of attributes, it is at most 150
+        words.
+
+        Examples
+        --------
+        >>> from sklearn_bop import audit_predictions
+        >>> y = [0, 1] * 20
+        >>> audit = audit_predictions(y, [0] * 40, y, group_features=["a"] * 40)
+        >>> print(audit.summary())
+        USE THE PERSONALIZED MODEL:
+        Of these two models, the personalized one predicts the outcome better: ...
+        """
+        return render_screen(self._screen())
+
     def to_markdown(self, title: str | None = None) -> str:
         """Return the report as a section that is ready to paste into a model card.
 
@@ -49,7 +77,7 @@ class Reported:
         >>> print(audit.to_markdown())
         ## Personalization audit
         <BLANKLINE>
-        **USE THE PERSONALIZED MODEL:** Personalization improves this model's ...
+        **USE THE PERSONALIZED MODEL:** Of these two models, the personalized one ...
         ...
         """
         return render_markdown(self._document("markdown"), title)
@@ -96,13 +124,19 @@ def lay_out(table: Table) -> tuple[str, bool]:
     return grid, False
 
 
+def render_screen(screen: Screen) -> str:
+    """Write the first screen in lines of 88 columns."""
+    blocks = [f"{screen.stamp}:\n{fill(screen.headline)}"]
+    blocks += [fill(f"WARNING: {warning}") for warning in screen.warnings]
+    blocks.append(_wrapped_facts(screen.opening))
+    return "\n\n".join(filter(None, blocks))
+
+
 def render_text(report: Document) -> str:
     """Write a report in lines of 88 columns; a table may be a little wider."""
-    blocks = [f"{report.stamp}:\n{fill(report.headline)}"]
-    blocks += [fill(f"WARNING: {warning}") for warning in report.warnings]
-    blocks.append(_wrapped_facts(report.opening))
-    for table in report.tables:
-        blocks += [lay_out(table)[0], fill(" ".join(table.notes))]
+    blocks = [render_screen(report)]
+    for table in [*report.overview, *report.tables]:
+        blocks += [fill(table.title), lay_out(table)[0], fill(" ".join(table.notes))]
     blocks += [_wrapped_facts(report.details), f"{CAVEATS}\n{bullets(report.caveats)}"]
     return "\n\n".join(filter(None, blocks))
 
@@ -146,7 +180,8 @@ def render_body(report: Document) -> str:
     blocks = [f"**{report.stamp}:** {escape(report.headline)}"]
     blocks += [f"**Warning:** {escape(warning)}" for warning in report.warnings]
     blocks.append(_facts(report.opening))
-    for table in report.tables:
+    for table in [*report.overview, *report.tables]:
+        blocks.append(table.title and f"**{escape(table.title)}**")
         blocks += [_table(table), escape(" ".join(table.notes))]
     blocks.append(_facts(report.details))
     blocks += [f"**{CAVEATS}**", "\n".join(_bullets(report.caveats))]

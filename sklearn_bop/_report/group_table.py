@@ -9,7 +9,7 @@ import numpy as np
 from sklearn_bop._arguments import advice
 from sklearn_bop._arrays import Flags, Floats, Positions
 from sklearn_bop._report.phrases import bounds, level
-from sklearn_bop._results.groups import GroupResults
+from sklearn_bop._results.groups import PRIVATE, GroupResults
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, Units, percent, rate
 from sklearn_bop._text import count
@@ -29,6 +29,7 @@ class Table:
     sides: str
     statuses: list[str]
     notes: list[str]
+    title: str = ""
 
     def without(self, names: Collection[str]) -> "Table":
         """Leave out the columns of these names."""
@@ -42,7 +43,8 @@ class Table:
 def choose(results: Results, limit: int) -> Positions:
     """Put the harmed groups first, the worst on top, and then those with most rows.
 
-    Groups that are too small to judge are left out, unless all groups fit.
+    Groups that are too small to judge are left out, unless all groups fit. Those that
+    are too small to show are always left out.
     """
     groups = results.groups
     rank = np.select(
@@ -56,15 +58,18 @@ def choose(results: Results, limit: int) -> Positions:
         4,
     )
     order = np.lexsort((np.where(groups.failing, 0, -groups.share), rank))
+    order = order[~groups.private[order]]
     if len(order) > limit:
         order = order[~results.small[order]][:limit]
     return order
 
 
 def pooled(results: Results, values: Floats, flags: Flags) -> float:
-    """Average a column over the rows of some groups, if that has a meaning."""
+    """Average a column over the rows of some groups, if that can be shown."""
     flags = flags & (results.tally.shares > 0)
     if not (results.metric.mean_over_rows and flags.any()):
+        return np.nan
+    if results.tally.n_rows[flags].sum() < PRIVATE:
         return np.nan
     return float(np.average(values[flags], weights=results.groups.share[flags]))
 
@@ -138,6 +143,8 @@ def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
     if len(shown) < len(results.groups.n):
         whole = advice(python="by_group and to_json()", command="The CSV and the JSON")
         notes.append(f"Not named: {left_out(results, shown)}. {whole} list them all.")
+        if 0 < results.tally.n_rows[unlisted(results, shown)].sum() < PRIVATE:
+            notes.append(f"No figures are given for fewer than {PRIVATE} rows.")
     return notes
 
 
@@ -152,6 +159,9 @@ def gain_table(results: Results, shown: Positions, *, counts: bool = True) -> Ta
 
     def cells(which: int | Flags, scores: list[float]) -> list[str]:
         blind, personalized, gain = scores
+        if 0 < (n_rows := results.tally.n_rows[which].sum()) < PRIVATE:
+            # The rows that a metric counts can give away their class.
+            return [f"{n_rows}", *[UNKNOWN] * (4 + len(tallies))]
         return [
             f"{groups.n[which].sum():,}",
             percent(groups.share[which].sum()),
@@ -254,7 +264,7 @@ def mean_writer(results: Results) -> Callable[[float], str]:
 def predicted_name(results: Results) -> str:
     """Name what the columns `blind_mean` and `personalized_mean` hold."""
     if results.metric.judges_decisions:
-        return "share told yes"
+        return "share flagged"
     return "mean prediction" if results.metric.of_numbers else "mean risk"
 
 

@@ -18,7 +18,8 @@ SOURCES = {
     "out_of_fold": "predicted out of fold",
     "training_rows": "some or all used in training",
 }
-_MOST_LISTED = 10
+MOST_LISTED = 10
+_MOST_WORDS = 6
 
 
 def source(results: Results) -> str:
@@ -29,9 +30,9 @@ def source(results: Results) -> str:
     return SOURCES[origin]
 
 
-def listed(names: list[str]) -> str:
+def listed(names: list[str], limit: int = MOST_LISTED) -> str:
     """Write "a, b and c", or the first few of many."""
-    *most, last = first_few(names, _MOST_LISTED)
+    *most, last = first_few(names, limit)
     return f"{', '.join(most)} and {last.removeprefix('and ')}" if most else last
 
 
@@ -74,14 +75,37 @@ def be(number: SupportsIndex) -> str:
     return "is" if number == 1 else "are"
 
 
-def continued(sentence: str) -> str:
+def sentence(text: str) -> str:
+    """Give some of our own words a capital and a full stop."""
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+
+
+def continued(text: str) -> str:
     """Drop the capital of one of our own sentences, so that it can follow a clause."""
-    return sentence[:1].lower() + sentence[1:]
+    return text[:1].lower() + text[1:]
 
 
 def attributes_read(results: Results) -> str:
     """Name the attributes that only the personalized model reads."""
     return listed(list(spell_apart(results.groups.hidden).values()))
+
+
+def attributes_in_brief(results: Results) -> str:
+    """Name those attributes if that takes a few words, and else count them."""
+    hidden, names = results.groups.hidden, attributes_read(results)
+    if len(names.split()) <= _MOST_WORDS:
+        return names
+    return "the attribute" if len(hidden) == 1 else f"the {len(hidden):,} attributes"
+
+
+def supplied(results: Results) -> bool:
+    """Tell whether we saw only predictions, and so know nothing of the models."""
+    origin = results.provenance
+    return (
+        origin.source == "predictions"
+        and not origin.averaged
+        and not (results.choice.shuffles or results.placebos)
+    )
 
 
 def people(results: Results) -> str:

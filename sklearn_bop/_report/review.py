@@ -6,14 +6,21 @@ from sklearn_bop._arguments import argument
 from sklearn_bop._report import advice as advice_report
 from sklearn_bop._report import audit as audit_report
 from sklearn_bop._report import curve as curve_report
-from sklearn_bop._report.advice import Recommendation
+from sklearn_bop._report.advice import Recommendation, Step
 from sklearn_bop._report.attributes import AttributeReport
-from sklearn_bop._report.document import Document, Fact, Form
+from sklearn_bop._report.document import Document, Fact, Form, Screen
+from sklearn_bop._report.first_screen import first_screen
+from sklearn_bop._report.level_table import level_tables
+from sklearn_bop._report.phrases import attributes_in_brief, listed
 from sklearn_bop._results.curve import CurveResults
 from sklearn_bop._results.results import Results
 from sklearn_bop._text import count
 
 TITLE = "Personalization review"
+_LEVELS = 60
+_WORTH = "What each attribute is worth"
+_CURVE = "At other thresholds"
+_GROUPS = "Each group"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,24 +96,51 @@ def choices_made(choices: Choices) -> list[str]:
     return [sentence.format(**names) for sentence in sentences]
 
 
-_SHIP = {
-    "personalized": "Ship the personalized model",
-    "blind": "Ship the blind model",
-    "selective": "Ship the selective model",
-}
+def next_step(results: Results, choices: Choices) -> Step:
+    """Give the next step. If the model is fitted, that is to ship it."""
+    choice = results.choice
+    if choices.model == "selective":
+        whom = "seem" if choices.rule == "estimated" else "are shown"
+        return Step(
+            f"Ship the selective model, which reads {attributes_in_brief(results)} "
+            f"only for groups that {whom} to gain."
+        )
+    if choices.model == "blind" and choice.action == "selective":
+        blind = advice_report.model_name(results, "blind")
+        return Step(f"Ship {blind} until more rows show which groups gain.")
+    step = advice_report.next_step(results)
+    if choice.ground == "void":
+        return step
+    # The audit's other means are arguments that a review does not have.
+    unsettled = choice.ground == "unsettled"
+    return Step(step.what, advice_report.settling_margin(results) if unsettled else "")
 
 
 def recommend(results: Results, choices: Choices) -> Recommendation:
-    """Give the audit's advice. If the model is fitted, the next step is to ship it."""
-    found = advice_report.recommend(results)
-    if choices.model is None:
-        return found
-    step = _SHIP[choices.model]
-    if found.action == "either":
-        step += " unless the attributes cost nothing to collect"
-    elif found.action == "selective" and choices.model == "blind":
-        step += " until more rows show which groups gain"
-    return replace(found, next_step=f"{step}, and audit again as new outcomes come in.")
+    """Give the audit's advice, with the review's own next step."""
+    step = " ".join(filter(None, next_step(results, choices)))
+    return replace(advice_report.recommend(results), next_step=step)
+
+
+def _spare(results: Results, attributes: AttributeReport | None) -> list[Fact]:
+    """Name the attributes that the advised model reads, but could do without."""
+    if attributes is None or results.choice.action not in ("personalized", "selective"):
+        return []
+    names = [row.name for row in attributes.dispensable]
+    if not names or len(names) == len(attributes.singles):
+        return []
+    which = "" if attributes.all_can_go else "any one of "
+    text = f"The model could do without {which}{listed(names, 3)}."
+    return [Fact("To spare", text, optional=True)]
+
+
+def screen(
+    results: Results, attributes: AttributeReport | None, choices: Choices
+) -> Screen:
+    """Give the audit's first screen, with what the review adds to it."""
+    return first_screen(
+        results, next_step(results, choices), _spare(results, attributes)
+    )
 
 
 def document(
@@ -117,19 +151,26 @@ def document(
     form: Form,
 ) -> Document:
     """Add each attribute's worth, the curve and the choices to the audit's report."""
-    page = audit_report.document(results, form)
-    if choices.model is not None:
-        step = Fact("Next", recommend(results, choices).next_step)
-        page = replace(
-            page,
-            opening=[step if fact.name == "Next" else fact for fact in page.opening],
-            details=[fact for fact in page.details if fact.name != "How"],
-        )
-    tables = list(page.tables)
-    details = [Fact("Chosen", "", choices_made(choices)), *page.details]
+    step = next_step(results, choices)
+    page = audit_report.document(results, form, step, _spare(results, attributes))
+    overview, caveats = level_tables(results, _LEVELS), list(page.caveats)
     if attributes is not None:
-        worth = attributes.document()
-        tables.insert(0, worth.tables[0])
-        details.insert(0, Fact("Each", worth.headline))
-    chart = None if curve is None else curve_report.document(curve, form).curve
-    return replace(page, title=TITLE, curve=chart, tables=tables, details=details)
+        worth = attributes.actions()
+        notes = [attributes.headline(), *worth.notes]
+        overview.append(replace(worth, title=_WORTH, notes=notes))
+        caveats += (text for text in attributes.warnings() if text not in caveats)
+    chart = None
+    if curve is not None:
+        own = curve_report.document(curve, form)
+        chart = own.curve
+        if chart is None:
+            overview.append(replace(own.tables[0], title=_CURVE))
+    return replace(
+        page,
+        title=TITLE,
+        overview=overview,
+        curve=chart,
+        tables=[replace(page.tables[0], title=_GROUPS), *page.tables[1:]],
+        details=[Fact("Chosen", "", choices_made(choices)), *page.details],
+        caveats=caveats,
+    )

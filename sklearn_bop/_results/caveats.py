@@ -17,7 +17,6 @@ from sklearn_bop._results.error_rates import RARE, ErrorRates
 from sklearn_bop._results.groups import GroupResults
 from sklearn_bop._results.impact import Impact
 from sklearn_bop._results.placebo import PlaceboCheck, placebos_needed
-from sklearn_bop._results.shifts import Level, widened_gaps
 from sklearn_bop._results.units import percent, rate
 from sklearn_bop._text import count, first_few, quote
 
@@ -28,10 +27,9 @@ _UNFOLLOWED = (
     "which rules out certification. Choose an earlier horizon, or merge groups."
 )
 _MOST_NAMED = 10
-_MOST_GAPS, _MOST_RATES = 6, 3
+_MOST_RATES = 3
 # The actions under which nobody is served each twin for its own sake.
 _REJECTING = {"blind": ("personalized", "selective"), "personalized": ("blind",)}
-_SIDES = "negative", "positive"
 
 
 def list_caveats(
@@ -55,7 +53,6 @@ def list_caveats(
             *placebo_doubts(groups, impact, placebos, choice),
             *_proxies(groups, choice),
             *_regrouped(groups),
-            *_widened_gaps(groups),
             *_pooled_classes(errors),
             *_notes(groups),
             *recorded,
@@ -144,13 +141,6 @@ def _tolerated_harm(groups: GroupResults, choice: Choice) -> Iterator[Caveat]:
         )
 
 
-def _class_name(groups: GroupResults, side: int) -> str:
-    pair = groups.tally.class_pair
-    if pair is None or pair[side] is None:
-        return f"{_SIDES[side]} class"
-    return f"class {quote([pair[side]])}"
-
-
 def _by_net_benefit(groups: GroupResults) -> str:
     """Return the advice to weigh the two kinds of error."""
     threshold = groups.tally.rule.threshold
@@ -177,7 +167,8 @@ def _rare_class_loss(errors: ErrorRates, twin: str, side: int, flags: Flags) -> 
     positions = np.flatnonzero(flags)
     positions = positions[np.argsort((other - own)[positions], kind="stable")]
     changes = (
-        f"{groups.labels[i]} ({rate(other[i])} to {rate(own[i])})"
+        groups.labels[i]
+        + ("" if groups.private[i] else f" ({rate(other[i])} to {rate(own[i])})")
         for i in positions[:_MOST_RATES]
     )
     number, remedy = count(len(positions), "group"), _by_net_benefit(groups)
@@ -186,17 +177,18 @@ def _rare_class_loss(errors: ErrorRates, twin: str, side: int, flags: Flags) -> 
     code = "rare_class_loss" if twin == "personalized" else "blind_rare_class_loss"
     if twin == "personalized" and errors.drops_a_rare_class(twin):
         code = "rare_class_dropped"
-    name = f"the rare {_class_name(groups, side)}"
-    if errors.class_shares[side] >= RARE:
-        name = f"{_class_name(groups, side)} (rare there, though not overall)"
+    name = groups.provenance.names.case(groups.tally, side)
+    where = (
+        "" if errors.class_shares[side] < RARE else " (rare there, though not overall)"
+    )
     return Caveat(
         code,
         "warning",
-        f"In {number}, the {twin} model misses more cases of {name}, which the "
+        f"In {number}, the {twin} model misses more cases of {name}{where}, which the "
         f"verdict by {metric.title} does not show. With that model, the share missed "
         "rises for "
         f"{'; '.join(first_few(changes, _MOST_RATES, len(positions)))}.",
-        f"the {twin} model misses more of a rare class in {number}",
+        f"the {twin} model misses more cases of {name} in {number}",
         remedy,
     )
 
@@ -205,7 +197,7 @@ def blind_spot(groups: GroupResults, found: BlindSpot | None) -> Iterator[Caveat
     """Say why the metric gives no advice, so that nobody decides on its verdict."""
     if found is None:
         return
-    brief = f"the {groups.metric.title} cannot judge these models"
+    brief = f"these models cannot be judged by {groups.metric.title}"
     remedy = (
         "Calibrate both models, or train them without class weights, and audit again."
     )
@@ -222,11 +214,14 @@ def blind_spot(groups: GroupResults, found: BlindSpot | None) -> Iterator[Caveat
         remedy = f"Audit by net benefit at your threshold of {threshold:.12g}."
     else:
         observed, blind, personalized = (percent(round(x, 12)) for x in found.rates)
-        says = "puts the risk at"
+        says, joint = "puts the mean risk at", "at"
         if found.kind != "risks":
-            says = f"predicts {_class_name(groups, found.side)} for"
+            says = (
+                f"predicts {groups.provenance.names.case(groups.tally, found.side)} for"
+            )
+            joint = "for"
         why = (
-            f"the blind model {says} {blind} and the personalized one says "
+            f"the blind model {says} {blind} and the personalized one {joint} "
             f"{personalized}, but {observed} is observed"
         )
     if found.kind == "risks" and groups.tally.follow_up is not None:
@@ -326,30 +321,6 @@ def _regrouped(groups: GroupResults) -> Iterator[Caveat]:
         "the model reads attributes that these groups are not by",
         "Decide on the audit by all the attributes, since a coarse group can hide both "
         f"harm and gain. To learn which attributes matter, use {tool}.",
-    )
-
-
-def _widened_gaps(groups: GroupResults) -> Iterator[Caveat]:
-    """Warn when the personalized model sets an attribute's levels further apart."""
-    if not (gaps := widened_gaps(groups.tally, groups.alpha)):
-        return
-
-    def move(level: Level) -> str:
-        return f"{level.name} {rate(level.blind)} to {rate(level.personalized)}"
-
-    moves = [
-        f"By {gap.attribute}: {move(gap.lowest)}, {move(gap.highest)}."
-        for gap in gaps[:_MOST_GAPS]
-    ]
-    if others := len(gaps) - len(moves):
-        moves.append(f"It widens by {count(others, 'other attribute')} too.")
-    attributes = ", ".join(first_few((gap.attribute for gap in gaps), _MOST_GAPS))
-    yield Caveat(
-        "widened_gap",
-        "warning",
-        "From the blind model to the personalized one, the gap in who gets a yes "
-        f"widens. {' '.join(moves)} The advice does not weigh that.",
-        f"the gap in who gets a yes widens, by {attributes}",
     )
 
 

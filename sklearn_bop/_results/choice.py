@@ -10,7 +10,7 @@ from sklearn_bop._data.decisions import UNFILLED
 from sklearn_bop._results.blind_spots import BlindSpot, find_blind_spot
 from sklearn_bop._results.error_rates import ErrorRates
 from sklearn_bop._results.evidence import Evidence, weigh
-from sklearn_bop._results.groups import GroupResults
+from sklearn_bop._results.groups import TWINS, GroupResults
 from sklearn_bop._results.impact import (
     Impact,
 )
@@ -36,6 +36,8 @@ Ground = Literal[
     "no_margin",
     "unsettled",
 ]
+# On these grounds, an audit's results are no basis for a decision.
+UNFIT: tuple[Ground, ...] = "void", "blind_spot", "regrouped", "rare_class"
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,8 @@ def choose(
 
 def _first_rule(seen: Evidence, compared: Flags) -> tuple[Action, Ground]:
     """Apply the first rule that holds. The manual has them as a table."""
-    harmless = seen.little_harm or seen.every_group
+    all_seem_to_gain = bool((seen.gaining | seen.needing)[compared].all())
+    harmless = seen.little_harm or seen.every_group or all_seem_to_gain
     harmless = harmless and not (seen.any_harm or seen.any_doubt)
     if seen.little_benefit and not seen.any_need:
         return "either" if seen.better and harmless else "blind", "little_benefit"
@@ -100,7 +103,8 @@ def _unsafe(action: Action, seen: Evidence, errors: ErrorRates) -> Ground | None
         return "unsettled"
     if action == "selective" and seen.may_not_matter and not seen.any_need:
         return "no_margin"
-    if errors.drops_a_rare_class(action):
+    twin = "personalized" if action == "selective" else action
+    if twin in TWINS and errors.drops_a_rare_class(twin):
         return "rare_class"
     return None
 

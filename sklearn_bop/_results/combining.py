@@ -118,6 +118,7 @@ def merge(one: Results, other: Results) -> Results:
         batches=batches(one) | batches(other),
         widening=max(mine.widening, theirs.widening),
         selective=mine.selective or theirs.selective,
+        names=theirs.names.updated(mine.names),
     )
     caveats = *doubts, *mine.caveats, *theirs.caveats, *_lost_placebos(one, other)
     return Results.of(tally, one.question, provenance.adding(*caveats))

@@ -81,7 +81,7 @@ def other_error_rises(results: Results, served: Flags) -> Iterator[Caveat]:
     blind, personalized, _ = other.tally.scores
     changes = [
         f"{other.labels[i]} ({rate(blind[i])} to {rate(personalized[i])})"
-        for i in other.largest(losing)
+        for i in other.largest(losing & ~other.private)
     ]
     where = "; ".join(first_few(changes, _MOST_NAMED))
     if not changes:

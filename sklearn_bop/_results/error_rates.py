@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_bop._arrays import Flags, Floats
-from sklearn_bop._results.groups import TWINS, GroupResults
+from sklearn_bop._results.groups import GroupResults
 
 # A class is rare where the odds against it are beyond two to one.
 RARE = 1 / 3
 # A model that misses this share of a class's cases has all but dropped the class.
 NEARLY_ALL = 0.9
+# So has one that misses this many times as many as its twin.
+_FAR_MORE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +75,17 @@ class ErrorRates:
         return found
 
     def drops_a_rare_class(self, twin: str) -> bool:
-        """Tell whether a twin all but gives up a class that is rare overall."""
-        if twin not in TWINS or not self.groups.metric.right_or_wrong:
+        """Tell whether a twin gives up much of a class that is rare overall.
+
+        A metric that counts all errors alike hardly notices that.
+        """
+        if not self.groups.metric.right_or_wrong:
             return False
         for side, flags in self.rare_losses(twin).items():
-            missed = self.by_class[side].tally.scores[TWINS.index(twin)][flags]
-            if self.class_shares[side] < RARE and missed.max() >= NEARLY_ALL:
+            other, own, _ = self.by_class[side].tally.scores
+            if twin == "blind":
+                other, own = own, other
+            much = (own >= NEARLY_ALL) | (own >= _FAR_MORE * other)
+            if self.class_shares[side] < RARE and (flags & much).any():
                 return True
         return False

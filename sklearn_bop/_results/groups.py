@@ -25,6 +25,8 @@ TWINS = "blind", "personalized"
 
 # Undecided groups under this size are told apart for the reader. No test depends on it.
 _SMALL = 100
+# No page gives figures of fewer people than this, as is usual for health data.
+PRIVATE = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -295,10 +297,19 @@ class GroupResults:
         positions = np.flatnonzero(flags)
         return positions[np.argsort(-self.share[positions], kind="stable")]
 
+    @property
+    def private(self) -> Flags:
+        """The groups whose figures could tell of one person, and so go on no page."""
+        rows = self.tally.n_rows
+        return np.asarray((rows > 0) & (rows < PRIVATE))
+
     @cached_property
     def labels(self) -> Labels:
         """What the reports call each group."""
-        return Labels(self.tally.attributes, self.tally.groups, tuple(self.tally.bins))
+        tally, names = self.tally, self.provenance.names
+        return Labels(
+            tally.attributes, tally.groups, tuple(tally.bins), names.of_levels
+        )
 
     def name_groups(self, flags: Flags, limit: int = 3) -> str:
         """Name the worst few of the flagged groups, for a sentence."""

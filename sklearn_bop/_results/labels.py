@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -70,6 +70,7 @@ class Labels:
     """The name of each group, such as ``female, age < 30, smoker=1``.
 
     A value gets its attribute's name unless it is a word that speaks for itself.
+    `names` gives the user's own names for the values of an attribute.
     """
 
     def __init__(
@@ -77,19 +78,35 @@ class Labels:
         attributes: Sequence[str],
         groups: Sequence[tuple[Any, ...]],
         binned: Sequence[str] = (),
+        names: Callable[[str], Mapping[Any, str]] = lambda attribute: {},
     ) -> None:
         self.attributes = list(spell_apart(attributes).values())
         self._groups = groups
-        columns = [spell_apart(column) for column in zip(*groups, strict=True)]
-        uses = Counter(v for column in columns for v in column if v is not None)
-        self._columns = [
-            _name_bands(name, column)
-            if attribute in binned
-            else _name_values(name, column, uses)
-            for attribute, name, column in zip(
-                attributes, self.attributes, columns, strict=True
+        shown = [
+            {
+                value: names(attribute).get(value, value)
+                for value in dict.fromkeys(column)
+            }
+            for attribute, column in zip(
+                attributes, zip(*groups, strict=True), strict=True
             )
         ]
+        uses = Counter(v for column in shown for v in column.values() if v is not None)
+        self._columns = []
+        for attribute, name, column in zip(
+            attributes, self.attributes, shown, strict=True
+        ):
+            spelled = spell_apart(column.values())
+            if attribute in binned:
+                texts = _name_bands(name, spelled)
+                texts |= {
+                    own: spelled[own]
+                    for own in names(attribute).values()
+                    if own in spelled
+                }
+            else:
+                texts = _name_values(name, spelled, uses)
+            self._columns.append({value: texts[own] for value, own in column.items()})
 
     def __getitem__(self, position: Any) -> str:
         pairs = zip(self._columns, self._groups[position], strict=True)

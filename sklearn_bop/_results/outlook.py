@@ -30,6 +30,12 @@ def unspoken(results: Results) -> Flags:
     return np.asarray(groups.compared & (groups.share > 0) & ~safe)
 
 
+def few_clusters(results: Results) -> Flags:
+    """Flag the groups that no number of rows can settle, but only more clusters."""
+    lacking = results.groups.method.obstacles == "clusters"
+    return np.asarray(lacking & results.tally.design.clustered)
+
+
 def growth_to_settle(results: Results) -> float:
     """Guess how many times as many rows would settle an open choice.
 

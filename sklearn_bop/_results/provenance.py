@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from sklearn_bop._arguments import argument
 from sklearn_bop._caveats import SUSPICIONS, Caveat
 from sklearn_bop._data.values import Key
+from sklearn_bop._results.names import Names
 from sklearn_bop._text import quote
 from sklearn_bop._version import __version__
 
@@ -46,6 +47,8 @@ class Provenance:
     margin_by_loss : bool
         Whether the audit was stored when the default margin ignored the model's skill.
         Its `Impact` keeps that margin.
+    names : Names
+        The user's words for the outcome, the decision and the levels.
     """
 
     source: Source = "predictions"
@@ -59,6 +62,7 @@ class Provenance:
     widening: float = 1.0
     selective: bool = False
     margin_by_loss: bool = False
+    names: Names = field(default_factory=Names)
 
     @property
     def blockers(self) -> tuple[str, ...]:
@@ -71,6 +75,10 @@ class Provenance:
     def averaged(self) -> bool:
         """Whether the blind twin is one trained model, averaged over the attributes."""
         return any(one.code == "averaged_twin" for one in self.caveats)
+
+    def naming(self, names: Names) -> "Provenance":
+        """Take over these names, and keep the others."""
+        return replace(self, names=self.names.updated(names))
 
     def adding(self, *caveats: Caveat) -> "Provenance":
         """Add those of the caveats that are new."""

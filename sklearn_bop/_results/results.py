@@ -166,10 +166,10 @@ class Results:
 
     @cached_property
     def small(self) -> Flags:
-        """The groups that are too small to judge, and of which nothing is shown."""
+        """The groups that are too small to judge, with nothing shown, or to show."""
         groups = self.groups
         shown = groups.passing | groups.failing | self.errors.rare_loss
-        return np.asarray(~(groups.sizeable | shown))
+        return np.asarray(~(groups.sizeable | shown) | groups.private)
 
     def columns(self) -> dict[str, Any]:
         """Return the table of groups, as columns that the caller may change."""

@@ -1,126 +1,105 @@
-"""What changes for people: gaps in who gets a yes, and mean predictions that are off.
+"""What changes for people: levels that are treated otherwise, and means that are off.
 
 These describe the two models. They never alter a verdict or an action. Each is reported
 only if it is beyond chance, allowing for all the places looked at, and of some size.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from sklearn_bop._arrays import Flags, Floats, Positions, ratio
-from sklearn_bop._results.labels import Labels
+from sklearn_bop._arrays import Flags, Floats, ratio
+from sklearn_bop._results.groups import GroupResults
+from sklearn_bop._results.levels import Level, Levels
 from sklearn_bop._stats.approximate import MIN_ROWS, MIN_ROWS_WITH_CLASSES
 from sklearn_bop._stats.clustered import MIN_CLUSTERS_FOR_SIGNS
 from sklearn_bop._tally.tally import Tally
 
-# A gap must widen by this share of the overall rate of yes, or of no if that is rarer.
-_WIDER = 1 / 20
+# A level must move by this share of the overall rate, or of its rest if that is less.
+# In a regression, it is a share of the outcome's standard deviation.
+_MOVED = 1 / 20
 # A mean must be off by this share of the risk, or of the outcome's standard deviation.
 _OFF = 1 / 10
 
 
-class Level(NamedTuple):
-    """One value of an attribute, and the share of it that each model says yes to."""
+class Shift(NamedTuple):
+    """A level, with the share that each model flags, or each one's mean prediction."""
 
-    name: str
+    level: Level
     blind: float
     personalized: float
 
-
-class Gap(NamedTuple):
-    """The levels of an attribute that get a personalized yes least and most often.
-
-    `share` is the part of all the rows that is in either of them.
-    """
-
-    attribute: str
-    lowest: Level
-    highest: Level
-    share: float
+    @property
+    def size(self) -> float:
+        """How far the level moves, up or down."""
+        return self.personalized - self.blind
 
 
-def widened_gaps(tally: Tally, alpha: float) -> list[Gap]:
-    """List the gaps that personalization clearly widens, those of most people first."""
-    if tally.by_class is None:
-        return []
-    overall = tally.whole.further_columns()["blind_mean"][0]
-    least, level = _WIDER * min(overall, 1 - overall), alpha / len(tally.attributes)
-    gaps = [
-        gap
-        for position in range(len(tally.attributes))
-        for gap in _widened_gap(tally, position, least, level)
-    ]
-    return sorted(gaps, key=lambda gap: -gap.share)
+def largest_shifts(levels: Levels) -> list[Shift]:
+    """Return the largest clear shift, and then any largest one in the other way."""
+    if levels.groups.metric.of_ranks:
+        return []  # Scores say nothing of what is done.
+    least = _MOVED * _scale(levels.groups.tally.whole)
+    shifts = []
+    for attribute, each in levels.by_attribute.items():
+        columns = each.tally.further_columns()
+        blind, personalized = columns["blind_mean"], columns["personalized_mean"]
+        clear = _is_clear(each, personalized - blind, columns["changed"])
+        clear &= np.abs(personalized - blind) > least
+        for i in np.flatnonzero(clear).tolist():
+            level = attribute, each.tally.groups[i][0]
+            shifts.append(Shift(level, blind[i], personalized[i]))
+    shifts.sort(key=lambda shift: -abs(shift.size))
+    opposite = [shift for shift in shifts if shift.size * shifts[0].size < 0]
+    return shifts[:1] + opposite[:1]
 
 
-def _widened_gap(
-    tally: Tally, position: int, least: float, alpha: float
-) -> Iterator[Gap]:
-    codes = tally.attribute_codes[position]
-    values = dict(zip(codes.tolist(), tally.groups, strict=True))
-    keys = [(values[code][position],) for code in range(len(values))]
-    levels = tally.pooled_into(list(keys), codes)
-    columns = levels.further_columns()
-    blind, personalized = columns["blind_mean"], columns["personalized_mean"]
-    changed, shift = columns["changed"], personalized - blind
-    size = _independent_rows(tally, levels, codes, shift, changed)
-    large = np.flatnonzero(size >= MIN_ROWS_WITH_CLASSES)
-    if len(large) < 2:
-        return
-    after, before = _contrast(personalized, large), _contrast(blind, large)
-    wider = after @ np.nan_to_num(personalized) - before @ np.nan_to_num(blind)
-    # Within a level both models decide on the same rows, so most noise cancels.
-    covariance = (blind + personalized - changed) / 2 - blind * personalized
-    variance = (
-        after**2 * personalized * (1 - personalized)
-        + before**2 * blind * (1 - blind)
-        - 2 * after * before * covariance
+def _scale(whole: Tally) -> float:
+    if whole.metric.of_numbers and whole.means is not None:
+        return float(np.sqrt(whole.means.squares / whole.means.weight)[0])
+    overall = whole.further_columns()["blind_mean"][0]
+    return float(min(overall, 1 - overall))
+
+
+def _is_clear(each: GroupResults, shift: Floats, changed: Floats) -> Flags:
+    """Flag the levels of one attribute whose shift is not a matter of a few rows."""
+    if np.isnan(changed).all():
+        # The sums hold no spread of the difference between two predictions, which is
+        # far below that of a decision. So many rows are taken to be enough.
+        return np.asarray(_rows(each.tally) >= MIN_ROWS_WITH_CLASSES)
+    # Both models decide on the same rows, so only the changed ones add noise.
+    variance = np.maximum(changed - shift**2, 0)
+    size = _independent_rows(each, shift, variance)
+    large = size >= MIN_ROWS
+    quantile = -ndtri(each.alpha / (2 * max(large.sum(), 1)))
+    return np.asarray(
+        large & (np.abs(shift) > quantile * np.sqrt(ratio(variance, size)))
     )
-    error = np.sqrt(max((variance[large] / size[large]).sum(), 0))
-    pairs = len(large) * (len(large) - 1)
-    if wider > max(least, -ndtri(alpha / pairs) * error):
-        labels = Labels([tally.attributes[position]], keys, tuple(tally.bins))
-        ends = [int(after.argmin()), int(after.argmax())]
-        lowest, highest = (Level(labels[i], blind[i], personalized[i]) for i in ends)
-        weight = levels.strata.weight.sum(axis=1)
-        share = weight[ends].sum() / weight.sum()
-        yield Gap(labels.attributes[0], lowest, highest, share)
 
 
-def _contrast(rates: Floats, among: Positions) -> Floats:
-    """Return the coefficients that take the lowest of some rates from the highest."""
-    contrast = np.zeros(len(rates))
-    ranked = among[np.argsort(rates[among], kind="stable")]
-    contrast[ranked[0]], contrast[ranked[-1]] = -1, 1
-    return contrast
+def _rows(tally: Tally) -> Floats:
+    """Return how many rows of equal weight each group is worth."""
+    if (sampling := tally.sampling) is None:
+        return tally.n_rows.astype(np.float64)
+    squares = sampling.weight_squares.sum(axis=1)
+    return ratio(sampling.weight.sum(axis=1) ** 2, squares, 0)
 
 
-def _independent_rows(
-    tally: Tally, levels: Tally, codes: Positions, shift: Floats, changed: Floats
-) -> Floats:
+def _independent_rows(each: GroupResults, shift: Floats, variance: Floats) -> Floats:
     """Return how many independent, unweighted rows each level's shift is worth."""
-    weight = levels.strata.weight.sum(axis=1)
-    if tally.plain or tally.sampling is None or levels.sampling is None:
-        return np.asarray(weight)
-    size = ratio(weight**2, levels.sampling.weight_squares.sum(axis=1), 0)
-    if not tally.design.clustered:
+    tally, size = each.tally, _rows(each.tally)
+    if tally.sampling is None or not tally.design.clustered:
         return size
+    if tally.by_class is None:
+        return np.fmin(size, each.method.effective_size)
     # One more yes is a loss on a negative row, and a gain on a positive one.
-    centre, one = -np.nan_to_num(shift)[codes], np.ones(len(codes))
+    centre, one = -np.nan_to_num(shift), np.ones(len(shift))
     form = np.column_stack([centre, -one, centre, one])
-    squares = np.maximum(tally.sampling.over_clusters(form, form), 0)
-    if tally.design.overlap is None:
-        spread, clusters = np.bincount(codes, squares), levels.sampling.clusters
-    else:
-        # Groups share clusters, so at worst their errors all lean the same way.
-        spread = np.bincount(codes, np.sqrt(squares)) ** 2
-        clusters = np.zeros(len(size), dtype=np.int64)
-        np.maximum.at(clusters, codes, tally.sampling.clusters)
-    size = np.fmin(size, ratio((changed - shift**2) * weight**2, spread))
-    return np.asarray(size * (clusters >= MIN_CLUSTERS_FOR_SIGNS))
+    spread = np.maximum(tally.sampling.over_clusters(form, form), 0)
+    weight = tally.sampling.weight.sum(axis=1)
+    size = np.fmin(size, ratio(variance * weight**2, spread))
+    return np.asarray(size * (tally.sampling.clusters >= MIN_CLUSTERS_FOR_SIGNS))
 
 
 def off_on_average(tally: Tally, alpha: float) -> tuple[Flags, Flags]:

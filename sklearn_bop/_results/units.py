@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNKNOWN = "n/a"
+# Changes in decisions are told among this many people.
+PER = 10_000
 # Our own context, so that the caller's precision and traps play no part.
 _EXACT = Context(prec=60, traps=[])
 
@@ -71,6 +73,12 @@ def percent(share: float) -> str:
         if 0 < share < 0.0995 or 0.99 < share <= 0.999
         else f"{share:.0%}"
     )
+
+
+def per(share: float) -> str:
+    """Write a share as a count among `PER` people, which is 0 only if it is none."""
+    number = abs(share) * PER
+    return f"{number:,.0f}" if number >= 1 or number < 1e-9 else f"{number:.1g}"
 
 
 def rate(value: float) -> str:

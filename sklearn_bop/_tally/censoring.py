@@ -71,10 +71,11 @@ class Censored(Outcome):
         check_option(self.censoring, "censoring", CENSORINGS)
         vars(self).update(horizon=float(self.horizon), event=_event_code(self.event))
 
-    @property
-    def case(self) -> str:
+    def case(self, name: str | None = None) -> str:
         """Say what a case is."""
-        event = "the event" if self.event == 1 else f"event {self.event}"
+        event = name or "the event"
+        if self.event != 1:
+            event = f"{name or 'event'} {self.event}"
         return f"{event} by time {self.horizon:,.12g}"
 
     @property
@@ -92,7 +93,7 @@ class Censored(Outcome):
         metric = scoring.metric
         if list(scoring.labels) != list(self.classes):
             raise ValueError(
-                f"With {argument('horizon')}, a row either has {self.case} or does "
+                f"With {argument('horizon')}, a row either has {self.case()} or does "
                 f"not, and there are no other classes. Leave {argument('labels')} out."
             )
         if metric.of_ranks or metric.of_numbers:
@@ -253,7 +254,7 @@ class Censored(Outcome):
                 raise ValueError(
                     f"{argument(model.argument)} looks like survival probabilities: 1 "
                     "minus its values fits the events far better than they do. Pass "
-                    f"the risk of {self.case}, which is 1 minus the survival "
+                    f"the risk of {self.case()}, which is 1 minus the survival "
                     "probability, or with competing events the cumulative incidence. "
                     f"If these are risks, check that 0 in {argument('y_true')} means "
                     "censored."

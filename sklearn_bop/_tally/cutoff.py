@@ -56,10 +56,9 @@ class CutOff(Outcome):
     def _number(self) -> str:
         return repr(self.value).removesuffix(".0")
 
-    @property
-    def case(self) -> str:
+    def case(self, name: str | None = None) -> str:
         """Say what a case is."""
-        return f"a value {_SIGNS[self.sign][1]} {self._number}"
+        return f"{name or 'a value'} {_SIGNS[self.sign][1]} {self._number}"
 
     def check(self, scoring: Scoring) -> None:
         """Refuse what needs risks or classes, which a regression does not have."""
@@ -81,7 +80,7 @@ class CutOff(Outcome):
             )
         if scoring.pos_label is not None or scoring.labels is not self.classes:
             raise ValueError(
-                f"With {cutoff}, a case is {self.case}, and there are no other "
+                f"With {cutoff}, a case is {self.case()}, and there are no other "
                 f"classes. Leave {argument('pos_label')} and {argument('labels')} out."
             )
 

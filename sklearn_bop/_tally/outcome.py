@@ -42,9 +42,11 @@ class Outcome:
         """Whether the rows are judged as they come."""
         return type(self) is Outcome
 
-    @property
-    def case(self) -> str | None:
-        """Complete "A case is ...", unless a case is simply a row of some class."""
+    def case(self, name: str | None = None) -> str | None:
+        """Complete "A case is ...", unless a case is simply a row of some class.
+
+        `name` is what the user calls the target.
+        """
         return None
 
     def default_metric(self, rule: DecisionRule) -> str:

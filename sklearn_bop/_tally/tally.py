@@ -225,6 +225,12 @@ class Tally:
         return blind, personalized, gain
 
     @property
+    def n_rows(self) -> Integers:
+        """Each group's rows, also those of a class that the metric does not count."""
+        rows = (self.by_class or self.sums).n
+        return np.asarray(rows.reshape(len(self.groups), -1).sum(axis=1))
+
+    @property
     def shares(self) -> Floats:
         """Each group's share, by weight, of the rows that the metric counts."""
         sizes = self.sums.n if self.plain else self.strata.counted(self.strata.weight)

@@ -67,7 +67,7 @@ class AttributesDisplay:
         report = self.audits._report
         first, rows = report.results, report.rows
         warnings = [f"WARNING: {text}" for text in report.warnings(in_full=False)]
-        title = wrap([f"{report.stamp}: {report.headline}", *warnings])
+        title = wrap([f"{report.stamp}: {report.headline()}", *warnings])
         ax = axes(ax, (8.5, 1.9 + 0.5 * len(rows) + 0.19 * title.count("\n")))
         _draw_rows(ax, report)
         names = [textwrap.fill(row.name, 24) for row in rows]

@@ -75,13 +75,10 @@ class EnvyDisplay:
         ax = axes(ax, (max(1.2 * side, 5) + margin + 2.6, height))
         scale = results.groups.units.scale
         gains = np.full((len(names), len(names)), np.nan)
-        gains[tuple(report.pairs.T)] = scale * results.groups.gain
+        shown = np.where(results.groups.private, np.nan, results.groups.gain)
+        gains[tuple(report.pairs.T)] = scale * shown
         # A few rows can give an extreme gain, which would wash out all the others.
-        telling = (
-            results.groups.gain
-            if results.small.all()
-            else results.groups.gain[~results.small]
-        )
+        telling = shown if results.small.all() else shown[~results.small]
         top = scale * (np.nanmax(np.abs(telling), initial=0) or 0.01)
         unit = " (points)" if results.metric.in_points else ""
         self.image_ = draw_heatmap(

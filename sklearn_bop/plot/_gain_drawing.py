@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_bop._report.advice import action_stamp, reason
+from sklearn_bop._report.advice import action_stamp
 from sklearn_bop._report.chart import Chart
 from sklearn_bop._report.first_screen import verdict_claim
 from sklearn_bop._report.phrases import warnings_of
+from sklearn_bop._report.reason import reason
 from sklearn_bop.plot._frame import (
     BLUE,
     LITERAL,

@@ -6,9 +6,10 @@ import numpy as np
 
 from sklearn_bop import Audit
 from sklearn_bop._arguments import check_type
-from sklearn_bop._report.advice import action_stamp, reason
+from sklearn_bop._report.advice import action_stamp
 from sklearn_bop._report.chart import ShiftChart
 from sklearn_bop._report.phrases import warnings_of
+from sklearn_bop._report.reason import reason
 from sklearn_bop._text import count
 from sklearn_bop.plot._frame import (
     BLUE,

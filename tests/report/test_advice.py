@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pytest
 
 from sklearn_bop import audit_predictions, plan_sample_size
@@ -97,17 +96,7 @@ def test_the_command_gets_its_settings_as_flags():
         assert re.search(r"-size 0 --bins age=30(\.0)?,50(\.0)?`", audit.to_markdown())
 
 
-def test_credit_or_blame_without_placebos_says_how_many_to_run(counted, read):
-    assert "n_placebos=19" in read(counted({"a": GAINS}))
-    assert "n_placebos=19" in read(counted({"a": LOSES}))
-    assert "n_placebos=99" in read(counted({"a": LOSES}, alpha=0.01))
-    assert "n_placebos" not in read(counted({"a": LEVEL}))
-
-
-def test_the_overall_interval_is_no_wider_than_harm_and_benefit():
-    y, risk = np.arange(2000) % 2, np.full(2000, 0.4)
-    impact = audit_predictions(
-        y, risk, risk, group_features=y * 0, metric="brier"
-    ).impact
-    assert impact.gain_interval == (-impact.max_harm, impact.max_benefit)
-    assert impact.max_harm < 0.01
+def test_bare_predictions_speak_of_these_two_models(counted):
+    assert "these two models" in counted({"a": GAINS}).recommendation.reason
+    held_out = counted({"a": GAINS}, ["age"], source="held_out")
+    assert "that reads age" in held_out.recommendation.reason

@@ -24,7 +24,7 @@ def test_every_format_holds_the_advice_and_every_caveat(counted, read):
 def test_the_refuted_group_is_named_rather_than_the_worst_fluke(counted):
     audit = counted({"fluke": (1, 0, 1), "old": LOSES})
     assert audit.worst_group == ("fluke",)
-    assert re.findall(r"^ +- (\w+):", str(audit), re.MULTILINE) == ["old"]
+    assert re.findall(r"Who loses +(\w+) \(", str(audit)) == ["old"]
 
 
 def test_missing_a_positive_threshold_is_not_called_harm(counted, read):
@@ -143,4 +143,4 @@ def test_a_cut_table_counts_the_refuted_groups_that_it_hides(counted, read):
     assert (
         hidden[3] == "1 certified, 1 excluded, of which 1 would be refuted if included"
     )
-    assert "and 56 more" in text
+    assert "and 57 more" in text

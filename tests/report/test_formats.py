@@ -16,7 +16,7 @@ def test_the_first_screen_is_short_and_holds_no_code(counted, read):
     audit = counted(GROUPS, ["age"], source="held_out")
     text, advice = read(audit), audit.recommendation
     first = re.split("Gain by group|Group Rows", text)[0]
-    assert len(first.split()) <= 160
+    assert len(first.split()) <= 150
     assert not re.search(r"\w[=_]\w|\w\(", first)
     assert first.index(advice.reason) < first.index("old") < first.index("REFUTED")
     assert advice.next_step.startswith(re.search(r"Next:? (.*?\.)", first)[1])
@@ -41,7 +41,7 @@ def test_printed_audit(counted):
         ["Group", "Rows", "Share"],
         ["old", "500", "33%"],
         ["young", "1,000", "67%"],
-        ["rare", "3", "0.2%"],
+        ["(1", "small", "group)"],
     ]
 
 
@@ -93,7 +93,7 @@ def test_a_title_stays_text(counted, parse_markdown, parse_html):
 
 
 def test_tables_agree_with_by_group(counted, parse_markdown, parse_html):
-    audit = counted(GROUPS)
+    audit = counted(GROUPS | {"rare": (11, 1, 0)})
     rows, expected = parse_markdown(audit.to_markdown()).rows, audit.by_group
     assert parse_html(audit.to_html()).rows == rows
     printed = [line.split() for line in str(audit).splitlines()]
@@ -210,7 +210,7 @@ def test_chart_gives_each_group_the_height_of_its_share(counted, parse_html):
 
 
 def test_chart_runs_an_unbounded_bar_off_both_ends(regression, parse_html):
-    page = parse_html(regression({"big": 2000, "small": 5}).to_html())
+    page = parse_html(regression({"big": 2000, "small": 15}).to_html())
     assert (0, 100) in _lines(page, "bop-bar")
     arrows = [t for t, a in page.elements if t == "path" and a["class"] == "bop-bar"]
     assert len(arrows) == 2

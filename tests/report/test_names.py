@@ -46,7 +46,7 @@ def test_hostile_names_stay_text(counted, parse_markdown, parse_html, name):
         ]
         few, harmed, missing = audit.group_labels
         assert [row[0] for row in page.rows[1:]] == [harmed, few, missing]
-        assert f"{label}: lost 50.0 points" in page.text
+        assert f"{label}; few (" in page.text
     assert label in " ".join(str(audit).split())
     assert str(audit).replace("\n", "").isprintable()
 

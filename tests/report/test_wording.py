@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_bop import (
@@ -16,7 +17,9 @@ from sklearn_bop import (
     audit_envy,
     audit_predictions,
     plan_sample_size,
+    review,
 )
+from sklearn_bop.datasets import make_personalization
 
 GAINS, LOSES, LEVEL = (1000, 200, 50), (1000, 50, 200), (1000, 50, 50)
 TINY, EMPTY = (3, 1, 0), (0, 0, 0)
@@ -30,6 +33,14 @@ UNFLAGGED = {(1, 1, 0): 38, (1, 0, 0): 62, (0, 1, 0): 172, (0, 0, 0): 728}
 @pytest.fixture
 def check():
     def compare(kind, reports):
+        if kind in ("first_screens", "review", "audit", "attributes"):
+            for name, report in reports.items():
+                screen = (
+                    report.partition("\nnext_step:")[0]
+                    if isinstance(report, str)
+                    else report.summary()
+                )
+                assert len(screen.split()) <= 150, name
         path = Path(__file__).parent / "snapshots" / f"{kind}.txt"
         text = "\n".join(f"==== {name}\n{report}\n" for name, report in reports.items())
         if os.environ.get("UPDATE_SNAPSHOTS"):
@@ -59,7 +70,7 @@ def test_first_screens(check, counted, decided, amended, regression):
         "a gain on average": of(GAINS, TINY, margin=0.01, source="held_out"),
         "nothing changes": decided({"a": STEADY}),
         "a real but small gain": of((10**5, 150, 50), margin=0.01),
-        "one group is harmed, and a gap widens": decided({"a": HELPED, "b": HURT}),
+        "one group is harmed": decided({"a": HELPED, "b": HURT}),
         "all are harmed": of(LOSES, LOSES),
         "some gain, and there is no margin": of(GAINS, LEVEL, TINY, EMPTY, (500, 0, 0)),
         "a small group in need": of((10**6, 9, 9), GAINS, margin=0.01),
@@ -79,11 +90,19 @@ def test_first_screens(check, counted, decided, amended, regression):
         "a capacity": risks("accuracy", capacity=0.3),
     }
     screens = {
-        name: f"{str(audit).partition(chr(10) * 2 + 'Group ')[0]}\n"
-        f"next_step: {audit.recommendation.next_step}"
+        name: f"{audit.summary()}\nnext_step: {audit.recommendation.next_step}"
         for name, audit in audits.items()
     }
     check("first_screens", screens)
+
+
+def test_reviews_and_curves(check):
+    X, y = make_personalization(3000, random_state=0)
+    settings = {"group_features": ["sex", "age_group"], "cv": 2, "outcome": "relapse"}
+    result = review(LogisticRegression(), X, y, threshold=(0.3, 0.6), **settings)
+    named = result.with_names(decision="screening", levels={"sex": {"male": "men"}})
+    parts = {"review": named, "curve": result.curve, "attributes": result.attributes}
+    check("review", {name: part.summary() for name, part in parts.items()})
 
 
 def test_whole_audits(check, decided, amended):

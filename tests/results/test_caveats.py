@@ -17,8 +17,9 @@ def test_a_group_that_passes_while_its_rare_cases_are_all_missed(decided, codes,
     assert codes(audit)[0] == "rare_class_dropped"
     warning, text = audit.caveats[0], read(audit)
     assert "unflagged (62.0% to 100.0%)" in warning
-    assert text.count(warning) == 1
-    assert text.index(warning) < text.index("CERTIFIED")
+    assert "unflagged (62.0% to 100.0%)" in " ".join(audit.summary().split())
+    assert text.index("unflagged (62.0%") < text.index("CERTIFIED")
+    assert "CERTIFIED" not in audit.summary()
 
 
 @pytest.mark.parametrize(("found", "warned"), [(0, True), (20, False)])
@@ -39,11 +40,15 @@ def test_the_rare_class_can_be_the_negative_one(decided):
     assert "a (62.0% to 100.0%)" in caveat
 
 
-@pytest.mark.parametrize(("found", "action"), [(0, "undecided"), (40, "blind")])
+@pytest.mark.parametrize(
+    ("found", "missed", "action"),
+    [(0, 22, "undecided"), (40, 22, "undecided"), (60, 100, "blind")],
+    ids=["all missed", "far more missed", "somewhat more missed"],
+)
 def test_the_blind_model_can_be_the_one_that_gives_up_the_class(
-    decided, codes, found, action
+    decided, codes, found, missed, action
 ):
-    cells = {(1, 0, 1): 38, (1, 1, 1): found, (1, 0, 0): 22, (0, 0, 1): 172}
+    cells = {(1, 0, 1): 38, (1, 1, 1): found, (1, 0, 0): missed, (0, 0, 1): 172}
     audit = decided({"a": cells | {(0, 0, 0): 728}})
     assert codes(audit) == ["blind_rare_class_loss"]
     assert audit.recommendation.action == action
@@ -68,7 +73,7 @@ def test_no_false_alarm_on_classes(decided, codes, cells):
         ({(1, 0, 0): 999, (1, 0, 1): 1, (0, 1, 1): 20, (0, 0, 0): 8980}, {}),
         (
             {(1, 1, 1): 900, (1, 0, 0): 100, (0, 1, 1): 900, (0, 0, 0): 900},
-            {"threshold": 0.1},
+            {"threshold": 0.1, "metric": "accuracy"},
         ),
     ],
     ids=["a class is ignored", "errors differ in cost"],

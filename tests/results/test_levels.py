@@ -139,7 +139,7 @@ def test_noise_seldom_harms_a_level():
 
 
 class Column(ClassifierMixin, BaseEstimator):
-    """A trained model whose decisions stand in a column."""
+    """A trained model that reads its decisions from a column, given the true race."""
 
     def __init__(self, name):
         self.name = name
@@ -149,7 +149,7 @@ class Column(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X):
-        return X[self.name].to_numpy()
+        return np.where(X["race"] == X["own"], X[self.name], X["old"])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_bop.AuditWarning")
@@ -161,8 +161,8 @@ def test_no_rule_serves_a_harmed_level_where_it_is_not_shown_to_gain(rule):
     for key, (n, wins, losses) in counts.items():
         for i in range(n):
             y, old_wrong, new_wrong = i % 2, i < wins, wins <= i < wins + losses
-            records.append((*key, y, y ^ old_wrong, y ^ new_wrong))
-    X = pd.DataFrame(records, columns=[*ATTRIBUTES, "y", "old", "new"])
+            records.append((*key, key[0], y, y ^ old_wrong, y ^ new_wrong))
+    X = pd.DataFrame(records, columns=[*ATTRIBUTES, "own", "y", "old", "new"])
     y = X.pop("y")
     old, new = (FrozenEstimator(Column(name).fit(X, y)) for name in ("old", "new"))
     auditor = PersonalizationAuditor(

@@ -1,13 +1,11 @@
-"""Gaps that widen and means that are off are told of, and noise is not."""
-
-import re
+"""Levels that move and means that are off are told of, and noise is not."""
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from sklearn_bop import audit_predictions
-from sklearn_bop._results.shifts import off_on_average, widened_gaps
+from sklearn_bop._results.shifts import largest_shifts, off_on_average
 
 
 def told_yes(n, blind, personalized):
@@ -18,40 +16,42 @@ def told_yes(n, blind, personalized):
     return {(y, *map(int, pair)): k // 2 for pair, k in pairs.items() for y in (0, 1)}
 
 
+def shifts(audit):
+    return largest_shifts(audit._results.levels)
+
+
 @pytest.mark.parametrize(
-    ("women", "men", "widens"),
+    ("women", "men", "named"),
     [
-        ((1000, 160, 100), (2000, 580, 660), True),
-        ((1000, 100, 160), (2000, 660, 580), False),
-        ((1000, 160, 260), (2000, 580, 780), False),
-        ((1000, 200, 500), (2000, 600, 200), True),
-        ((1000, 200, 300), (2000, 600, 400), False),
-        ((60, 20, 0), (2000, 580, 580), False),
-        ((10**5, 16_000, 15_700), (2000, 580, 580), False),
+        ((1000, 160, 100), (2000, 580, 660), ["women", "men"]),
+        ((1000, 160, 220), (2000, 580, 780), ["men"]),
+        ((1000, 200, 500), (2000, 600, 200), ["women", "men"]),
+        ((20, 10, 0), (2000, 580, 580), []),
+        ((10**5, 16_000, 15_700), (2000, 580, 580), []),
     ],
-    ids=["wider", "narrower", "both rise", "reversed", "mirrored", "few", "slight"],
+    ids=["apart", "both rise", "reversed", "few", "slight"],
 )
-def test_a_gap_that_widens(decided, codes, women, men, widens):
+def test_the_largest_shift_in_each_direction(decided, women, men, named):
     audit = decided({"women": told_yes(*women), "men": told_yes(*men)})
-    assert ("widened_gap" in codes(audit)) is widens
+    assert [shift.level[1] for shift in shifts(audit)] == named
 
 
-def test_the_warning_names_the_levels_of_each_attribute_alone(codes):
-    rng = np.random.default_rng(0)
-    sex, site = rng.choice(["F", "M"], 9000), rng.integers(300, size=9000)
-    y, luck = rng.integers(2, size=9000), rng.random(9000)
-    twins = luck < 0.3, luck < np.where(sex == "F", 0.2, 0.4)
-    audit = audit_predictions(
-        y, *(1 * yes for yes in twins), group_features={"site": site, "sex": sex}
+def test_the_first_screen_names_the_largest_shift_in_whatever_level():
+    """A small level moves by 11 points, and the two large ones by about one."""
+    rng, n = np.random.default_rng(0), 40_000
+    sex, old = rng.choice(["F", "M"], n), rng.random(n) < 0.03
+    luck, y = rng.random(n), rng.integers(2, size=n)
+    twins = luck < 0.4, luck < 0.4 + 0.11 * old + np.where(sex == "F", -0.012, 0.012)
+    groups = {"sex": sex, "age": np.where(old, "over 62", "younger")}
+    audit = audit_predictions(y, *(1 * yes for yes in twins), group_features=groups)
+    before, after = (f"{yes[old].mean():.1%}" for yes in twins)
+    assert f"rises from {before} to {after} for over 62" in " ".join(
+        audit.summary().split()
     )
-    warning = audit.caveats[codes(audit).index("widened_gap")]
-    rates = [100 * yes[sex == level].mean() for level in "FM" for yes in twins]
-    assert re.findall(r"([\d.]+)%", warning) == [f"{rate:.1f}" for rate in rates]
-    assert "site" not in warning
 
 
 @pytest.mark.parametrize("design", ["plain", "weights", "clusters", "shared clusters"])
-def test_noise_seldom_widens_a_gap(design):
+def test_noise_seldom_makes_a_shift(design):
     rng, n, alarms = np.random.default_rng(0), 1800, 0
     unit = np.arange(n) // (10 if "clusters" in design else 1)
     group = (np.arange(n) if design == "shared clusters" else unit) % 6
@@ -64,14 +64,14 @@ def test_noise_seldom_widens_a_gap(design):
             sample_weight=rng.lognormal(0, 0.7, n) if design == "weights" else None,
             clusters=unit if "clusters" in design else None,
         )
-        alarms += bool(widened_gaps(audit._results.tally, audit.alpha))
+        alarms += bool(shifts(audit))
     assert alarms <= 5
 
 
 @pytest.mark.parametrize(
     "clusters", [None, np.arange(6000) // 3, np.arange(6000) % 999]
 )
-def test_a_plain_gap_is_seen_with_weights_and_clusters(codes, clusters):
+def test_a_plain_shift_is_seen_with_weights_and_clusters(clusters):
     rng, group = np.random.default_rng(0), np.arange(6000) >= 3000
     luck = rng.random(6000)
     audit = audit_predictions(
@@ -82,7 +82,7 @@ def test_a_plain_gap_is_seen_with_weights_and_clusters(codes, clusters):
         sample_weight=rng.uniform(1, 3, 6000),
         clusters=clusters,
     )
-    assert "widened_gap" in codes(audit)
+    assert len(shifts(audit)) == 2
 
 
 def off(audit):
