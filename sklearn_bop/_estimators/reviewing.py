@@ -163,9 +163,9 @@ def review(
     if encoded:
         estimator = make_table_pipeline(estimator, X, **groups)
     use = DecisionRule.of(threshold, capacity)
-    outcome = read_outcome(cutoff, horizon, censoring, pos_label)
-    metric = _choose_metric(estimator, use, outcome)
-    labels = _labels(estimator, y, outcome)
+    target = read_outcome(cutoff, horizon, censoring, pos_label)
+    metric = _choose_metric(estimator, use, target)
+    labels = _labels(estimator, y, target)
     folds, splitter = _choose_folds(cv, labels, clusters is not None, seed)
     template = PersonalizationAuditor(
         estimator,
@@ -189,7 +189,7 @@ def review(
     sampling = {"clusters": clusters, "audit_weight": sample_weight}
     family = template._family(X, y, sampling, out_of_fold=True)
     Names.read(layout.attributes, family.record.groups, *words)  # before any training
-    if outcome.plain:
+    if target.plain:
         Decider(family.record.classes, pos_label, use).check(estimator)
     if labels is not None:
         _check_learnable(family)
