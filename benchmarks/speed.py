@@ -14,6 +14,7 @@ from pathlib import Path
 
 from workloads import (
     audits,
+    censoring,
     command,
     curves,
     estimators,
@@ -55,6 +56,8 @@ ROWS = {
     "curve": curves.against_one_audit,
     "span": curves.span_against_brier,
     "dcurves": curves.against_dcurves,
+    "censored": censoring.against_scikit_survival,
+    "censored-rows": censoring.with_more_rows,
     "command": command.against_a_polars_script,
     "wide-csv": command.training_on_a_wide_file,
 }

@@ -23,6 +23,7 @@ from sklearn_bop import (
     PersonalizationAuditor,
     SelectivePersonalizer,
     audit_attributes,
+    audit_envy,
     audit_estimator,
     audit_predictions,
     bop_scorer,
@@ -335,3 +336,8 @@ def test_a_review_decides_on_the_event_that_is_named():
     settings = {"group_features": "sex", "horizon": HORIZON, "cv": 3}
     model = review(Competing(), X, y, pos_label=2, threshold=0.3, **settings).model
     assert_array_equal(model.predict(X), model.predict_proba(X)[:, 1] >= 0.3)
+
+
+def test_envy():
+    auditor = auditor_of(Exponential()).fit(*cohort()[:2])
+    assert audit_envy(auditor, *cohort(seed=1)[:2]).verdict == "certified"

@@ -1,6 +1,8 @@
 """The survival libraries themselves. `make test-survival` runs these."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -174,11 +176,27 @@ def test_hazardous(event):
         n_iter=30, show_progressbar=False, ipcw_strategy="kaplan-meier"
     )
     auditor = auditor_of(model, pos_label=event, cv=2).fit(X, y)
-    audit = auditor.audit(X_test, y_test)
-    assert (audit.impact.gain_interval[0] > 0) == (event == 1)
+    found = pd.DataFrame(auditor.audit(X_test, y_test).by_level).set_index("value")
+    # Men have more of the first event, which leaves fewer of them for the second.
+    for column in "observed", "personalized_mean":
+        assert (found.loc["M", column] > found.loc["F", column]) == (event == 1)
     assert sum(auditor.audit().by_group["n"]) == len(y)
     curves = auditor.export_blind().predict_cumulative_incidence(
         X_test[["x"]], [HORIZON]
     )
     blind = auditor.blind_estimator_.predict_proba(X_test)[:, 1]
     assert_allclose(curves[:, event, 0], blind)
+
+
+def test_the_clinical_recipes_examples_run(shared_file, tmp_path, monkeypatch):
+    page = Path(__file__).parents[2] / "docs/recipes/clinical.md"
+    (tmp_path / "support2.csv").symlink_to(shared_file("data/support2.csv"))
+    monkeypatch.chdir(tmp_path)
+    # The blocks marked "py" need these libraries, so the manual's own test skips them.
+    blocks = re.findall(r"^```py(?:thon)?\n(.*?)^```", page.read_text(), re.M | re.S)
+    names = {}
+    for block in blocks:
+        if not block.startswith(">>>"):
+            exec(block, names)
+    for audit in names["by_cox"].audit, names["by_lifelines"]:
+        assert audit.recommendation.action == "blind"
