@@ -46,7 +46,8 @@ def make_table_pipeline(
 
     Numbers are standardized. A gap becomes the median, and gets an indicator column.
     Dates and durations count as numbers of days. Text is one-hot encoded, with all but
-    the 99 most common values of a column pooled.
+    the 99 most common values of a column pooled. A model that fails on redundant
+    columns, such as Cox's, gets no indicators of gaps, and none for a first value.
 
     Parameters
     ----------
@@ -97,6 +98,7 @@ def make_table_pipeline(
             kinds[i] = "almost whole"
     names = column_names(X)
     named = names is not None and all(isinstance(name, str) for name in names)
+    full_rank = needs_full_rank(estimator)
 
     def label(i: int) -> Any:
         return names[i] if names and named else i
@@ -105,6 +107,8 @@ def make_table_pipeline(
         return [label(i) for i in features if kinds[i] in wanted]
 
     def scaled(*before: Any, mark_gaps: bool = True) -> Pipeline:
+        # Gaps often share their rows, and their indicators then repeat each other.
+        mark_gaps = mark_gaps and not full_rank
         fill = SimpleImputer(
             strategy="median", add_indicator=mark_gaps, keep_empty_features=True
         )
@@ -112,7 +116,7 @@ def make_table_pipeline(
 
     def one_hot(min_frequency: int, max_categories: int | None) -> Pipeline:
         encoder = OneHotEncoder(
-            drop="first" if needs_full_rank(estimator) else None,
+            drop="first" if full_rank else None,
             handle_unknown="infrequent_if_exist",
             max_categories=max_categories,
             sparse_output=False,

@@ -21,6 +21,7 @@ from sklearn_bop import (
     audit_predictions,
     bop_scorer,
     make_table_pipeline,
+    review,
 )
 
 pytestmark = pytest.mark.survival
@@ -151,6 +152,14 @@ def test_the_observed_rate_is_that_of_aalen_and_johansen():
             own["event"], own["duration"]
         )
         assert observed == pytest.approx(curves[1, times <= HORIZON][-1], abs=1e-12)
+
+
+def test_a_review_gives_cox_no_redundant_columns():
+    X, _, y, _ = cohort()
+    X["lab"] = np.cos(X.index)
+    X.loc[X.index[:50], ["x", "lab"]] = np.nan
+    found = review(models()["cox"], X, y, group_features="sex", horizon=HORIZON, cv=2)
+    assert found.recommendation.action == "personalized"
 
 
 def test_cox_in_the_other_tools():
