@@ -22,6 +22,7 @@ from workloads import (
     plans,
     sampling,
     scale,
+    shuffles,
     tallies,
 )
 from workloads.measuring import Settings
@@ -38,6 +39,7 @@ ROWS = {
     "fit": estimators.against_fitting_by_hand,
     "splits": estimators.with_more_splits,
     "placebos": estimators.against_placebos_by_hand,
+    "shuffles": shuffles.against_twenty_predictions,
     "averaged": estimators.against_each_value,
     "each-attribute": estimators.against_each_attributes_fits,
     "review": estimators.against_a_reviews_fits,

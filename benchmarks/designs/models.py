@@ -1,8 +1,11 @@
 """Designs in which luck in training can pass for a gain from the attribute."""
 
+import warnings
+
 import numpy as np
 from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
@@ -60,7 +63,8 @@ class Unseeded(MLPClassifier):
 
     def fit(self, X, y):
         self.random_state = None
-        return super().fit(X, y)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return super().fit(X, y)
 
 
 def linear(rng):

@@ -11,9 +11,10 @@ from sklearn_bop._pickles import Stored
 from sklearn_bop._report.advice import action_stamp
 from sklearn_bop._report.phrases import be, people, span_of
 from sklearn_bop._report.reason import reason
-from sklearn_bop._results.costs import ANY_SECOND_MODEL, people_served
+from sklearn_bop._results.costs import people_served
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import percent
+from sklearn_bop._tally.shuffles import N_SHUFFLES
 from sklearn_bop._text import align, bullets, count, fill, quote
 
 _LUCK = "We cannot tell: it could be luck in training"
@@ -93,7 +94,6 @@ def _cost(results: Results, shares: Floats, kept: float) -> str:
         text += f" It does so for {groups} that {be(unproven)} not shown to gain."
     if "blend" in name_models(shares):
         text += " A blend goes the given part of the way from blind to personalized."
-        text += f" {ANY_SECOND_MODEL}" if results.placebo is None else ""
     return text
 
 
@@ -107,10 +107,9 @@ def _basis(audit: Audit) -> str:
     basis = f"Telling us {asked} is judged by {audit.metric_title}{at}"
     if audit.placebo is not None:
         return f"{basis}, and checked against placebos."
-    return (
-        f"{basis}, for these two fitted models. A useless attribute can get a Yes or a "
-        "No too; the auditor's n_placebos=19 checks that."
-    )
+    if audit._results.choice.shuffles is None:
+        return f"{basis}, for these two models."
+    return f"{basis}. Any gain is checked against {N_SHUFFLES} shuffles of the answers."
 
 
 def _answer(results: Results, i: int, share: float) -> str:
@@ -137,7 +136,7 @@ def _answer(results: Results, i: int, share: float) -> str:
     elif blended or (share and choice.gaining[i]):
         answer = f"Yes, by more than {size}" if epsilon else "Yes"
     else:
-        return "We cannot tell" if beyond is None else _LUCK
+        return _LUCK if choice.unvouched or beyond is not None else "We cannot tell"
     rare = ", but more cases of a rare class are missed"
     return answer + rare if results.errors.rare_loss[i] else answer
 

@@ -1,14 +1,79 @@
-"""Choose whose attributes each row gets in a shuffle, keeping clusters as they are."""
+"""Choose whose attributes each row gets in a shuffle."""
 
 from collections.abc import Sequence
+from itertools import islice
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import fdtrc
+from scipy.stats import rankdata
 
-from sklearn_bop._arrays import Floats, Positions
+from sklearn_bop._arrays import Floats, Positions, ratio
 from sklearn_bop._data.codes import Codes
+from sklearn_bop._tally.sums import add_up
+from sklearn_bop._twins.probes import columns_used
+from sklearn_bop._twins.tables import Layout, as_numbers, spread_rows, take_rows
 
 # A band holds at least so many rows or clusters, so that they have many arrangements.
 _BAND = 20
+# So many rows and columns are searched for the few columns that the attributes follow.
+_SEARCHED_ROWS, _SEARCHED_COLUMNS, _FOLLOWED = 3000, 500, 5
+# The chance that attributes which are pure noise seem to follow some column.
+_BY_CHANCE = 0.001
+
+
+def likeness(X: Any, hidden: Layout, model: Any, blind: NDArray[Any]) -> Floats:
+    """Give each row a number, such that rows with equal ones may swap attributes.
+
+    It is the mix of the `blind` answers, and of columns that the personalized `model`
+    reads, which best tells the attributes' groups apart. It never sees the outcome.
+    """
+    if blind.dtype.kind != "f":
+        blind = np.unique(blind, return_inverse=True)[1]
+    elif blind.ndim == 2:
+        # Of two classes, either one's risk will do, and rounding must not pick it.
+        blind = blind[:, 1 if blind.shape[1] == 2 else blind.std(axis=0).argmax()]
+    if not (followed := _followed_columns(X, hidden, model)):
+        return blind.astype(np.float64)
+    ranks = _centred_ranks(np.column_stack([blind, as_numbers(X, followed)]))
+    # This is the first direction of a linear discriminant.
+    between = _group_totals(ranks, hidden.groups(X).codes)
+    variances, axes = np.linalg.eigh(ranks.T @ ranks)
+    kept = variances > 1e-9 * variances.max()
+    whitening = axes[:, kept] / np.sqrt(variances[kept])
+    direction = whitening @ np.linalg.svd(between @ whitening, False)[2][0]
+    return np.asarray(ranks @ (direction * np.sign(direction.sum())))
+
+
+def _followed_columns(X: Any, hidden: Layout, model: Any) -> list[int]:
+    """List the columns that differ most between the groups, if they clearly do."""
+    X = take_rows(X, spread_rows(X.shape[0], _SEARCHED_ROWS))
+    positions, groups = hidden.others(X)[:_SEARCHED_COLUMNS], hidden.groups(X)
+    degrees = len(groups.keys) - 1, X.shape[0] - len(groups.keys)
+    if not (positions and all(degrees)):
+        return []
+    ranks = _centred_ranks(as_numbers(X, positions))
+    between = np.square(_group_totals(ranks, groups.codes)).sum(axis=0)
+    shares = ratio(between, np.square(ranks).sum(axis=0), 0).clip(0, 1 - 1e-12)
+    pvalues = fdtrc(*degrees, shares / (1 - shares) * degrees[1] / degrees[0])
+    clear = pvalues < _BY_CHANCE / len(positions)
+    closest = [positions[i] for i in np.argsort(-shares)[: 2 * _FOLLOWED] if clear[i]]
+    # A column that the model leaves out could be the outcome itself.
+    used = (i for i in closest if columns_used(model, X, [i]))
+    return list(islice(used, _FOLLOWED))
+
+
+def _centred_ranks(table: Floats) -> Floats:
+    """Rank each column, with its gaps below all else."""
+    ranks = rankdata(np.where(np.isnan(table), -np.inf, table), axis=0)
+    return np.asarray(ranks - (len(table) + 1) / 2)
+
+
+def _group_totals(table: Floats, codes: Codes) -> Floats:
+    """Sum each group's rows, and divide by the root of their number."""
+    n = np.bincount(codes)
+    return np.asarray(add_up(codes, table, len(n)) / np.sqrt(n)[:, None])
 
 
 def belongs_to(values: Codes, ways: Sequence[Codes]) -> int | None:
@@ -35,7 +100,9 @@ class Donors:
         A number for each row. Only rows and clusters in one band of it swap.
     """
 
-    def __init__(self, clusters: Codes, whole: bool, order: Floats | None = None):
+    def __init__(
+        self, clusters: Codes, whole: bool, order: Floats | None = None
+    ) -> None:
         _, self._first, self._clusters, self._sizes = np.unique(
             clusters, return_index=True, return_inverse=True, return_counts=True
         )

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from sklearn_bop._arguments import argument
-from sklearn_bop._arrays import Positions
 from sklearn_bop._data.clusters import each_way
 from sklearn_bop._data.codes import Codes
 from sklearn_bop._data.groups import group_rows
+from sklearn_bop._estimators.donors import Donors, belongs_to
 from sklearn_bop._twins.parameters import change_validation, raw_validation, with_role
 from sklearn_bop._twins.probes import borrow_cells
 from sklearn_bop._twins.tables import (
@@ -45,43 +45,10 @@ def shuffle_attributes(
     if clusters is None:
         donors = rng.permutation(X.shape[0])
     else:
-        values = group_rows(hidden.columns(X), {}).codes
-        donors = _donors_by_cluster(values, _way_of(values, clusters), rng)
+        ways = each_way(clusters)
+        way = belongs_to(group_rows(hidden.columns(X), {}).codes, ways)
+        donors = Donors(ways[way or 0], whole=way is not None).draw(rng)
     return borrow_cells(X, hidden.positions, donors)
-
-
-def _way_of(values: Codes, clusters: Codes) -> Codes:
-    """Of crossed clusters, pick the way to which the attributes belong, if any does."""
-    ways = each_way(clusters)
-    for way in ways[1:]:
-        own = np.zeros(way.max() + 1, dtype=values.dtype)
-        own[way] = values
-        if np.array_equal(own[way], values):
-            return way
-    return ways[0]
-
-
-def _donors_by_cluster(
-    values: Codes, clusters: Codes, rng: np.random.Generator
-) -> Positions:
-    """Shuffle so that the attributes stay as alike within a cluster as they are."""
-    _, first, clusters, sizes = np.unique(
-        clusters, return_index=True, return_inverse=True, return_counts=True
-    )
-    if np.array_equal(values, values[first][clusters]):
-        return np.asarray(rng.permutation(first)[clusters])
-    # Clusters of one size swap their rows, in any order.
-    takers, givers = (
-        np.lexsort(
-            (
-                rng.random(len(values)),
-                rng.permutation(len(sizes))[clusters],
-                sizes[clusters],
-            )
-        )
-        for _ in range(2)
-    )
-    return np.asarray(givers[np.argsort(takers)])
 
 
 def placebo_trainer(

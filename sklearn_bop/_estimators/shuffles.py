@@ -4,8 +4,8 @@ A noisy learner can gain on some group by luck in training. It then does no bett
 the real attributes than with shuffled ones. Nothing is trained to find that out.
 
 An attribute that only follows another column would beat a free shuffle, which gives the
-model rows unlike any that it knows. So rows swap attributes only with rows to which the
-blind model gives much the same answer.
+model rows unlike any that it knows. So attributes move only between rows that are alike
+in what those attributes follow.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ from sklearn_bop._data.codes import Codes, factorize
 from sklearn_bop._data.decisions import DecisionRule
 from sklearn_bop._data.groups import group_rows
 from sklearn_bop._data.values import Key
-from sklearn_bop._estimators.donors import Donors, belongs_to
+from sklearn_bop._estimators.donors import Donors, belongs_to, likeness
 from sklearn_bop._estimators.judging import Judge, Sample
 from sklearn_bop._tally.losses import Errors, Losses, judge_rows
 from sklearn_bop._tally.shuffles import N_SHUFFLES, Shuffles
@@ -128,7 +128,8 @@ class Shuffler:
             (fold.rows, self.judge.ask(fold.blind, take_rows(X, fold.rows)))
             for fold in folds
         )
-        drawn = Arrangements.draw(X, self.hidden, sample.clusters, _order(blind), rng)
+        order = likeness(X, self.hidden, folds[0].personalized, blind)
+        drawn = Arrangements.draw(X, self.hidden, sample.clusters, order, rng)
         values = drawn.values()
         answers, which = self._answers(X, folds, drawn, values)
         keys, codes = drawn.groups()
@@ -246,16 +247,6 @@ def _each_row_once(
         waiting[own] = False
         if len(own):
             yield fold._replace(rows=own)
-
-
-def _order(answers: NDArray[Any]) -> Floats:
-    """Turn the blind model's answers into one number for each row."""
-    if answers.dtype.kind != "f":
-        return np.unique(answers, return_inverse=True)[1].astype(np.float64)
-    if answers.ndim == 1:
-        return answers
-    # Of two classes, either one's risk will do, and rounding must not pick it.
-    return answers[:, 1 if answers.shape[1] == 2 else answers.std(axis=0).argmax()]
 
 
 def _within_groups(weights: Floats | None, codes: Codes) -> Floats:

@@ -15,11 +15,6 @@ from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import percent, rate
 from sklearn_bop._text import count, first_few
 
-# Averaging two noisy models helps, whatever either reads. Only placebos can tell.
-ANY_SECOND_MODEL = (
-    "Mixing in any second model can help, so a blend's gain need not come from the "
-    "attributes, and no placebos have checked that it does."
-)
 _MOST_NAMED = 10
 
 
@@ -54,15 +49,6 @@ def blend_note(results: Results, shares: Floats) -> Iterator[Caveat]:
         f"{'; '.join(first_few(named, _MOST_NAMED))}."
     )
     yield Caveat("blended", "note", text, f"a blend of the two twins serves {groups}")
-    if results.placebo is None and not results.provenance.averaged:
-        yield Caveat(
-            "unchecked_blend",
-            "warning",
-            ANY_SECOND_MODEL,
-            "no placebos have checked the blend",
-            "Before you ask people for the attributes, fit the blend again "
-            "with placebos.",
-        )
 
 
 def other_error_rises(results: Results, served: Flags) -> Iterator[Caveat]:

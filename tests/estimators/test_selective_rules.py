@@ -37,7 +37,6 @@ from sklearn_bop import (
     audit_estimator,
     audit_predictions,
 )
-from sklearn_bop._results.costs import ANY_SECOND_MODEL
 from sklearn_bop.datasets import make_personalization
 
 RULES = "certified", "blend", "estimated", "not_refuted"
@@ -124,7 +123,6 @@ class TestBlend:
         assert audit.verdict == "certified"
         assert audit.recommendation.action == "personalized"
         assert "blended" in codes(Audit.from_json(audit.to_json()))
-        assert "unchecked_blend" in codes(audit)
         assert "blended" not in codes(blend.audit_)
         envy = audit_envy(blend, X, y).to_frame().set_index(["group", "reported"])
         expected = np.mean((second - 1) ** 2 - (second - 0.25) ** 2)
@@ -179,18 +177,19 @@ class TestBlend:
 
     def test_weights_choose_the_share(self, frozen):
         # Half of the rows have a mean of 0.5, and the others of -0.5.
-        X, y = people(1, means=[0.5, -0.5])
-        rows, first = (X * 0, y), X[:, 0] == 0
-        assert shares(select(frozen, "blend", rows)) == [0]
+        X, y = people(1, means=[0.5, -0.5, -2])
+        # The last group, which the twins treat alike, gives shuffles something to swap.
+        rows, first = (4 * (X == 2), y), X[:, 0] == 0
+        assert shares(select(frozen, "blend", rows)) == [0, 0]
         weights = np.where(first, 100.0, 1.0)
-        assert shares(select(frozen, "blend", rows, audit_weight=weights)) == [0.5]
+        assert shares(select(frozen, "blend", rows, audit_weight=weights)) == [0.5, 0]
 
     def test_clusters_withhold_what_copies_of_rows_would_show(self, frozen):
-        X, y = people(1, 500, [0.0])
-        y += 0.1 - y.mean()
-        rows, person = (X.repeat(20, axis=0), y.repeat(20)), np.arange(10_000) // 20
-        assert shares(select(frozen, "blend", rows)) == [0.1]
-        assert shares(select(frozen, "blend", rows, clusters=person)) == [0]
+        X, y = people(1, 500, [0.0, -2])
+        y[:500] += 0.1 - y[:500].mean()
+        rows, person = (4 * X.repeat(20, axis=0), y.repeat(20)), np.arange(20_000) // 20
+        assert shares(select(frozen, "blend", rows)) == [0.1, 0]
+        assert shares(select(frozen, "blend", rows, clusters=person)) == [0, 0]
 
     @pytest.mark.parametrize("sampled", [False, True])
     @pytest.mark.parametrize(
@@ -334,7 +333,7 @@ class TestBlend:
         assert list(model.predict(X[:3])) == ["high", "low", "mid"]
 
     @pytest.mark.parametrize("frozen", [True, False])
-    def test_placebos_withhold_a_gain_that_any_second_model_gives(self, frozen):
+    def test_withholds_a_gain_that_any_second_model_gives(self, frozen):
         # Averaging two noisy trees helps, whatever the second one reads.
         def rows(seed, effect):
             rng = np.random.default_rng(seed)
@@ -353,10 +352,10 @@ class TestBlend:
             )
             table = model.fit(*rows(1, effect)).disclosure_table()
             assert list(table["answer"] == "Yes") == list(table["share"] > 0)
-            assert (ANY_SECOND_MODEL in " ".join(table.summary)) == (not n_placebos)
             return model.people_served_
 
-        assert [served(0, 0), served(0, 19), served(4, 19)] == [1, 0, 1]
+        for n_placebos in 0, 19:
+            assert [served(0, n_placebos), served(4, n_placebos)] == [0, 1]
 
     @pytest.mark.parametrize(
         "metric", [None, "roc_auc", "false_negative_rate", lambda y, p: (y - p) ** 2]
