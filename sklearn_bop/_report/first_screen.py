@@ -16,6 +16,7 @@ from sklearn_bop._report.phrases import (
     as_percent,
     be,
     extent,
+    largest_names,
     sentence,
     share_of,
     span_of,
@@ -102,12 +103,11 @@ def findings(results: Results, limit: int) -> list[Fact]:
 
 def _groups(results: Results, flags: Flags, limit: int, doubt: str = "") -> str:
     """Name the largest of some groups and their share, after any word of doubt."""
-    groups = results.groups
     if not doubt and flags.all() and len(flags) > 1:
         return "Every group"
     if not limit:
         return f"{doubt} {extent(results, flags)}".lstrip()
-    names = groups.labels.few(groups.largest(flags), limit)
+    names = largest_names(results, flags, limit)
     return f"{doubt} {names} ({share_of(results, flags)})".lstrip()
 
 

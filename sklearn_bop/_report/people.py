@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sklearn_bop._arrays import Flags
 from sklearn_bop._report.document import Fact
 from sklearn_bop._report.group_table import mean_writer
-from sklearn_bop._report.phrases import extent, people, span_of
+from sklearn_bop._report.phrases import extent, largest_names, people, span_of
 from sklearn_bop._results.groups import TWINS
 from sklearn_bop._results.outlook import few_clusters
 from sklearn_bop._results.results import Results
@@ -20,7 +19,6 @@ from sklearn_bop._tally.sums import Counts
 from sklearn_bop._text import count
 
 _MOST_NAMED = 5
-_ROOM_FOR_NAMES = 110
 
 
 def about_people(results: Results) -> list[Fact]:
@@ -28,21 +26,12 @@ def about_people(results: Results) -> list[Fact]:
     return [*_needing(results), *_unknown(results), *_changes(results)]
 
 
-def _named(results: Results, flags: Flags) -> str:
-    """Name as many of the largest groups as make a short list, after a colon."""
-    for limit in range(_MOST_NAMED, 0, -1):
-        names = results.groups.labels.few(results.groups.largest(flags), limit)
-        if len(names) <= _ROOM_FOR_NAMES:
-            return f": {names}"
-    return ""
-
-
 def _needing(results: Results) -> Iterator[Fact]:
     """Name the groups that gain more than the margin."""
     if not (flags := results.choice.needing).any():
         return
     text = f"For {extent(results, flags)}, the gain is large enough to matter"
-    text += f"{_named(results, flags)}."
+    text += f": {largest_names(results, flags, _MOST_NAMED)}."
     if (signs := flags & ~results.groups.judged).any():
         some = "" if signs.sum() == flags.sum() else f" for {signs.sum():,} of them"
         text += f" On so little data, that is a sign and not a proof{some}."
@@ -71,13 +60,13 @@ def _unknown(results: Results) -> Iterator[Fact]:
         "with the same gain on every row": tied,
         "too close to call": left,
     }
-    parts, total, names = [], left.sum(), _named(results, left)
+    parts, total, names = [], left.sum(), largest_names(results, left, _MOST_NAMED)
     for cause, applies in causes.items():
         if (flags := left & applies).any():
             alone = flags.sum() == total
             parts.append(cause if alone else f"{flags.sum():,} {cause}")
         left = left & ~applies
-    names = names if total <= _MOST_NAMED else ""
+    names = f": {names}" if total <= _MOST_NAMED else ""
     yield Fact("Unknown", f"{text} ({', '.join(parts)}){names}.")
 
 

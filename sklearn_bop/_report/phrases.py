@@ -20,6 +20,7 @@ SOURCES = {
 }
 MOST_LISTED = 10
 _MOST_WORDS = 6
+_ROOM_FOR_NAMES = 110
 
 
 def source(results: Results) -> str:
@@ -127,6 +128,16 @@ def share_of(results: Results, flags: Flags) -> str:
 def extent(results: Results, flags: Flags) -> str:
     """Write "3 groups (12% of people)"."""
     return f"{count(flags.sum(), 'group')} ({share_of(results, flags)})"
+
+
+def largest_names(results: Results, flags: Flags, limit: int) -> str:
+    """Name up to `limit` of the largest flagged groups, or fewer if names are long."""
+    groups = results.groups
+    for number in range(limit, 0, -1):
+        names = groups.labels.few(groups.largest(flags), number)
+        if len(names) <= _ROOM_FOR_NAMES:
+            break
+    return names
 
 
 def warnings_of(results: Results) -> list[Caveat]:
