@@ -4,7 +4,7 @@
 
 FOLDER holds nhanes_2009_2012.csv and compas-scores-two-years.csv. Half of the rows
 train a model and its retrained twin. The other half are all that the averaged twin
-gets, and it is audited on them out of fold. docs/twins.md quotes the figures.
+gets, and it is audited on them out of fold. README.md quotes the figures.
 """
 
 import argparse

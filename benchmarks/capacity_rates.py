@@ -4,7 +4,7 @@
 
 The truth is each group's gain when both models take their top share of the whole
 population, and epsilon is set to that gain. The last table is that of
-docs/error-rates.md.
+README.md.
 """
 
 import argparse

@@ -5,7 +5,7 @@
 The threshold is put at the true gain, the hardest place for it, and each figure is the
 larger of the rates of wrong certificates and wrong refutations. "Textbook" is the
 cluster-robust t with the correction C / (C - 1). "Width" is the median ratio of our
-interval to that one, among the samples that are judged. docs/error-rates.md quotes the
+interval to that one, among the samples that are judged. README.md quotes the
 worst figures.
 """
 

@@ -3,7 +3,7 @@
     python benchmarks/error_rates.py [losses] [auc] [weak] [learners]
 
 The threshold is put at the true gain, the hardest place for it, so a verdict is wrong
-exactly when a bound is on the wrong side of the truth. docs/error-rates.md quotes the
+exactly when a bound is on the wrong side of the truth. README.md quotes the
 worst figures.
 """
 

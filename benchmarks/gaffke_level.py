@@ -5,7 +5,7 @@
 For each design, a search over the true rates looks for the largest chance that the
 lower bound exceeds the true gain. The table gives that chance as a multiple of the
 level, so at most 1 is right. The rates are searched in both directions, which covers
-the upper bound. docs/theory.md quotes the worst figure.
+the upper bound. README.md quotes the worst figure.
 """
 
 from itertools import product

@@ -2,7 +2,7 @@
 
     python benchmarks/impact_level.py [levels] [slack] [tails]
 
-Groups have fixed sizes and known gains. The level is 5%. docs/theory.md quotes the
+Groups have fixed sizes and known gains. The level is 5%. README.md quotes the
 worst figures.
 """
 

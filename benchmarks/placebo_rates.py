@@ -4,7 +4,7 @@
 
 The attribute is a coin flip, noise that is correlated with a feature, or a real cause.
 The exit status is 1 if a claim about the coin flip is made significantly more often
-than alpha. The table is that of docs/placebos.md.
+than alpha. The table is that of README.md.
 """
 
 import argparse

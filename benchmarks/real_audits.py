@@ -3,7 +3,7 @@
 Usage: python benchmarks/real_audits.py FOLDER
 
 FOLDER holds adult.data, adult.test, compas-scores-two-years.csv, support2.csv,
-diabetic_data.csv.xz and nhanes_2009_2012.csv. The tables are those of docs/findings.md.
+diabetic_data.csv.xz and nhanes_2009_2012.csv. The tables are those of README.md.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/reproduce_paper.py DATA_FOLDER [--hsls FILE] [--output FOLDER]
 
-It prints the tables of docs/paper.md and saves its images.
+It prints the tables of README.md and saves its images.
 """
 
 import argparse

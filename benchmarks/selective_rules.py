@@ -5,7 +5,7 @@
 
 The exit status is 1 if a blend serves a group that does not gain significantly more
 often than alpha, or if on real data it does not beat "certified". FOLDER is that of
-real_audits.py. The tables are those of docs/selective.md.
+real_audits.py. The tables are those of README.md.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Measure speed and memory against peers, and print the figures of docs/speed.md.
+"""Measure speed and memory against peers, and print the figures of README.md.
 
 Usage: python benchmarks/speed.py [FOLDER] [--only ROW ...]
 

@@ -23,3 +23,13 @@ autodoc_default_options = {
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+
+
+def link_to_the_benchmarks(app, page, source):
+    """Point links that work in a clone at the page that includes the same text."""
+    source[0] = source[0].replace("](../benchmarks/README.md", "](benchmarks.md")
+
+
+def setup(app):
+    """Register the hook above."""
+    app.connect("source-read", link_to_the_benchmarks)

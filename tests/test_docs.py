@@ -17,12 +17,7 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if "_build" not in page.parts and BLOCK.search(page.read_text(encoding="utf-8"))
 ]
-DATA = [
-    "cardiovascular-risk.csv",
-    "diabetic_data.csv.xz",
-    "nhanes_2009_2012.csv",
-    "support2.csv",
-]
+DATA = ["nhanes_2009_2012.csv", "support2.csv"]
 PUBLIC = [
     (module, name)
     for module in ("sklearn_bop", "sklearn_bop.datasets", "sklearn_bop.plot")
@@ -51,6 +46,7 @@ def test_examples_run(page, tmp_path, monkeypatch, shared_file):
         for name in ("adult.data", "adult.test"):
             (tmp_path / name).symlink_to(shared_file(f"data/{name}"))
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for block in blocks:

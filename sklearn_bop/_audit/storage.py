@@ -1,4 +1,4 @@
-"""The JSON format. `docs/json.md` describes it; every version must stay readable."""
+"""The JSON format. `docs/reference.md` describes it; every version stays readable."""
 
 import json
 import re

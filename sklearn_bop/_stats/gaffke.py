@@ -2,7 +2,7 @@
 
 Add one row of the worst value, and give each value v_k an independent weight
 G_k ~ Gamma(count). The p-value of "gain > e" is P(sum of G_k (v_k - e) <= 0). For
-"gain < e", negate the values and e. `docs/theory.md` has the measured level.
+"gain < e", negate the values and e. `benchmarks/README.md` has its level.
 
 With a_k = v_k - e, that chance is the integral of prod (1 + t a_k)^-count / (2 pi i t)
 along a path that crosses the real axis just right of 0. On the path of steepest descent

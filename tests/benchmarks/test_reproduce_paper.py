@@ -98,7 +98,7 @@ def test_docs_show_what_the_command_prints(
     assert "has 22 groups, not 87, so it cannot give the paper's numbers" in printed
 
     # A forest differs between releases of scikit-learn, so HSLS is not compared.
-    page = (ROOT / "docs" / "paper.md").read_text(encoding="utf-8")
+    page = (ROOT / "benchmarks" / "README.md").read_text(encoding="utf-8")
     lines = [x for x in printed.splitlines() if x.startswith("|") and "HSLS" not in x]
     assert len(lines) > 25
     assert [line for line in lines if line not in page] == []

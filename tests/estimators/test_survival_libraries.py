@@ -198,7 +198,7 @@ def test_hazardous(event):
 
 
 def test_the_clinical_recipes_examples_run(shared_file, tmp_path, monkeypatch):
-    page = Path(__file__).parents[2] / "docs/recipes/clinical.md"
+    page = Path(__file__).parents[2] / "docs/clinical.md"
     (tmp_path / "support2.csv").symlink_to(shared_file("data/support2.csv"))
     monkeypatch.chdir(tmp_path)
     # The blocks marked "py" need these libraries, so the manual's own test skips them.
