@@ -12,7 +12,7 @@ from sklearn_bop._extras import require
 from sklearn_bop._report.attributes import AttributeReport, AttributeRow
 from sklearn_bop._report.document import Document, Form
 from sklearn_bop._report.formats import Reported
-from sklearn_bop._tally.storage import finite
+from sklearn_bop._tally.records import finite
 from sklearn_bop._version import __version__
 
 _CHOSEN = (

@@ -25,7 +25,7 @@ from sklearn_bop._results.results import Results
 from sklearn_bop._tally.curves import Grid, tally_predicted_curve
 from sklearn_bop._tally.inputs import read_outcome, with_durations
 from sklearn_bop._tally.metrics import get_metric
-from sklearn_bop._tally.storage import finite
+from sklearn_bop._tally.records import finite
 from sklearn_bop._text import first_few, printable
 from sklearn_bop._version import __version__
 

@@ -11,16 +11,15 @@ from sklearn_bop._results.names import Names
 from sklearn_bop._results.provenance import SOURCES, Provenance
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
-from sklearn_bop._tally.records import read_value
-from sklearn_bop._tally.storage import (
+from sklearn_bop._tally.records import (
     finite,
-    read_tally,
+    read_value,
     require,
     texts,
     typed,
-    write_tally,
     write_value,
 )
+from sklearn_bop._tally.storage import read_tally, write_tally
 from sklearn_bop._tally.tally import Tally
 
 FORMAT_VERSION = 4

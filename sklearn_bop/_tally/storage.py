@@ -27,16 +27,6 @@ from sklearn_bop._tally.sums import SUMS
 from sklearn_bop._tally.tails import Tails
 from sklearn_bop._tally.tally import Tally
 
-__all__ = [
-    "finite",
-    "read_tally",
-    "require",
-    "texts",
-    "typed",
-    "write_tally",
-    "write_value",
-]
-
 # A stored tally has the first of these outcomes that finds its settings there.
 _OUTCOMES: tuple[type[Outcome], ...] = (Censored, CutOff, Outcome)
 _PARTS: tuple[type[parts.Part], ...] = (
