@@ -112,8 +112,7 @@ class Decider:
                 f"a {argument('cutoff')} in the audit."
             )
         self.positive()
-        asked = map(self.outcome.as_model, models)
-        if not all(hasattr(model, "predict_proba") for model in asked):
+        if not all(hasattr(model, "predict_proba") for model in models):
             raise ValueError(
                 f"{self.rule.argument} needs predict_proba, which the estimator "
                 "lacks. Wrap it in CalibratedClassifierCV."
@@ -135,7 +134,7 @@ class Decider:
     def probabilities(self, model: Any, X: Any) -> NDArray[Any]:
         """Return a model's probability of each class."""
         self.check(model)
-        return probabilities(self.outcome.as_model(model), X, self.classes)
+        return probabilities(model, X, self.classes)
 
     def predict(self, model: Any, X: Any) -> Any:
         """Predict; below a threshold, the likeliest of the other classes."""
@@ -221,7 +220,7 @@ class Judge:
         """Refuse models that lack the method that is needed."""
         self.decider.check(*models)
         for model in models:
-            response_method(self.decider.outcome.as_model(model), self.metric)
+            response_method(model, self.metric)
 
     def ask(self, model: Any, X: Any) -> NDArray[Any]:
         """Return the model's answer for each row."""
@@ -231,7 +230,7 @@ class Judge:
         by_rule = decider.rule.reads_probabilities and decider.classes is not None
         if by_rule and self.reads == "prediction":
             return np.asarray(decider.predict(model, X))
-        return respond(decider.outcome.as_model(model), X, self.metric, decider.classes)
+        return respond(model, X, self.metric, decider.classes)
 
     def scoring(self, labels: Any) -> Scoring:
         """Tell the tally how to read the answers."""

@@ -24,7 +24,8 @@ from sklearn_bop._text import count, first_few, quote
 _REVEALED = 0.9
 _UNFOLLOWED = (
     "A group with censored rows and nobody followed to the horizon cannot be measured, "
-    "which rules out certification. Choose an earlier horizon, or merge groups."
+    "so neither it nor a group that includes it is certified. Choose an earlier "
+    "horizon, or audit the rows again with coarser groups."
 )
 _MOST_NAMED = 10
 _MOST_RATES = 3
@@ -367,10 +368,9 @@ def _notes(groups: GroupResults) -> Iterator[Caveat]:
         f"A group whose {tally.metric.title} cannot be measured rules out "
         "certification. Collect rows"
     )
-    if tally.follow_up is not None:
-        unfollowed = no_data & (tally.follow_up.unmeasured_shares > 0)
-        no_data &= ~unfollowed
-        yield from _about_groups("no_data", _UNFOLLOWED, groups, unfollowed)
+    unfollowed = groups.included & groups.unmeasured
+    no_data &= ~unfollowed
+    yield from _about_groups("no_data", _UNFOLLOWED, groups, unfollowed)
     if not groups.n[no_data].any():
         text += f", or exclude empty groups with {argument('min_group_size', 1)}"
     yield from _about_groups("no_data", f"{text}.", groups, no_data)

@@ -105,6 +105,13 @@ class GroupResults:
         rows = (tally.by_class or tally.sums).n.reshape(len(self.n), -1)
         return np.asarray(rows.any(axis=1) & ~tally.sampling.n.any(axis=1))
 
+    @property
+    def unmeasured(self) -> Flags:
+        """The groups that are, or were pooled with, one in which nobody is followed."""
+        if self.tally.follow_up is None:
+            return np.zeros(len(self.n), dtype=bool)
+        return self.tally.follow_up.fates.unmeasured > 0
+
     @cached_property
     def compared(self) -> Flags:
         """The groups in which two models are compared, however few their rows."""
@@ -148,7 +155,8 @@ class GroupResults:
     @cached_property
     def p_above(self) -> Floats:
         """The p-values for "gain > epsilon", each for its group alone."""
-        return self.method.pvalues(self.epsilon, above=True)
+        pvalues = self.method.pvalues(self.epsilon, above=True)
+        return np.where(self.unmeasured, 1.0, pvalues)
 
     @cached_property
     def p_below(self) -> Floats:

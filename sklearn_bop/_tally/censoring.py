@@ -35,10 +35,10 @@ if TYPE_CHECKING:
     from sklearn_bop._tally.lazy.engines import Frame
     from sklearn_bop._tally.tally import Tally
 
-CENSORINGS = "risk", "group"
+_CENSORINGS = "risk", "group"
 
 # The target of an audit. `event` is 0 for a censored row, and else the kind of event.
-TIMES = np.dtype([("event", np.int64), ("duration", np.float64)])
+_TIMES = np.dtype([("event", np.int64), ("duration", np.float64)])
 
 # A band of risk with censored rows needs this many rows that reach the horizon.
 _FOLLOWED_IN_A_BAND = 10
@@ -68,7 +68,7 @@ class Censored(Outcome):
                 f"{argument('horizon')} must be above 0, but got {self.horizon!r}. It "
                 "is the time by which the risks apply, in the units of the durations."
             )
-        check_option(self.censoring, "censoring", CENSORINGS)
+        check_option(self.censoring, "censoring", _CENSORINGS)
         vars(self).update(horizon=float(self.horizon), event=_event_code(self.event))
 
     def case(self, name: str | None = None) -> str:
@@ -132,7 +132,7 @@ class Censored(Outcome):
     def join_target(self, columns: Mapping[str, Column]) -> NDArray[np.void]:
         """Check the event codes and the durations, which come in that order."""
         (event_name, events), (duration_name, durations) = columns.items()
-        target = np.empty(len(events), dtype=TIMES)
+        target = np.empty(len(events), dtype=_TIMES)
         target["event"] = self._read_events(events, event_name)
         target["duration"] = self._read_durations(durations, duration_name)
         return target

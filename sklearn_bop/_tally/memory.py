@@ -164,7 +164,8 @@ def _sum_span(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
     counted = replace(found, truth=None)
     if scoring.metric.rows != "all":
         kept = found.truth == (scoring.metric.rows == "positive")
-        if not kept.any():
+        weighed = kept if rows.loss_weights is None else rows.loss_weights[kept]
+        if not weighed.any():
             raise no_counted_rows(scoring.metric.rows)
         rows = rows.counting(kept)
         counted = Losses([loss[kept] for loss in found.losses], [], None, None, [])

@@ -1,6 +1,6 @@
 """The outcome: what the models predict, and how the target records it.
 
-Every audit passes its target, its models and its rows through an `Outcome`. The plain
+Every audit passes its target and its rows through an `Outcome`. The plain
 one changes nothing. Any other kind is a subclass in a file of its own, which reduces
 its rows to plain ones, so that the metrics and the sums need know nothing of it.
 """
@@ -76,10 +76,6 @@ class Outcome:
         if time_columns(y) is not None:
             raise needs_horizon("y")
         return as_column(y, "y")
-
-    def as_model(self, model: Any) -> Any:
-        """Return a fitted model in a form that has scikit-learn's methods to ask."""
-        return model
 
     def settle(self, rows: Rows) -> Rows:
         """Return rows with one true value each, and predictions of that value.

@@ -234,6 +234,15 @@ def test_a_group_that_nobody_was_followed_in_has_no_data(people, codes, rule):
         assert found.impact.max_harm > rest.impact.max_harm + 0.01
 
 
+def test_a_level_that_holds_such_a_group_is_not_certified(people, codes):
+    lost = people[:60].assign(sex="M", ward="c", event=0, time=1)
+    found = audit(pd.concat([people, lost]), group_features=["sex", "ward"])
+    status = pd.DataFrame(found.by_level).set_index("value")["status"]
+    assert list(status[["F", "M", "c"]]) == ["certified", "inconclusive", "no data"]
+    assert found.by("sex").verdict == "inconclusive"
+    assert "no_data" in codes(found.by("sex"))
+
+
 def test_censored_rows_do_not_count_towards_the_floor_of_their_class(codes):
     rng = np.random.default_rng(0)
     # Of the rows without the event, 20 are known and 300 are censored at once.

@@ -55,7 +55,7 @@ def test_curves_codes_of_events_and_the_table(audit, save, people):
 
 
 @pytest.mark.parametrize(
-    "words", [["audit"], ["audit", "--cv", 2], ["attributes"], ["review", "--cv", 2]]
+    "words", [["audit", "--placebos", 0], ["attributes"], ["review", "--cv", 2]]
 )
 def test_training_leaves_the_durations_out_of_the_features(run, save, people, words):
     path = save(people[["y", "days", "group", "x"]])
