@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,8 +102,9 @@ class Shuffler:
         rows = rng.permutation(rows)
         codes = self.sample.groups.codes[rows]
         order = np.argsort(codes, kind="stable")
-        turns = np.empty(len(rows), dtype=np.intp)
-        turns[order] = np.arange(len(rows)) - np.searchsorted(*[codes[order]] * 2)
+        # The groups take turns to give a row, until there are enough.
+        rows, codes = rows[order], codes[order]
+        turns = np.arange(len(rows)) - np.searchsorted(codes, codes)
         return rows[np.argpartition(turns, MOST_ROWS)[:MOST_ROWS]]
 
     def _by_finest_judge(
@@ -137,8 +139,8 @@ class Shuffler:
         means = []
         for own, at in zip(codes, which, strict=True):
             gains = weights * _row_gains(self.judge, sample, blind, answers[at])
-            totals = (np.bincount(own, each, len(keys)) for each in (gains, weights))
-            means.append(ratio(*totals, 0))
+            total = np.bincount(own, gains, len(keys))
+            means.append(ratio(total, np.bincount(own, weights, len(keys)), 0))
         # A group counts the same in each arrangement, whichever clusters it was given.
         n = np.bincount(codes.ravel())
         gains = np.transpose(means) * n[:, None] / len(codes)
@@ -220,15 +222,16 @@ class Arrangements:
 
     def groups(self) -> tuple[tuple[Key, ...], Codes]:
         """Return the attributes' groups, and that of each row in each arrangement."""
-        keys, columns = [], {}
+        keys: list[Any] = []
+        columns = {}
         for i, (layout, donors) in enumerate(self.donors):
             groups = layout.groups(self.X)
             keys.append(groups.keys)
             columns[str(i)] = groups.codes[donors].ravel()
+        # A joint key holds, for each set of attributes, the position of its own key.
         joint = group_rows(columns, {})
         names = tuple(
-            tuple(value for own, i in zip(keys, key, strict=True) for value in own[i])
-            for key in joint.keys
+            tuple(chain.from_iterable(map(getitem, keys, key))) for key in joint.keys
         )
         return names, joint.codes.reshape(1 + N_SHUFFLES, -1)
 

@@ -137,7 +137,7 @@ class Training:
         provenance = Provenance("out_of_fold", caveats)
         own, *rest = (write_state(tally, provenance) for tally in tallies)
         blends = {share: rest.pop(0) for share in shares}
-        stored = shuffles and shuffles.write()
+        stored = None if shuffles is None else shuffles.write()
         return OutOfFold(
             own, rest, settings, blends, risks, leverage(self.folds), stored
         )

@@ -166,15 +166,6 @@ class Evidence:
         """Whether a gain is shown, for a group, a level or overall."""
         return bool(self.better or self.gaining.any() or self.any_need)
 
-    @property
-    def shows_a_change(self) -> bool:
-        """Whether a gain or a loss is shown, which readers put down to attributes."""
-        if self.gaining.any() or self.having("losing", "tolerated").any():
-            return True
-        if self.needing_levels or self.harmed_levels:
-            return True
-        return (self.better or self.worse) and not self.little_benefit
-
 
 def weigh(
     levels: Levels, impact: Impact | None, placebos: PlaceboCheck | None
@@ -192,7 +183,7 @@ def weigh(
     doubtful_levels = levels.where(lambda each: _doubtful(each, margin, groups.alpha))
 
     too_few = placebos and placebos.result.n_placebos < placebos_needed(groups.alpha)
-    too_few = too_few or (shuffles and shuffles.too_weak)
+    too_weak = bool(too_few) or (shuffles is not None and shuffles.too_weak)
     may_matter = claimed.any_need or (any(claimed.kinds) and not little_benefit)
     within_allowance = groups.epsilon < 0 and groups.passing[_peopled(groups)].all()
     benefit, harm = (impact.max_benefit, impact.max_harm) if impact else (np.inf,) * 2
@@ -212,7 +203,7 @@ def weigh(
             impact and margin is None and benefit <= margin_by_loss(groups.tally)
         ),
         unvouched=claimed.kinds != gains.kinds,
-        unchecked=bool(too_few and may_matter and not unearned),
+        unchecked=bool(too_weak and may_matter and not unearned),
         unearned=unearned,
         shuffles=shuffles,
     )
