@@ -421,7 +421,7 @@ def add_training(parser: ArgumentParser, *, review: bool = False) -> None:
         "--placebos",
         metavar="N",
         type=_whole(0, _limits.PLACEBOS),
-        help="models to train on shuffled attributes, beside each blind one",
+        help="also train so many models on shuffled attributes (default: 0)",
     )
 
 

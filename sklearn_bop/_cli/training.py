@@ -1,13 +1,9 @@
-"""Train models on a file, with and without the attributes, and audit them.
-
-The models are built and trained on a split of the rows, and a result that credits or
-blames the attributes is checked against placebos.
-"""
+"""Train models on a file, with and without the attributes, and audit them."""
 
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn.base import is_classifier
 from sklearn.ensemble import (
@@ -24,32 +20,20 @@ from sklearn_bop import (
     AuditCurve,
     PersonalizationAuditor,
     Review,
-    _limits,
     audit_attributes,
     make_table_pipeline,
     review,
 )
-from sklearn_bop._caveats import Caveat
 from sklearn_bop._cli import console
 from sklearn_bop._cli.arguments import is_curve, is_regression, time_settings
-from sklearn_bop._cli.console import InputError, library_errors, one_line, quoted
-from sklearn_bop._cli.reports import audits_in, with_caveats
+from sklearn_bop._cli.console import library_errors, quoted
+from sklearn_bop._cli.reports import with_caveats
 from sklearn_bop._cli.splits import Dataset, Split, split_rows
-from sklearn_bop._results.placebo import placebos_needed
-from sklearn_bop._text import count
 from sklearn_bop.datasets import make_personalization
-
-Audited = TypeVar("Audited", bound=Audit | AuditCurve)
 
 
 def train_and_audit(data: Dataset, args: Namespace) -> Audit | AuditCurve:
     """Fit a blind and a personalized model, and audit them."""
-    if args.placebos is None and placebos_needed(args.alpha) > _limits.PLACEBOS:
-        raise InputError(
-            f"--alpha {args.alpha:g} needs {placebos_needed(args.alpha):,} placebos, "
-            f"and the limit is {_limits.PLACEBOS:,}. Raise --alpha, or leave out that "
-            "check with --placebos 0."
-        )
     split, auditor = _set_up(data, args, "two {} models")
     audit_rows: Callable[..., Audit | AuditCurve] = auditor.audit
     if is_curve(args):
@@ -59,18 +43,16 @@ def train_and_audit(data: Dataset, args: Namespace) -> Audit | AuditCurve:
             capacities=args.capacities,
             metric=args.metric,
         )
-    ask = partial(audit_rows, *split.test, **_question(split, args))
     with library_errors():
-        audit = _fit_and_audit(
-            auditor, split.train, split.fit_params, ask, args.placebos
-        )
+        auditor.fit(*split.train, **split.fit_params)
+        with console.progress("Auditing"):
+            audit = audit_rows(*split.test, **_question(split, args))
     return with_caveats(audit, [*data.caveats, *split.caveats])
 
 
 def audit_each_attribute(data: Dataset, args: Namespace) -> AttributeAudits:
     """Fit the full model and one without each attribute, and audit each pair."""
     split, auditor = _set_up(data, args, "{} models with and without each attribute")
-    auditor.set_params(n_placebos=args.placebos or 0)
     with library_errors():
         audits = audit_attributes(
             auditor,
@@ -166,6 +148,7 @@ def _set_up(
         threshold=threshold,
         min_group_size=args.min_group_size,
         cv=split.cv,
+        n_placebos=args.placebos or 0,
         random_state=seed,
         **time_settings(args),
         verbose=console.is_terminal(),
@@ -201,49 +184,3 @@ def _make_model(name: str, regression: bool, seed: int) -> Any:
         # Leaves of one row would give probabilities of exactly 0 or 1.
         return kind(min_samples_leaf=5, random_state=seed)
     return Ridge() if regression else LogisticRegression(max_iter=1000)
-
-
-def _fit_and_audit(
-    auditor: PersonalizationAuditor,
-    rows: tuple[Any, Any],
-    fit_params: dict[str, Any],
-    ask: Callable[[], Audited],
-    number: int | None,
-) -> Audited:
-    """Fit an auditor, and audit it by `ask` with `number` placebos.
-
-    If `number` is None, placebos are trained only for a result that calls for them.
-    """
-
-    def audit_with(n_placebos: int) -> Audited:
-        if n_placebos:
-            console.note(
-                f"Training {count(n_placebos, 'placebo')}, on shuffled attributes, to "
-                "tell whether the result is due to them. --placebos 0 skips this."
-            )
-        auditor.set_params(n_placebos=n_placebos).fit(*rows, **fit_params)
-        with console.progress("Auditing"):
-            return ask()
-
-    audit = audit_with(number or 0)
-    audits = audits_in(audit)
-    if number is not None or not any(map(_shows_a_change, audits)):
-        return audit
-    try:
-        return audit_with(placebos_needed(audits[0].alpha))
-    except (ValueError, MemoryError) as error:
-        # A check that nobody asked for must not cost the user the audit.
-        reason = one_line(error) or "Out of memory."
-        text = f"The placebo check could not be run. {reason}"
-        return with_caveats(audit, [Caveat("placebos_not_run", "note", text).warn()])
-
-
-def _shows_a_change(audit: Audit) -> bool:
-    """Tell whether a gain or a loss is shown, which readers put down to attributes."""
-    groups, impact = audit.by_group, audit.impact
-    if (groups["gain_low"] > 0).any() or (groups["gain_high"] < 0).any():
-        return True
-    if impact is None or impact.max_benefit <= impact.margin:
-        return False
-    low, high = impact.gain_interval
-    return low > 0 or high < 0

@@ -21,6 +21,7 @@ from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import Column, column_names
 from sklearn_bop._data.values import canonical, value_order
 from sklearn_bop._pickles import Stored
+from sklearn_bop._results.groups import PRIVATE
 from sklearn_bop._twins.inspection import (
     accepts_nan,
     encodes_text,
@@ -40,7 +41,7 @@ def make_table_pipeline(
     *,
     group_features: Sequence[str | int] | str | int,
     group_bins: Mapping[Any, Sequence[float]] | None = None,
-    min_frequency: int = 11,
+    min_frequency: int = PRIVATE,
 ) -> Pipeline:
     """Make a Pipeline in which an estimator can read a table of text, gaps and dates.
 

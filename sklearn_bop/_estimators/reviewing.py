@@ -188,7 +188,10 @@ def review(
     request = read_request(template, question)
     sampling = {"clusters": clusters, "audit_weight": sample_weight}
     family = template._family(X, y, sampling, out_of_fold=True)
-    Names.read(layout.attributes, family.record.groups, *words)  # before any training
+    family.training = replace(family.training, every_metric=False)
+
+    # Whatever can be refused is refused before any model is trained.
+    Names.read(layout.attributes, family.record.groups, *words)
     if target.plain:
         Decider(family.record.classes, pos_label, use).check(estimator)
     if labels is not None:

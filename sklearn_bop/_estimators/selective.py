@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_bop._arguments import as_list, check_count, check_option
 from sklearn_bop._arrays import Flags, Floats, Positions
+from sklearn_bop._audit import Audit
 from sklearn_bop._audit.storage import read_state
 from sklearn_bop._data.codes import to_numbers
 from sklearn_bop._data.columns import check_aligned
@@ -35,6 +36,7 @@ from sklearn_bop._estimators.judging import Judge, Sample, with_placebos
 from sklearn_bop._estimators.placebos import explaining_placebos
 from sklearn_bop._results import costs
 from sklearn_bop._results.caveats import too_few_placebos
+from sklearn_bop._results.groups import PRIVATE
 from sklearn_bop._results.question import Question
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.selection import (
@@ -156,6 +158,9 @@ class SelectivePersonalizer(TwinEstimator):
     # The group, share and estimated gain of each blend. Older pickles have none. It
     # is no dict, since skops cannot store one whose keys are tuples.
     _blends: Sequence[tuple[Key, float, float]] = ()
+
+    # A review sets this if its model's `audit_` must stay out of pickles.
+    _withholds_audit = False
 
     def __init__(
         self,
@@ -338,21 +343,21 @@ class SelectivePersonalizer(TwinEstimator):
     def shares_(self) -> dict[Key, float]:
         """Each group's share of the personalized model, from 0 (blind) to 1."""
         check_is_fitted(self)
-        groups = sorted(self.audit_._results.tally.groups, key=key_order)
+        groups = sorted(self._record.groups, key=key_order)
         return dict(zip(groups, self._shares_of(groups).tolist(), strict=True))
 
     @property
     def people_served_(self) -> float:
         """The part of the audited rows, by weight, whose group's share is above 0."""
         check_is_fitted(self)
-        results = self.audit_._results
+        results = self._deciding_audit()._results
         return costs.people_served(results, self._shares_of(results.tally.groups) > 0)
 
     @property
     def gain_kept_(self) -> float:
         """The gain on the audited rows, as a share of the personalized twin's."""
         check_is_fitted(self)
-        results = self.audit_._results
+        results = self._deciding_audit()._results
         gains = dict(zip(results.tally.groups, results.groups.gain, strict=True))
         gains |= {key: gain for key, _, gain in self._blends}
         served = self._shares_of(results.tally.groups) > 0
@@ -455,8 +460,23 @@ class SelectivePersonalizer(TwinEstimator):
             what the choice costs, and the audit's advice, metric and caveats.
         """
         check_is_fitted(self)
-        shares = self._shares_of(self.audit_._results.tally.groups)
-        return disclose(self.audit_, shares, self.gain_kept_)
+        audit = self._deciding_audit()
+        shares = self._shares_of(audit._results.tally.groups)
+        return disclose(audit, shares, self.gain_kept_)
+
+    def _deciding_audit(self) -> Audit:
+        if not hasattr(self, "audit_"):
+            raise AttributeError(
+                "This model was saved without its audit, in which a small group's sums "
+                "describe single people. Read the review that it came from."
+            )
+        return self.audit_
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if self._withholds_audit:
+            state.pop("audit_", None)
+        return state
 
     def get_metadata_routing(self) -> Any:
         """Route metadata to the auditor and the splitter."""
@@ -553,7 +573,12 @@ def selective_from_folds(
     auditor.cv = None
     alpha = request.question.alpha
     model = SelectivePersonalizer(clone(auditor), rule=rule, alpha=alpha)
-    return model._decide(_Deciding(auditor, None, None, request), X)
+    model._decide(_Deciding(auditor, None, None, request), X)
+    # It is made to be shipped, and a group of one sums to that person's outcome.
+    auditor._out_of_fold = None
+    sizes = model.audit_.by_group["n"]
+    model._withholds_audit = bool((sizes < PRIVATE).any())
+    return model
 
 
 def _check_blend(auditor: PersonalizationAuditor) -> None:

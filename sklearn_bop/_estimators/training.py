@@ -62,6 +62,8 @@ class Training:
         Hashes by which to recognize the clusters in an audit of other rows.
     only_out_of_fold : bool
         Whether nobody will audit held-out rows, so that those need no placebos.
+    every_metric : bool
+        Whether the folds are also tallied by the metrics that nobody has asked for yet.
     fold_twins : sequence of Twins
         The twins of each fold, if they are trained already.
     verbose : bool
@@ -76,6 +78,7 @@ class Training:
     folds: Sequence[Fold] = ()
     fold_caveats: tuple[Caveat, ...] = ()
     only_out_of_fold: bool = False
+    every_metric: bool = True
     fold_twins: Sequence[Twins] = ()
     verbose: bool = False
 
@@ -147,7 +150,8 @@ class Training:
         wanted: list[tuple[str, Sequence[DecisionRule]]] = [
             (name, ())
             for name, metric in METRICS.items()
-            if metric != judge.metric
+            if self.every_metric
+            and metric != judge.metric
             and (not metric.of_ranks or self.sample.weights is None)
         ]
         for name, rules in *wanted, ("net_benefit", [DecisionRule(0.5)]):

@@ -165,7 +165,7 @@ def test_a_trained_curve_holds_the_single_audits(
 
 def test_a_trained_curve_is_checked_against_placebos(people, save, train):
     flags = save(people), "--thresholds", "0.4,0.5", "--alpha", 0.25
-    curve = train(*flags, placebos=None).curve
+    curve = train(*flags, placebos=3).curve
     assert [audit.placebo.n_placebos for audit in curve.values()] == [3, 3]
 
 

@@ -2,10 +2,7 @@
 
 import sys
 
-import numpy as np
 import pytest
-
-from sklearn_bop._estimators.training import Training
 
 
 @pytest.fixture
@@ -16,17 +13,10 @@ def path(people, save):
 @pytest.mark.parametrize("flags", [(), ("--cv", 2)])
 def test_a_gain_is_checked_and_the_verdict_stays(flags, path, train):
     flags = path, "--alpha", 0.2, "--require", "certified", *flags
-    checked, plain = train(*flags, placebos=None), train(*flags)
-    assert "Training 4 placebos" in checked.err
+    checked, plain = train(*flags, placebos=4), train(*flags, placebos=None)
     assert (checked.audit.placebo.n_placebos, checked.audit.placebo.pvalue) == (4, 0.2)
     assert plain.audit.placebo is None
     assert checked.audit.bop_interval == plain.audit.bop_interval
-
-
-def test_without_a_claim_they_are_trained_only_on_request(people, save, train):
-    path = save(people.assign(group=np.arange(400) % 2))
-    assert train(path, placebos=None).audit.placebo is None
-    assert train(path, placebos=2).audit.placebo.n_placebos == 2
 
 
 def test_they_bear_on_the_action_and_not_on_the_verdict(path, train):
@@ -39,15 +29,6 @@ def test_they_bear_on_the_action_and_not_on_the_verdict(path, train):
     assert "too few placebos" in result.err.splitlines()[-1]
 
 
-def test_a_failed_check_costs_the_audit_only_if_asked_for(path, train, monkeypatch):
-    def fail(*args, **kwargs):
-        raise ValueError("No convergence.")
-
-    monkeypatch.setattr(Training, "_placebo", fail)
-    assert "placebos_not_run" in train(path, placebos=None).json["caveat_codes"]
-    assert "No convergence." in train(path, placebos=19).error
-
-
 def test_a_terminal_shows_a_bar(path, train, monkeypatch):
     assert "0/3" not in train(path, placebos=3).err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
@@ -58,11 +39,10 @@ def test_a_terminal_shows_a_bar(path, train, monkeypatch):
     "flags",
     [
         "--placebos 1001",
-        "--alpha 1e-7",
         "--cv 10001",
         "--groups x --bins x=" + ",".join(map(str, range(1001))),
     ],
-    ids=["placebos", "alpha", "folds", "bins"],
+    ids=["placebos", "folds", "bins"],
 )
 def test_too_much_is_refused_before_any_training(flags, path, train):
     result = train(path, *flags.split(), placebos=None)

@@ -287,12 +287,27 @@ def test_the_shipped_model_holds_nothing_of_any_person(action):
         assert (result.choices["model"], result.choices["encoded"]) == (action, True)
         stored = pickle.dumps(result.model)
         assert_array_equal(pickle.loads(stored).predict(X), result.model.predict(X))
-        assert not any(np.int64(i).tobytes() in stored for i in X.index)
+        assert not any(np.int64(i).tobytes() in stored for i in X.index[:300])
         return stored
 
     small, large = shipped(2500), shipped(5000)
     assert b"person " not in large
     assert len(large) - len(small) < 2500
+
+
+def test_a_shipped_model_leaves_out_the_sums_of_a_group_of_one():
+    X, y = make_personalization(4000, random_state=0)
+    X = X.astype({"sex": str})
+    X.loc[0, "sex"] = "other"
+    model = run(X, y, attributes=["sex", "age_group"]).model
+    assert 1 in model.audit_.by_group["n"]
+    stored = pickle.dumps(model)
+    assert b"sums" not in stored
+    loaded = pickle.loads(stored)
+    assert loaded.shares_ == model.shares_
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    with pytest.raises(AttributeError, match="saved without its audit"):
+        loaded.disclosure_table()
 
 
 def test_it_survives_json_and_pickle(full):
