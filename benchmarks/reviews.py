@@ -4,7 +4,7 @@
     python benchmarks/reviews.py truth [--runs 100]
 
 "real" reviews raw tables with no option but the attributes. FOLDER is as for
-real_audits.py. "truth" ships what is advised, and then scores it on 100,000 new people
+real_audits.py. "truth" ships what is advised, and then scores it on 30,000 new people
 whose true risks are known. It does the same with the advice of an auditor that has no
 option set, on a held-out half of the rows.
 """
@@ -31,7 +31,7 @@ from sklearn_bop import (
 )
 from sklearn_bop.datasets import fetch_adult, fetch_compas
 
-ROWS, NEW_ROWS = 6000, 100_000
+ROWS, NEW_ROWS = 6000, 30_000
 
 
 def real_tasks(folder):
