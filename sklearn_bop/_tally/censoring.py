@@ -382,7 +382,7 @@ def _bands(
         part = slice(first, first + number)
         for start in _band_starts(n_censored[part], n_followed[part]):
             merged[first + start : first + number] = first + start
-    return merged[bands]
+    return np.asarray(merged[bands])
 
 
 def _band_starts(censored: list[int], followed: list[int]) -> list[int]:
