@@ -37,6 +37,8 @@ Standing = Literal[
 
 # After these, a gain is known not to be the attributes' doing.
 _UNEARNED = ("ignored_attributes", "failed_placebos")
+# The p-value up to which a sequential audit waits on a group that seems to lose.
+_FAINT_SIGN = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -295,7 +297,8 @@ def _doubtful(groups: GroupResults, margin: float | None, alpha: float) -> Flags
     """Flag the groups that seem to lose more than the margin, each taken alone.
 
     The test does not allow for their number. A false alarm only makes the advice more
-    cautious, while a miss would ship a harm.
+    cautious, while a miss would ship a harm. A sequential audit heeds a fainter sign,
+    since whoever ships at an early look never sees the next, and waiting costs little.
     """
     if margin is None:
         return np.zeros(len(groups.n), dtype=bool)
@@ -303,6 +306,8 @@ def _doubtful(groups: GroupResults, margin: float | None, alpha: float) -> Flags
     suspects = groups.compared & (groups.gain < limit)
     if not suspects.any():
         return suspects
+    if groups.question.sequential:
+        alpha = max(alpha, _FAINT_SIGN)
     return np.asarray(suspects & (_at_one_look(groups, limit, above=False) <= alpha))
 
 
