@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_bop import PersonalizationAuditor, audit_predictions
@@ -53,10 +53,18 @@ def rare_disease(rng, n=8000):
     return X, 1 * (rng.random(n) < expit(X["age"] + 1.3 * X["race"] - 2.5))
 
 
-def trained(rng, class_weight=None, **settings):
+def two_diseases(rng, n=8000):
+    """Draw health or one of two diseases, both of them commoner in half of people."""
+    X = pd.DataFrame({"race": rng.integers(2, size=n), "age": rng.normal(size=n)})
+    odds = 1.5 * X["race"] + X["age"] - 2.8, 1.5 * X["race"] - X["age"] - 3
+    risks = softmax(np.column_stack([np.zeros(n), *odds]), axis=1)
+    return X, (rng.random((n, 1)) > risks.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+
+def trained(rng, class_weight=None, draw=rare_disease, **settings):
     model = LogisticRegression(class_weight=class_weight)
     auditor = PersonalizationAuditor(model, group_features="race", **settings)
-    return auditor.fit(*rare_disease(rng)).audit(*rare_disease(rng))
+    return auditor.fit(*draw(rng)).audit(*draw(rng))
 
 
 def own_loss(rng, n=60_000):
@@ -106,6 +114,21 @@ DESIGNS = [
             ("selective", *DROPS_IT),
         )
         for kind, metric in [("probabilities", "brier"), ("decisions", None)]
+    ),
+    *(
+        (
+            f"Class weights on three classes, and every group gains; {kind}",
+            partial(trained, class_weight="balanced", draw=two_diseases, metric=metric),
+            ("personalized", "undecided"),
+            ("selective", *DROPS_IT),
+        )
+        for kind, metric in [("probabilities", "brier"), ("decisions", None)]
+    ),
+    (
+        "Three classes without weights, and every group gains",
+        partial(trained, draw=two_diseases, metric="brier"),
+        ("personalized",),
+        DROPS_IT,
     ),
     (
         "A threshold of 0.15, and every group gains",

@@ -215,12 +215,14 @@ def blind_spot(groups: GroupResults, found: BlindSpot | None) -> Iterator[Caveat
         remedy = f"Audit by net benefit at your threshold of {threshold:.12g}."
     else:
         observed, blind, personalized = (percent(round(x, 12)) for x in found.rates)
-        says, joint = "puts the mean risk at", "at"
-        if found.kind != "risks":
-            says = (
-                f"predicts {groups.provenance.names.case(groups.tally, found.side)} for"
-            )
-            joint = "for"
+        names = groups.provenance.names
+        case, risk = names.case(groups.tally, found.side), "the mean risk"
+        if found.label is not None:
+            case = names.of_class(found.label)
+            risk += f" of {case}"
+        says, joint = f"predicts {case} for", "for"
+        if found.kind == "risks":
+            says, joint = f"puts {risk} at", "at"
         why = (
             f"the blind model {says} {blind} and the personalized one {joint} "
             f"{personalized}, but {observed} is observed"
@@ -233,6 +235,8 @@ def blind_spot(groups: GroupResults, found: BlindSpot | None) -> Iterator[Caveat
         )
     if found.kind == "ignored":
         remedy = "Audit by net benefit, at the threshold at which you would act."
+        if found.label is not None:
+            remedy = "Audit the probabilities of the classes, by the Brier score."
     if found.kind == "inflated" and groups.tally.rule.capacity is not None:
         remedy = "Audit by the false negative rate, which counts the cases missed."
     text = f"{brief[0].upper()}{brief[1:]}: {why}."

@@ -88,6 +88,10 @@ class Names:
             if pair is None or pair.negative is None:
                 return f"any class but {quote([label])}"
             label = pair.negative
+        return self.of_class(label)
+
+    def of_class(self, label: Value) -> str:
+        """Name a class by its label."""
         return printable(f"{self.outcome or 'class'} {quote([label])}")
 
 

@@ -116,11 +116,11 @@ def _possible_description(tally: Tally) -> bool:
             checks.append(_at_most(sampling.gain_squares[:, 0], changes.weight))
             checks.append(_at_most(changes.weight, weight))
     if class_weights is not None:
-        weights = np.array(list(class_weights.weights.values()))
-        checks += [weights >= 0, 0 < weights.sum() < np.inf]
+        totals = class_weights.totals
+        checks += [totals >= 0, np.isfinite(totals), totals.sum(axis=1) > 0]
         if changed is None:
             checks.append(tally.metric.of_probabilities)
-            checks.append(set(class_weights.weights) == set(tally.classes))
+            checks.append(set(class_weights.classes) == set(tally.classes))
     return all(np.all(check) for check in checks)
 
 

@@ -63,6 +63,8 @@ class Losses:
         The outcome and both predictions as numbers, where they have a mean. For risks,
         they are about the class `positive`. Over a span, the predictions are each
         row's share of yeses.
+    probabilities : list of list of ndarray, or None
+        With more than two classes, each model's column for each of them.
     """
 
     losses: list[Floats]
@@ -71,6 +73,7 @@ class Losses:
     truth: Floats | None
     predictions: list[Floats]
     positive: Value = None
+    probabilities: list[list[Floats]] | None = None
 
 
 @dataclass(frozen=True)
@@ -208,7 +211,7 @@ def _of_probabilities(rows: Rows, scoring: Scoring) -> Losses:
     columns = [_probabilities(model, classes, scoring) for model in rows.models]
     losses = [scoring.probability_loss(classes, is_true, each) for each in columns]
     if len(classes) > 2:
-        return Losses(losses, classes, truth, None, [])
+        return Losses(losses, classes, truth, None, [], probabilities=columns)
     positive, risks = scoring.risks(classes, columns)
     observed = is_true(positive).astype(np.float64)
     return Losses(losses, classes, truth, observed, risks, positive)

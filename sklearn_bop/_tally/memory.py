@@ -17,7 +17,7 @@ from sklearn_bop._data.clusters import ClusterParts
 from sklearn_bop._data.codes import Codes, stable_order
 from sklearn_bop._data.decisions import no_counted_rows
 from sklearn_bop._data.rows import Rows
-from sklearn_bop._data.values import Value, value_order
+from sklearn_bop._data.values import value_order
 from sklearn_bop._tally.auc import overall_auc, rank_sums
 from sklearn_bop._tally.losses import Errors, Losses, Scores, judge_rows, recode
 from sklearn_bop._tally.parts import (
@@ -99,7 +99,7 @@ def _sum_errors(rows: Rows, scoring: Scoring, errors: Errors) -> Tally:
         return tally
     return tally.having(
         _changes(rows, errors.predictions[0] != errors.predictions[1]),
-        _class_weights(rows, errors.truth, errors.classes),
+        _decided_classes(rows, errors),
     )
 
 
@@ -122,9 +122,23 @@ def _changes(rows: Rows, differ: Flags) -> Changed:
     return Changed(Changes(n.astype(np.int64), weight.astype(np.float64)))
 
 
-def _class_weights(rows: Rows, truth: Codes, classes: list[Value]) -> ClassWeights:
-    weights = np.bincount(truth, _row_weights(rows), len(classes))
-    return ClassWeights(dict(zip(classes, map(float, weights), strict=True)))
+def _decided_classes(rows: Rows, errors: Errors) -> ClassWeights:
+    weights, size = _row_weights(rows), len(errors.classes)
+    columns = errors.truth, *errors.predictions
+    totals = [np.bincount(codes, weights, size) for codes in columns]
+    return ClassWeights.of(errors.classes, totals)
+
+
+def _expected_classes(rows: Rows, found: Losses) -> ClassWeights | None:
+    if found.probabilities is None or found.codes is None:
+        return None
+    weights = rows.weights
+    predicted = [
+        [column.sum() if weights is None else weights @ column for column in columns]
+        for columns in found.probabilities
+    ]
+    observed = np.bincount(found.codes, weights, len(found.classes))
+    return ClassWeights.of(found.classes, [observed, *predicted])
 
 
 def _sum_scores(rows: Rows, scoring: Scoring, scores: Scores) -> Tally:
@@ -153,9 +167,7 @@ def _sum_losses(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
         if found.truth is not None:
             means = _means(rows, sums.n, found.truth, found.predictions)
             return tally.having(Averages.if_finite(means, found.positive))
-    if scoring.metric.custom or found.codes is None or rows.weights is None:
-        return tally
-    return tally.having(_class_weights(rows, found.codes, found.classes))
+    return tally.having(_expected_classes(rows, found))
 
 
 def _sum_span(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
@@ -169,7 +181,7 @@ def _sum_span(rows: Rows, scoring: Scoring, found: Losses) -> Tally:
             raise no_counted_rows(scoring.metric.rows)
         rows = rows.counting(kept)
         counted = Losses([loss[kept] for loss in found.losses], [], None, None, [])
-    tally = _sum_losses(rows, scoring, counted).without(ClassWeights)
+    tally = _sum_losses(rows, scoring, counted)
     return replace(tally, pos_label=found.positive).having(yeses)
 
 

@@ -118,10 +118,20 @@ def _with_same_pair(one: Tally, other: Tally) -> tuple[Tally, Tally]:
             swapped = Counts(*(values[:, ::-1] for values in counts.arrays().values()))
             return tally.having(ByClass(swapped, pair))
         differ = (counts.wins + counts.losses).sum(axis=1)
-        sizes = zip(own, counts.n.sum(axis=0).tolist(), strict=True)
         return tally.without(ByClass).having(
             Changed(Changes(differ, differ.astype(np.float64))),
-            ClassWeights({value: float(n) for value, n in sizes if value is not None}),
+            _class_weights(own, counts),
         )
 
     return lined_up(one), lined_up(other)
+
+
+def _class_weights(pair: ClassPair, counts: Counts) -> ClassWeights:
+    """Count the rows of each of two classes, and how often each model names it."""
+    rows, blind = counts.n.sum(axis=0), counts.blind_errors.sum(axis=0)
+    personalized = blind + (counts.losses - counts.wins).sum(axis=0)
+    # An error on a row of one class names the other.
+    named = [rows - errors + errors[::-1] for errors in (blind, personalized)]
+    present = [i for i, value in enumerate(pair) if value is not None]
+    totals = [each[present] for each in (rows, *named)]
+    return ClassWeights.of([pair[i] for i in present], totals)

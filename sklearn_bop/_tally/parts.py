@@ -379,32 +379,83 @@ class Changed(Part):
 
 @dataclass(frozen=True, eq=False)
 class ClassWeights(Part):
-    """The weight of each of more than two true classes, where no other sum gives it."""
+    """The totals over all rows for each of more than two classes.
 
-    weights: dict[Value, float]
+    Attributes
+    ----------
+    classes : tuple
+        The classes, sorted.
+    observed : ndarray of shape (len(classes),)
+        The weight of each class's rows.
+    predicted : ndarray of shape (2, len(classes)), or None
+        The weight that the blind and the personalized model give to each class, in
+        decisions or in probabilities. Audits stored before format 4 lack it.
+    """
 
-    stored_as = ("class_weights",)
+    classes: tuple[Value, ...]
+    observed: Floats
+    predicted: Floats | None
+
+    stored_as = "class_weights", "class_predictions"
     describes = True
 
+    @classmethod
+    def of(cls, classes: Sequence[Value], totals: Sequence[Any]) -> Self:
+        """Sort the observed totals and any predicted ones. A class may repeat."""
+        ordered = sorted(set(classes), key=value_order)
+        place = {value: i for i, value in enumerate(ordered)}
+        at = np.array([place[value] for value in classes], dtype=np.intp)
+        observed, *predicted = (np.bincount(at, each) for each in totals)
+        return cls(tuple(ordered), observed, np.array(predicted) if predicted else None)
+
+    @property
+    def totals(self) -> Floats:
+        """A row of the observed totals, and one for each model if they are known."""
+        if self.predicted is None:
+            return self.observed[None]
+        return np.vstack([self.observed, self.predicted])
+
+    @classmethod
+    def _sum(cls, parts: Sequence[Self], factors: Sequence[float]) -> Self:
+        # A total is known only if it is known in every part.
+        known = min(len(part.totals) for part in parts)
+        scaled = [
+            f * part.totals[:known] for f, part in zip(factors, parts, strict=True)
+        ]
+        classes = [value for part in parts for value in part.classes]
+        return cls.of(classes, list(np.hstack(scaled)))
+
     def followed_by(self, other: Self) -> Self:
-        """Add another batch's weights."""
-        weights = dict(self.weights)
-        for value, weight in other.weights.items():
-            weights[value] = weights.get(value, 0) + weight
-        return type(self)(weights)
+        """Add another batch's totals."""
+        return self._sum([self, other], [1, 1])
+
+    def averaged(self, others: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Average the totals."""
+        return self._sum([self, *others], [share / sum(shares) for share in shares])
 
     def write(self) -> Document:
-        """Return pairs of a class and its weight."""
-        classes = sorted(self.weights, key=value_order)
-        return {"class_weights": [[write_value(c), self.weights[c]] for c in classes]}
+        """Return pairs of a class and its weight, and a list for each model."""
+        pairs = zip(self.classes, self.observed.tolist(), strict=True)
+        return {
+            "class_weights": [[write_value(value), weight] for value, weight in pairs],
+            "class_predictions": self.totals[1:].tolist() or None,
+        }
 
     @classmethod
     def read(cls, document: Document, tally: "Tally") -> Self | None:
         """Rebuild the part, if it was stored."""
-        if document.get("class_weights") is None and tally.part(Changed) is None:
+        stored = any(document.get(name) is not None for name in cls.stored_as)
+        if not stored and tally.part(Changed) is None:
             return None
         pairs = typed(document, "class_weights", list)
-        return cls({read_value(value): float(weight) for value, weight in pairs})
+        classes = [read_value(value) for value, _ in pairs]
+        totals = [[float(weight) for _, weight in pairs]]
+        if document.get("class_predictions") is not None:
+            predicted = np.array(document["class_predictions"], dtype=np.float64)
+            whole = predicted.shape == (2, len(classes))
+            require(whole, "class_predictions lacks a total for each class")
+            totals += predicted.tolist()
+        return cls.of(classes, totals)
 
 
 @dataclass(frozen=True, eq=False)

@@ -280,7 +280,7 @@ class Tally:
     def _class_shares(self) -> Floats | None:
         """Return each true class's share of the weight, for a tally of one group."""
         if (part := self.part(ClassWeights)) is not None:
-            weights = np.array(list(part.weights.values()))
+            weights = part.observed
         elif not self.metric.of_probabilities:
             return None
         elif self.means is not None:

@@ -113,9 +113,8 @@ def test_a_batch_of_two_classes_adds_to_one_of_three():
     two = LETTERS[(LETTERS[list("ybp")] != "c").all(axis=1)]
     added, whole = audit(two) + audit(LETTERS), audit(pd.concat([two, LETTERS]))
     assert added.to_frame().equals(whole.to_frame())
-    assert tally(Audit.from_json(added.to_json())).part(ClassWeights).weights == (
-        tally(whole).part(ClassWeights).weights
-    )
+    stored = tally(Audit.from_json(added.to_json())).part(ClassWeights)
+    assert stored.write() == tally(whole).part(ClassWeights).write()
 
 
 @each_weight

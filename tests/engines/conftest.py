@@ -152,8 +152,9 @@ def assert_same():
             assert repr(getattr(found, name)) == repr(getattr(expected, name))
         assert found.metric == expected.metric
         if weights := expected.part(ClassWeights):
-            own = found.part(ClassWeights).weights
-            assert own == pytest.approx(weights.weights, 1e-9)
+            own = found.part(ClassWeights)
+            assert own.classes == weights.classes
+            assert own.totals == pytest.approx(weights.totals, 1e-9)
         assert set(map(type, found.parts)) == set(map(type, expected.parts))
         assert found.all_sums().keys() == expected.all_sums().keys()
         assert replace(found.design, overlap=None) == replace(

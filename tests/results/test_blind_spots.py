@@ -1,13 +1,17 @@
 """A metric that cannot see what the models are for gives no advice."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import RepeatedKFold
 
 from sklearn_bop import (
+    Audit,
     AuditWarning,
     PersonalizationAuditor,
     SelectivePersonalizer,
@@ -69,3 +73,96 @@ def test_chance_does_not_end_the_advice_of_a_small_audit(codes):
         audit = audit_predictions(y, risk, risk, group_features=y * 0, metric="brier")
         alarms += "blind_spot" in codes(audit)
     assert alarms <= 3
+
+
+def draw_classes(risks, rng):
+    return (rng.random((len(risks), 1)) > risks.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+
+def three_classes(n=6000, seed=0):
+    """Return rows in which two rare classes are commoner in group 1."""
+    X, _ = people(n, seed)
+    odds = np.c_[0 * X.x, X.x + 1.5 * X.g - 2.8, 1.5 * X.g - X.x - 3]
+    risks = softmax(odds, axis=1)
+    return X, draw_classes(risks, np.random.default_rng(seed + 9)), risks
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "brier", "log_loss"])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_class_weights_on_several_classes_give_no_advice(metric, class_weight, codes):
+    model = LogisticRegression(class_weight=class_weight)
+    cv = RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)
+    auditor = PersonalizationAuditor(model, group_features="g", metric=metric, cv=cv)
+    audit = auditor.fit(*three_classes()[:2]).audit()
+    assert ("blind_spot" in codes(audit)) is (class_weight is not None)
+    if class_weight:
+        assert audit.recommendation.action == "undecided"
+        assert Audit.from_json(audit.to_json()).recommendation == audit.recommendation
+
+
+def test_decisions_that_all_but_ignore_the_rarer_classes_give_no_advice(codes):
+    X, y, _ = three_classes()
+    audit = audit_predictions(y, 0 * y, 1 * (X.x > 2.5), group_features=X.g)
+    assert "blind_spot" in codes(audit)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "brier"])
+@pytest.mark.parametrize("n_classes", [4, 60])
+def test_true_risks_of_many_classes_raise_no_alarm(codes, metric, n_classes):
+    rng, classes = np.random.default_rng(0), np.arange(n_classes)
+    for _ in range(20):
+        risks = softmax(rng.normal(size=(400, n_classes)) - np.log1p(classes), axis=1)
+        y = draw_classes(risks, rng)
+        said = risks if metric == "brier" else risks.argmax(axis=1)
+        audit = audit_predictions(
+            y, said, said, group_features=0 * y, metric=metric, labels=classes
+        )
+        assert "blind_spot" not in codes(audit)
+
+
+def audit_classes(y, blind, personalized, metric, weights=None):
+    if metric == "accuracy":
+        blind, personalized = blind.argmax(axis=1), personalized.argmax(axis=1)
+    return audit_predictions(
+        y,
+        blind,
+        personalized,
+        group_features=np.arange(len(y)) % 2,
+        metric=metric,
+        sample_weight=weights,
+    )
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "brier"])
+def test_what_is_said_of_each_class_is_weighed_and_adds_up(metric):
+    X, y, risks = three_classes(600)
+    twins, weights = [risks, risks[:, ::-1]], 1 + X.x.to_numpy() ** 2
+    one, other = (
+        audit_classes(y[rows], *(twin[rows] for twin in twins), metric, weights[rows])
+        for rows in (slice(200), slice(200, None))
+    )
+    if metric == "accuracy":
+        twins = [np.eye(3)[twin.argmax(axis=1)] for twin in twins]
+    stored = json.loads((one + other).to_json())["class_predictions"]
+    assert np.allclose(stored, [weights @ twin for twin in twins])
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "brier"])
+def test_a_batch_stored_without_the_predicted_classes_still_adds(metric):
+    _, y, risks = three_classes(600)
+    audit = audit_classes(y, risks, risks[:, ::-1], metric)
+    document = json.loads(audit.to_json())
+    del document["class_predictions"]
+    old = Audit.from_json(json.dumps(document))
+    later = audit_classes(y[:300], risks[:300], risks[:300], metric)
+    assert old == audit
+    assert json.loads((old + later).to_json())["class_predictions"] is None
+    assert (old + later).impact.margin == (audit + later).impact.margin
+
+
+@pytest.mark.parametrize("totals", [[], [[1, 2, 3]], [[1, 2, 3], [1, -2, 3]], "x"])
+def test_damaged_predicted_classes_are_refused(totals):
+    _, y, risks = three_classes(600)
+    document = json.loads(audit_classes(y, risks, risks, "brier").to_json())
+    with pytest.raises(ValueError, match="damaged"):
+        Audit.from_json(json.dumps(document | {"class_predictions": totals}))

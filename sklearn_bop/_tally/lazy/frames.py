@@ -179,7 +179,7 @@ class _Reader:
             changes = Changes(answer.counts("changes"), answer.floats("changed_weight"))
             tally = tally.having(
                 Changed(changes.pooled(groups.codes, len(groups.keys))),
-                self.weighing.class_weights(query, classes),
+                self.weighing.class_weights(query, classes, ["y_true", *decided]),
             )
         return tally
 
@@ -233,7 +233,7 @@ class _Reader:
                 raise no_counted_rows(metric.rows)
             query, classes = Query(query.frame.where(counted), self.keys.names), []
         losses = [mean_loss(metric, rule, truth, each) for each in yeses]
-        tally = self._moments(query, losses, classes, []).without(ClassWeights)
+        tally = self._moments(query, losses, classes, [])
         if not set(tally.groups) <= set(groups.keys):
             raise source_changed()
         tally = tally.including(groups.keys)
@@ -255,7 +255,8 @@ class _Reader:
             losses.append(self.scoring.probability_loss(classes, is_true, columns))
             models.append(columns)
         if len(classes) > 2:
-            return self._moments(query, losses, classes, [])
+            by_class = [list(map(is_true, classes)), *models]
+            return self._moments(query, losses, classes, [], by_class)
         positive, risks = self.scoring.risks(classes, models)
         tally = self._moments(query, losses, classes, [is_true(positive), *risks])
         assert tally.means is not None
@@ -331,8 +332,13 @@ class _Reader:
         losses: Sequence[nw.Expr],
         classes: list[Value],
         averaged: Sequence[nw.Expr],
+        by_class: Sequence[Sequence[nw.Expr]] = (),
     ) -> Tally:
-        """Sum both losses. `averaged` is the outcome and both predictions, or empty."""
+        """Sum both losses.
+
+        `averaged` is the outcome and both predictions, or empty. With more than two
+        classes, `by_class` holds those three instead, with a column for each class.
+        """
         metric, ordered = self.scoring.metric, sorted(classes, key=value_order)
         both = {name: nw.col(name) for name in ("blind", "personalized")}
 
@@ -351,6 +357,9 @@ class _Reader:
             query = self.weighing.ask_tails(query, nw.col("gain"), *averaged)
         if averaged:
             query = self.weighing.ask_means(query, averaged[0], averaged[1:])
+        for i, columns in enumerate(by_class):
+            weighed = map(self.weighing.weighed, columns)
+            query = query.summing(**{f"share{i}_{k}": x for k, x in enumerate(weighed)})
         # Sums of powers lose their digits when a group's mean is far from 0 for its
         # spread. That is rare, and shows in the sums themselves. Only then are the
         # rows read again, with each group's mean taken off inside the engine.
@@ -370,8 +379,10 @@ class _Reader:
         sums = pool(groups.codes, len(groups.keys))
         tally = Tally.of(self.scoring, groups, sums, classes=tuple(ordered))
         tally = self.weighing.complete(tally, query, answer, groups, np.ones(1))
-        if len(classes) > 2 and self.weighing.weighted:
-            tally = tally.having(self.weighing.class_weights(query, classes))
+        if by_class:
+            tables = (answer.table(f"share{i}_", len(classes)) for i in range(3))
+            totals = [table.sum(axis=0) for table in tables]
+            tally = tally.having(ClassWeights.of(classes, totals))
         return tally
 
 

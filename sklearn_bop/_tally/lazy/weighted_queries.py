@@ -50,6 +50,7 @@ from sklearn_bop._tally.tails import Cubes, Tails
 from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import count
 
+_MOST_COMBINATIONS = 1000
 _RESIDUALS = "residual0", "residual1"
 # A variance this small next to the mean square has lost too many digits to cancelling.
 _CANCELLED = 1e-6
@@ -172,13 +173,22 @@ class Weighing:
             squares = np.maximum(second - first * ratio(first, weight, 0), 0)
         return replace(means, squares=squares)
 
-    def class_weights(self, query: Query, classes: list[Value]) -> ClassWeights:
-        """Sum each true class in a reading of its own, since there may be very many."""
-        own = Query(query.frame, ["y_true"], n_rows=query.n_rows)
-        own = own.expecting_none(nw.col("y_true") == 0)
-        found = own.summing(total=self.weighed(nw.lit(1.0, nw.Float64))).run()
-        totals = add_up(found.counts("y_true") - 1, found.floats("total"), len(classes))
-        return ClassWeights(dict(zip(classes, totals.tolist(), strict=True)))
+    def class_weights(
+        self, query: Query, classes: list[Value], columns: Sequence[str]
+    ) -> ClassWeights:
+        """Sum the classes that the truth and both models name, in further readings."""
+        # Many classes have too many combinations to fetch, so take a column at a time.
+        few = len(classes) ** len(columns) <= _MOST_COMBINATIONS
+        totals = []
+        for names in [columns] if few else [[name] for name in columns]:
+            own = Query(query.frame, names, n_rows=query.n_rows)
+            own = own.expecting_none(reduce(or_, (nw.col(n) == 0 for n in names)))
+            found = own.summing(total=self.weighed(nw.lit(1.0, nw.Float64))).run()
+            totals += [
+                add_up(found.counts(name) - 1, found.floats("total"), len(classes))
+                for name in names
+            ]
+        return ClassWeights.of(classes, totals)
 
     def positions(self, answer: Answer, groups: Groups) -> Codes:
         """Find each row of a later answer among the groups of the first one."""
