@@ -155,6 +155,9 @@ def next_step(results: Results) -> Step:
     if choice.action == "blind":
         # A gain that is not credited is one more reason for this action.
         remedies.pop("placebo_gain", None)
+    if choice.ground == "unsettled" and not results.metric.right_or_wrong:
+        # The metric weighs those missed cases, so accepting them would settle nothing.
+        remedies = {code: remedies[code] for code in remedies if code not in _BY_CLASS}
     if remedies:
         code, remedy = next(iter(remedies.items()))
         return Step(remedy, _by_each_error(results) if code in _BY_CLASS else "")
@@ -237,8 +240,8 @@ def _ship_it(results: Results) -> Step:
 
 def _weigh_the_cost(results: Results) -> Step:
     return Step(
-        f"Ship {model_name(results, 'blind')}, unless collecting the attributes is no "
-        "burden or risk to people.",
+        f"Ship {model_name(results, 'blind')}. Prefer the other only if collecting "
+        "the attributes is no burden or risk to people.",
         f"If so small a gain matters to you, set a smaller {argument('margin')}.",
     )
 

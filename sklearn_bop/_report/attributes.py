@@ -11,7 +11,7 @@ from sklearn_bop._arguments import advice, argument
 from sklearn_bop._arrays import Flags
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._report.advice import another_model, next_step
-from sklearn_bop._report.document import Document, Fact, Screen, fit_screen
+from sklearn_bop._report.document import CAVEATS, Document, Fact, Screen, fit_screen
 from sklearn_bop._report.first_screen import screen_warnings, who_loses
 from sklearn_bop._report.group_table import Table
 from sklearn_bop._report.phrases import (
@@ -255,6 +255,8 @@ class AttributeReport:
             'model, "blind" the other, "either" means a real gain that is too small to '
             'matter, and "selective" that only some groups should get the full model.',
         ]
+        if any(row.warnings for row in self.rows):
+            notes.append(f'The warnings are under "{CAVEATS}".')
         bop = [] if first.impact else ["BoP"]
         cells = [
             [

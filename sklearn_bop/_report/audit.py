@@ -136,9 +136,12 @@ def _shuffles(results: Results) -> list[Fact]:
     """Say how the model did with the attributes shuffled, if that was tried."""
     if not ((shuffles := results.choice.shuffles) and shuffles.made):
         return []
+    outcome = "It did worse with every one of them."
+    if shuffles.n_as_good:
+        outcome = f"It did at least as well with {shuffles.n_as_good} of them."
     text = (
         f"The fitted model was also shown {N_SHUFFLES} shuffles of the attributes "
-        f"among these rows. It did as well with {shuffles.n_as_good or 'none'} of them."
+        f"among these rows. {outcome}"
     )
     if shuffles.too_weak:
         text += " But its lead is too slight to rule out luck."

@@ -11,6 +11,7 @@ from sklearn_bop._caveats import Caveat
 from sklearn_bop._report.advice import Step, action_stamp, next_step
 from sklearn_bop._report.document import Fact, Screen, fit_screen
 from sklearn_bop._report.group_table import mean_writer
+from sklearn_bop._report.level_table import gaining_levels
 from sklearn_bop._report.phrases import (
     about_the_models,
     as_percent,
@@ -128,8 +129,9 @@ def _gaining(results: Results, limit: int) -> str:
         return text
     if choice.needing.any():
         return _groups(results, choice.needing, limit, "Probably")
-    if choice.needing_levels:
-        return _levels(results, choice.needing_levels, limit)
+    # Where no gain counts in the advice, one level's would seem to contradict it.
+    if choice.any_gain and (levels := gaining_levels(results)):
+        return _levels(results, levels, limit)
     return "People on average" if choice.better else ""
 
 
@@ -143,7 +145,8 @@ def _losing(results: Results, limit: int) -> Iterator[str]:
     if (flags := choice.having("losing", "tolerated")).any():
         yield _groups(results, flags, limit)
     if several and choice.harmed_levels:
-        yield _levels(results, choice.harmed_levels, limit) + short
+        also = "Also " if flags.any() else ""
+        yield also + _levels(results, choice.harmed_levels, limit) + short
     if (flags := choice.having("short")).any():
         yield _groups(results, flags, limit) + short
     if (flags := choice.having("at_risk")).any():
@@ -170,9 +173,11 @@ def _who(results: Results, limit: int) -> Iterator[Fact]:
         return
     # Under any other advice, a reader could take this to be about the advised model.
     when = "" if results.choice.action == "personalized" else ", if personalized"
-    for name, parts in ("Who gains", [gaining]), ("Who loses", losing):
-        text = " ".join(f"{part}{when}." for part in parts if part)
-        yield Fact(name, text or "Nobody is shown to.")
+    for verb, parts in ("gain", [gaining] if gaining else []), ("lose", losing):
+        text = f"Nobody is shown to {verb}"
+        if parts:
+            text = ". ".join([parts[0] + when, *parts[1:]])
+        yield Fact(f"Who {verb}s", f"{text}.")
 
 
 # What moves.
@@ -194,10 +199,14 @@ def _what_moves(results: Results, limit: int) -> Iterator[Fact]:
     write = mean_writer(results)
 
     def move(shift: Shift) -> str:
-        return (
+        text = (
             f"{'rises' if shift.size > 0 else 'falls'} from {write(shift.blind)} to "
             f"{write(shift.personalized)} for {results.levels.name(shift.level)}"
         )
+        if results.metric.judges_decisions:
+            return text
+        # Without it, a reader cannot tell a correction from a distortion.
+        return f"{text} (observed: {write(shift.observed)})"
 
     if shifts := largest_shifts(results.levels)[: max(limit, 1)]:
         text = f"{moving(results)} {', and '.join(map(move, shifts))}."

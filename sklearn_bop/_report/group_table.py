@@ -109,7 +109,7 @@ def objection(results: Results, i: int) -> str:
     """Say what is shown against a group that its status does not say."""
     if results.groups.losing[i] and results.groups.status[i] != "refuted":
         return "harmed"
-    return "rare-class loss" if results.errors.rare_loss[i] else ""
+    return "more missed cases" if results.errors.rare_loss[i] else ""
 
 
 def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
@@ -139,7 +139,10 @@ def _notes(results: Results, shown: Positions, counts: bool) -> list[str]:
             "from what the group's bounds alone suggest."
         )
     if results.errors.rare_loss[shown].any():
-        notes.append("A group marked [!] is shown to lose on a rare class.")
+        notes.append(
+            "In a group marked [!], the personalized model misses more cases of the "
+            "rarer outcome."
+        )
     if len(shown) < len(results.groups.n):
         whole = advice(python="by_group and to_json()", command="The CSV and the JSON")
         notes.append(f"Not named: {left_out(results, shown)}. {whole} list them all.")

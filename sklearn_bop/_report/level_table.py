@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sklearn_bop._data.values import Value
 from sklearn_bop._report.group_table import Table, mean_writer, predicted_name
 from sklearn_bop._results.groups import GroupResults
+from sklearn_bop._results.levels import Level
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, percent
 from sklearn_bop._text import count
@@ -53,6 +53,7 @@ def _rows(results: Results, each: GroupResults, limit: int) -> list[list[str]]:
     shown = order[~each.private[order] & (each.n[order] > 0)][:limit]
     columns, write = each.tally.further_columns(), mean_writer(results)
     spelled, rows = each.labels.attributes[0], []
+    gaining = gaining_levels(results)
     for i in shown.tolist():
         name = results.levels.name((attribute, values[i]))
         move = (write(columns[side][i]) for side in ("blind_mean", "personalized_mean"))
@@ -65,7 +66,7 @@ def _rows(results: Results, each: GroupResults, limit: int) -> list[list[str]]:
                 " to ".join(move),
                 units.gain(each.gain[i]),
                 *(bounds if each.judged[i] else [UNKNOWN, UNKNOWN]),
-                _result(results, attribute, values[i], each.passing[i]),
+                _result(results, (attribute, values[i]), gaining),
             ]
         )
     return rows
@@ -75,12 +76,19 @@ def _harm(results: Results) -> str:
     return "falls short" if results.epsilon > 0 else "loses"
 
 
-def _result(results: Results, attribute: str, value: Value, passes: bool) -> str:
+def gaining_levels(results: Results) -> list[Level]:
+    """List the levels that are shown to gain, starting with those that gain much."""
+    choice, passing = results.choice, results.levels.where(lambda each: each.passing)
+    if results.epsilon < 0 or choice.unvouched:
+        passing = ()
+    return list(dict.fromkeys([*choice.needing_levels, *passing]))
+
+
+def _result(results: Results, level: Level, gaining: list[Level]) -> str:
     """Say in a word or two what is known of a level."""
-    choice, level = results.choice, (attribute, value)
+    choice = results.choice
     if level in choice.harmed_levels:
         return _harm(results)
     if level in choice.doubtful_levels:
         return "may lose"
-    shown = passes and results.epsilon >= 0 and not choice.unvouched
-    return "gains" if shown or level in choice.needing_levels else "unclear"
+    return "gains" if level in gaining else "unclear"

@@ -1,8 +1,11 @@
 """Why the action is what it is, in the reader's words."""
 
+from sklearn_bop._arrays import Flags
 from sklearn_bop._report.phrases import (
     attributes_in_brief,
     continued,
+    extent,
+    largest_names,
     people,
     share_of,
     supplied,
@@ -15,6 +18,7 @@ from sklearn_bop._results.units import PER, UNKNOWN, per, percent
 from sklearn_bop._text import first_few, printable
 
 _MOST_BLOCKERS = 3
+_MOST_WORDS = 3
 
 
 def reason(results: Results) -> str:
@@ -31,9 +35,21 @@ def reason(results: Results) -> str:
     else:
         sentences = [overall_change(results), _why(results)]
     if (flags := unspoken(results)).any():
-        share = share_of(results, flags)
-        sentences.append(f"There are too few rows to speak for {share}.")
+        sentences.append(_not_ruled_out(results, flags))
     return " ".join(sentences)
+
+
+def _not_ruled_out(results: Results, flags: Flags) -> str:
+    """Say for which groups advice that rests on an average may be wrong, and how."""
+    change = {"blind": "gain", "personalized": "loss"}.get(
+        results.choice.action, "change"
+    )
+    whom, name = extent(results, flags), largest_names(results, flags, 1)
+    if flags.sum() == 1 and len(name.split()) <= _MOST_WORDS:
+        whom = f"{name} ({share_of(results, flags)})"
+    elif flags.all():
+        whom = "any single group"
+    return f"There are too few rows to rule out a {change} that matters for {whom}."
 
 
 def _subject(results: Results) -> str:
@@ -59,12 +75,14 @@ def overall_change(results: Results) -> str:
         return f"With {_object(results)}, {figures}."
     low, high = impact.gain_interval
     if low <= 0 <= high:
+        if not results.metric.higher_is_better:
+            figures += ", where lower is better"
         return f"{subject} is not shown to predict {what} better: {figures}."
     if results.metric.needs_threshold:
         figures = _in_cases(results, impact.gain)
     elif not results.metric.in_points and 0 < impact.gain < skill(results.tally):
         share = percent(impact.gain / skill(results.tally))
-        figures += f", which is {share} of all that it achieves"
+        figures += f", which is {share} of its whole lead over guessing"
     return f"{subject} predicts {what} {'better' if low > 0 else 'worse'}: {figures}."
 
 
@@ -92,7 +110,8 @@ def _little_benefit(results: Results) -> str:
     assert impact is not None
     assert choice.margin is not None
     limit, benefit = results.groups.units.amounts(choice.margin, impact.max_benefit)
-    size = f"at most {benefit} {'of' if metric.in_points else 'in'} {metric.title}"
+    joint = "of" if metric.in_points else "in"
+    size = f"at most {benefit} {joint} {metric.title} on average"
     if choice.margin:
         size += f", where up to {limit} is taken not to matter"
     subject, what = _subject(results), results.provenance.names.predicted(results.tally)
@@ -135,7 +154,7 @@ def _why(results: Results) -> str:
             return "Any harm is too small to matter, averaged over everyone."
         case "some_groups":
             doubt = "some may be" if choice.any_doubt else "that is not ruled out"
-            return f"This advice is caution: nobody is shown to be harmed, but {doubt}."
+            return f"This is a precaution: nobody is shown to be harmed, but {doubt}."
     return _unsettled(results)
 
 

@@ -134,12 +134,25 @@ def _spare(results: Results, attributes: AttributeReport | None) -> list[Fact]:
     return [Fact("To spare", text, optional=True)]
 
 
+def _additions(
+    results: Results, attributes: AttributeReport | None, choices: Choices
+) -> list[Fact]:
+    """List what a review adds to the first screen of its audit."""
+    facts = _spare(results, attributes)
+    if choices.calibrated:
+        text = (
+            "The given model's risks are far off. This advice is for a corrected copy."
+        )
+        facts.append(Fact("Calibrated", text))
+    return facts
+
+
 def screen(
     results: Results, attributes: AttributeReport | None, choices: Choices
 ) -> Screen:
     """Give the audit's first screen, with what the review adds to it."""
     return first_screen(
-        results, next_step(results, choices), _spare(results, attributes)
+        results, next_step(results, choices), _additions(results, attributes, choices)
     )
 
 
@@ -152,7 +165,8 @@ def document(
 ) -> Document:
     """Add each attribute's worth, the curve and the choices to the audit's report."""
     step = next_step(results, choices)
-    page = audit_report.document(results, form, step, _spare(results, attributes))
+    more = _additions(results, attributes, choices)
+    page = audit_report.document(results, form, step, more)
     overview, caveats = level_tables(results, _LEVELS), list(page.caveats)
     if attributes is not None:
         worth = attributes.actions()

@@ -29,6 +29,7 @@ class Shift(NamedTuple):
     level: Level
     blind: float
     personalized: float
+    observed: float
 
     @property
     def size(self) -> float:
@@ -45,11 +46,12 @@ def largest_shifts(levels: Levels) -> list[Shift]:
     for attribute, each in levels.by_attribute.items():
         columns = each.tally.further_columns()
         blind, personalized = columns["blind_mean"], columns["personalized_mean"]
+        observed = columns["observed"]
         clear = _is_clear(each, personalized - blind, columns["changed"])
         clear &= np.abs(personalized - blind) > least
         for i in np.flatnonzero(clear).tolist():
             level = attribute, each.tally.groups[i][0]
-            shifts.append(Shift(level, blind[i], personalized[i]))
+            shifts.append(Shift(level, blind[i], personalized[i], observed[i]))
     shifts.sort(key=lambda shift: -abs(shift.size))
     opposite = [shift for shift in shifts if shift.size * shifts[0].size < 0]
     return shifts[:1] + opposite[:1]

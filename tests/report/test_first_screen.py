@@ -18,6 +18,7 @@ from sklearn_bop import (
     audit_curve,
     audit_predictions,
     expected_gain,
+    review,
 )
 from sklearn_bop._caveats import Caveat
 from sklearn_bop.plot import GainDisplay, ShiftDisplay
@@ -172,3 +173,32 @@ def test_curves_and_expected_gains_leave_out_a_few(credit):
     for result in audit_of(rows, audit_curve, thresholds=[0.2, 0.4]), expected:
         assert "<bdi>SEX=77" not in result.to_html()
         assert "<bdi>SEX=1" in result.to_html()
+
+
+def test_a_moved_risk_stands_beside_what_is_observed(credit):
+    audit = audit_of(credit, metric="brier").with_names(levels=SEXES)
+    observed = credit["default"][credit["SEX"] == 2].mean()
+    assert f"for women (observed: {observed:.1%})" in screen(audit)
+
+
+def test_levels_that_gain_are_named_if_no_group_is_shown_to(credit):
+    rows = credit.assign(site=np.arange(len(credit)) % 150)
+    audit = audit_predictions(
+        "default",
+        "old",
+        "new",
+        group_features=["SEX", "site"],
+        data=rows,
+        metric="brier",
+        margin=0.03,
+    ).with_names(levels=SEXES)
+    assert not audit.recommendation.needing_levels
+    assert "Who gains men; women" in screen(audit)
+
+
+def test_a_review_says_at_once_that_it_calibrated(credit):
+    X, y = credit[["SEX", "score"]][:1500], credit["default"][:1500]
+    for weights in None, {0: 1, 1: 5}:
+        model = LogisticRegression(class_weight=weights)
+        result = review(model, X, y, group_features="SEX", cv=2)
+        assert ("Calibrated" in result.summary()) == (weights is not None)
