@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
 from sklearn.utils.parallel import delayed
 
-from sklearn_bop._arrays import Floats, Positions
+from sklearn_bop._arrays import Floats
 from sklearn_bop._estimators.record import FitRecord
 from sklearn_bop._estimators.training import Training
 from sklearn_bop._tally.censoring import Censored
-from sklearn_bop._twins.calibration import calibrate, fold_probabilities
+from sklearn_bop._twins.calibration import calibrate
 from sklearn_bop._twins.tables import Layout
 from sklearn_bop._twins.trainer import Twins
 
@@ -51,20 +50,6 @@ class Family:
             training = replace(self.training, fold_twins=in_folds)
             yield self.make_auditor(on_all_rows, training, self.blend_shares)
 
-    @property
-    def _tests(self) -> list[Positions]:
-        return [test for _, test in self.training.folds]
-
-    def probabilities(self) -> tuple[Positions, Floats, Floats]:
-        """Return the tested rows, and the first twins' probabilities for them."""
-        rows = self._tests, self.training.trainer.X, self.record.classes
-        in_folds = self._first[1:]
-        return (
-            np.concatenate(self._tests),
-            fold_probabilities([pair.blind for pair in in_folds], *rows),
-            fold_probabilities([pair.personalized for pair in in_folds], *rows),
-        )
-
     def labels(self) -> tuple[Any, Floats | None]:
         """Return each row's class and weight, which is 0 if the row is censored."""
         y, sample = self.training.trainer.y, self.training.sample
@@ -73,7 +58,8 @@ class Family:
         return y, sample.weights
 
     def _calibrate(self, twins: list[Twins]) -> list[Twins]:
-        rows = self._tests, self.training.trainer.X, *self.labels()
+        tests = [test for _, test in self.training.folds]
+        rows = tests, self.training.trainer.X, *self.labels()
         blind = calibrate([pair.blind for pair in twins], *rows)
         personalized = calibrate([pair.personalized for pair in twins], *rows)
         return [

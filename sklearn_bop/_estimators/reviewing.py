@@ -1,6 +1,6 @@
 """Make the choices that an expert would, audit a model, and fit the one to ship."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 
 from sklearn_bop import _limits
 from sklearn_bop._arguments import argument, check_count
-from sklearn_bop._audit import Audit, audit_predictions
+from sklearn_bop._audit import Audit
 from sklearn_bop._audit.review import Review, choose_model
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
@@ -199,7 +199,7 @@ def review(
 
     (auditor,) = family.blind_to(layout.attributes)
     audit = auditor.audit(**question)
-    if metric == "brier" and _risks_are_far_off(audit, family):
+    if _risks_are_far_off(audit):
         family = replace(family, calibrated=True)
         (auditor,) = family.blind_to(layout.attributes)
         audit = auditor.audit(**question)
@@ -293,29 +293,9 @@ def _check_learnable(family: Family) -> None:
             )
 
 
-def _risks_are_far_off(audit: Audit, family: Family) -> bool:
-    """Tell whether both twins put the risk of some class far from what is observed."""
-    audits: Iterable[Audit] = [audit]
-    if len(family.record.classes) > 2:
-        audits = _audit_each_class(family)
-    blind_spots = (each._results.choice.blind_spot for each in audits)
-    return any(spot is not None and spot.kind == "risks" for spot in blind_spots)
-
-
-def _audit_each_class(family: Family) -> Iterator[Audit]:
-    """Audit each class against the rest, since sums over several hold no mean risks."""
-    rows, blind, personalized = family.probabilities()
-    sample = family.training.sample.take(rows)
-    for i, label in enumerate(family.record.classes):
-        yield audit_predictions(
-            np.asarray(sample.truth == label, dtype=int),
-            blind[:, i],
-            personalized[:, i],
-            group_features=np.zeros(len(rows), dtype=int),
-            metric="brier",
-            labels=[0, 1],
-            sample_weight=sample.weights,
-        )
+def _risks_are_far_off(audit: Audit) -> bool:
+    blind_spot = audit._results.choice.blind_spot
+    return blind_spot is not None and blind_spot.kind == "risks"
 
 
 def _thresholds(use: DecisionRule) -> list[float]:

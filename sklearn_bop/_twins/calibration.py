@@ -52,16 +52,6 @@ def _log_odds(chances: Floats) -> Floats:
     return np.asarray(logs[:, 1:] - logs[:, :1])
 
 
-def fold_probabilities(
-    models: Sequence[Any], tests: Sequence[Positions], X: Any, classes: NDArray[Any]
-) -> Floats:
-    """Stack the probabilities that each fold's model gives its test rows."""
-    pairs = zip(models, tests, strict=True)
-    return np.concatenate(
-        [probabilities(model, take_rows(X, test), classes) for model, test in pairs]
-    )
-
-
 def calibrate(
     models: Sequence[Any],
     tests: Sequence[Positions],
@@ -75,7 +65,10 @@ def calibrate(
     learns from the rows that it is not tested on.
     """
     classes, rows = np.unique(y), np.concatenate(tests)
-    chances = fold_probabilities(models[1:], tests, X, classes)
+    folds = zip(models[1:], tests, strict=True)
+    chances = np.concatenate(
+        [probabilities(model, take_rows(X, test), classes) for model, test in folds]
+    )
     labels = y[rows]
     shares = np.ones(len(rows)) if weights is None else weights[rows] / weights.mean()
     calibrated = []
