@@ -79,7 +79,7 @@ def check_count(value: Any, name: str, minimum: int, limit: float = math.inf) ->
 
 def check_folds(n_folds: int, n_rows: int) -> None:
     """Refuse more folds than there is room for, since each lists its rows."""
-    limit = min(_limits.FOLDS, max(_limits.CELLS // n_rows, 2))
+    limit = min(_limits.FOLDS, max(_limits.CELLS // n_rows, 10))
     if n_folds > limit:
         raise ValueError(
             f"{argument('cv')} gives more than the limit of {limit:,} folds for "

@@ -38,7 +38,7 @@ PLACEBOS = 1_000
 """The models that are trained on shuffled attributes."""
 
 FOLDS = 10_000
-"""The folds of an audit, repeats included. Folds times rows must be within `CELLS`."""
+"""The folds of an audit, with repeats. Past 10, folds times rows count as `CELLS`."""
 
 FEATURE_VALUES = 100
 """The columns that a text feature is encoded as. Its rarer values are pooled."""

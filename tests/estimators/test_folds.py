@@ -1,5 +1,7 @@
 """Folds that skip or repeat rows, and the level of an audit out of fold."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import (
     GroupShuffleSplit,
     KFold,
+    LeavePOut,
     RepeatedKFold,
     RepeatedStratifiedKFold,
     ShuffleSplit,
@@ -225,3 +228,20 @@ def test_the_level_holds_for_one_split_that_tests_most_rows():
         widened = results.with_provenance(Provenance(widening=widening))
         certified.append(widened.groups.having("certified").mean())
     assert np.mean(certified) <= 0.05
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cv": LeavePOut(3)},
+        {"cv": itertools.repeat(([0, 1], [2, 3]), 10_001)},
+        {"n_placebos": 1001},
+        {"group_bins": {0: range(1001)}},
+    ],
+    ids=["folds", "listed folds", "placebos", "bins"],
+)
+def test_too_much_work_is_refused_before_any_training(settings, monkeypatch):
+    monkeypatch.setattr(LogisticRegression, "fit", None)
+    auditor = PersonalizationAuditor(LogisticRegression(), group_features=0, **settings)
+    with pytest.raises(ValueError, match="limit"):
+        auditor.fit(np.eye(50), np.arange(50) % 2)

@@ -34,7 +34,7 @@ from sklearn_bop import (
 )
 from sklearn_bop._audit.review import choose_model
 from sklearn_bop._cli import gate
-from sklearn_bop.datasets import make_personalization
+from sklearn_bop.datasets import fetch_compas, make_personalization
 
 
 def people(n=3000, effect=2.5, base=0.0, seed=0):
@@ -365,3 +365,22 @@ def test_rows_that_cannot_fill_the_folds_are_refused():
         run(X, X.index == 0)
     with pytest.raises(ValueError, match="a cluster for each fold"):
         run(X, y, clusters=X.coin)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_race_belongs_in_a_model_of_diabetes(class_weight, shared_file):
+    data = pd.read_csv(shared_file("data/nhanes_2009_2012.csv")).query("Age >= 18")
+    data = data.dropna(subset=["Diabetes"])
+    X, model = (
+        data[["Age", "BMI", "Race1"]],
+        LogisticRegression(class_weight=class_weight),
+    )
+    result = review(model, X, data["Diabetes"], group_features="Race1")
+    assert result.recommendation.action == "personalized"
+
+
+def test_a_model_of_recidivism_can_do_without_race_and_sex(shared_file):
+    folder = shared_file("data/compas-scores-two-years.csv").parent
+    X, y = fetch_compas(data_home=folder, return_X_y=True)
+    result = review(LogisticRegression(), X, y, group_features=["race", "sex"])
+    assert result.recommendation.action in ("blind", "either")
