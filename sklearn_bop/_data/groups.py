@@ -153,7 +153,7 @@ def warn_of_odd_attributes(
                 f"{values.pop()!r}. Check the edges against the attribute's units; was "
                 "it scaled?"
             )
-        elif _looks_continuous(values, codes):
+        elif looks_continuous(values, codes):
             warn(
                 f"The attribute {name!r} looks continuous: each of its {len(values):,} "
                 "numbers is a group of its own. Cut it into bands with "
@@ -162,7 +162,8 @@ def warn_of_odd_attributes(
             )
 
 
-def _looks_continuous(values: set[Value], codes: bool) -> bool:
+def looks_continuous(values: set[Value], codes: bool) -> bool:
+    """Tell whether an attribute's values are too many numbers to be categories."""
     numbers = [value for value in values if isinstance(value, int | float)]
     if len(numbers) < len(values) or len(numbers) <= 10:
         return False

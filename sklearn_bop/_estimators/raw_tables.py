@@ -19,6 +19,7 @@ from sklearn_bop._arguments import check_count
 from sklearn_bop._arrays import Floats
 from sklearn_bop._data.codes import factorize, to_numbers
 from sklearn_bop._data.columns import Column, column_names
+from sklearn_bop._data.groups import looks_continuous
 from sklearn_bop._data.values import canonical, value_order
 from sklearn_bop._pickles import Stored
 from sklearn_bop._results.groups import PRIVATE
@@ -58,6 +59,8 @@ def make_table_pipeline(
         The table. Only the kinds of its columns, and their gaps, are read here.
     group_features : list of str or int
         The attributes. Each of their values gets a column, even if it is a number.
+        One with over 20 whole numbers is also read as a quantity, and one with over 10
+        numbers, some of them fractions, only as a quantity.
     group_bins : dict, optional
         As in `PersonalizationAuditor`. An attribute with bins stays a number.
     min_frequency : int, default=11
@@ -92,14 +95,24 @@ def make_table_pipeline(
         )
     layout = Layout.find(X, group_features, group_bins)
     position = dict(zip(layout.attributes, layout.positions, strict=True))
-    features = layout.others(X) + [position[name] for name in layout.bins]
+    full_rank = needs_full_rank(estimator)
+    as_numbers, as_codes = [], []
+    for name, i in position.items():
+        values = set(factorize(read_column(X, i), "X")[1]) - {None}
+        quantity = name in layout.bins or looks_continuous(values, codes=False)
+        # Whole numbers may be ages or codes, so a model that can gets them both ways.
+        whole = name not in layout.bins and float not in map(type, values)
+        if quantity:
+            as_numbers.append(i)
+        if not quantity or (whole and not full_rank):
+            as_codes.append(i)
+    features = layout.others(X) + as_numbers
     kinds = {i: _kind(read_column(X, i)) for i in features}
     for i in features:
         if kinds[i] == "number" and 0 < _count_gaps(read_column(X, i)) < min_frequency:
             kinds[i] = "almost whole"
     names = column_names(X)
     named = names is not None and all(isinstance(name, str) for name in names)
-    full_rank = needs_full_rank(estimator)
 
     def label(i: int) -> Any:
         return names[i] if names and named else i
@@ -132,11 +145,7 @@ def make_table_pipeline(
         ("categories", text, columns("text", "category")),
     ]
     # A blind twin drops an attribute's own branch whole.
-    branches += [
-        (f"attribute_{i}", one_hot(1, None), [label(i)])
-        for name, i in position.items()
-        if name not in layout.bins
-    ]
+    branches += [(f"attribute_{i}", one_hot(1, None), [label(i)]) for i in as_codes]
     return make_pipeline(ColumnTransformer(branches), estimator)
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from xgboost import XGBClassifier
 
 from sklearn_bop import make_table_pipeline, review
@@ -135,3 +135,14 @@ def test_a_review_encodes_only_what_the_model_cannot_read(model, columns, encode
     X = table[["sex", *columns]]
     result = review(model, X, days % 2, group_features="sex", cv=2)
     assert result.choices["encoded"] == encoded
+
+
+@pytest.mark.filterwarnings("ignore:The attribute 'age' looks continuous")
+@pytest.mark.parametrize("decimals", [0, 3])
+def test_a_measured_attribute_without_bins_is_read_as_a_quantity(decimals):
+    rng, n = np.random.default_rng(0), 400
+    age = rng.uniform(0, 300, n).round(decimals)
+    X = pd.DataFrame({"age": age, "ward": rng.choice(["day", "night"], n)})
+    y = age / 100 + rng.normal(0, 0.1, n)
+    result = review(Ridge(), X, y, group_features="age", cv=2)
+    assert result.audit.impact.gain > 0.9 * y.var()
