@@ -218,14 +218,13 @@ def _results(results: Results) -> list[Result]:
     )
     bop = f"Smallest gain in {results.metric.title} (BoP){scope}"
     sure = level(results, results.alpha)
-    (low, high), (blind, personalized) = (
-        groups.bop_interval,
-        results.tally.overall(),
-    )
-    private = groups.worst is not None and groups.private[groups.worst]
+    blind, personalized = results.tally.overall()
+    smallest, (low, high) = groups.bop, groups.bop_interval
+    if groups.bop_is_private:
+        smallest = low = high = math.nan
     entries: list[Result] = [
         ("bop_verdict", question, value + warnings),
-        ("bop", bop, math.nan if private else float(groups.bop)),
+        ("bop", bop, float(smallest)),
         ("bop_low", f"{bop}, {sure} lower bound", float(low)),
         ("bop_high", f"{bop}, {sure} upper bound", float(high)),
         ("bop_blind", f"Blind {results.metric.title}", float(blind)),

@@ -10,7 +10,9 @@ import numpy as np
 from sklearn_bop import _limits
 from sklearn_bop._arguments import check_count
 from sklearn_bop._results.combining import coarsen
+from sklearn_bop._results.groups import PRIVATE
 from sklearn_bop._results.results import Results
+from sklearn_bop._results.units import UNKNOWN
 from sklearn_bop._text import align, bullets, printable, quote
 from sklearn_bop._warnings import warn
 
@@ -26,6 +28,8 @@ class SubsetTable(dict[str, Any]):
     """A dict of equal-length columns that prints as a table."""
 
     notes: Sequence[str] = ()
+    # The subsets whose BoP is that of a few people, and so is not printed.
+    _private: Sequence[tuple[str, ...]] = ()
 
     def __repr__(self) -> str:
         rows = [("grouped by", "groups", "smallest", "BoP", "interval", "verdict")]
@@ -34,8 +38,10 @@ class SubsetTable(dict[str, Any]):
         ):
             label = printable(", ".join(names))
             counts = f"{groups:,}", f"{smallest:,}"
-            interval = f"{low:+.3g} to {high:+.3g}"
-            rows.append((label, *counts, f"{bop:+.3g}", interval, verdict))
+            figures = f"{bop:+.3g}", f"{low:+.3g} to {high:+.3g}"
+            if names in self._private:
+                figures = UNKNOWN, UNKNOWN
+            rows.append((label, *counts, *figures, verdict))
         return "\n".join([align(rows, "<>>>><"), "", bullets(self.notes)])
 
 
@@ -79,13 +85,16 @@ def tabulate_subsets(results: Results, max_size: int | None) -> SubsetTable:
             warn(notes[-1])
     sizes = sorted({*range(1, size + 1), k})
     subsets = [subset for s in sizes for subset in combinations(range(k), s)]
-    rows, excluding, hiding = [], False, []
+    rows, excluding, hiding, private = [], False, [], []
     for subset in subsets:
         found = coarsen(results, subset)
         keep = found.groups.included
         excluding |= not keep.all()
+        grouped_by = tuple(attributes[i] for i in subset)
         if found.groups.harmed_excluded.any():
-            hiding.append(tuple(attributes[i] for i in subset))
+            hiding.append(grouped_by)
+        if found.groups.bop_is_private:
+            private.append(grouped_by)
         smallest, bounds = found.tally.sums.n[keep].min(), found.groups.bop_interval
         rows.append(
             (
@@ -100,8 +109,10 @@ def tabulate_subsets(results: Results, max_size: int | None) -> SubsetTable:
         notes.append("Excluded groups are left out of these counts and verdicts.")
     if hiding:
         notes.append(f"An excluded group would be refuted under: {hiding}.")
+    if private:
+        notes.append(f"No figures are printed for a group of under {PRIVATE} rows.")
     names = "n_groups", "smallest_group", "bop", "bop_low", "bop_high", "verdict"
     table = SubsetTable(attributes=[tuple(attributes[i] for i in s) for s in subsets])
     table.update(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
-    table.notes = notes
+    table.notes, table._private = notes, private
     return table

@@ -64,6 +64,8 @@ def disclose(audit: Audit, shares: Floats, gain_kept: float) -> DisclosureTable:
     columns, results = audit.by_group, audit._results
     kept = "group", "n", "gain", "gain_low", "gain_high", "status"
     table = DisclosureTable({name: columns[name] for name in kept})
+    for name in "gain", "gain_low", "gain_high":
+        table[name] = np.where(results.groups.private, np.nan, table[name])
     answers = [_answer(results, i, share) for i, share in enumerate(shares)]
     table["served"] = name_models(shares).astype(object)
     table["answer"] = np.array(answers, dtype=object)

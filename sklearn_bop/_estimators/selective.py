@@ -457,7 +457,8 @@ class SelectivePersonalizer(TwinEstimator):
             `audit_`, which are about the whole personalized model; then `served`, as
             in `served_by`, a plain `answer`, and the group's `share`. The answer is
             "Yes" only if the model served is shown to gain. It prints as a table, with
-            what the choice costs, and the audit's advice, metric and caveats.
+            what the choice costs, and the audit's advice, metric and caveats. It is
+            for the public, so a group of under 11 rows has NaN for its gain and bounds.
         """
         check_is_fitted(self)
         audit = self._deciding_audit()

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_bop._arguments import argument
+from sklearn_bop._results.groups import PRIVATE
 from sklearn_bop._results.labels import spell_apart
 from sklearn_bop._results.outlook import OUT_OF_REACH
+from sklearn_bop._results.units import UNKNOWN
 from sklearn_bop._text import WIDTH, align, bullets, count, fill
 
 _LINES = 20
@@ -148,6 +150,7 @@ class SamplePlan:
         percent = (
             None if self.disagreement is None else 100 * self.disagreement[:listed]
         )
+        few = (self.n[shown] > 0) & (self.n[shown] < PRIVATE)
         columns = [["group", *map(self._label, shown)]]
         for title, values, form in (
             ("rows held", self.n, "{:,}"),
@@ -157,8 +160,14 @@ class SamplePlan:
             ("fresh rows needed", self.n_required, "{:,}"),
             ("on average", self.n_expected, "{:,}"),
         ):
-            if values is not None:
-                columns.append([title, *map(form.format, values[shown])])
+            if values is None:
+                continue
+            cells = [form.format(value) for value in values[shown]]
+            if title in ("disagreement", "spread"):
+                # These describe the rows that a group holds.
+                for i in np.flatnonzero(few):
+                    cells[i] = UNKNOWN
+            columns.append([title, *cells])
         rows = list(zip(*columns, strict=True))
         table = align(rows, "<".ljust(len(columns), ">"), widest=WIDTH)
         if len(rest := self.n_required[order[_LINES:]]):

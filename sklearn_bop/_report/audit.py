@@ -187,7 +187,7 @@ def _smallest_gain(results: Results) -> Fact:
     if not groups.judged[groups.included].any():
         interval = "no interval"
     group = "group" if groups.included.all() else "included group"
-    if groups.private[worst]:
+    if groups.bop_is_private:
         text = (
             f"The benefit of personalization, the smallest gain of any {group}, is "
             f"not shown, as it is that of under {PRIVATE} rows."

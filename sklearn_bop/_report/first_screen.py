@@ -26,6 +26,7 @@ from sklearn_bop._report.phrases import (
 )
 from sklearn_bop._report.reason import reason
 from sklearn_bop._results.choice import UNFIT
+from sklearn_bop._results.impact import skill
 from sklearn_bop._results.levels import Level
 from sklearn_bop._results.results import Results
 from sklearn_bop._results.shifts import Shift, largest_shifts
@@ -96,6 +97,9 @@ def findings(results: Results, limit: int) -> list[Fact]:
     found = [*_who(results, limit), *_what_moves(results, limit)]
     if (served := results.groups.fallback).any():
         found.append(Fact("Left blind", f"{_groups(results, served, limit)}."))
+    if results.impact and skill(results.tally) < 0:
+        text = "On these rows, both models do worse than one answer for everyone."
+        found.append(Fact("No use", text))
     return [*found, *_scope(results)]
 
 

@@ -193,6 +193,11 @@ class GroupResults:
         return int(measured[self.gain[measured].argmin()]) if len(measured) else None
 
     @property
+    def bop_is_private(self) -> bool:
+        """Whether the smallest gain, and so its bounds, tell of a few people."""
+        return self.worst is not None and bool(self.private[self.worst])
+
+    @property
     def bop(self) -> float:
         """The smallest observed gain."""
         return np.nan if self.worst is None else float(self.gain[self.worst])

@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from huggingface_hub import ModelCard
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
@@ -15,9 +16,11 @@ from sklearn_bop import (
     AttributeAudits,
     Audit,
     PersonalizationAuditor,
+    add_to_model_card,
     audit_curve,
     audit_predictions,
     expected_gain,
+    plan_sample_size,
     review,
 )
 from sklearn_bop._caveats import Caveat
@@ -202,3 +205,23 @@ def test_a_review_says_at_once_that_it_calibrated(credit):
         model = LogisticRegression(class_weight=weights)
         result = review(model, X, y, group_features="SEX", cv=2)
         assert ("Calibrated" in result.summary()) == (weights is not None)
+
+
+def test_no_card_plan_or_table_of_subsets_tells_of_a_few():
+    audit = with_a_few(8, 0, threshold=0.85, metric="accuracy")
+    assert audit.bop == -1
+    card = add_to_model_card(audit, ModelCard("---\nlicense: mit\n---\n# Model\n"))
+    kinds = {result.metric_type for result in card.data.eval_results}
+    assert "bop_gain" in kinds
+    assert not kinds & {"bop", "bop_low", "bop_high"}
+    subsets = audit.attribute_subsets()
+    assert subsets["bop"].min() == -1
+    assert " -1 " not in str(subsets)
+    plan = plan_sample_size(audit, gain=0.02)
+    assert re.search(r"few, \S+ +8 +n/a", str(plan))
+
+
+def test_two_models_that_lose_to_a_constant_are_said_to(credit):
+    backwards = credit.assign(old=1 - credit["old"], new=1 - credit["new"])
+    assert "No use" in audit_of(backwards, threshold=0.3).summary()
+    assert "No use" not in audit_of(credit, threshold=0.3).summary()
