@@ -14,7 +14,7 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_bop._arguments import argument, check_folds
-from sklearn_bop._arrays import Positions
+from sklearn_bop._arrays import Floats, Positions
 from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.clusters import each_way, share_a_cluster
 from sklearn_bop._data.codes import Codes
@@ -23,6 +23,8 @@ from sklearn_bop._text import count, quote
 from sklearn_bop._twins.inspection import seeded_clone
 
 Fold = tuple[Positions, Positions]
+# The rows from which a model could learn something about a group.
+_LEARNABLE = 20
 
 
 def split_rows(
@@ -70,6 +72,29 @@ def split_rows(
             "test rows are disjoint."
         )
     return folds
+
+
+def shuffled_if_sorted(
+    folds: list[Fold], groups: Groups, y: NDArray[Any], classifier: bool, seed: int
+) -> list[Fold]:
+    """Draw plain folds anew, at random, if one holds far too much of some group.
+
+    Sorted rows do that. Models that hardly saw a group cannot show what it gains.
+    """
+    most = (1 + 1 / len(folds)) / 2
+    if not (_largest_shares(folds, groups) > most).any():
+        return folds
+    kind = type(check_cv(len(folds), y, classifier=classifier))
+    return list(kind(len(folds), shuffle=True, random_state=seed).split(y, y))
+
+
+def _largest_shares(folds: list[Fold], groups: Groups) -> Floats:
+    """Return the largest share of each group that one fold tests; 0 if it is tiny."""
+    sizes = np.bincount(groups.codes)
+    most = np.zeros_like(sizes)
+    for _, test in folds:
+        most = np.maximum(most, np.bincount(groups.codes[test], minlength=len(sizes)))
+    return np.where(sizes >= _LEARNABLE, most / np.maximum(sizes, 1), 0.0)
 
 
 def _crossed(ways: Sequence[list[Fold]], n_rows: int) -> list[Fold]:
@@ -149,11 +174,8 @@ def fold_caveats(
             "evidence: each row counts once, with its mean gain. Counts of decisions "
             "are rounded to whole rows.",
         )
-    sizes = np.bincount(groups.codes)
-    whole = np.zeros(len(sizes), dtype=bool)
-    for _, test in folds:
-        whole |= np.bincount(groups.codes[test], minlength=len(sizes)) == sizes
-    if keys := [groups.keys[i] for i in np.flatnonzero(whole & (sizes >= 20))]:
+    whole = _largest_shares(folds, groups) == 1
+    if keys := [groups.keys[i] for i in np.flatnonzero(whole)]:
         yield Caveat(
             "unlearned_groups",
             "note",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn_bop._arguments import check_count, check_option
 from sklearn_bop._data.classes import refuse_pos_label
 from sklearn_bop._data.clusters import each_way
 from sklearn_bop._data.groups import Groups
-from sklearn_bop._estimators.folds import fold_caveats, split_rows
+from sklearn_bop._estimators.folds import fold_caveats, shuffled_if_sorted, split_rows
 from sklearn_bop._estimators.judging import Judge, Sample
 from sklearn_bop._estimators.record import FitRecord
 from sklearn_bop._estimators.seen import remember_clusters
@@ -183,6 +184,8 @@ def plan_training(
     # A splitter sees whether each row is known to have had the event by the horizon.
     labels = outcome.fates(y)[0].astype(int) if isinstance(outcome, Censored) else y
     folds = split_rows(auditor.cv, X, labels, classifier, split_params, seed, whole)
+    if isinstance(auditor.cv, Integral) and whole is None:
+        folds = shuffled_if_sorted(folds, groups, labels, classifier, seed)
     caveats = tuple(fold_caveats(folds, groups, sample.clusters))
     return replace(training, folds=folds, fold_caveats=caveats)
 

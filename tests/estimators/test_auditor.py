@@ -15,7 +15,7 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -24,7 +24,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 
-from sklearn_bop import AuditWarning, audit_predictions
+from sklearn_bop import AuditWarning, PersonalizationAuditor, audit_predictions
 from sklearn_bop.datasets import make_personalization
 
 ATTRIBUTES = ["sex", "age_group"]
@@ -216,6 +216,17 @@ def test_warns_of_folds_that_hold_a_whole_group(auditor, train):
     order = np.argsort(train[0].sex + train[0].age_group)
     with pytest.warns(AuditWarning, match="fall in one fold"):
         auditor(cv=KFold(3)).fit(train[0].iloc[order], train[1].iloc[order])
+
+
+@pytest.mark.parametrize("share", [0.15, 0.22])
+def test_sorted_rows_do_not_hide_what_a_group_gains(share):
+    rng, n = np.random.default_rng(0), 4000
+    X = np.c_[np.arange(n) < share * n, rng.normal(size=n)]
+    y = 2 * X[:, 0] + X[:, 1] + rng.normal(size=n)
+    model = PersonalizationAuditor(LinearRegression(), group_features=0, cv=5)
+    audit = model.fit(X, y).audit()
+    assert audit.recommendation.action == "personalized"
+    assert audit.impact.gain == pytest.approx(4 * share * (1 - share), rel=0.15)
 
 
 def test_weights_train_both_twins_but_not_the_audit(auditor, train, test):
