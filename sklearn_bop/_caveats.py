@@ -18,6 +18,7 @@ SUSPICIONS = (
     "repeated_batch",
     "near_copy",
     "warm_start",
+    "cluster_spellings",
 )
 
 
@@ -58,11 +59,6 @@ class Caveat(Stored):
     def is_suspicion(self) -> bool:
         """Whether it rests on a sign, so that the user may overrule it."""
         return self.code in SUSPICIONS
-
-    @property
-    def is_overruled(self) -> bool:
-        """Whether this was a blocker that the user has set aside."""
-        return self.is_suspicion and self.severity == "warning"
 
     def overruled(self) -> "Caveat":
         """Turn a blocker into a warning that says that the user set it aside."""

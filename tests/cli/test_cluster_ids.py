@@ -51,7 +51,7 @@ def test_ids_that_look_alike_stay_apart_and_are_named(first, second, name, clust
     result = clustered(first.format, second.format, name=name)
     assert result.audit.by_group["n_clusters"] == [12]
     assert repr(second.format(1)) in result.err
-    assert "cluster_spellings" in result.json["caveat_codes"]
+    assert result.audit.recommendation.blockers == ("cluster_spellings",)
     assert repr(second.format(1)) not in " ".join(result.audit.caveats)
 
 

@@ -198,7 +198,7 @@ def _read_cluster(column: FileColumn) -> tuple[pl.Expr, list[Caveat]]:
         caveats.append(
             Caveat(
                 "cluster_spellings",
-                "warning",
+                "blocker",
                 f"Column {quoted(column.name)} seems to spell "
                 f"{count(len(alike), 'cluster')} in more than one way. Each spelling "
                 "counts as a cluster, which would make the bounds too narrow.",
