@@ -101,7 +101,8 @@ class Grid:
                 f"{argument(AXES[axis])} is empty. Give the values at which anyone "
                 "would act, such as 0.1, 0.15 and 0.2."
             )
-        return cls(axis, tuple(DecisionRule(**fixed | {axis: v}) for v in values))
+        each: list[dict[str, Any]] = [fixed | {axis: value} for value in values]
+        return cls(axis, tuple(DecisionRule(**settings) for settings in each))
 
     def rules_for(self, metric: Metric) -> list[DecisionRule]:
         """List the rules, and last the one for their span if the metric has a mean."""

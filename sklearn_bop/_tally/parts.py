@@ -37,6 +37,7 @@ from sklearn_bop._tally.sums import (
     Moments,
     Sums,
     YesSums,
+    add_up,
     average,
 )
 
@@ -405,7 +406,8 @@ class ClassWeights(Part):
         ordered = sorted(set(classes), key=value_order)
         place = {value: i for i, value in enumerate(ordered)}
         at = np.array([place[value] for value in classes], dtype=np.intp)
-        observed, *predicted = (np.bincount(at, each) for each in totals)
+        rows = np.array(totals, dtype=np.float64)
+        observed, *predicted = (add_up(at, row, len(ordered)) for row in rows)
         return cls(tuple(ordered), observed, np.array(predicted) if predicted else None)
 
     @property

@@ -358,13 +358,6 @@ class Tally:
         columns = (np.array(c, dtype=object) for c in zip(*self.groups, strict=True))
         return [factorize(column, "An attribute")[0] for column in columns]
 
-    def all_sums(self) -> dict[str, Sums]:
-        """Return all the sums that are kept for each group, by name."""
-        found = {"sums": self.sums}
-        for part in self.parts:
-            found |= part.sums()
-        return found
-
     def further_columns(self) -> dict[str, Floats]:
         """Return the columns that describe each group, and that no test reads.
 

@@ -41,7 +41,13 @@ def assert_holds(stored, fresh):
 def test_every_format_opens_whole(sample):
     text = (FORMATS / f"{sample}.json").read_text(encoding="utf-8")
     kind = AuditCurve if sample.endswith("curve") else Audit
-    assert_holds(json.loads(text), json.loads(kind.from_json(text).to_json()))
+    # This code follows from the sums, and the case that it stood for has its own now.
+    stored = (
+        text.replace('"blind_spot"', '"pooled_classes"')
+        if "classes" in sample
+        else text
+    )
+    assert_holds(json.loads(stored), json.loads(kind.from_json(text).to_json()))
 
 
 @pytest.mark.parametrize(

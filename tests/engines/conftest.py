@@ -19,6 +19,13 @@ from sklearn_bop._tally.parts import ClassWeights
 from sklearn_bop._tally.scoring import Scoring
 
 
+def all_sums(tally):
+    found = {"sums": tally.sums}
+    for part in tally.parts:
+        found |= part.sums()
+    return found
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
@@ -156,13 +163,13 @@ def assert_same():
             assert own.classes == weights.classes
             assert own.totals == pytest.approx(weights.totals, 1e-9)
         assert set(map(type, found.parts)) == set(map(type, expected.parts))
-        assert found.all_sums().keys() == expected.all_sums().keys()
+        assert all_sums(found).keys() == all_sums(expected).keys()
         assert replace(found.design, overlap=None) == replace(
             expected.design, overlap=None
         )
         further = [
-            (found.all_sums()[k], v)
-            for k, v in expected.all_sums().items()
+            (all_sums(found)[k], v)
+            for k, v in all_sums(expected).items()
             if k not in ("sums", "means")
         ]
         if expected.means is not None:
