@@ -145,6 +145,7 @@ def next_step(results: Results) -> Step:
     if choice.ground == "blind_spot":
         assert choice.blind_spot is not None
         unweighed = choice.blind_spot.kind in ("threshold", "ignored")
+        unweighed = unweighed and choice.blind_spot.label is None
         return Step(
             remedies["blind_spot"], _by_each_error(results) if unweighed else ""
         )

@@ -109,7 +109,7 @@ def unfilled_capacity(rule: DecisionRule, yes_shares: Iterable[float]) -> Caveat
         "are left out. A gain or a loss may come from the number of places filled, "
         "and not from who gets them.",
         "ties at a cut-off leave places empty",
-        "Before you decide, break the ties as you would in practice, for instance by "
+        "Before you ship, break the ties as you would in practice, for instance by "
         "adding a tiny random number to each probability, and compare again.",
     )
 
@@ -148,7 +148,7 @@ def _by_net_benefit(groups: GroupResults) -> str:
     where = "the threshold at which you would act"
     if threshold is not None:
         where = f"your threshold of {threshold:.12g}"
-    return f"Before you decide, weigh the two errors: audit by net benefit at {where}."
+    return f"Before you ship, weigh the two errors: audit by net benefit at {where}."
 
 
 def _rare_class_losses(errors: ErrorRates, choice: Choice) -> Iterator[Caveat]:
@@ -174,7 +174,7 @@ def _rare_class_loss(errors: ErrorRates, twin: str, side: int, flags: Flags) -> 
     )
     number, remedy = count(len(positions), "group"), _by_net_benefit(groups)
     if not metric.right_or_wrong:
-        remedy = "Before you decide, ask whether those missed cases are acceptable."
+        remedy = "Before you ship, ask whether those missed cases are acceptable."
     code = "rare_class_loss" if twin == "personalized" else "blind_rare_class_loss"
     if twin == "personalized" and errors.drops_a_rare_class(twin):
         code = "rare_class_dropped"

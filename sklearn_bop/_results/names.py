@@ -12,7 +12,17 @@ from sklearn_bop._tally.tally import Tally
 from sklearn_bop._text import printable, quote
 
 # Names of a target that tell a reader nothing.
-_UNTELLING = {"y", "y_true", "y_test", "y_train", "target", "label", "class", "event"}
+_UNTELLING = {
+    "y",
+    "y_true",
+    "y_test",
+    "y_train",
+    "target",
+    "label",
+    "class",
+    "event",
+    "outcome",
+}
 # Labels that only say that the outcome occurred.
 _OCCURRED = {"1", "1.0", "true", "yes"}
 
@@ -92,7 +102,8 @@ class Names:
 
     def of_class(self, label: Value) -> str:
         """Name a class by its label."""
-        return printable(f"{self.outcome or 'class'} {quote([label])}")
+        name = f"{self.outcome} =" if self.outcome else "class"
+        return printable(f"{name} {quote([label])}")
 
 
 def _checked(name: Any, source: str) -> str:
