@@ -33,7 +33,7 @@ from sklearn_bop._results.results import Results
 from sklearn_bop._results.units import UNKNOWN, at_least, rate
 from sklearn_bop._stats import minimax
 from sklearn_bop._tally.shuffles import N_SHUFFLES
-from sklearn_bop._text import count, quote
+from sklearn_bop._text import count
 
 TITLE = "Personalization audit"
 # The groups that a table lists: at first sight, and in each format at most.
@@ -92,7 +92,7 @@ def _compared(results: Results) -> Fact:
         text += f" A case is {origin.names.case(tally)}."
     elif tally.positive is not None:
         noun = "A case, or a flag, is" if decisions else "A risk is that of"
-        text += f" {noun} {origin.names.outcome or 'class'} {quote([tally.positive])}."
+        text += f" {noun} {origin.names.of_class(tally.positive)}."
     if tally.rule.span is not None:
         text += f" Each figure is a mean over all {span_of(tally.rule.span)}."
     elif (threshold := tally.rule.threshold) is not None:

@@ -145,7 +145,7 @@ def _losing(results: Results, limit: int) -> Iterator[str]:
     several = len(results.tally.attributes) > 1
     short = ""
     if results.epsilon > 0:
-        short = f", in falling short of {results.groups.units.threshold}"
+        short = f", whose gain is under {results.groups.units.threshold}"
     if (flags := choice.having("losing", "tolerated")).any():
         yield _groups(results, flags, limit)
     if several and choice.harmed_levels:

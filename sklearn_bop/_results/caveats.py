@@ -29,6 +29,8 @@ _UNFOLLOWED = (
 )
 _MOST_NAMED = 10
 _MOST_RATES = 3
+# A brief names groups only in this many words, since a first screen is short.
+_MOST_WORDS = 6
 # The actions under which nobody is served each twin for its own sake.
 _REJECTING = {"blind": ("personalized", "selective"), "personalized": ("blind",)}
 
@@ -182,6 +184,9 @@ def _rare_class_loss(errors: ErrorRates, twin: str, side: int, flags: Flags) -> 
     where = (
         "" if errors.class_shares[side] < RARE else " (rare there, though not overall)"
     )
+    whom = groups.labels.few(positions, _MOST_RATES)
+    short = len(whom.split()) <= _MOST_WORDS and not groups.private[positions].any()
+    among = f"{number} ({whom})" if short else number
     return Caveat(
         code,
         "warning",
@@ -189,7 +194,7 @@ def _rare_class_loss(errors: ErrorRates, twin: str, side: int, flags: Flags) -> 
         f"verdict by {metric.title} does not show. With that model, the share missed "
         "rises for "
         f"{'; '.join(first_few(changes, _MOST_RATES, len(positions)))}.",
-        f"the {twin} model misses more cases of {name} in {number}",
+        f"the {twin} model misses more cases of {name} in {among}",
         remedy,
     )
 

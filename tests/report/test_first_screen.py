@@ -225,3 +225,14 @@ def test_two_models_that_lose_to_a_constant_are_said_to(credit):
     backwards = credit.assign(old=1 - credit["old"], new=1 - credit["new"])
     assert "No use" in audit_of(backwards, threshold=0.3).summary()
     assert "No use" not in audit_of(credit, threshold=0.3).summary()
+
+
+def test_a_class_that_is_not_the_outcomes_occurring_is_spelled_out(credit):
+    audit = audit_of(credit, threshold=0.3, pos_label=0)
+    assert "is default = 0." in " ".join(str(audit).split())
+
+
+def test_a_warning_of_missed_cases_names_the_groups(credit):
+    rare = credit[(credit["default"] == 0) | (credit.index % 2 == 0)]
+    audit = audit_of(rare, threshold=0.3).with_names(levels=SEXES)
+    assert "misses more cases of default in 1 group (men)" in screen(audit)
