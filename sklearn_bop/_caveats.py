@@ -19,6 +19,7 @@ SUSPICIONS = (
     "near_copy",
     "warm_start",
     "cluster_spellings",
+    "uncalibrated",
 )
 
 

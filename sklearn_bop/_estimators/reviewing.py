@@ -15,6 +15,7 @@ from sklearn_bop import _limits
 from sklearn_bop._arguments import argument, check_count
 from sklearn_bop._audit import Audit
 from sklearn_bop._audit.review import Review, choose_model
+from sklearn_bop._caveats import Caveat
 from sklearn_bop._data.codes import factorize
 from sklearn_bop._data.columns import as_column
 from sklearn_bop._data.decisions import DecisionRule, Threshold
@@ -42,6 +43,15 @@ from sklearn_bop._twins.tables import Layout, as_table
 # A curve around a threshold runs from half its odds to twice them.
 _ODDS_RATIOS = 2 ** np.linspace(-1, 1, 7)
 _SPAN_VALUES = 11
+_UNCALIBRATED = Caveat(
+    "uncalibrated",
+    "blocker",
+    "Both models' risks are far off overall, as class weights make them. So the "
+    "threshold is not the risk that it seems to be, and a group whose cases are found "
+    "more often can look harmed.",
+    "the risks are far off, so the threshold is not a true risk",
+    "Calibrate the model, or train it without class weights, and review it again.",
+)
 
 
 def review(
@@ -73,7 +83,8 @@ def review(
 
     Every row is predicted out of fold, by the model and by a twin that is blind to the
     attributes. The metric follows from how the predictions are used. Risks that are far
-    off overall are calibrated, unless `threshold` or `capacity` is given. With several
+    off overall are calibrated, unless `threshold` or `capacity` is given. Beside
+    a `threshold`, which is then no true risk, they void the review. With several
     attributes, each is also hidden alone. The result says which choices were made.
 
     Parameters
@@ -188,7 +199,9 @@ def review(
     request = read_request(template, question)
     sampling = {"clusters": clusters, "audit_weight": sample_weight}
     family = template._family(X, y, sampling, out_of_fold=True)
-    family.training = replace(family.training, every_metric=False)
+    # Beside a threshold, only the Brier score's sums show whether risks are far off.
+    spare = () if threshold is None else ("brier",)
+    family.training = replace(family.training, spare_metrics=spare)
 
     # Whatever can be refused is refused before any model is trained.
     Names.read(layout.attributes, family.record.groups, *words)
@@ -204,10 +217,12 @@ def review(
         (auditor,) = family.blind_to(layout.attributes)
         audit = auditor.audit(**question)
     attributes = curve = None
+    uncalibrated = False
     if len(layout.attributes) > 1:
         attributes = audit_each_attribute(family, None, None, request)
     if threshold is not None and cutoff is None:
         curve = auditor.audit_curve(thresholds=_thresholds(use), **question)
+        uncalibrated = _risks_are_far_off(auditor.audit(metric="brier"))
 
     kind, rule = choose_model(audit, curve)
     choices = Choices(
@@ -227,6 +242,8 @@ def review(
     elif kind is not None:
         model = _one_twin(auditor, kind)
     result = Review(audit, attributes, curve, choices, model)
+    if uncalibrated:
+        result = result._changed(lambda each: each._adding(_UNCALIBRATED))
     return result.with_names(*words) if any(words) else result
 
 

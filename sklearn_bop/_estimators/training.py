@@ -62,8 +62,8 @@ class Training:
         Hashes by which to recognize the clusters in an audit of other rows.
     only_out_of_fold : bool
         Whether nobody will audit held-out rows, so that those need no placebos.
-    every_metric : bool
-        Whether the folds are also tallied by the metrics that nobody has asked for yet.
+    spare_metrics : tuple of str
+        The metrics by which the folds are also tallied, in case somebody asks.
     fold_twins : sequence of Twins
         The twins of each fold, if they are trained already.
     verbose : bool
@@ -78,7 +78,7 @@ class Training:
     folds: Sequence[Fold] = ()
     fold_caveats: tuple[Caveat, ...] = ()
     only_out_of_fold: bool = False
-    every_metric: bool = True
+    spare_metrics: tuple[str, ...] = tuple(METRICS)
     fold_twins: Sequence[Twins] = ()
     verbose: bool = False
 
@@ -150,7 +150,7 @@ class Training:
         wanted: list[tuple[str, Sequence[DecisionRule]]] = [
             (name, ())
             for name, metric in METRICS.items()
-            if self.every_metric
+            if name in self.spare_metrics
             and metric != judge.metric
             and (not metric.of_ranks or self.sample.weights is None)
         ]

@@ -379,8 +379,9 @@ def _learn_more(results: Results) -> Step:
 
 def _more_rows(results: Results, settling: str) -> Step:
     growth = growth_to_settle(results)
+    units = "clusters" if results.tally.design.clustered else "rows"
     if growth <= OUT_OF_REACH:
-        what = f"Audit more rows: roughly {max(math.ceil(growth), 2)} times as many."
+        what = f"Audit more {units}: roughly {max(math.ceil(growth), 2)} times as many."
         return Step(what, " ".join(filter(None, [_plan(results), settling])))
     ways = ["use fewer groups", "judge by another metric"]
     how = f"Try fewer attributes or wider bands, or {_other_metric(results)}."
@@ -388,8 +389,8 @@ def _more_rows(results: Results, settling: str) -> Step:
         ways.insert(0, "audit every row by cross-validation")
         how = f"Try {argument('cv', 5)}, {how.removeprefix('Try ')}"
     return Step(
-        f"Settling this would take over {OUT_OF_REACH} times as many rows. If that is "
-        f"out of reach, {', '.join(ways[:-1])} or {ways[-1]}.",
+        f"Settling this would take over {OUT_OF_REACH} times as many {units}. If that "
+        f"is out of reach, {', '.join(ways[:-1])} or {ways[-1]}.",
         f"{how} {settling}".strip(),
     )
 

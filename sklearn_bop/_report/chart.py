@@ -223,7 +223,8 @@ class ShiftChart(Across):
         values = [
             x for row in rows for x in (row.observed, row.blind, row.personalized)
         ]
-        low, high = 0 if self.shares else min(values), max(values)
+        low = 0 if self.shares else min(values, default=0)
+        high = max(values, default=1)
         margin = 0.05 * (high - low) or 0.05 * abs(high) or 0.05
         self.left, self.right = low - margin, high + margin
 
@@ -240,7 +241,8 @@ class ShiftChart(Across):
                 spoken = f"{move}, observed {write(observed)}"
                 name = results.groups.labels[i]
                 rows.append(Move(name, observed, blind, personalized, spoken))
-        return cls(results, rows) if rows else None
+        # Groups that are too small to show leave a chart that is empty, but no error.
+        return None if np.isnan(means[1]).all() else cls(results, rows)
 
     @property
     def ticks(self) -> dict[float, str]:

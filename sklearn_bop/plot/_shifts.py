@@ -54,9 +54,8 @@ class ShiftDisplay:
     --------
     >>> from sklearn_bop import audit_predictions
     >>> from sklearn_bop.plot import ShiftDisplay
-    >>> audit = audit_predictions(
-    ...     [1, 1, 1, 0], [1, 0, 0, 0], [1, 1, 0, 0], group_features=["a"] * 4
-    ... )
+    >>> y, blind, personalized = [1, 1, 1, 0] * 5, [1, 0, 0, 0] * 5, [1, 1, 0, 0] * 5
+    >>> audit = audit_predictions(y, blind, personalized, group_features=["a"] * 20)
     >>> ShiftDisplay.from_audit(audit).points_["personalized"].get_xdata()
     array([0.5])
     """
@@ -111,7 +110,7 @@ class ShiftDisplay:
         if left_out := len(results.groups.n) - len(names):
             notes.append(f"Not drawn: {count(left_out, 'more group')}")
         label = wrap(notes)
-        widest = max(len(line) for name in names for line in name.split("\n"))
+        widest = max(map(len, "\n".join(names).split("\n")))
         height = 1.5 + 0.19 * (title + label).count("\n")
         height += max((0.05 + row_inches(names)) * len(names), 0.9)
         ax = axes(ax, (5.8 + 0.07 * max(widest, 8), height))
@@ -127,7 +126,7 @@ class ShiftDisplay:
         }
         ax.set_xticks(list(chart.ticks), list(chart.ticks.values()))
         ax.set_yticks(y, names, fontsize=9, **LITERAL)
-        ax.set(xlim=(chart.left, chart.right), ylim=(len(names) - 0.4, -0.6))
+        ax.set(xlim=(chart.left, chart.right), ylim=(max(len(names), 1) - 0.4, -0.6))
         ax.set_xlabel(label, **LITERAL)
         finish(ax, void=bool(results.provenance.blockers))
         draw_heading(ax, title, handletextpad=0.2)

@@ -227,7 +227,7 @@ def test_metadata_hold_the_decision_rule(tmp_path):
         [0, 1], [0.1, 0.2], [0.3, 0.4], group_features=["a", "a"], **rule
     )
     found = results(reloaded(add_to_model_card(audit, hub_card()), tmp_path))
-    assert rule.items() <= found["bop"].metric_args.items()
+    assert rule.items() <= found["bop_verdict"].metric_args.items()
 
 
 def test_bad_arguments(certified):

@@ -83,7 +83,7 @@ def test_csv_holds_the_table_the_verdict_and_the_conditions(save, audit):
 
 def test_hostile_names_stay_text(save, audit):
     name = "=<b>|\x1b"
-    path = save(pd.DataFrame({name: HOSTILE, "y": 1, "old": 0, "new": 1}))
+    path = save(pd.DataFrame({name: [*HOSTILE] * 11, "y": 1, "old": 0, "new": 1}))
     results = {
         form: audit(path, groups=name, form=form)
         for form in ("text", "markdown", "html", "json", "csv")

@@ -159,9 +159,9 @@ def test_compas_equals_the_library(shared_file, save, run):
     data["y"] = data["two_year_recid"]
     data["old"] = (data["priors_count"] > 2).astype(int)
     data["new"] = (data["decile_score"] > 4).astype(int)
-    added = ["old,new", *(data["old"].astype(str) + "," + data["new"].astype(str))]
+    added = data[["y", "old", "new"]].to_csv(index=False).splitlines()
     path = save("\n".join(map(",".join, zip(lines, added, strict=True))))
-    flags = "--target two_year_recid --blind old --personalized new --format json"
+    flags = "--target y --blind old --personalized new --format json"
     flags += " --groups race,sex,priors_count --bins priors_count=1,5"
     assert run("audit", path, *flags.split()).json == library(
         data,

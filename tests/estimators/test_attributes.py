@@ -74,7 +74,7 @@ def test_copies_are_negligible_alone_but_may_not_both_go(four):
     assert not four._report.all_can_go
     text = words(four)
     assert "blind_to" not in text
-    assert "n_placebos=79" in text
+    assert "Drop one attribute at most" in text
 
 
 @pytest.mark.parametrize(("n_placebos", "beaten"), [(4, False), (9, True)])
@@ -199,7 +199,7 @@ def test_a_rare_class_qualifies_negligible_in_every_format():
     )
     table = audits.to_frame()
     assert set(table["finding"]) == {"negligible"}
-    assert table["warnings"].str.contains("accuracy can see little").all()
+    assert table["warnings"].str.contains("cannot be judged by accuracy").all()
     assert words(audits).count(", see warning") == 3
     title = AttributesDisplay.from_audits(audits).ax_.get_title("left")
     for text in (
@@ -209,7 +209,7 @@ def test_a_rare_class_qualifies_negligible_in_every_format():
         audits.to_json(),
         title,
     ):
-        assert "ccuracy can see little here" in text
+        assert "cannot be judged by accuracy" in " ".join(text.split())
 
 
 @pytest.mark.parametrize(

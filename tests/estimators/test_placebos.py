@@ -93,7 +93,7 @@ def test_a_failed_check_outlasts_adding_and_regrouping():
     for audit in (one + other, one.by("x0")):
         report = str(Audit.from_json(audit.to_json()))
         assert audit.verdict == "certified"
-        assert "WARNING: Before this audit was regrouped" in report
+        assert "WARNING: A placebo check was not passed" in report
         assert "The data support" not in report
 
 

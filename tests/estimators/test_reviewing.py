@@ -149,7 +149,10 @@ def test_risks_that_are_far_off_are_calibrated(frozen):
     assert result.recommendation.action == "personalized"
     truth = expit(-2.5 + 1.5 * X.x + 2.5 * (X.sex - 0.5))
     assert np.abs(result.model.predict_proba(X)[:, 1] - truth).mean() < 0.02
-    assert not run(X, y, model, threshold=0.5).choices["calibrated"]
+    at_threshold = run(X, y, model, threshold=0.5)
+    assert not at_threshold.choices["calibrated"]
+    assert at_threshold.recommendation.blockers == ("uncalibrated",)
+    assert not at_threshold.overrule("uncalibrated").recommendation.blockers
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])

@@ -135,7 +135,7 @@ def test_warns_of_a_cluster_on_both_sides(auditor, train, name):
     with pytest.warns(AuditWarning, match="on both sides"):
         fitted = auditor(cv=KFold(2)).fit(*train, **{name: CLUSTERS})
     assert says(fitted.audit(), "on both sides")
-    assert "WARNING: cv puts rows of one cluster" in str(fitted.audit())
+    assert "split_clusters" in fitted.audit().recommendation.blockers
 
 
 def test_an_audit_that_ignores_known_clusters_says_so(auditor, train, test):

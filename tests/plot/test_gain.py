@@ -121,7 +121,7 @@ def test_the_profile_draws_gain_against_share():
 
 
 def test_all_of_ten_thousand_groups():
-    audit = counted(dict.fromkeys(range(10_000), (2, 1, 0)))
+    audit = counted(dict.fromkeys(range(10_000), (11, 1, 0)))
     display = GainDisplay.from_audit(audit, max_groups=None)
     assert len(display.points_["inconclusive"].get_xdata()) == 10_000
     assert len(names(display)) < 15
@@ -158,7 +158,7 @@ def test_an_approximate_loss_with_an_unbounded_group():
         0 * errors,
         errors,
         errors / 2,
-        group_features=["big"] * 500 + ["small"] * 5,
+        group_features=["big"] * 490 + ["small"] * 15,
         metric="absolute_error",
         ax=ax,
     )
@@ -172,10 +172,10 @@ def test_an_approximate_loss_with_an_unbounded_group():
 def test_no_data():
     with pytest.warns(AuditWarning, match="BoP is NaN"):
         display = GainDisplay.from_predictions(
-            [1, 1],
-            [1, 0],
-            [1, 1],
-            group_features=["a", "b"],
+            [1, 1] * 11,
+            [1, 0] * 11,
+            [1, 1] * 11,
+            group_features=["a", "b"] * 11,
             metric="false_positive_rate",
         )
     display.figure_.canvas.draw()

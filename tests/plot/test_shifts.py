@@ -54,3 +54,8 @@ def test_an_audit_without_means_is_refused_before_a_figure_is_made():
     with pytest.raises(ValueError, match="brier"):
         ShiftDisplay.from_audit(audited(metric="roc_auc"))
     assert not plt.get_fignums()
+
+
+def test_a_few_rows_leave_the_plot_empty():
+    audit = audit_predictions([1, 0], [1, 1], [1, 0], group_features=["a"] * 2)
+    assert not len(ShiftDisplay.from_audit(audit).points_["observed"].get_xdata())

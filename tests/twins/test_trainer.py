@@ -421,6 +421,6 @@ def test_warns_when_the_estimator_ignores_the_attributes():
     with pytest.warns(AuditWarning, match="ignoring the attributes"):
         audit = auditor.audit(X_new, y_new)
     assert "ignoring" in audit.caveats[0]
-    assert str(audit).index("ignoring") < str(audit).index("Compared")
+    assert "WARNING" in audit.summary()
     # Both of these fit their training rows perfectly, which is no cause for a warning.
     PersonalizationAuditor(KNeighborsClassifier(1), group_features=["g"]).fit(X, y)
