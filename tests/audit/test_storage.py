@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sklearn_bop import Audit, AuditCurve, AuditWarning, audit_predictions
+from sklearn_bop import Audit, AuditCurve, AuditWarning, Review, audit_predictions
 from sklearn_bop._tally.metrics import METRICS
 
 FORMATS = Path(__file__).parent / "formats"
-WORDING = {"caveats", "reason", "next_step"}
+WORDING = {"caveats", "reason", "next_step", "choices_made"}
 VERSIONS = {"format_version", "sklearn_bop_version"}
 
 
@@ -36,11 +36,12 @@ def assert_holds(stored, fresh):
     "sample",
     [f"v1-{kind}" for kind in ("counts", "moments", "ranks", "custom")]
     + [f"v2-{kind}" for kind in ("clustered", "weighted", "sequential", "placebos")]
-    + [f"v3-{kind}" for kind in ("capacity", "means", "classes", "curve")],
+    + [f"v3-{kind}" for kind in ("capacity", "means", "classes", "curve")]
+    + [f"v4-{kind}" for kind in ("censored", "span", "cutoff", "crossed", "review")],
 )
 def test_every_format_opens_whole(sample):
     text = (FORMATS / f"{sample}.json").read_text(encoding="utf-8")
-    kind = AuditCurve if sample.endswith("curve") else Audit
+    kind = {"curve": AuditCurve, "review": Review}.get(sample[3:], Audit)
     # This code follows from the sums, and the case that it stood for has its own now.
     stored = (
         text.replace('"blind_spot"', '"pooled_classes"')
