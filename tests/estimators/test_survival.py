@@ -319,7 +319,7 @@ def test_a_fitted_auditor_keeps_its_horizon():
 
 
 @pytest.mark.parametrize(
-    "model", [Exponential(), LogisticRegression(class_weight="balanced")]
+    "model", [Exponential(), LogisticRegression(class_weight={0: 1, 1: 3})]
 )
 def test_a_review_ships_the_risk_by_the_horizon(model):
     X, y, risk = cohort()
