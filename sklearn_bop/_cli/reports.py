@@ -347,7 +347,7 @@ def _attributes_csv(audits: AttributeAudits) -> str:
     further = {"action": columns.pop("action")}
     further |= _repeated(_given(first, "capacity"), n_rows)
     columns |= _repeated(settings | _given(first, "threshold", "cutoff"), n_rows)
-    columns["notes"] = _once(" ".join(audits._document("text").all_caveats), n_rows)
+    columns["notes"] = _once(" ".join(audits._document("text").caveats), n_rows)
     return _csv((), [()] * n_rows, columns, further)
 
 
